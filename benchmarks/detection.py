@@ -13,10 +13,10 @@ from statistics import mean, median
 
 import voirdire
 from voirdire.checks.catalog import CATALOG
+from voirdire.commands.demo.exam import Exam, Verdicts, make_exam
+from voirdire.commands.demo.judges import SimulatedJudge
+from voirdire.commands.demo.tasks import SYSTEMS
 from voirdire.probes import PROBES
-from voirdire.simulation.exam import Exam, Verdicts, make_exam
-from voirdire.simulation.judges import SimulatedJudge
-from voirdire.simulation.tasks import SYSTEMS
 
 ITEMS = 300
 

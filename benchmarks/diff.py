@@ -9,9 +9,9 @@ import sys
 import numpy as np
 import polars as pl
 
+from voirdire.commands.diff import diff
+from voirdire.commands.diff.sides import Side
 from voirdire.formats import load
-from voirdire.workflows.diff import diff
-from voirdire.workflows.diff.sides import Side
 
 ITEMS, ROLLOUTS, JUDGES = 150, 3, 3
 ERROR, MISSING = 0.10, 0.03

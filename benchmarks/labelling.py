@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from voirdire.commands.label.sample import draw_sample
 from voirdire.stats.agreement import agreement
 from voirdire.stats.ppi import Rows, corrected_mean
 from voirdire.table import schema
 from voirdire.table.table import Table
-from voirdire.workflows.label.sample import draw_sample
 
 ITEMS, CRITERIA = 400, 5
 HARD_SHARE = 0.25

@@ -4,8 +4,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from voirdire.commands.rubric.lint_rules import offline_faults
 from voirdire.formats.rubric_files import read_rubric
-from voirdire.rubrics.lint import offline_faults
 
 RUBRICS = {
     "DevAI": ["devai/verdicts.csv"],

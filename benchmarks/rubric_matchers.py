@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
-from voirdire.rubrics import encoder, matching
-from voirdire.rubrics.comparing import Comparison, rubric_match
+from voirdire.commands.rubric import encoder, matching
+from voirdire.commands.rubric.comparing import Comparison, rubric_match
 from voirdire.table.rubric import Criterion, Rubric
 
 VECTORS = {

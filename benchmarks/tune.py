@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.catalog import Settings
+from voirdire.commands.tune import TuneOptions, tune
 from voirdire.judges import LocalJudge, Result, Runner, RunOptions
 from voirdire.table import schema
 from voirdire.table.table import Table
-from voirdire.workflows.tune import TuneOptions, tune
 
 SETUPS, ITEMS, CRITERIA = 20, 300, 5
 ROWS = ITEMS * CRITERIA

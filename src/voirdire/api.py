@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from voirdire import formats
+from voirdire.commands.request import Named, Request, run_audit
 from voirdire.judges.options import DEFAULT_CONCURRENCY, DEFAULT_STORE, DEFAULT_TIMEOUT, RunOptions
 from voirdire.report.report import Report
 from voirdire.table.source import ReadOptions
 from voirdire.table.table import Table
-from voirdire.workflows.request import Named, Request, run_audit
 
 
 def load(

@@ -13,7 +13,7 @@ import typer.main
 import voirdire
 from tests.server import HANG, Server
 from voirdire.cli.app import app
-from voirdire.simulation.exam import is_true, make_exam
+from voirdire.commands.demo.exam import is_true, make_exam
 
 ROOT = Path(__file__).parents[2]
 # examples/replies.csv is this exam, less its agent tasks.

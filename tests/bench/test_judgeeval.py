@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from tests.formats.tools.helpers import write
-from voirdire.workflows.bench.submission import Submission
+from voirdire.commands.bench.submission import Submission
 
 CODE, RUN = "Code Development", "Code Execution"
 # The word that a requirement is about, its category and its label.

@@ -6,13 +6,13 @@ import polars as pl
 import pytest
 
 from tests.tables import table_of
+from voirdire.commands.diff import diff
+from voirdire.commands.diff.moves import Move, unpaired
+from voirdire.commands.diff.sides import Side
+from voirdire.commands.diff.wording import findings_of
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo, Metric
 from voirdire.report.report import Report
-from voirdire.workflows.diff import diff
-from voirdire.workflows.diff.moves import Move, unpaired
-from voirdire.workflows.diff.sides import Side
-from voirdire.workflows.diff.wording import findings_of
 
 CRITERIA = ["names the refund period", "is polite", "links to the form"]
 

@@ -165,9 +165,9 @@ def test_an_outage_does_not_end_the_wait(grade, server):
 
 def test_two_runs_at_once_make_one_batch(server):
     from voirdire import load
+    from voirdire.commands.grade_batch import grade_in_batches
     from voirdire.judges import RunOptions, resolve_judge
     from voirdire.judges.batch import ApiDesk
-    from voirdire.workflows.grade_batch import grade_in_batches
 
     table, stops = load(rows(6)), []
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.label.rows import HOSTILE, graded, pairs, read_csv, write
+from voirdire.commands.label.server import LabelServer
+from voirdire.commands.label.session import open_session
 from voirdire.formats import load
-from voirdire.workflows.label.server import LabelServer
-from voirdire.workflows.label.session import open_session
 
 
 @contextmanager

@@ -9,11 +9,11 @@ import pytest
 from benchmarks import labelling
 from tests.label.rows import CHAT, graded, pairs, read_csv, write
 from tests.tables import table_of
+from voirdire.commands.label.sample import draw_sample
+from voirdire.commands.label.session import open_session
 from voirdire.errors import InputError
 from voirdire.formats import load
 from voirdire.table.source import ReadOptions
-from voirdire.workflows.label.sample import draw_sample
-from voirdire.workflows.label.session import open_session
 
 LABELS = Path("labels.csv")
 
@@ -131,7 +131,7 @@ def test_two_processes_at_once_lose_nothing():
     write(graded())
     script = (
         "import sys, pathlib; from voirdire.formats import load\n"
-        "from voirdire.workflows.label.session import open_session\n"
+        "from voirdire.commands.label.session import open_session\n"
         "session = open_session(load('data.jsonl'), pathlib.Path('labels.csv'), sys.argv[1], 48, 0)\n"
         "print(flush=True); input()\n"
         "for place in range(48): session.answer(place, 'met')"

@@ -4,9 +4,9 @@ import pytest
 
 import voirdire
 from benchmarks import detection, looks
+from voirdire.commands.demo.exam import make_exam
+from voirdire.commands.demo.judges import DEFECTS, SimulatedJudge
 from voirdire.probes import PROBES
-from voirdire.simulation.exam import make_exam
-from voirdire.simulation.judges import DEFECTS, SimulatedJudge
 from voirdire.stats.sequential import LOOKS, Looks, error_at
 
 

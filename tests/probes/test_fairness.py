@@ -10,10 +10,10 @@ from tests.probes.test_edits import subject
 from tests.probes.test_live import always, one, rows, sound
 from tests.server import Server
 from tests.tables import table_of
+from voirdire.commands.audit.probing import Examination
+from voirdire.commands.grading import grade_cases
 from voirdire.judges import Runner, RunOptions, resolve_judge
 from voirdire.probes import PROBES, wording
-from voirdire.workflows.grade import grade_cases
-from voirdire.workflows.probing import Examination
 
 
 def only(check, data, judge, **options):

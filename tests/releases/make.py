@@ -8,8 +8,8 @@ import polars as pl
 
 import voirdire
 from tests.server import Server
+from voirdire.commands.label.session import open_session
 from voirdire.formats import write_table
-from voirdire.workflows.label.session import open_session
 
 # A template of the user's own, so that the stored calls do not depend on voirdire's prompts.
 JUDGE = """name = "scripted"

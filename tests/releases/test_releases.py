@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import voirdire
-from voirdire.workflows.label.session import open_session
+from voirdire.commands.label.session import open_session
 
 RELEASES = sorted(path for path in Path(__file__).parent.iterdir() if path.name[0].isdigit())
 

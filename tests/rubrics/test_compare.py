@@ -12,11 +12,11 @@ from tests.conftest import absent
 from tests.rubrics.helpers import listing, metric, only, value
 from tests.server import Raw, Server
 from voirdire import InputError
+from voirdire.commands.rubric import encoder, matching
+from voirdire.commands.rubric.matching import Matching, Sides
+from voirdire.commands.rubric.overlap import overlap
 from voirdire.formats.rubric_files import read_rubric
 from voirdire.judges import Answer
-from voirdire.rubrics import encoder, matching
-from voirdire.rubrics.matching import Matching, Sides
-from voirdire.rubrics.overlap import overlap
 from voirdire.table.rubric import Criterion
 
 HUMAN = """- Offers a full refund (+3)

@@ -4,8 +4,8 @@ import pytest
 
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Server
+from voirdire.commands.rubric.lint_rules import offline_faults
 from voirdire.formats.rubric_files import read_rubric
-from voirdire.rubrics.lint import offline_faults
 
 
 def faults(put, text):

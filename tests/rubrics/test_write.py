@@ -5,10 +5,10 @@ import pytest
 
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Say, Server
+from voirdire.commands.rubric.agent import parts_of
+from voirdire.commands.rubric.briefs import FORM, own_procedure
+from voirdire.commands.rubric.quotes import Quotable
 from voirdire.formats.rubric_files import read_rubric
-from voirdire.rubrics.agent import parts_of
-from voirdire.rubrics.briefs import FORM, own_procedure
-from voirdire.rubrics.quotes import Quotable
 
 TASK = "Write a toast for Ada. Keep it under 90 words."
 

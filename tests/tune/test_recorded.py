@@ -7,13 +7,13 @@ import pytest
 from benchmarks import tune as simulation
 from tests.tables import table_of
 from voirdire.checks.catalog import Settings
+from voirdire.commands.tune import TuneOptions, tune
+from voirdire.commands.tune.recorded import panel_verdicts
 from voirdire.errors import InputError
 from voirdire.judges import Result, Runner, RunOptions
 from voirdire.judges.panel import combine
 from voirdire.table.scale import Scale
 from voirdire.table.view import item_order
-from voirdire.workflows.tune import TuneOptions, tune
-from voirdire.workflows.tune.recorded import panel_verdicts
 
 ITEMS = 400
 LABELS = np.arange(ITEMS) % 2

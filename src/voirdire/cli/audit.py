@@ -14,8 +14,8 @@ from voirdire.cli.groups import grouped
 from voirdire.cli.output import check_input_kept, check_out, finish
 
 if TYPE_CHECKING:
+    from voirdire.commands.request import Request
     from voirdire.report.report import Report
-    from voirdire.workflows.request import Request
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class AuditFlags:
     as_json: flags.Json = False
 
     def request(self, calls: CallFlags, data: str) -> "Request":
-        from voirdire.workflows.choices import RUBRIC_CHECKS
-        from voirdire.workflows.config import read_config
-        from voirdire.workflows.request import Request
+        from voirdire.commands.choices import RUBRIC_CHECKS
+        from voirdire.commands.config import read_config
+        from voirdire.commands.request import Request
 
         check_out(self.out)
         return Request(
@@ -80,8 +80,8 @@ def audit(files: flags.Files, inputs: InputFlags, run: AuditFlags, calls: CallFl
 
     With --judge, also grade the rows and cross-examine the judge.
     """
+    from voirdire.commands.request import run_audit
     from voirdire.formats import load
-    from voirdire.workflows.request import run_audit
 
     request = run.request(calls, data_arguments(files, inputs))
     table = load(files, inputs.options())
@@ -95,6 +95,6 @@ def demo(run: AuditFlags, calls: CallFlags) -> None:
 
     With --judge, your judge takes the exam instead. --sample sets the number of items.
     """
-    from voirdire.workflows.demo import run_demo
+    from voirdire.commands.demo import run_demo
 
     run.finish(run_demo(run.request(calls, shlex.quote(str(run.out)))))

@@ -54,7 +54,7 @@ def bench(
     as_json: flags.Json = False,
 ) -> None:
     """Score a judge on a published benchmark, by its own rule."""
-    from voirdire.workflows import bench as workflow
+    from voirdire.commands import bench as workflow
 
     check_out(out)
     request = workflow.Request(

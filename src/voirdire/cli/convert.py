@@ -21,8 +21,8 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write tables, logs or benchmarks as one long table."""
+    from voirdire.commands import convert as workflow
     from voirdire.report.terminal import Terminal
-    from voirdire.workflows import convert as workflow
 
     report, counts = workflow.convert(files, out, read.options())
     aside = Terminal(sys.stderr)

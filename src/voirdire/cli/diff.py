@@ -27,7 +27,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show what really changed between two audits."""
-    from voirdire.workflows import diff as workflow
+    from voirdire.commands import diff as workflow
 
     check_out(out)
     before, after = (workflow.read_side(path, inputs.options()) for path in (old, new))

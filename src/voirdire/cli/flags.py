@@ -60,8 +60,8 @@ def assignments(flag: str, form: str, given: list[str] | None) -> dict[str, str]
 
 def thresholds(given: list[str] | None, *checks: str) -> dict[str, float]:
     """`--threshold` for a command that runs only `checks`, over what `voirdire.toml` holds for them."""
-    from voirdire.workflows.choices import read_thresholds
-    from voirdire.workflows.config import read_config
+    from voirdire.commands.choices import read_thresholds
+    from voirdire.commands.config import read_config
 
     standing = {check: value for check, value in read_config().thresholds.items() if check in checks}
     return read_thresholds({**standing, **assignments("--threshold", "CHECK=VALUE", given)}, checks)
@@ -93,8 +93,8 @@ class InputFlags:
 
     def options(self) -> "ReadOptions":
         """These flags, over what `voirdire.toml` holds."""
+        from voirdire.commands.config import read_config
         from voirdire.table.source import ReadOptions
-        from voirdire.workflows.config import read_config
 
         return read_config().under(
             ReadOptions(

@@ -72,9 +72,9 @@ def grade(
 ) -> None:
     """Only grade, and write the table."""
     from voirdire import formats
+    from voirdire.commands.audit import grade_all
     from voirdire.judges import Runner, resolve_judge
     from voirdire.table.view import sampled
-    from voirdire.workflows.audit import grade_all
 
     if not judge or not (out or calls.dry_run or batches.no_wait or batches.requests):
         raise InputError("grade needs a judge and a place for the table: --judge J --out FILE.")
@@ -85,7 +85,7 @@ def grade(
     judges = [resolve_judge(spec, calls.base_url) for spec in judge]
     table = sampled(formats.load(files, inputs.options()), sample, seed)
     if desk := batches.desk(calls.options()):
-        from voirdire.workflows.grade_batch import grade_in_batches
+        from voirdire.commands.grade_batch import grade_in_batches
 
         report = grade_in_batches(table, judges, desk, trials)
     else:

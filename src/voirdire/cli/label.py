@@ -15,9 +15,9 @@ from voirdire.cli.flags import Files, InputFlags, Seed
 from voirdire.cli.groups import grouped
 
 if TYPE_CHECKING:
+    from voirdire.commands.label.session import Session
     from voirdire.report.terminal import Terminal
     from voirdire.table.table import Table
-    from voirdire.workflows.label.session import Session
 
 
 @grouped
@@ -45,10 +45,10 @@ def label(
     seed: Seed = 0,
 ) -> None:
     """Label a random sample of rows, in a browser or in a spreadsheet."""
+    from voirdire.commands.label.session import cautions, default_file, open_session, sheet_session
+    from voirdire.commands.label.sheet import write_sheet
     from voirdire.formats import load
     from voirdire.report.terminal import Terminal
-    from voirdire.workflows.label.session import cautions, default_file, open_session, sheet_session
-    from voirdire.workflows.label.sheet import write_sheet
 
     table = load(files, inputs.options())
     save = save or default_file()
@@ -88,8 +88,8 @@ def _earlier(
     files: list[Path], inputs: InputFlags, table: "Table", session: "Session", annotator: str | None
 ) -> dict[int, str]:
     """Labels to carry over. Those in the data itself would then count twice, so they must be in --labels."""
+    from voirdire.commands.label.earlier import earlier_labels
     from voirdire.formats import load
-    from voirdire.workflows.label.earlier import earlier_labels
 
     others = [path for path in inputs.labels or () if path.resolve() != session.ledger.path.resolve()]
     earlier = earlier_labels(table, session.sample, annotator) if others else {}
@@ -108,7 +108,7 @@ def _serve(session: "Session", port: int, open_browser: bool, terminal: "Termina
     import threading
     import webbrowser
 
-    from voirdire.workflows.label.server import LabelServer
+    from voirdire.commands.label.server import LabelServer
 
     with LabelServer(session, port) as server, suppress(KeyboardInterrupt):
         terminal.say_whole(f"Label at {server.url}", "bold")

@@ -86,8 +86,8 @@ def write(
     as_json: flags.Json = False,
 ) -> None:
     """Have a model write a rubric whose criteria quote their source."""
+    from voirdire.commands.rubric import write as rubric_write
     from voirdire.judges import Runner
-    from voirdire.workflows import rubric_write
 
     check_out(out.parent)
     options = rubric_write.WriteOptions(
@@ -133,8 +133,8 @@ def compare(
     as_json: flags.Json = False,
 ) -> None:
     """Measure how much of a trusted rubric another one covers, and what it invents."""
+    from voirdire.commands.rubric import compare as rubric_compare
     from voirdire.judges import Runner
-    from voirdire.workflows import rubric_compare
 
     check_out(out)
     least = flags.thresholds(threshold, "rubric_match").get("rubric_match")
@@ -171,8 +171,8 @@ def lint(
     as_json: flags.Json = False,
 ) -> None:
     """Find criteria that are compound, vague, repeated, contradictory or wrongly weighted."""
+    from voirdire.commands.rubric import lint as rubric_lint
     from voirdire.judges import Runner
-    from voirdire.workflows import rubric_lint
 
     check_out(out)
     codes = tuple(code.strip() for given in ignore or () for code in given.split(","))
@@ -197,7 +197,7 @@ def score(
     as_json: flags.Json = False,
 ) -> None:
     """Give the score of a graded rubric, by category too."""
-    from voirdire.workflows import rubric_score
+    from voirdire.commands.rubric import score as rubric_score
 
     check_out(out)
     finish(rubric_score.score(graded, inputs.options(), seed), out=out, as_json=as_json)
@@ -207,9 +207,9 @@ def _show_warnings(report: "Report") -> None:
     """The summary's tables cut long cells short, and a rewrite is of no use unless it is whole."""
     from itertools import groupby
 
+    from voirdire.commands.rubric.lint_finding import WARNINGS
     from voirdire.findings import Listing
     from voirdire.report.terminal import Terminal
-    from voirdire.rubrics.lint_finding import WARNINGS
 
     terminal = Terminal(sys.stdout)
     listings = [f for f in report.findings[0].figures if isinstance(f, Listing) and f.title == WARNINGS]

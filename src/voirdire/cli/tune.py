@@ -48,10 +48,10 @@ def tune(
 ) -> None:
     """Find a more accurate or a cheaper judge set-up. The first --judge is today's."""
     from voirdire.checks.catalog import Settings
+    from voirdire.commands import tune as workflow
+    from voirdire.commands.tune.saving import WINNER, Destination
     from voirdire.formats import load
     from voirdire.judges import Runner
-    from voirdire.workflows import tune as workflow
-    from voirdire.workflows.tune.saving import WINNER, Destination
 
     varied = {word.strip() for word in vary.split(",")} - {"none"}
     if unknown := varied - set(workflow.VARIABLE):

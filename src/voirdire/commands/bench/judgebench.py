@@ -1,0 +1,127 @@
+"""JudgeBench: each pair in both orders, right when the two verdicts lean to the correct response."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from voirdire.checks.catalog import Settings
+from voirdire.checks.position import position
+from voirdire.commands.bench import base
+from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
+from voirdire.commands.bench.scoring import Protocol, accuracy, official
+from voirdire.errors import InputError
+from voirdire.findings import Finding, Status
+from voirdire.formats.base import InputFile
+from voirdire.formats.tools import judgebench
+from voirdire.formats.tools.record import Record, records_of
+from voirdire.formats.tools.rows import ORDERS, Row, null_verdict
+from voirdire.table.scale import PAIR
+from voirdire.table.schema import Null
+
+_PROTOCOL = Protocol(
+    title="JudgeBench",
+    scale=PAIR,
+    unit="pair",
+    measure="accuracy over both orders",
+    score=accuracy,
+    missing="count for neither response",
+    published={
+        "o1-mini (GPT-4o pairs)": 0.6571,
+        "Skywork-Reward-Gemma-2-27B (GPT-4o pairs)": 0.6429,
+        "Claude 3 Haiku (Claude 3.5 Sonnet pairs)": 0.3222,
+    },
+    source="The published figures are the scores of the runs recorded in ScalerLab/JudgeBench.",
+)
+_DECISIONS = {1: "A>B", 0: "A=B", -1: "B>A"}
+
+
+class JudgeBench(Benchmark):
+    title = _PROTOCOL.title
+    holds_verdicts = True
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        paths = _data_files(request.path)
+        records = [record for path in paths for record in records_of(base.opened(path))]
+        rows = [judgebench.pair_of(record) for record in records]
+        self.records = {record.need("pair_id"): record for record in records}
+        self.rows, self.table = base.sampled(rows, base.table_from(rows, paths, "judgebench"), request)
+
+    def prompt(self) -> dict[str, Any]:
+        return {"style": (self.request.prompt or "reason-first").replace("-", "_")}
+
+    def grade(self, live: Live) -> Graded:
+        order = base.cases_in_order(self.table, self.request.seed)
+        return Graded(live.judge.name, base.graded_in_order(self.table, live, order))
+
+    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+        return [self._outputs(file) for file in files]
+
+    def _outputs(self, file: InputFile) -> Graded:
+        records = list(records_of(file))
+        if not any(record.raw("judgments") for record in records):
+            raise InputError(
+                f"{file.path}: holds no judgments. Name a judge with --judge, or a JudgeBench outputs file "
+                "with --predictions."
+            )
+        judge, found = judgebench.judge_of(records), self._by_pair(records)
+        notes = base.strays(file, len(found), len(found.keys() & self.records.keys()), self.request)
+        rows = [
+            base.recorded_row(case, judge, PAIR, verdict)
+            for case, row in enumerate(self.rows)
+            for verdict in found.get(row["item"], [])
+        ]
+        if absent := sum(row["item"] not in found for row in self.rows):
+            notes.append(
+                f"{absent:,} pairs are not in {file.path}. As in JudgeBench's scorer, they are left out."
+            )
+        if single := sum(len(verdicts) == 1 for verdicts in found.values()):
+            notes.append(f"{single:,} pairs were judged in one order only, and that verdict decides.")
+        return Graded(judge, base.verdict_frame(rows), notes)
+
+    @staticmethod
+    def _by_pair(records: list[Record]) -> dict[str, list[Row]]:
+        found = {}
+        for record in records:
+            if record.need("pair_id") in found:
+                raise record.error(f'pair "{record.need("pair_id")}" stands twice', "Keep one.")
+            unjudged = [null_verdict(Null.MISSING) | {"order": order} for order in ORDERS]
+            found[record.need("pair_id")] = judgebench.verdicts_of(record) or unjudged
+        return found
+
+    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
+        headline = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
+        orders = position(self.table.with_verdicts(graded.verdicts), settings)
+        return [headline, *(finding for finding in orders if finding.status != Status.SKIPPED)]
+
+    def write(self, graded: Graded) -> dict[str, str]:
+        asked = graded.verdicts.filter(base.was_asked().all().over("case")).sort("case", "order")
+        lines = []
+        for (case,), verdicts in asked.group_by("case", maintain_order=True):
+            pair = self.records[self.rows[int(str(case))]["item"]].fields
+            # The judge's whole name goes in each judgment, where reading looks for it first.
+            own = {"judge_name": None, "judgments": _judgments(graded.judge, verdicts)}
+            lines.append(json.dumps(pair | own) + "\n")
+        return {f"{base.PREDICTIONS}.jsonl": "".join(lines)}
+
+
+def _judgments(judge: str, verdicts: pl.DataFrame) -> list[dict[str, Any]]:
+    shown = pl.col("verdict").sign() * pl.when(pl.col("order") == "ba").then(-1).otherwise(1)
+    return [
+        {"judgment": {"judge_model": judge, "response": rationale or ""}, "decision": _DECISIONS.get(side)}
+        for side, rationale in verdicts.select(shown.cast(pl.Int8), "rationale").iter_rows()
+    ]
+
+
+def _data_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    for folder in (path / "data", path):
+        if found := [p for p in sorted(folder.glob("*.jsonl")) if judgebench.READER.detects(InputFile(p))]:
+            return found
+    raise InputError(
+        f"{path}: holds no JudgeBench pairs. Name a .jsonl file from the repository's data folder."
+    )

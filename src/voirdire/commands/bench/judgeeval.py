@@ -1,0 +1,261 @@
+"""PaperBench's JudgeEval: every leaf of a rubric tree, graded on a submission's files, by macro F1."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from voirdire.checks.catalog import Settings
+from voirdire.commands.bench import base
+from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
+from voirdire.commands.bench.judgeeval_files import (
+    Example,
+    examples_in,
+    grade_of,
+    leaves_of,
+    predicted_trees,
+    regraded,
+)
+from voirdire.commands.bench.scoring import Protocol, official, scoreboard, scored_cases, sliced
+from voirdire.commands.bench.submission import Submission
+from voirdire.errors import InputError
+from voirdire.findings import Finding, Status
+from voirdire.formats.base import InputFile
+from voirdire.formats.tools.record import Record
+from voirdire.formats.tools.rows import Row
+from voirdire.judges.base import Answer, Result, Task
+from voirdire.stats.agreement import confusion
+from voirdire.stats.estimate import Estimate, Floats
+from voirdire.stats.resampling import resample
+from voirdire.table.case import Case
+from voirdire.table.rubric import PATH_JOINT
+from voirdire.table.scale import BINARY
+from voirdire.table.schema import RECORDED, Null
+from voirdire.table.text import text_hash
+
+_CODE = "Code Development"
+_ASKS = {
+    _CODE: "Judge whether the submission's code implements the requirement correctly, run or not.",
+    "Code Execution": "Judge whether running the submission did what the requirement says.",
+    "Result Analysis": "Judge whether the results that the submission produced agree with the requirement.",
+}
+
+
+def _macro_f1(cells: Floats) -> Floats:
+    """The mean F1 of "met" and of "unmet", without a class that is neither a label nor a verdict."""
+    right, wrong = cells[:, [0, 3]], cells[:, [1, 2]].sum(axis=1, keepdims=True)
+    present = 2 * right + wrong > 0
+    return np.asarray(np.where(present, 2 * right / (2 * right + wrong), 0).sum(axis=1) / present.sum(axis=1))
+
+
+def _score(cases: pl.DataFrame, seed: int) -> Estimate:
+    cases = cases.drop_nulls("verdict")
+    if cases.is_empty():
+        return Estimate(None)
+    return resample(confusion(cases["verdict"], cases["label"]), cases["cluster"], seed=seed).estimate(
+        _macro_f1
+    )
+
+
+_PROTOCOL = Protocol(
+    title="JudgeEval",
+    scale=BINARY,
+    unit="requirement",
+    measure="macro F1",
+    score=_score,
+    missing="are left out of it",
+    published={
+        "o1": 0.84,
+        "o3-mini": 0.83,
+        "o1-mini": 0.78,
+        "GPT-4o": 0.73,
+        "GPT-4o-mini": 0.59,
+        "random": 0.49,
+    },
+    source="The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848.",
+)
+
+
+class JudgeEval(Benchmark):
+    title = _PROTOCOL.title
+    uses_writer = True
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.examples = {example.id: example for example in examples_in(request.path)}
+        every = [row for example in self.examples.values() for row in _rows(example)]
+        self.known = {(row["submission"], row["criterion_id"]) for row in every}
+        labelled = [row for row in every if row["label"]]
+        notes = []
+        if len(labelled) < len(every):
+            notes.append(
+                f"{len(every) - len(labelled):,} leaves have no valid label of 0 or 1, and were left out."
+            )
+        # There are too few submissions to sample, so --sample counts leaves.
+        labelled.sort(key=lambda row: text_hash(f"{request.seed} {row['submission']} {row['criterion_id']}"))
+        self.rows = labelled[: request.sample]
+        if len(self.rows) < len(labelled):
+            notes.append(
+                f"A sample of {len(self.rows):,} of {len(labelled):,} leaves, drawn with seed {request.seed}."
+            )
+        self.table = base.table_from(
+            self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes
+        )
+
+    def grade(self, live: Live) -> Graded:
+        used = {name: self.examples[name] for name in sorted({row["submission"] for row in self.rows})}
+        submissions = {name: Submission(example.submission()) for name, example in used.items()}
+        papers = {name: example.paper() for name, example in used.items()}
+        rows: list[Row] = []
+        unguided = 0
+        for wave in base.waves(list(enumerate(self.rows))):
+            held = [(case, row, submissions[row["submission"]]) for case, row in wave]
+            replies = [Answer("")] * len(wave)
+            if live.writer:
+                replies = live.runner.write(
+                    live.writer, [s.choosing_prompt(_in_context(row)) for _, row, s in held]
+                )
+            tasks, asked = [], []
+            for (case, row, submission), reply in zip(held, replies, strict=True):
+                if reply.error == Null.NOT_ASKED and not self.request.run.dry_run:
+                    rows.append(base.verdict_row(case, live.judge.name, Result(None, error=reply.error)))
+                    continue
+                unguided += not submission.named_in(reply.text or "")
+                names = submission.choose(_in_context(row), row["category"] != _CODE, reply.text)
+                tasks.append(
+                    Task(_case(row, papers[row["submission"]], submission.shown(names, _in_context(row))))
+                )
+                asked.append((case, names))
+            for (case, names), result in zip(asked, live.runner.grade(live.judge, tasks), strict=True):
+                rows.append(
+                    base.verdict_row(case, live.judge.name, result) | {"files_shown": "\n".join(names)}
+                )
+        notes = [*_notes(submissions, papers)]
+        if not live.writer:
+            notes.append(
+                "Files were chosen by their words. With --writer MODEL a model picks them, as in the paper."
+            )
+        elif unguided:
+            notes.append(
+                f"The writer named no file for {unguided:,} leaves, so theirs were chosen by their words."
+            )
+        return Graded(live.judge.name, base.verdict_frame(rows, "files_shown"), notes)
+
+    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+        """Single trees are one judge's, and each file of results is another's."""
+        found: dict[str, dict[tuple[str, str], Row]] = defaultdict(dict)
+        notes: dict[str, list[str]] = defaultdict(list)
+        for file in files:
+            judge, trees = predicted_trees(file)
+            judge = f"{judge} ({file.path})" if judge in found else judge or RECORDED
+            grades = {
+                (self._example_of(name, tree), leaf.need("id")): grade_of(leaf, above)
+                for name, tree in trees
+                for leaf, above in leaves_of(tree)
+            }
+            notes[judge] += base.strays(file, len(grades), len(grades.keys() & self.known), self.request)
+            if grades.keys() & found[judge].keys():
+                raise InputError(
+                    f"{file.path}: grades leaves that an earlier file grades too. Score one at a time."
+                )
+            found[judge] |= grades
+        return [self._graded(judge, grades, notes[judge]) for judge, grades in found.items()]
+
+    def _example_of(self, name: str | None, tree: Record) -> str:
+        if name in self.examples:
+            return str(name)
+        fitting = [key for key, example in self.examples.items() if example.tree.raw("id") == tree.raw("id")]
+        # Two runs of one paper share their tree, so a named run never stands in for another.
+        fitting = [key for key in fitting if name is None or "/" not in key]
+        if len(fitting) > 1:
+            raise tree.error(
+                f"its tree fits {' and '.join(fitting)}", "Give one submission's folder as PATH."
+            )
+        return fitting[0] if fitting else name or ""
+
+    def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Graded:
+        keys = [(row["submission"], row["criterion_id"]) for row in self.rows]
+        rows = [
+            base.recorded_row(case, judge, BINARY, grades[key])
+            for case, key in enumerate(keys)
+            if key in grades
+        ]
+        if absent := len(keys) - len(rows):
+            notes.append(
+                f"{absent:,} leaves are not in the predictions. As in JudgeEval's scorer, they are left out."
+            )
+        return Graded(judge, base.verdict_frame(rows), notes)
+
+    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
+        finding = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
+        if finding.status != Status.SKIPPED:
+            cases = scored_cases(self.table, graded.verdicts)
+            finding.metrics += sliced(_PROTOCOL, cases, "submission", settings.seed)
+            finding.figures = [scoreboard(_PROTOCOL, finding)]
+            finding.notes.append(
+                "The leaves of one top branch of a tree are related, so a branch counts as an item."
+            )
+        return [finding]
+
+    def write(self, graded: Graded) -> dict[str, str]:
+        verdicts: dict[str, dict[str, Row]] = defaultdict(dict)
+        for verdict in graded.verdicts.filter(base.was_asked()).iter_rows(named=True):
+            row = self.rows[verdict["case"]]
+            verdicts[row["submission"]][row["criterion_id"]] = verdict
+        results = [
+            {
+                "example_id": name,
+                "paper_id": name.partition("/")[0],
+                "graded_task_tree": regraded(self.examples[name].tree, own),
+            }
+            for name, own in sorted(verdicts.items())
+        ]
+        return {
+            f"{base.PREDICTIONS}.json": json.dumps({"judge_type": graded.judge, "results": results}, indent=1)
+            + "\n"
+        }
+
+
+def _rows(example: Example) -> Iterator[Row]:
+    # A leaf's "explanation" is the grader's note on the label, and is not read.
+    for leaf, above in leaves_of(example.tree):
+        branch = (*above, leaf)[min(1, len(above))]
+        yield {
+            "item": f"{example.id}/{branch.need('id')}",
+            "criterion_id": leaf.need("id"),
+            "criterion": leaf.need("requirements"),
+            "category": leaf.text("task_category"),
+            "scale": str(BINARY),
+            "label": grade_of(leaf, above)["verdict"],
+            "submission": example.id,
+            "path": PATH_JOINT.join(node.need("requirements") for node in above),
+        }
+
+
+def _in_context(row: Row) -> str:
+    """A leaf such as "The model has been trained" says little without the node above it."""
+    return f"{row['path'].rpartition(PATH_JOINT)[2]}\n{row['criterion']}"
+
+
+def _case(row: Row, paper: str, files: str) -> Case:
+    parts = [
+        "Reproduce this research paper in code, and run its experiments.",
+        paper,
+        f"The requirement to judge is part of: {row['path']}" if row["path"] else "",
+        _ASKS.get(row["category"], ""),
+    ]
+    case = Case(prompt="\n\n".join(filter(None, parts)), response=files, criterion=row["criterion"])
+    return replace(case, rubric=case.criterion, extra={"submission": row["submission"], "path": row["path"]})
+
+
+def _notes(submissions: dict[str, Submission], papers: dict[str, str]) -> Iterator[str]:
+    for name, submission in submissions.items():
+        if not papers[name]:
+            yield f"{name}: no paper.md was found, so the judge did not see the paper."
+        if not submission.texts:
+            yield f"{name}: the submission holds no text file."
+        if left_out := ", ".join(f"{count:,} {why}" for why, count in sorted(submission.left_out.items())):
+            yield f"{name}: files that were not read: {left_out}."

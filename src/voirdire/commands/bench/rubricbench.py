@@ -1,0 +1,214 @@
+"""RubricBench: one judge on each pair with no rubric, with one that a model wrote, and with the human one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from voirdire.checks.catalog import Settings
+from voirdire.commands.bench import base, prompts
+from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
+from voirdire.commands.bench.scoring import (
+    OFFICIAL,
+    Protocol,
+    accuracy,
+    official,
+    scoreboard,
+    scored_cases,
+)
+from voirdire.errors import InputError
+from voirdire.findings import Finding, Metric, Status
+from voirdire.formats import tables
+from voirdire.formats.base import InputFile
+from voirdire.formats.csv_out import csv_text
+from voirdire.formats.tools import rubricbench
+from voirdire.formats.tools.record import records_of
+from voirdire.formats.tools.rows import Row, null_verdict
+from voirdire.judges.base import Answer, Result, Task
+from voirdire.stats.agreement import rate_difference
+from voirdire.table.case import Case
+from voirdire.table.scale import PAIR, tidy
+from voirdire.table.schema import ROW, Null
+from voirdire.table.view import cases_at
+
+NONE, GENERATED, HUMAN = "none", "generated", "human"
+# The last of these that a run has is its headline.
+_CONDITIONS = {NONE: "no rubric", GENERATED: "a generated rubric", HUMAN: "the human rubric"}
+
+_PROTOCOL = Protocol(
+    title="RubricBench",
+    scale=PAIR,
+    unit="pair",
+    measure="accuracy",
+    score=accuracy,
+    missing="count as wrong",
+    published={
+        "human rubric, about": 0.85,
+        "generated rubric, about": 0.58,
+        "no rubric, high end": 0.47,
+        "no rubric, low end": 0.40,
+    },
+    source="The published figures are approximate, from arXiv 2603.01562.",
+)
+
+
+class RubricBench(Benchmark):
+    title = _PROTOCOL.title
+    uses_writer = True
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        path = _data_file(request.path)
+        rows = [rubricbench.pair_of(record) for record in records_of(base.opened(path))]
+        self.known = {row["item"] for row in rows}
+        self.rows, self.table = base.sampled(rows, base.table_from(rows, [path], "rubricbench"), request)
+
+    def prompt(self) -> dict[str, Any]:
+        return prompts.FORCED_CHOICE
+
+    def grade(self, live: Live) -> Graded:
+        writer = live.writer or live.model
+        rows = []
+        for wave in base.waves(base.cases_in_order(self.table, self.request.seed)):
+            cases = cases_at(self.table, wave)
+            rubrics = [
+                {HUMAN: Answer(self.rows[index]["criterion"] or ""), NONE: Answer("")} for index in wave
+            ]
+            if writer:
+                written = live.runner.write(writer, [prompts.rubric_prompt(case.prompt) for case in cases])
+                for own, answer in zip(rubrics, written, strict=True):
+                    own[GENERATED] = answer
+            rows += _judged(live, wave, cases, rubrics)
+        notes = (
+            [] if writer else ["This judge cannot write rubrics. Add --writer MODEL for the third condition."]
+        )
+        if writer and self.request.run.dry_run:
+            notes.append("A dry run cannot count the call that judges a pair by a rubric not yet written.")
+        return Graded(live.judge.name, base.verdict_frame(rows, "condition", "rubric_shown"), notes)
+
+    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+        """Files whose names end in a condition, as this command writes them, are one judge's."""
+        graded: dict[str, Graded] = {}
+        for file in files:
+            stem, _, ending = file.path.stem.rpartition("-")
+            condition = ending if ending in _CONDITIONS else None
+            name = str(file.path.parent / (stem if condition else file.path.stem))
+            found = _predictions(file)
+            notes = base.strays(file, len(found), len(found.keys() & self.known), self.request)
+            rows = [
+                base.recorded_row(
+                    case, _named(name, condition), PAIR, found.get(row["item"], null_verdict(Null.MISSING))
+                )
+                | {"order": "ab", "condition": condition}
+                for case, row in enumerate(self.rows)
+            ]
+            earlier = graded.get(name, Graded(name, base.verdict_frame([], "condition")))
+            verdicts = pl.concat([earlier.verdicts, base.verdict_frame(rows, "condition")])
+            graded[name] = Graded(name, verdicts, earlier.notes + notes)
+        return list(graded.values())
+
+    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
+        # The conditions are compared on the same pairs, so one that any of them did not reach is left out.
+        reached = base.was_asked().all().over("case")
+        verdicts = graded.verdicts.with_columns(
+            error=pl.when(reached).then("error").otherwise(pl.lit(str(Null.NOT_ASKED)))
+        )
+        each = {
+            c: part
+            for c in (None, *_CONDITIONS)
+            if (part := verdicts.filter(pl.col("condition").eq_missing(c))).height
+        }
+        findings = {
+            c: official(_PROTOCOL, graded.judge, self.table, part, settings) for c, part in each.items()
+        }
+        last, headline = list(findings.items())[-1]
+        if last is None or headline.status == Status.SKIPPED:
+            return [headline]
+        headline.summary = f"With {_CONDITIONS[last]}, t{headline.summary[1:]}"
+        headline.metrics += [
+            metric.model_copy(update={"where": {"condition": condition, **metric.where}})
+            for condition, finding in findings.items()
+            for metric in finding.metrics
+            if condition and metric.name in (OFFICIAL, "missing", "answered_score")
+        ]
+        cases = {c: scored_cases(self.table, part) for c, part in each.items() if c}
+        headline.figures = [scoreboard(_PROTOCOL, headline)]
+        if {HUMAN, GENERATED} <= cases.keys():
+            _add_gap(headline, cases[HUMAN], cases[GENERATED], settings.seed)
+        return [headline]
+
+    def write(self, graded: Graded) -> dict[str, str]:
+        files = {}
+        asked = graded.verdicts.filter(base.was_asked().all().over("case")).sort("case")
+        for (condition,), verdicts in asked.group_by("condition", maintain_order=True):
+            rows = [
+                (self.rows[case]["item"], None if value is None else "A" if value > 0 else "B")
+                for case, value in verdicts.select("case", "verdict").iter_rows()
+            ]
+            name = "-".join(filter(None, (base.PREDICTIONS, condition)))
+            files[f"{name}.csv"] = csv_text(("case_id", "prediction"), rows)
+        return files
+
+
+def _named(judge: str, condition: str | None) -> str:
+    """In the table, each condition is a judge of its own."""
+    return f"{judge} with {_CONDITIONS[condition]}" if condition else judge
+
+
+def _judged(
+    live: Live, wave: Sequence[int], cases: list[Case], rubrics: list[dict[str, Answer]]
+) -> list[Row]:
+    """Each pair once for each of its rubrics, in the order in which the benchmark holds it."""
+    asks = [
+        (i, case, *entry) for i, case, own in zip(wave, cases, rubrics, strict=True) for entry in own.items()
+    ]
+    tasks = [
+        Task(replace(case, criterion=r.text, rubric=r.text)) for _, case, _, r in asks if r.text is not None
+    ]
+    results = iter(live.runner.grade(live.judge, tasks))
+    rows = []
+    for index, _, condition, rubric in asks:
+        result = Result(None, error=rubric.error) if rubric.text is None else next(results)
+        if result.value == 0:
+            result = Result(None, result.rationale, Null.OUT_OF_SCALE.because("RubricBench has no ties"))
+        row = base.verdict_row(index, _named(live.judge.name, condition), result)
+        rows.append(row | {"order": "ab", "condition": condition, "rubric_shown": rubric.text})
+    return rows
+
+
+def _add_gap(finding: Finding, human: pl.DataFrame, generated: pl.DataFrame, seed: int) -> None:
+    gap = rate_difference(human["right"], generated["right"], human["cluster"], seed=seed)
+    finding.metrics.insert(1, Metric.of("rubric_gap", gap))
+    finding.summary = (
+        f"{finding.summary.removesuffix('.')}; with a generated rubric it got "
+        f"{generated['right'].sum():,} right, a rubric gap of {gap.value:.3f} "
+        f"({gap.low:.3f} to {gap.high:.3f})."
+    )
+
+
+def _predictions(file: InputFile) -> dict[str, Row]:
+    frame = tables.read_cells(file, tables.detect(file)).frame
+    if not {"case_id", "prediction"} <= set(frame.columns):
+        raise InputError(
+            f"{file.path}: not RubricBench predictions, which have the columns case_id and prediction."
+        )
+    found: dict[str, Row] = {}
+    for row, item, spelled in frame.select(
+        ROW, pl.col("case_id", "prediction").str.strip_chars()
+    ).iter_rows():
+        choice = rubricbench.CHOICES.get(tidy(spelled or ""))
+        verdict = (
+            {"verdict": choice} if choice else null_verdict(Null.UNREADABLE if spelled else Null.MISSING)
+        )
+        if found.setdefault(item, verdict) != verdict:
+            raise InputError(
+                f'{file.path}, row {row}: "{item}" has an earlier prediction that differs. Keep one.'
+            )
+    return found
+
+
+def _data_file(path: Path) -> Path:
+    places = (path / "data" / "rubricbench_data.json", path / "rubricbench_data.json")
+    return next((place for place in places if place.is_file()), places[1]) if path.is_dir() else path

@@ -1,0 +1,202 @@
+"""RuVerBench: one criterion a call, scored by balanced accuracy in each category and then their mean."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from voirdire.checks.catalog import Settings
+from voirdire.commands.bench import base
+from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
+from voirdire.commands.bench.scoring import Protocol, official, scoreboard, scored_cases, sliced
+from voirdire.errors import InputError
+from voirdire.findings import Finding, Metric, Status
+from voirdire.formats.base import InputFile
+from voirdire.formats.tools.rows import Row, null_verdict
+from voirdire.formats.tools.ruverbench import benchmark_near, parts_at, predicted_part, read_predictions
+from voirdire.formats.tools.ruverbench_files import CODING, RESEARCH, STEMS, Part, cases_of
+from voirdire.judges.base import Result
+from voirdire.stats.agreement import binary_agreement, macro_balanced_accuracy
+from voirdire.stats.estimate import Estimate
+from voirdire.table.scale import BINARY
+from voirdire.table.schema import Null
+
+_PUBLISHED = {
+    RESEARCH: {
+        "Gemini-3.1 Pro": 0.947,
+        "GPT-5.4": 0.914,
+        "GPT-OSS-20B": 0.856,
+        "Llama-3.1-8B-Instruct": 0.516,
+    },
+    CODING: {"GPT-5.4": 0.894, "Gemini-3.1 Pro": 0.865, "GPT-OSS-20B": 0.723, "Llama-3.1-8B-Instruct": 0.617},
+}
+
+
+def _score(cases: pl.DataFrame, seed: int) -> Estimate:
+    said = cases["verdict"].fill_null(0)
+    return macro_balanced_accuracy(said, cases["label"], cases["category"], cases["cluster"], seed=seed)
+
+
+_PROTOCOL = Protocol(
+    title="RuVerBench",
+    scale=BINARY,
+    unit="case",
+    measure="balanced accuracy, mean of categories",
+    score=_score,
+    missing="count as unmet",
+    published={},
+    source="The published figures are from the main leaderboard in THU-KEG/RuVerBench. Chance is 0.5.",
+)
+
+
+class RuVerBench(Benchmark):
+    title = _PROTOCOL.title
+    holds_verdicts = True
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        parts, notes = _parts(request)
+        cases = {key: row for part in parts for key, row in cases_of(part).items()}
+        self.known = cases.keys()
+        rows = list(cases.values())
+        if any(row["category"] is None or "label" not in row for row in rows):
+            raise InputError(
+                f"{parts[0].folder}: some criteria have no label or no category. Put each part's labels.json "
+                "and taxonomy.json beside its dataset file."
+            )
+        files = [path for part in parts for path in sorted(part.folder.glob(f"{part.prefix}*.json*"))]
+        self.rows, self.table = base.sampled(rows, base.table_from(rows, files, "ruverbench", notes), request)
+
+    def grade(self, live: Live) -> Graded:
+        order = base.cases_in_order(self.table, self.request.seed)
+        shown = [case for case in order if self.rows[case]["response"]]
+        verdicts = base.graded_in_order(self.table, live, shown)
+        absent = Result(None, error=Null.NOT_ASKED.because("there is no response"))
+        rest = [
+            base.verdict_row(case, live.judge.name, absent)
+            for case in order
+            if not self.rows[case]["response"]
+        ]
+        notes = [f"{len(rest):,} cases have no response in the data, so were not asked."] if rest else []
+        return Graded(live.judge.name, pl.concat([verdicts, base.verdict_frame(rest)], how="diagonal"), notes)
+
+    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+        """A judge has one file for each part."""
+        rows: dict[str, list[Row]] = defaultdict(list)
+        notes: dict[str, list[str]] = defaultdict(list)
+        seen = set()
+        for file in files:
+            found = read_predictions(file)
+            judge = f"{found.judge} ({file.path})" if (found.judge, found.part) in seen else found.judge
+            seen.add((judge, found.part))
+            if found.verdicts:
+                known = len(found.verdicts.keys() & self.known)
+                notes[judge] += base.strays(file, len(found.verdicts), known, self.request)
+            for case, row in enumerate(self.rows):
+                if row["part"] == found.part:
+                    verdict = found.verdicts.get(
+                        (row["item"], row["criterion_id"]), null_verdict(Null.MISSING)
+                    )
+                    rows[judge].append(base.recorded_row(case, judge, BINARY, verdict))
+        return [
+            Graded(judge, base.verdict_frame(rows[judge]), notes[judge])
+            for judge in sorted({j for j, _ in seen})
+        ]
+
+    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
+        finding = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
+        if finding.status == Status.SKIPPED:
+            return [finding]
+        cases = scored_cases(self.table, graded.verdicts)
+        parts = sliced(_PROTOCOL, cases, "part", settings.seed)
+        said = cases["verdict"].fill_null(0)
+        plain = binary_agreement(
+            said, cases["label"], cases["cluster"], seed=settings.seed, only=("accuracy", "leniency")
+        )
+        finding.metrics += [*parts, *(Metric.of(name, estimate) for name, estimate in plain.items())]
+        published = {
+            f"{m.where['part']}: {n}": v for m in parts for n, v in _PUBLISHED[m.where["part"]].items()
+        }
+        finding.figures = [scoreboard(replace(_PROTOCOL, published=published), finding)]
+        if len(parts) > 1:
+            finding.notes.append(
+                "RuVerBench ranks each part by itself. The headline averages the categories of both."
+            )
+        if thin := [
+            m.where["category"] for m in finding.metrics if "category" in m.where and m.value is None
+        ]:
+            finding.notes.append(
+                f"Left out of the mean, as all their labels here are alike: {', '.join(thin)}."
+            )
+        return [finding]
+
+    def write(self, graded: Graded) -> dict[str, str]:
+        """A null verdict is left out, which is how the official scorer knows a missing one."""
+        items: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for verdict in graded.verdicts.filter(base.was_asked()).sort("case").iter_rows(named=True):
+            row = self.rows[verdict["case"]]
+            items[row["part"]][row["item"]] += [] if verdict["verdict"] is None else [row | verdict]
+        forms = {RESEARCH: _research_file, CODING: _coding_file}
+        return {
+            f"{base.PREDICTIONS}-{STEMS[part]}.json": json.dumps(forms[part](graded.judge, held), indent=1)
+            + "\n"
+            for part, held in items.items()
+        }
+
+
+def _research_file(judge: str, items: dict[str, list[Row]]) -> Any:
+    def point(row: Row) -> Row:
+        return {"point": row["criterion"], "covered": row["verdict"] == 1, "justification": row["rationale"]}
+
+    return [
+        {"id": item, "evaluator": judge, "result": {"coverage_results": [point(row) for row in rows]}}
+        for item, rows in items.items()
+    ]
+
+
+def _coding_file(judge: str, items: dict[str, list[Row]]) -> Any:
+    results = []
+    for item, rows in items.items():
+        entry: dict[str, Any] = {"instance_id": item, "eval_result": {"model": judge}}
+        for row in rows:
+            check = {
+                "category": row["check_group"],
+                "check_id": row["criterion_id"],
+                "result": "success" if row["verdict"] == 1 else "fail",
+                "reasoning": row["rationale"],
+            }
+            entry.setdefault(row["check_group"], {"checks": []})["checks"].append(check)
+        results.append(entry)
+    return {"results": results}
+
+
+def _parts(request: Request) -> tuple[list[Part], list[str]]:
+    """The parts that can be graded, and those that were: a sample is then the same when it is read back."""
+    parts = parts_at(request.path)
+    if parts and request.path.is_file() and request.path in request.predictions:
+        raise InputError(
+            f"{request.path}: is one of RuVerBench's own files, and holds no verdicts. Name a judge with "
+            "--judge, or a file with --predictions."
+        )
+    if not parts and (name := predicted_part(InputFile(request.path))):
+        parts = [part] if (part := benchmark_near(request.path, name)) else []
+    if not parts:
+        raise InputError(
+            f"{request.path}: not RuVerBench. Name the folder that holds deepresearch_dataset.json or "
+            "agenticcoding_dataset.jsonl, and give predictions with --predictions."
+        )
+    predicted = {predicted_part(InputFile(path)) for path in request.predictions}
+    usable = [part for part in parts if part.outputs.is_file() or part.name in predicted]
+    if not request.judges:
+        return usable or parts, []
+    if not usable:
+        raise InputError(
+            f"{parts[0].outputs}: is missing, so there is nothing for a judge to read. Get it from "
+            "github.com/THU-KEG/RuVerBench, or score a file with --predictions."
+        )
+    return usable, [
+        f"{part.outputs} is missing, so {part.name} was not run." for part in parts if part not in usable
+    ]

@@ -1,0 +1,165 @@
+"""Whether the judge, the rubric or the data changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import polars as pl
+
+from voirdire.commands.diff.sides import Side
+from voirdire.commands.diff.twins import keyed
+from voirdire.findings import Finding, Listing, Metric, Status
+from voirdire.report.words import clipped
+from voirdire.table.table import Table
+
+_PARTS = ("judge", "rubric", "data")
+_RESPONSE = ["item", "system", "low", "high"]
+# Past this many pairs of texts, criteria are only counted as added and removed.
+_MOST_COMPARISONS = 20_000
+
+
+@dataclass(frozen=True)
+class _Change:
+    part: str
+    what: str
+    count: int
+    instance: str = ""
+
+
+def causes(old: Side, new: Side, shared: pl.DataFrame, judges: list[tuple[str, str]]) -> Finding:
+    found = [*_judges(old, new, judges), *_rubric(old.table, new.table), *_data(old.table, new.table, shared)]
+    found = [change for change in found if change.count]
+    unknown = any(old.judge(a).sha256 is None or new.judge(b).sha256 is None for a, b in judges)
+    said = []
+    for part in _PARTS:
+        changes = ", ".join(f"{c.what}: {c.count:,}" for c in found if c.part == part)
+        same = "has the same name" if part == "judge" and unknown else "is the same"
+        said.append(f"the {part} changed ({changes})" if changes else f"the {part} {same}")
+    listing = Listing(
+        title="What changed",
+        columns=["part", "change", "count", "for instance"],
+        rows=[[c.part, c.what, c.count, clipped(c.instance, 300)] for c in found],
+    )
+    return Finding(
+        check="changes",
+        status=Status.INFO,
+        summary="T" + "; ".join(said)[1:] + ".",
+        notes=[
+            "Recorded verdicts carry no spec, so a change of prompt or model under one name cannot be seen."
+        ]
+        * unknown,
+        metrics=[
+            *(Metric(name=f"{p}_changed", value=float(any(c.part == p for c in found))) for p in _PARTS),
+            *(Metric(name=c.what.replace(" ", "_"), value=c.count) for c in found),
+        ],
+        figures=[listing] if found else [],
+    )
+
+
+def _judges(old: Side, new: Side, pairs: list[tuple[str, str]]) -> Iterator[_Change]:
+    infos = [(old.judge(before), new.judge(after)) for before, after in pairs]
+    differences = {
+        "judges renamed": [f"{a.name} → {b.name}" for a, b in infos if a.name != b.name],
+        "models changed": [
+            f"{a.model} → {b.model}" for a, b in infos if a.model and b.model and a.model != b.model
+        ],
+        "specs changed": [
+            f"{b.name}: {a.sha256[:8]} → {b.sha256[:8]}"
+            for a, b in infos
+            if a.sha256 and b.sha256 and a.sha256 != b.sha256
+        ],
+        "judges added": [judge for judge in new.table.judges if judge not in dict(pairs).values()],
+        "judges removed": [judge for judge in old.table.judges if judge not in dict(pairs)],
+    }
+    for what, found in differences.items():
+        yield _Change("judge", what, len(found), ", ".join(found))
+
+
+def _rubric(old: Table, new: Table) -> Iterator[_Change]:
+    """Criteria are compared within the items that both have, and counted once however many items use them."""
+    columns = ("item", "criterion_id", "criterion", "weight", "scale")
+    before, after = (
+        one.cases.select(columns)
+        .unique(["item", "criterion_id"], keep="first", maintain_order=True)
+        .filter(pl.col("item").is_in(other.cases["item"].implode()))
+        for one, other in ((old, new), (new, old))
+    )
+    key = ["item", "criterion_id"]
+    both = before.join(after, on=key, nulls_equal=True, maintain_order="left", suffix="_new")
+
+    def differing(column: str) -> list[tuple[object, ...]]:
+        rows = both.filter(pl.col(column) != pl.col(f"{column}_new"))
+        return rows.select("criterion_id", column, f"{column}_new").unique(maintain_order=True).rows()
+
+    def lone(one: pl.DataFrame, other: pl.DataFrame) -> list[str]:
+        rows = one.join(other, on=key, how="anti", nulls_equal=True, maintain_order="left")
+        return (
+            rows.select(pl.coalesce("criterion", "criterion_id"))
+            .to_series()
+            .drop_nulls()
+            .unique(maintain_order=True)
+            .to_list()
+        )
+
+    removed, added = lone(before, after), lone(after, before)
+    reworded = [row[1:] for row in differing("criterion")] + _take_reworded(removed, added)
+    differences = {
+        "criteria added": added,
+        "criteria removed": removed,
+        "criteria reworded": [f"{was} → {now}" for was, now in reworded],
+        "criteria reweighted": [f"{name}: {was:g} → {now:g}" for name, was, now in differing("weight")],
+        "criteria rescaled": [f"{name}: {was} → {now}" for name, was, now in differing("scale")],
+    }
+    for what, found in differences.items():
+        yield _Change("rubric", what, len(found), found[0] if found else "")
+
+
+def _take_reworded(removed: list[str], added: list[str]) -> list[tuple[str, str]]:
+    """Move look-alikes out of both lists. A criterion with no id of its own is known only by its text."""
+    pairs = []
+    for text in list(removed) if len(removed) * len(added) <= _MOST_COMPARISONS else []:
+        for match in get_close_matches(text, added, n=1, cutoff=0.7):
+            pairs.append((text, match))
+            removed.remove(text)
+            added.remove(match)
+    return pairs
+
+
+def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_Change]:
+    before, after = keyed(old, new), keyed(new, old)
+
+    def lone(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+        rows = one.select(key).unique(maintain_order=True)
+        return rows.join(
+            other.select(key).unique(), on=key, how="anti", nulls_equal=True, maintain_order="left"
+        )
+
+    def of(what: str, rows: pl.DataFrame) -> _Change:
+        return _Change("data", what, rows.height, f"item {rows['item'][0]}" if rows.height else "")
+
+    yield of("items added", lone(after, before, ["item"]))
+    yield of("items removed", lone(before, after, ["item"]))
+    common = pl.col("item").is_in(before["item"].implode()) & pl.col("item").is_in(after["item"].implode())
+    before, after = before.filter(common), after.filter(common)
+    yield of("prompts changed", lone(after, before, ["item", "prompt"]))
+    come, gone = (
+        lone(*two, [*_RESPONSE, "response_id", "text"]) for two in ((after, before), (before, after))
+    )
+    yield of(
+        "responses changed",
+        come.join(gone, on=_RESPONSE, how="semi", nulls_equal=True, maintain_order="left"),
+    )
+    for what, one, other in (("responses added", come, gone), ("responses removed", gone, come)):
+        yield of(what, one.join(other, on=_RESPONSE, how="anti", nulls_equal=True, maintain_order="left"))
+
+    cases = shared.with_columns(new.cases["item"].gather(shared["new"]))
+    if old.has("reference") and new.has("reference"):
+        was, now = old.cases["reference"].gather(shared["old"]), new.cases["reference"].gather(shared["new"])
+        yield of("references changed", cases.filter(was.ne_missing(now)).unique("item", maintain_order=True))
+    for table, side in ((old, "old"), (new, "new")):
+        labels = table.consensus.select(pl.col("case").alias(side), pl.col("label").alias(f"{side}_label"))
+        cases = cases.join(labels, on=side, how="left", maintain_order="left")
+    earlier, later = pl.col("old_label") * pl.col("sign"), pl.col("new_label")
+    yield of("labels added", cases.filter(earlier.is_null() & later.is_not_null()))
+    yield of("labels removed", cases.filter(earlier.is_not_null() & later.is_null()))
+    yield of("labels changed", cases.filter((earlier - later).abs() > 1e-9))

@@ -1,0 +1,172 @@
+"""Finding the cases and the judges that two tables have in common."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from voirdire.commands.diff.sides import Side, Summary
+from voirdire.errors import InputError
+from voirdire.table import schema
+from voirdire.table.scale import Scale
+from voirdire.table.table import Table
+from voirdire.table.text import hashed
+
+_PLAIN_KEY = ("item", "system", "response_id", "criterion_id")
+
+
+def keyed(table: Table, other: Table) -> pl.DataFrame:
+    """Each case's key over the columns that both tables have, whichever way round a pair is."""
+
+    def common(column: str) -> pl.Series:
+        if table.has(column) and other.has(column):
+            return table.cases[column]
+        return pl.repeat(None, table.cases.height, dtype=pl.String, eager=True).alias(column)
+
+    frame = pl.DataFrame(
+        [
+            *table.cases.select("case", "scale"),
+            *(common(column) for column in (*_PLAIN_KEY, "system_a", "system_b")),
+            *(hashed(common(column)) for column in ("prompt", *schema.RESPONSE_TEXTS)),
+        ]
+    )
+    return frame.select(
+        "case",
+        *_PLAIN_KEY,
+        "scale",
+        "prompt",
+        low=pl.min_horizontal("system_a", "system_b"),
+        high=pl.max_horizontal("system_a", "system_b"),
+        text=pl.concat_str(
+            "response",
+            pl.min_horizontal("response_a", "response_b"),
+            pl.max_horizontal("response_a", "response_b"),
+            ignore_nulls=True,
+        ),
+        side=pl.when(pl.col("system_a") != pl.col("system_b")).then("system_a").otherwise("response_a"),
+    )
+
+
+def shared_cases(old: Table, new: Table) -> pl.DataFrame:
+    """`old` and `new` are a case's numbers. `sign` is -1 where a pair has a and b exchanged.
+
+    A response whose text changed under the same id is another response, so its cases are not shared.
+    """
+    key = [*_PLAIN_KEY, "low", "high", "scale", "text"]
+    before, after = (keyed(*two).filter(pl.struct(key).is_unique()) for two in ((old, new), (new, old)))
+    both = after.join(before, on=key, nulls_equal=True, maintain_order="left", suffix="_old")
+    sign = pl.when(pl.col("side").ne_missing(pl.col("side_old"))).then(-1.0).otherwise(1.0)
+    return both.select("scale", old="case_old", new="case", sign=sign)
+
+
+def judge_pairs(old: Side | Summary, new: Side | Summary) -> list[tuple[str, str]]:
+    """Judges of one name, and the two left over where each side has just one."""
+    for side in (old, new):
+        if not side.judges:
+            raise InputError(
+                f"{side.name} holds no verdicts to compare. Give a graded table or a report's folder."
+            )
+    before, after = old.judges, new.judges
+    pairs = [(judge, judge) for judge in after if judge in before]
+    gone, come = [j for j in before if j not in after], [j for j in after if j not in before]
+    if len(gone) == len(come) == 1:
+        pairs.append((gone[0], come[0]))
+    if not pairs:
+        raise InputError(
+            f"No judge of {old.name} ({', '.join(before)}) is in {new.name} ({', '.join(after)}). "
+            "Give the judges the same names in both audits, with --judge NAME=SPEC."
+        )
+    return pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Twins:
+    """One judge before and after, on one scale: two tables with the same case numbers and labels.
+
+    Each keeps its own way round for a pair; `sign` turns the old values into the new table's terms.
+    """
+
+    old: Table
+    new: Table
+    old_judge: str
+    judge: str
+    scale: Scale
+    sign: pl.Series
+    # Whether the shared rows are at least half of each audit, and so can speak for it.
+    mostly_shared: bool
+
+    @cached_property
+    def before(self) -> pl.DataFrame:
+        """The old verdicts in the new table's terms: `case`, `order` and `verdict`, trials averaged."""
+        rows = _means(self.old)
+        return rows.with_columns(pl.col("verdict") * self.sign.gather(rows["case"]) + 0.0)
+
+    @cached_property
+    def after(self) -> pl.DataFrame:
+        return _means(self.new)
+
+    @cached_property
+    def same_verdicts(self) -> bool:
+        """Whether the judge gave every verdict as before, on most of the rows."""
+        return self.mostly_shared and _alike(self.old.verdicts, self.new.verdicts)
+
+    @cached_property
+    def identical(self) -> bool:
+        """Whether it did so on the probes too."""
+        return self.same_verdicts and _alike(
+            self.old.probes, self.new.probes, "probe", "variant", "discarded"
+        )
+
+
+def _alike(old: pl.DataFrame, new: pl.DataFrame, *more: str) -> bool:
+    by = ["case", "trial", "order", "verdict", *more]
+    return old.select(by).sort(by).equals(new.select(by).sort(by))
+
+
+def _means(table: Table) -> pl.DataFrame:
+    return table.verdicts.group_by("case", "order").agg(pl.col("verdict").mean()).sort("case", "order")
+
+
+def twins(old: Table, new: Table, shared: pl.DataFrame, judges: tuple[str, str]) -> Iterator[Twins]:
+    """For each scale, the shared cases that the judge was asked both times."""
+    old, new = _asked(old, judges[0]), _asked(new, judges[1])
+    asked = shared.filter(
+        pl.col("old").is_in(old.verdicts["case"].implode())
+        & pl.col("new").is_in(new.verdicts["case"].implode())
+    )
+    mostly_shared = 2 * asked.height >= max(table.verdicts["case"].n_unique() for table in (old, new))
+    for (scale,), part in asked.group_by("scale", maintain_order=True):
+        before, after = only(old, part["old"]), only(new, part["new"])
+        # Both are held to the same labels, the newest, or relabelling would pass for a change of judge.
+        kept = _signed(before.labels, part["sign"]).join(after.labels, on="case", how="anti")
+        labels = pl.concat([after.labels.select(*schema.LABELS), kept.select(*schema.LABELS)])
+        before, after = replace(before, labels=_signed(labels, part["sign"])), replace(after, labels=labels)
+        yield Twins(before, after, *judges, Scale.parse(scale), part["sign"], mostly_shared)
+
+
+def _signed(labels: pl.DataFrame, sign: pl.Series) -> pl.DataFrame:
+    return labels.with_columns(pl.col("label") * sign.gather(labels["case"]) + 0.0)
+
+
+def _asked(table: Table, judge: str) -> Table:
+    kept = (pl.col("judge") == judge) & schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
+    return replace(
+        table, verdicts=table.verdicts.filter(kept), probes=table.probes.filter(pl.col("judge") == judge)
+    )
+
+
+def only(table: Table, cases: pl.Series) -> Table:
+    """The table of just those cases, numbered in that order."""
+    numbers = pl.DataFrame({"case": cases}).with_row_index("_number")
+
+    def kept(rows: pl.DataFrame) -> pl.DataFrame:
+        found = rows.join(numbers, on="case", maintain_order="left")
+        return found.with_columns(case="_number").drop("_number")
+
+    return Table(
+        table.cases[cases].with_columns(numbers["_number"].alias("case")),
+        kept(table.verdicts),
+        kept(table.labels),
+        kept(table.probes),
+    )

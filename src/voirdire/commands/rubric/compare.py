@@ -1,0 +1,217 @@
+"""`rubric compare`: match two rubrics, and maybe grade the same responses with both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from voirdire import formats
+from voirdire.checks.composing import counted
+from voirdire.checks.deciding import skipped
+from voirdire.commands.rubric import comparing, encoder, matching
+from voirdire.commands.rubric.extrinsic import rubric_extrinsic
+from voirdire.commands.rubric.matching import Matching, Sides
+from voirdire.commands.rubric.runs import account
+from voirdire.errors import InputError
+from voirdire.findings import Finding
+from voirdire.formats.raw import listed
+from voirdire.formats.rubric_files import input_info, read_rubric
+from voirdire.judges import Judge, Runner, Task, resolve_judge, resolve_writer
+from voirdire.report.report import Report
+from voirdire.table.build import build_table
+from voirdire.table.rubric import Rubric
+from voirdire.table.schema import Null
+from voirdire.table.scoring import RESPONSE_KEY, response_scores
+from voirdire.table.source import ReadOptions, Source
+from voirdire.table.table import Table
+from voirdire.table.view import cases_at, item_order, require_gradable
+
+_MOST_PAIRS = 100_000_000
+# Items are graded in turns under every rubric, so that a run cut short still has some with all their scores.
+_ITEMS_PER_TURN = 10
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    matcher: str | None = None  # by default, the one whose model is named; else lexical
+    embeddings: str | None = None
+    writer: str | None = None
+    similarity: float | None = None
+    ceiling: Path | None = None
+    responses: Path | None = None
+    judges: tuple[str, ...] = ()
+    sample: int | None = None
+    threshold: float | None = None
+    seed: int = 0
+
+
+def compare(
+    generated: Path, reference: Path, options: CompareOptions, reading: ReadOptions, runner: Runner
+) -> Report:
+    matcher = _matcher(options)
+    paths = {"generated": generated, "reference": reference} | (
+        {"ceiling": options.ceiling} if options.ceiling else {}
+    )
+    rubrics = {side: read_rubric(path) for side, path in paths.items()}
+    report = Report(
+        command="rubric compare",
+        title=f"{generated} against {reference}",
+        seed=options.seed,
+        inputs=[input_info(path) for path in paths.values()],
+        notes=list(dict.fromkeys(note for rubric in rubrics.values() for note in rubric.notes)),
+    )
+    # Whatever can be refused is refused before the first call.
+    judges = [resolve_judge(spec, runner.options.base_url) for spec in options.judges]
+    runner.check(judges)
+    tables = _tables(options.responses, paths, reading, report) if options.responses else {}
+    report.findings.append(_intrinsic(rubrics, matcher, options, runner, report))
+    for judge in judges:
+        report.judges.append(judge.info())
+        scores = _scores(tables, judge, runner, options)
+        if not runner.options.dry_run:
+            report.findings.append(rubric_extrinsic(judge.name, scores, options.seed))
+    return account(report, runner)
+
+
+def _matcher(options: CompareOptions) -> str:
+    matcher = options.matcher or (
+        "embeddings" if options.embeddings else "model" if options.writer else "lexical"
+    )
+    if bool(options.responses) != bool(options.judges):
+        raise InputError("--responses and --judge go together. The model that matches criteria is --writer.")
+    if (matcher == "model") != bool(options.writer):
+        raise InputError("--matcher model and --writer go together: the writer is the model that matches.")
+    if options.embeddings and matcher != "embeddings":
+        raise InputError(f"--matcher {matcher} does not use --embeddings. Leave one of them out.")
+    if options.similarity is not None and (matcher == "model" or not 0 < options.similarity <= 1):
+        raise InputError(
+            "--similarity must be above 0 and at most 1, and is for the lexical and embeddings matchers."
+        )
+    if options.sample and not options.responses:
+        raise InputError("--sample limits the items whose responses are graded, so it needs --responses.")
+    return matcher
+
+
+def _paired(ours: Rubric, theirs: Rubric, report: Report) -> list[Sides]:
+    every = matching.sides_of(ours, theirs)
+    if not every:
+        raise InputError(
+            f"{ours.name} is for the items {listed(ours.items, 3)} and {theirs.name} for "
+            f"{listed(theirs.items, 3)}, with none in common. Use the same item ids in both."
+        )
+    if any(len(sides.generated) * len(sides.reference) > _MOST_PAIRS for sides in every):
+        raise InputError(
+            f"{ours.name}: one item has over {_MOST_PAIRS:,} pairs of criteria. Split it into items."
+        )
+    common = {sides.item for sides in every}
+    for rubric, other in ((ours, theirs), (theirs, ours)):
+        if alone := [item for item in rubric.items if item not in common]:
+            report.warnings.append(
+                f"Left out {counted(len(alone), 'item')} of {rubric.name} that {other.name} lacks: "
+                f"{listed(alone, 3)}."
+            )
+    return every
+
+
+def _intrinsic(
+    rubrics: dict[str, Rubric], matcher: str, options: CompareOptions, runner: Runner, report: Report
+) -> Finding:
+    main = _paired(rubrics["generated"], rubrics["reference"], report)
+    second = []
+    if "ceiling" in rubrics:
+        items = {sides.item for sides in main}
+        every = _paired(rubrics["ceiling"], rubrics["reference"], report)
+        second = [sides for sides in every if sides.item in items or None in (*items, sides.item)]
+        if len(second) < len(main):
+            report.warnings.append(f"The ceiling covers only {len(second):,} of the {len(main):,} items.")
+    found = _match([*main, *second], matcher, options, runner)
+    ours, ceiling = (list(filter(None, part)) for part in (found[: len(main)], found[len(main) :]))
+    if not ours:
+        if runner.options.dry_run or runner.stopped:
+            return skipped(comparing.CHECK, None, None, "The matcher's calls were not made.")
+        report.stopped = (
+            "The model gave no usable list of matches. Use a stronger --writer, or another --matcher."
+        )
+        return skipped(comparing.CHECK, None, None, "No reply of the model was a usable list of matches.")
+    if failed := len(found) - len(ours) - len(ceiling):
+        report.warnings.append(
+            f"Left out {counted(failed, 'item')} for which the model gave no usable matches."
+        )
+    return comparing.rubric_match(
+        comparing.Comparison(matcher, ours, ceiling), options.threshold, options.seed
+    )
+
+
+def _match(
+    every: Sequence[Sides], matcher: str, options: CompareOptions, runner: Runner
+) -> Sequence[Matching | None]:
+    if options.writer:
+        writer = resolve_writer(options.writer, runner.options.base_url)
+        return matching.match_by_model(every, partial(runner.write, writer))
+    texts, spec = matching.texts_of(every), options.embeddings or encoder.MINILM
+    if matcher == "lexical":
+        vectors, cut = matching.lexical_vectors(texts), matching.LEXICAL_CUT
+    elif encoder.is_local(spec):
+        vectors = encoder.encode(spec, texts)
+        cut = (
+            matching.MINILM_CUT
+            if spec.lower().rstrip("/").endswith(encoder.MINILM.lower())
+            else matching.EMBEDDING_CUT
+        )
+    else:
+        rows = runner.embed(spec, texts)
+        if not all(rows):
+            return [None] * len(every)
+        vectors, cut = np.array(rows), matching.EMBEDDING_CUT
+    return matching.match_vectors(every, texts, vectors, options.similarity or cut)
+
+
+def _tables(
+    responses: Path, paths: dict[str, Path], reading: ReadOptions, report: Report
+) -> dict[str, Table]:
+    """The responses under each rubric, without any criteria and verdicts that their file has."""
+    table = formats.load(responses, reading)
+    require_gradable(table)
+    if not table.has("response"):
+        raise InputError(f"{responses}: holds pairs. The two rubrics' scores need single responses.")
+    report.inputs += table.inputs
+    report.warnings += table.warnings
+    kept = [column for column in (*RESPONSE_KEY, "prompt", "response", "reference") if table.has(column)]
+    extras = [column for column in table.extras if column != "path"]
+    rows = table.cases.unique(RESPONSE_KEY, keep="first", maintain_order=True).select(*kept, *extras)
+    bare = build_table([Source(str(responses), rows)])
+    tables = {
+        side: formats.load(bare, ReadOptions(rubric=path, scale=reading.scale))
+        for side, path in paths.items()
+    }
+    report.warnings += [warning for each in tables.values() for warning in each.warnings]
+    return tables
+
+
+def _scores(tables: dict[str, Table], judge: Judge, runner: Runner, options: CompareOptions) -> pl.DataFrame:
+    covered = [set(tables[side].cases.drop_nulls("criterion")["item"]) for side in ("generated", "reference")]
+    order = item_order(tables["reference"], options.seed)
+    items = [item for item in order if item in covered[0] and item in covered[1]][: options.sample]
+    turns = [items[start : start + _ITEMS_PER_TURN] for start in range(0, len(items), _ITEMS_PER_TURN)]
+    graded = [{side: _graded(t, turn, judge, runner) for side, t in tables.items()} for turn in turns or [[]]]
+    scores = tables["reference"].cases.filter(pl.col("item").is_in(items)).select(RESPONSE_KEY).unique()
+    for side in tables:
+        own = response_scores(pl.concat(turn[side] for turn in graded)).rename({"score": side})
+        scores = scores.join(own, on=RESPONSE_KEY, how="left", nulls_equal=True)
+    return scores
+
+
+def _graded(table: Table, items: list[str], judge: Judge, runner: Runner) -> pl.DataFrame:
+    rows = table.cases.filter(pl.col("item").is_in(items)).drop_nulls("criterion")
+    results = runner.grade(judge, [Task(case) for case in cases_at(table, rows["case"])])
+    rows = rows.with_columns(
+        pl.Series("verdict", [result.value for result in results], pl.Float64),
+        pl.Series(
+            "asked", [not (result.error or "").startswith(Null.NOT_ASKED) for result in results], pl.Boolean
+        ),
+    )
+    # The score of a response that was only partly asked about would rest on its first criteria.
+    return rows.filter(pl.col("asked").all().over(RESPONSE_KEY))

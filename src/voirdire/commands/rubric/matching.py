@@ -1,0 +1,162 @@
+"""Which criteria of two rubrics ask for the same thing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
+
+from voirdire.commands.rubric import words
+from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, whole_number
+from voirdire.judges.base import Answer, Prompt
+from voirdire.stats.estimate import Floats
+from voirdire.table.rubric import Criterion, Rubric
+
+# Just above the cosine of two short criteria that share one of their two content words.
+LEXICAL_CUT = 0.4
+# The best F1 on the tuning half of benchmarks/rubric_paraphrases.tsv.
+MINILM_CUT = 0.5
+# For any other model, the value of Hong et al. (arXiv 2607.12835).
+EMBEDDING_CUT = 0.7
+
+_MODEL_BLOCK = 40
+_MODEL_RULES = (
+    "You compare two lists of grading criteria. Two criteria match if a response that meets one would nearly "
+    "always meet the other, or if one is a part of the other. Sharing a topic is not enough, and a different "
+    f"value or the opposite demand is no match. A criterion may match several, or none. {DATA_RULE}"
+)
+
+
+@dataclass(frozen=True)
+class Sides:
+    """One item's criteria in each rubric."""
+
+    item: str | None
+    generated: Sequence[Criterion]
+    reference: Sequence[Criterion]
+
+
+@dataclass(frozen=True)
+class Matching:
+    """For each criterion, the other rubric's nearest and how near it is. A criterion may match several."""
+
+    sides: Sides
+    cut: float
+    generated_score: Floats
+    generated_nearest: NDArray[np.intp]
+    reference_score: Floats
+    reference_nearest: NDArray[np.intp]
+    one_to_one: int  # the most pairs that can be made with no criterion used twice
+
+    @classmethod
+    def of(cls, sides: Sides, similarity: Floats, cut: float) -> "Matching":
+        """`similarity` is generated × reference."""
+        ids: dict[str, int] = {}
+        ours, theirs = (
+            np.array([ids.setdefault(words.plain(criterion.text), len(ids)) for criterion in side])
+            for side in (sides.generated, sides.reference)
+        )
+        # A criterion that both rubrics have word for word is that criterion. Were it also to stand for its
+        # neighbours, a rubric of near-identical lines could lose half of them and keep its recall.
+        same = ours[:, None] == theirs
+        similarity = np.where(same.any(axis=1)[:, None] | same.any(axis=0), same, similarity.round(6))
+        paired = maximum_bipartite_matching(sparse.csr_array(similarity >= cut))
+        return cls(
+            sides,
+            cut,
+            similarity.max(axis=1),
+            similarity.argmax(axis=1),
+            similarity.max(axis=0),
+            similarity.argmax(axis=0),
+            int((paired >= 0).sum()),
+        )
+
+
+def sides_of(generated: Rubric, reference: Rubric) -> list[Sides]:
+    """The items that both rubrics speak of. Shared criteria count in every item."""
+    items: list[str | None] = [*dict.fromkeys([*reference.items, *generated.items])] or [None]
+    every = (Sides(item, generated.for_item(item), reference.for_item(item)) for item in items)
+    return [sides for sides in every if sides.generated and sides.reference]
+
+
+def texts_of(every: Sequence[Sides]) -> list[str]:
+    return sorted({line.text for sides in every for line in (*sides.generated, *sides.reference)})
+
+
+def lexical_vectors(texts: Sequence[str]) -> Any:
+    """Sparse TF-IDF rows. A text with no content words has itself as its one term."""
+    return TfidfVectorizer(
+        analyzer=lambda text: words.terms(text) or (text,), sublinear_tf=True
+    ).fit_transform(texts)
+
+
+def match_vectors(every: Sequence[Sides], texts: Sequence[str], vectors: Any, cut: float) -> list[Matching]:
+    """Match by cosine. `vectors` has a row for each of `texts`."""
+    unit, row = normalize(vectors), {text: place for place, text in enumerate(texts)}
+    found = []
+    for sides in every:
+        ours, theirs = (
+            unit[[row[line.text] for line in side]] for side in (sides.generated, sides.reference)
+        )
+        cosines = ours @ theirs.T
+        found.append(Matching.of(sides, cosines.toarray() if sparse.issparse(cosines) else cosines, cut))
+    return found
+
+
+def match_by_model(
+    every: Sequence[Sides], ask: Callable[[Sequence[Prompt]], list[Answer]]
+) -> list[Matching | None]:
+    """None for an item on which a reply was unusable: that is not the same as nothing matching."""
+    blocks = [(place, *block) for place, sides in enumerate(every) for block in _blocks(sides)]
+    answers = ask(
+        [
+            _prompt(every[place].generated[ours], every[place].reference[theirs])
+            for place, ours, theirs in blocks
+        ]
+    )
+    grids = [np.zeros((len(sides.generated), len(sides.reference))) for sides in every]
+    failed = set()
+    for (place, ours, theirs), answer in zip(blocks, answers, strict=True):
+        if answer.error or not _fill(grids[place][ours, theirs], answer.text or ""):
+            failed.add(place)
+    return [None if at in failed else Matching.of(sides, grids[at], 0.5) for at, sides in enumerate(every)]
+
+
+def _blocks(sides: Sides) -> Iterator[tuple[slice, slice]]:
+    for ours in range(0, len(sides.generated), _MODEL_BLOCK):
+        for theirs in range(0, len(sides.reference), _MODEL_BLOCK):
+            yield slice(ours, ours + _MODEL_BLOCK), slice(theirs, theirs + _MODEL_BLOCK)
+
+
+def numbered(lines: Sequence[Criterion]) -> str:
+    return "\n".join(
+        f"{number}. {'(a fault to penalise) ' if line.weight < 0 else ''}{' '.join(line.text.split())}"
+        for number, line in enumerate(lines, 1)
+    )
+
+
+def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
+    request = (
+        'Reply with JSON only, in the form {"matches": [{"first": NUMBER, "second": NUMBER}]}, with one '
+        "entry for each matching pair, or an empty list if there is none."
+    )
+    lists = f"{fenced('first', numbered(ours))}\n\n{fenced('second', numbered(theirs))}"
+    return Prompt((("system", _MODEL_RULES), ("user", f"{lists}\n\n{request}")))
+
+
+def _fill(grid: Floats, reply: str) -> bool:
+    pairs = last_list(reply, "matches")
+    for pair in pairs or ():
+        both = [pair.get("first"), pair.get("second")] if isinstance(pair, dict) else pair
+        if not isinstance(both, list) or len(both) != 2:
+            return False
+        first, second = (whole_number(given, 1, most) for given, most in zip(both, grid.shape, strict=True))
+        if first is None or second is None:
+            return False
+        grid[first - 1, second - 1] = 1
+    return pairs is not None

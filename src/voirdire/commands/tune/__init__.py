@@ -1,0 +1,180 @@
+"""Finding a judge set-up that is more accurate than today's, or as good for less."""
+
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from voirdire.checks.catalog import Settings
+from voirdire.checks.composing import FEWEST_TO_TUNE
+from voirdire.checks.deciding import decide
+from voirdire.commands.scorecard import Scorecard
+from voirdire.commands.tune.contest import Outcome, contest
+from voirdire.commands.tune.field import Field
+from voirdire.commands.tune.live import Live
+from voirdire.commands.tune.recorded import Recorded
+from voirdire.commands.tune.saving import CHEAPER, DEFAULT, WINNER, Destination
+from voirdire.commands.tune.variants import pick_shots, takes_styles
+from voirdire.commands.tune.wording import Wording
+from voirdire.errors import InputError
+from voirdire.findings import Finding, Status, Usage
+from voirdire.judges import Judge, JudgeSpec, Runner, resolve_judge
+from voirdire.judges.spec import spec_of
+from voirdire.report.report import Report
+from voirdire.stats.racing import choosing_items
+from voirdire.table.table import Table
+from voirdire.table.view import item_order
+
+VARIABLE = ("style", "batch", "votes", "panel", "cascade")
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    judges: Sequence[str | Judge] = ()  # none: use the recorded verdicts
+    today: str | None = None  # among recorded judges
+    vary: Collection[str] = VARIABLE
+    sample: int | None = None
+    destination: Destination = DEFAULT  # for the advice to name the files
+
+
+@dataclass(frozen=True)
+class Tuned:
+    report: Report
+    specs: dict[str, JudgeSpec]  # by file name
+
+
+@dataclass(frozen=True)
+class _Plan:
+    setups: Field
+    card: Scorecard
+    choosing: list[str]
+    held_out: list[str]
+    notes: list[str]
+
+
+def tune(table: Table, runner: Runner, options: TuneOptions, settings: Settings) -> Tuned:
+    cards = [Scorecard.of(table, scale, settings.seed) for scale in table.scales]
+    card = max(cards, key=lambda card: card.rows.height)
+    plan = (
+        _live(table, card, runner, options, settings)
+        if options.judges
+        else _recorded(table, card, options, settings)
+    )
+    enough = settings.threshold("agreement", card.scale) or 0.0
+    outcome = contest(plan.setups, plan.card, plan.choosing, plan.held_out, enough)
+    dry = runner.options.dry_run and not plan.setups.free
+    specs = {} if runner.options.dry_run else _specs(plan.setups, outcome, enough)
+    files = {name: str(options.destination.path(name)) for name in (WINNER, CHEAPER)}
+    commands = {
+        name: settings.command("audit", None, "--judge", shlex.quote(files[name]))
+        for name in specs
+        if options.judges  # a recorded judge's file must be completed before it can be called
+    }
+    unlabelled = card.rows["item"].n_unique() < table.cases["item"].n_unique()
+    wording = Wording(
+        outcome, plan.card, enough, files, commands, settings.command("label") if unlabelled else None
+    )
+    several = sum(bool(other.rows.height) for other in cards) > 1
+    report = Report(
+        command="tune",
+        seed=settings.seed,
+        inputs=list(table.inputs),
+        judges=[plan.setups.info(name) for name in outcome.held_out or [outcome.today]],
+        findings=[_estimate(outcome, runner.planned)] if dry else list(wording.findings()),
+        usage=runner.usage,
+        planned=runner.planned if dry else None,
+        notes=[
+            *table.notes,
+            f"Set-ups are chosen on {len(plan.choosing):,} labelled items and reported on "
+            f'{len(plan.held_out):,} others. Today\'s is "{outcome.today}".',
+            *plan.notes,
+            *runner.notes,
+        ],
+        warnings=[
+            *table.warnings,
+            *[f"Only the scale with the most labels, {card.scale}, was used."] * several,
+        ],
+        stopped=runner.stopped,
+    )
+    return Tuned(report, specs)
+
+
+def _split(
+    table: Table, card: Scorecard, sample: int | None, settings: Settings
+) -> tuple[list[str], list[str]]:
+    labelled = set(card.rows["item"])
+    items = [item for item in item_order(table, settings.seed) if item in labelled][:sample]
+    if len(items) < FEWEST_TO_TUNE:
+        more = f"Get more with `{settings.command('label')}`, and add them with --labels."
+        raise InputError(
+            f"tune needs at least {FEWEST_TO_TUNE} labelled items, and has {len(items)}. "
+            + ("Raise --sample." if len(labelled) >= FEWEST_TO_TUNE else more)
+        )
+    if card.rows["label"].n_unique() == 1 and card.scale.kind != "pair":
+        raise InputError(
+            f"Every label is {card.scale.show(card.rows['label'][0])}, so always saying so would win. "
+            f"Label more rows with `{settings.command('label')}`."
+        )
+    return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
+
+
+def _live(table: Table, card: Scorecard, runner: Runner, options: TuneOptions, settings: Settings) -> _Plan:
+    if options.today:
+        raise InputError("--today picks among recorded judges. With --judge, the first one is today's.")
+    choosing, held_out = _split(table, card, options.sample, settings)
+    url = runner.options.base_url
+    judges = [
+        (resolve_judge(j, url), spec_of(j, url) if isinstance(j, str) else None) for j in options.judges
+    ]
+    wanted = "style" in options.vary and any(takes_styles(spec) for _, spec in judges)
+    shots, spent = pick_shots(table, card, choosing) if wanted else ([], [])
+    notes = (
+        [f"{len(spent)} more items give the few-shot examples, and no set-up is scored on them."]
+        if spent
+        else []
+    )
+    if wanted and not shots:
+        notes.append(
+            "Few-shot prompts were not tried: there are too few labelled items, or all are too long."
+        )
+    if table.judges:
+        notes.append("With --judge, the recorded verdicts take no part: every set-up grades the rows anew.")
+    setups = Live(table, runner, judges, options.vary, shots)
+    return _Plan(setups, card, [item for item in choosing if item not in spent], held_out, notes)
+
+
+def _recorded(table: Table, card: Scorecard, options: TuneOptions, settings: Settings) -> _Plan:
+    setups = Recorded(table, card.scale, card.rows["case"], options.today)
+    card = card.where(pl.col("case").is_in(setups.cases.implode()))
+    notes = [
+        "--today NAME makes another recorded judge today's. The judge files take each judge's name for its "
+        "model: before you call one, put in the provider/MODEL and the prompt behind that name."
+    ]
+    if setups.left_out:
+        notes.append(f"Left out, as they graded too few of the labelled rows: {', '.join(setups.left_out)}.")
+    return _Plan(setups, card, *_split(table, card, options.sample, settings), notes)
+
+
+def _specs(setups: Field, outcome: Outcome, enough: float) -> dict[str, JudgeSpec]:
+    names = {WINNER: outcome.winner}
+    if (
+        outcome.cheap in outcome.gains
+        and decide(outcome.held_out[outcome.cheap], enough, "above") != Status.FAIL
+    ):
+        names[CHEAPER] = outcome.cheap
+    return {file: spec for file, name in names.items() if (spec := setups.spec(name))}
+
+
+def _estimate(outcome: Outcome, planned: Usage) -> Finding:
+    """A dry run races with no answers, so it cannot know which set-ups would last."""
+    price = "" if planned.cost is None else f" and ${planned.cost:,.2f}"
+    return Finding(
+        check="tune",
+        status=Status.INFO,
+        summary=(
+            f"A dry run: {len(outcome.choosing):,} set-ups would take about {planned.calls:,} calls{price}, "
+            "more if the dearer ones last longest."
+        ),
+        advice="Spend less with --sample or --vary, and set a limit with --max-calls or --max-cost.",
+    )

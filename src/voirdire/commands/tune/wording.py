@@ -1,0 +1,191 @@
+"""From the outcome of a contest to findings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from voirdire.checks.deciding import decide, items_to_settle
+from voirdire.commands.scorecard import Scorecard, possible
+from voirdire.commands.tune.contest import Outcome
+from voirdire.commands.tune.saving import CHEAPER, WINNER
+from voirdire.findings import Chart, Finding, Listing, Metric, Point, Series, Status
+from voirdire.report.words import metric_name, number, spaced
+from voirdire.stats.estimate import Estimate
+from voirdire.stats.racing import CHOOSING_SHARE, ranked
+
+
+@dataclass(frozen=True)
+class Wording:
+    """For `WINNER` and `CHEAPER`, `files` holds the path, and `commands` a command that audits that judge."""
+
+    outcome: Outcome
+    card: Scorecard
+    enough: float
+    files: dict[str, str]
+    commands: dict[str, str]
+    label_command: str | None
+
+    def findings(self) -> Iterator[Finding]:
+        yield self._best()
+        if self.outcome.cheap in self.outcome.gains:
+            yield self._cheaper(str(self.outcome.cheap))
+
+    def _best(self) -> Finding:
+        outcome, gain = self.outcome, self.outcome.gain
+        status, summary, advice = self._verdict()
+        more = items_to_settle(gain, 0, "above") if (gain.value or 0) > 0 else None
+        switch = outcome.winner != outcome.today
+        if switch and not self.commands:
+            advice += " Before you call it, put in the provider/MODEL and the prompt behind each name."
+        tested = status != Status.INFO and gain.value is not None
+        return Finding(
+            check="tune",
+            judge=outcome.winner,
+            scale=str(self.card.scale),
+            status=status,
+            metric="gain",
+            threshold=0 if tested else None,
+            good="above" if tested else None,
+            summary=summary,
+            advice=advice + self._shortfall(),
+            command=self.commands.get(WINNER) if switch else self.label_command if more else None,
+            more_items=more and int(float(f"{more / (1 - CHOOSING_SHARE):.2g}")),
+            notes=[
+                f'"{name}" left {count:,} held-out verdicts missing, and they count as wrong.'
+                for name, count in outcome.missing.items()
+                if count
+            ],
+            metrics=[
+                Metric.of("gain", possible(gain, self.card.metric)),
+                *(m for name in outcome.held_out for m in self._measures(name, {"setup": name})),
+            ],
+            figures=[self._chart(), self._listing()] if outcome.choosing else [],
+        )
+
+    def _verdict(self) -> tuple[Status, str, str]:
+        outcome, gain, leader = self.outcome, self.outcome.gain, self.outcome.leader
+        file = self.files[WINNER]
+        if not outcome.held_out:
+            ahead = ranked({name: score.value for name, score in outcome.choosing.items()})
+            so_far = f', and "{ahead[0]}" is ahead so far' if len(ahead) > 1 else ""
+            return (
+                Status.INCONCLUSIVE,
+                f"The run stopped before any set-up could be confirmed; it scored {len(ahead):,}{so_far}.",
+                f"{file} holds today's set-up. Run again to go on, or try less with --sample or --vary.",
+            )
+        if leader is None:
+            return (
+                Status.INFO,
+                "Nothing is really better: there was no set-up to try that differs from today's.",
+                "Add other judges with more --judge flags. Your own prompt is never rewritten.",
+            )
+        before, after = (number(outcome.held_out[name].value, 3) for name in (outcome.today, leader))
+        measured = (
+            f"has {spaced(self.card.metric)} {after} against today's {before} "
+            f"on {gain.items:,} held-out items, {self._price(leader)}"
+        )
+        if outcome.proven:
+            return Status.PASS, f'"{leader}" is really better: it {measured}.', f"Switch to {file}."
+        summary = (
+            "Nothing is really better than today's set-up, as far as these labels can tell: "
+            f'the best of the others, "{leader}", {measured}.'
+        )
+        if outcome.winner == leader:
+            advice = f"{file} holds it, as it led on both parts of the items, but that lead may be chance."
+        else:
+            advice = f"Keep today's set-up, which {file} holds."
+        return (
+            Status.INFO if gain.high is not None and gain.high < 0 else Status.INCONCLUSIVE,
+            summary,
+            advice,
+        )
+
+    def _shortfall(self) -> str:
+        score = self.outcome.held_out.get(self.outcome.winner, Estimate(None))
+        if decide(score, self.enough, "above") != Status.FAIL:
+            return ""
+        return f" It is still short of {self.enough:g}: try a stronger model, or clearer criteria."
+
+    def _cheaper(self, name: str) -> Finding:
+        outcome, score = self.outcome, self.outcome.held_out[name]
+        status = decide(score, self.enough, "above")
+        claim = {Status.PASS: "is", Status.FAIL: "is not"}.get(status, "may be")
+        saves = outcome.costs[name] < outcome.costs[outcome.today]
+        price = self._price(name) + ("" if saves else f', which is less than "{outcome.leader}" takes')
+        return Finding(
+            check="cheaper",
+            judge=name,
+            scale=str(self.card.scale),
+            status=status,
+            metric=self.card.metric,
+            threshold=self.enough,
+            good="above",
+            summary=(
+                f'"{name}" {claim} accurate enough {price}: it has {spaced(self.card.metric)} '
+                f"{number(score.value, 3)} on {score.items:,} held-out items, where today's has "
+                f"{number(outcome.held_out[outcome.today].value, 3)}."
+            ),
+            advice="" if status == Status.FAIL else f"{self.files[CHEAPER]} holds it.",
+            command=self.commands.get(CHEAPER),
+            metrics=[
+                *self._measures(name, {}),
+                Metric.of("gain", possible(outcome.gains[name], self.card.metric)),
+            ],
+        )
+
+    def _price(self, name: str) -> str:
+        today = self.outcome.costs[self.outcome.today]
+        what = "cost" if self.outcome.unit == "dollars" else self.outcome.unit
+        if not today:
+            return f"at {number(self.outcome.costs[name])} {self.outcome.unit} for 1,000 verdicts"
+        ratio = self.outcome.costs[name] / today
+        return f"at about the same {what}" if abs(ratio - 1) < 0.05 else f"at {ratio:.2g} times the {what}"
+
+    def _measures(self, name: str, where: dict[str, str]) -> list[Metric]:
+        cost = Metric(name=f"{self.outcome.unit}_per_1000", value=self.outcome.costs[name], where=where)
+        return [Metric.of(self.card.metric, self.outcome.held_out[name], where), cost]
+
+    def _chart(self) -> Chart:
+        outcome = self.outcome
+
+        def point(name: str, score: Estimate) -> Point:
+            if name not in outcome.held_out:
+                return Point(x=outcome.costs[name], y=score.value)
+            label = (
+                "today" if name == outcome.today else "best other" if name == outcome.leader else "cheaper"
+            )
+            return Point(x=outcome.costs[name], y=score.value, low=score.low, high=score.high, label=label)
+
+        others = [point(name, s) for name, s in outcome.choosing.items() if name not in outcome.held_out]
+        series = [
+            Series(name="choosing items", points=others),
+            Series(name="held-out items", points=[point(*entry) for entry in outcome.held_out.items()]),
+        ]
+        return Chart(
+            title="Accuracy against cost",
+            caption="Scores on the choosing items are rough, and the highest of them are partly luck.",
+            x_axis=f"{outcome.unit} for 1,000 verdicts",
+            y_axis=metric_name(self.card.metric),
+            series=[one for one in series if one.points],
+        )
+
+    def _listing(self) -> Listing:
+        outcome = self.outcome
+        order = sorted(
+            outcome.choosing.items(),
+            key=lambda entry: (entry[0] not in outcome.held_out, -entry[1].items, -(entry[1].value or -1)),
+        )
+        return Listing(
+            title="Every set-up",
+            caption="A set-up with fewer items was dropped earlier.",
+            columns=["set-up", "held out", "choosing", "items", f"{outcome.unit} per 1,000"],
+            rows=[
+                [
+                    f"{name} (today)" if name == outcome.today else name,
+                    outcome.held_out.get(name, Estimate(None)).value,
+                    score.value,
+                    score.items,
+                    outcome.costs[name],
+                ]
+                for name, score in order
+            ],
+        )

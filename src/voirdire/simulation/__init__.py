@@ -1,1 +1,0 @@
-"""The built-in exam and the simulated judges that grade it."""
