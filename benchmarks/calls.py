@@ -20,7 +20,8 @@ from urllib.parse import urlsplit
 from calls_peers import CONCURRENCY, CRITERION, MODEL, PROMPT, WARM_UP, response
 from calls_server import LATENCY, SLOW, SLOW_LATENCY
 
-from voirdire.judges import Runner, RunOptions, Task, resolve_judge
+from voirdire.judges import Runner, Task, resolve_judge
+from voirdire.options import CallOptions
 from voirdire.table.case import Case
 
 HERE = Path(__file__).absolute().parent
@@ -54,7 +55,7 @@ def totals(url):
 def measure(judge, asked, concurrency=CONCURRENCY, warm_up=WARM_UP):
     """CPU milliseconds for a call, seconds in all, and the usage."""
     with tempfile.TemporaryDirectory() as folder:
-        options = RunOptions(concurrency=concurrency, store=Path(folder, "calls.sqlite"))
+        options = CallOptions(concurrency=concurrency, store=Path(folder, "calls.sqlite"))
         with Runner(options) as runner:
             runner.grade(judge, tasks(range(-warm_up, 0)))
             cpu, wall = time.process_time(), time.perf_counter()

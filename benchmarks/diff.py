@@ -9,9 +9,11 @@ import sys
 import numpy as np
 import polars as pl
 
-from voirdire.commands.diff import diff
+from voirdire.commands.diff import diff_sides
 from voirdire.commands.diff.sides import Side
+from voirdire.commands.run import Run
 from voirdire.formats import load
+from voirdire.options import Options
 
 ITEMS, ROLLOUTS, JUDGES = 150, 3, 3
 ERROR, MISSING = 0.10, 0.03
@@ -38,7 +40,9 @@ def audit(labels, loss, rng):
 def trips(loss, seed):
     rng = np.random.default_rng(seed)
     labels = rng.random(ITEMS * ROLLOUTS) < 0.6
-    return diff(audit(labels, 0, rng), audit(labels, loss, rng), seed).trips("fail")
+    return diff_sides(Run("diff", Options(seed=seed)), audit(labels, 0, rng), audit(labels, loss, rng)).trips(
+        "fail"
+    )
 
 
 if __name__ == "__main__":

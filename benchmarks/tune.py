@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from voirdire.checks.catalog import Settings
-from voirdire.commands.tune import TuneOptions, tune
-from voirdire.judges import LocalJudge, Result, Runner, RunOptions
+import voirdire
+from voirdire.judges import LocalJudge, Result
 from voirdire.table import schema
 from voirdire.table.table import Table
 
@@ -62,8 +61,7 @@ def run(world, seed):
     luck = np.where(rng.random(ROWS) < world.shared, rng.random(ROWS), rng.random((SETUPS, ROWS)))
     wrong = luck > ACCURACY + world.edge * (np.arange(SETUPS) == better)[:, None]
     judges = [Simulated(str(number), np.abs(labels - errors)) for number, errors in enumerate(wrong)]
-    with Runner(RunOptions(store=None)) as runner:
-        report = tune(table, runner, TuneOptions(judges, vary=()), Settings(seed)).report
+    report = voirdire.tune(table, judges, vary=(), seed=seed, store=None)
     finding = report.findings[0]
     return finding.judge == str(better), finding.status == "pass", report.usage.calls / (SETUPS * ROWS)
 

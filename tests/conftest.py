@@ -35,6 +35,15 @@ def own_folder(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture
+def shell():
+    """Messages spell options as flags, as they do on the command line."""
+    from voirdire.spelling import shell_spelling
+
+    with shell_spelling():
+        yield
+
+
 @dataclass
 class Ran:
     status: int

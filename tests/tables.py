@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from voirdire.options import ReadOptions
 from voirdire.table.build import build_table
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 
 def frame_of(rows):

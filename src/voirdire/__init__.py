@@ -4,50 +4,83 @@ The names in `__all__` are the public API. Submodules are internal.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from voirdire.version import __version__
 
-if TYPE_CHECKING:
-    from voirdire.api import audit, load
-    from voirdire.errors import InputError
-    from voirdire.findings import Finding, Metric, Status
-    from voirdire.report.report import Report
-    from voirdire.table.case import Case
-    from voirdire.table.table import Table
-
-# Loaded on first use, so that `voirdire --help` does not wait for polars and scikit-learn.
-_HOMES = {
-    "Case": "table.case",
-    "Finding": "findings",
-    "InputError": "errors",
-    "Metric": "findings",
-    "Report": "report.report",
-    "Status": "findings",
-    "Table": "table.table",
-    "audit": "api",
-    "load": "api",
-}
-
 __all__ = [
     "Case",
+    "Chart",
+    "Example",
     "Finding",
     "InputError",
+    "InputInfo",
+    "Intervals",
+    "JudgeInfo",
+    "JudgeSpec",
+    "Listing",
+    "Matrix",
     "Metric",
+    "NextStep",
     "Report",
+    "Rubric",
     "Status",
     "Table",
+    "Usage",
     "__version__",
     "audit",
+    "bench",
+    "compare_rubrics",
+    "diff",
+    "grade",
+    "lint_rubric",
     "load",
+    "score_rubric",
+    "tune",
+    "write_rubric",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+if TYPE_CHECKING:
+    from voirdire.api import (
+        audit,
+        bench,
+        compare_rubrics,
+        diff,
+        grade,
+        lint_rubric,
+        load,
+        score_rubric,
+        tune,
+        write_rubric,
+    )
+    from voirdire.errors import InputError
+    from voirdire.findings import (
+        Chart,
+        Example,
+        Finding,
+        InputInfo,
+        Intervals,
+        JudgeInfo,
+        Listing,
+        Matrix,
+        Metric,
+        NextStep,
+        Status,
+        Usage,
+    )
+    from voirdire.judges import JudgeSpec
+    from voirdire.report.report import Report
+    from voirdire.table.case import Case
+    from voirdire.table.rubric import Rubric
+    from voirdire.table.table import Table
+else:
+    # Names load on first use, so that `voirdire --help` does not wait for polars and scikit-learn. A type
+    # checker must not see `__getattr__`, or it would accept any name.
+    def __getattr__(name: str) -> object:
+        for module in ("errors", "findings", "table.case", "api") if name in __all__ else ():
+            if hasattr(home := import_module(f"voirdire.{module}"), name):
+                return getattr(home, name)
         raise AttributeError(f"module 'voirdire' has no attribute {name!r}")
-    return getattr(import_module(f"voirdire.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return list(__all__)
+    def __dir__() -> list[str]:
+        return list(__all__)

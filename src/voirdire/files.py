@@ -2,11 +2,13 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from voirdire.errors import InputError
+from voirdire.spelling import option
 
 
 @contextmanager
@@ -32,3 +34,17 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse an output folder that cannot be written. Creates nothing."""
+    named = option("out", str(folder))
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            raise InputError(f"{named}: {nearest} is not a folder. Name a folder, new or existing.")
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"{named}: cannot be written ({error.strerror or error}). Choose another folder."
+        ) from error

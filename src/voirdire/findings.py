@@ -2,10 +2,11 @@
 
 import math
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from voirdire.spelling import command_text, shell_command
 from voirdire.stats.estimate import Estimate
 
 
@@ -144,6 +145,26 @@ class Chart(_Figure):
 Figure = Annotated[Matrix | Listing | Intervals | Chart, Field(discriminator="kind")]
 
 
+class NextStep(BaseModel):
+    """A command that acts on a finding's advice. `str(step)` spells it for the shell or for Python."""
+
+    command: str = Field(description="Such as audit, tune, label or rubric lint.")
+    data: list[str | None] = Field(default=[None], description="Paths; null for an object in memory.")
+    options: dict[str, Any] = Field(
+        default={}, description="By Python keyword; null for an object that the user must supply."
+    )
+
+    def then(self, command: str, **options: Any) -> "NextStep":
+        """Return another command on the same data, with these options too."""
+        return NextStep(command=command, data=self.data, options={**self.options, **options})
+
+    def to_shell(self) -> str:
+        return shell_command(self.command, self.data, self.options)
+
+    def __str__(self) -> str:
+        return command_text(self.command, self.data, self.options)
+
+
 class Finding(BaseModel):
     """The answer of one check, for one judge and scale."""
 
@@ -156,7 +177,8 @@ class Finding(BaseModel):
     good: Side | None = Field(default=None, description="The side of the threshold that passes.")
     summary: str
     advice: str = ""
-    command: str | None = Field(default=None, description="A command that acts on the advice.")
+    next_step: NextStep | None = None
+    command: str | None = Field(default=None, description="The next step, as a shell command.")
     more_items: int | None = Field(
         default=None, description="About how many more items would settle the status."
     )

@@ -12,7 +12,7 @@ import typer.main
 
 import voirdire
 from tests.server import HANG, Server
-from voirdire.cli.app import app
+from voirdire.cli import app
 from voirdire.commands.demo.exam import is_true, make_exam
 
 ROOT = Path(__file__).parents[2]

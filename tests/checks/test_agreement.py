@@ -28,7 +28,7 @@ def test_status_follows_the_interval():
     assert only(simulated()).status == "pass"
     assert only(simulated(), thresholds={"agreement": 0.99}).status == "fail"
     unsure = only(simulated(40, 0.15))
-    assert (unsure.status, unsure.command) == ("inconclusive", "voirdire label FILE")
+    assert (unsure.status, unsure.next_step.to_shell()) == ("inconclusive", "voirdire label FILE")
     assert unsure.more_items > 0
 
 
@@ -36,9 +36,9 @@ def test_a_failure_shows_its_cases_its_lean_and_a_command():
     rows = simulated(rationale=["because"] * 400).with_columns(
         verdict=pl.when(pl.col("item") < 300).then(1).otherwise("label"), judge=pl.lit("j")
     )
-    assert only(rows).command is None  # with no responses, there is nothing to grade again
-    finding = only(rows.with_columns(response=pl.lit("text")), judge_arguments={"j": "j.toml"})
-    assert (finding.status, finding.command) == ("fail", "voirdire tune FILE --judge j.toml")
+    assert only(rows).next_step is None  # with no responses, there is nothing to grade again
+    finding = only(rows.with_columns(response=pl.lit("text")), live_judges={"j": {"judge": "j.toml"}})
+    assert (finding.status, finding.next_step.to_shell()) == ("fail", "voirdire tune FILE --judge j.toml")
     assert finding.advice.startswith('It says "met" too often.')
     assert finding.figures[0].values == [[200, 0], [150, 50]]
     assert {(e.verdict, e.label, e.rationale) for e in finding.examples} == {("met", "unmet", "because")}
@@ -169,7 +169,7 @@ def test_without_labels_it_lists_rows_to_label_from_different_items():
     rows = {"item": np.arange(900) // 3, "criterion": ["x", "y", "z"] * 300, "verdict": ["met"] * 900}
     finding = only(rows)
     listing = finding.figures[0]
-    assert (finding.status, finding.command) == ("skipped", "voirdire label FILE")
+    assert (finding.status, finding.next_step.to_shell()) == ("skipped", "voirdire label FILE")
     assert listing.columns == ["item", "criterion"]
     assert len({item for item, _ in listing.rows}) == 100
     assert only(rows).figures == [listing] != only(rows, seed=1).figures

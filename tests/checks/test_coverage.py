@@ -48,7 +48,10 @@ def test_it_names_the_slice_where_nulls_gather():
 
 def test_a_table_with_no_verdicts_is_skipped():
     (finding,) = coverage(table_of({"item": [1], "response": ["x"]}), Settings())
-    assert (finding.status, finding.command) == ("skipped", "voirdire audit FILE --judge YOUR_JUDGE")
+    assert (finding.status, finding.next_step.to_shell()) == (
+        "skipped",
+        "voirdire audit FILE --judge YOUR_JUDGE",
+    )
 
 
 def test_one_item_is_not_said_to_be_settled_by_a_second():

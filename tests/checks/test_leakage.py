@@ -37,7 +37,7 @@ def test_a_judge_that_follows_a_keyword_fails_and_the_keyword_is_shown(options):
     assert finding.get().value == pytest.approx(finding.get("auc").value - finding.get("label_auc").value)
     word, _, with_it, without, *_ = finding.figures[0].rows[0]
     assert (word, with_it, without) == (options.get("keyword", "clearly"), 1, 0)
-    assert finding.command == "voirdire audit FILE --judge YOUR_JUDGE --only blind"
+    assert finding.next_step.to_shell() == "voirdire audit FILE --judge YOUR_JUDGE --only blind"
 
 
 def test_a_judge_that_copies_the_labels_passes_where_wording_predicts_them():

@@ -16,10 +16,10 @@ from voirdire.checks.leakage import leakage
 from voirdire.checks.position import position
 from voirdire.checks.psychometrics import psychometrics
 from voirdire.formats import load
+from voirdire.options import ReadOptions
 from voirdire.stats.agreement import balanced, confusion
 from voirdire.stats.resampling import resample
 from voirdire.table.scale import BINARY
-from voirdire.table.source import ReadOptions
 
 
 def by_judge(check, table, **settings):

@@ -6,12 +6,14 @@ import polars as pl
 import pytest
 
 from tests.tables import table_of
-from voirdire.commands.diff import diff
+from voirdire.commands.diff import diff_sides
 from voirdire.commands.diff.moves import Move, unpaired
 from voirdire.commands.diff.sides import Side
 from voirdire.commands.diff.wording import findings_of
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo, Metric
+from voirdire.options import Options
 from voirdire.report.report import Report
 
 CRITERIA = ["names the refund period", "is polite", "links to the form"]
@@ -35,7 +37,7 @@ def rows(error=0.1, seed=0, items=450, judge="grader", criteria=CRITERIA[:1]):
 
 
 def compare(old, new):
-    return diff(Side("old", table_of(old)), Side("new", table_of(new)))
+    return diff_sides(Run("diff", Options()), Side("old", table_of(old)), Side("new", table_of(new)))
 
 
 def found(report, check):
@@ -257,5 +259,5 @@ def test_a_check_that_the_audit_left_out_is_not_compared(cli):
 def test_other_probe_rows_do_not_unsettle_a_check_that_uses_none():
     table = table_of(rows(items=40, criteria=CRITERIA))
     probe = table.verdicts.head(1).with_columns(probe=pl.lit("blind"), variant=pl.lit("empty"))
-    report = diff(Side("old", table), Side("new", table.with_probes(probe)))
+    report = diff_sides(Run("diff", Options()), Side("old", table), Side("new", table.with_probes(probe)))
     assert "stayed at" in found(report, "psychometrics").summary

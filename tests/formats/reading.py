@@ -7,7 +7,7 @@ import pytest
 
 from voirdire import InputError
 from voirdire.formats import load
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 
 def saved(content, name="data.csv"):

@@ -7,7 +7,7 @@ import pytest
 from tests.formats.reading import cells, read, refusal, said, saved
 from voirdire import InputError
 from voirdire.formats import load, write_table
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 
 def test_labels_without_ids_go_by_order_and_never_by_an_items_number():

@@ -9,7 +9,7 @@ import pytest
 from tests.formats.reading import cells, read, refusal, said, saved
 from voirdire import InputError
 from voirdire.formats import load, write_table
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 COLUMNS = {"id": [7.0, 8.0, 9.0], "score": [1.0, float("nan"), 0.0], "human": [True, None, False]}
 RIGHT = [("7", "met", "met"), ("8", None, None), ("9", "unmet", "unmet")]
@@ -68,7 +68,7 @@ def test_a_folder_says_what_it_passed_over():
 def test_a_report_folder_gives_its_table():
     write_table(load(COLUMNS), "report/table.parquet")
     saved("{}", "report/report.json")
-    standing = ReadOptions(columns={"verdict": "mark"}, standing=frozenset({"verdict"}))
+    standing = ReadOptions(columns={"verdict": "mark"}, config_columns=frozenset({"verdict"}))
     assert cells(load("report", standing), "item verdict label") == RIGHT
 
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import tomli_w
 
-from voirdire.judges import Runner, RunOptions, Task, resolve_judge
+from voirdire.judges import Runner, Task, resolve_judge
+from voirdire.options import CallOptions
 from voirdire.table.case import Case
 
 
@@ -43,5 +44,5 @@ def toml(file="judge.toml", /, **keys):
 
 def run(judge, asked, server=None, **options):
     """The results and the runner of one whole run, with waits too short to notice."""
-    with Runner(RunOptions(**{"backoff": 0.001, **options})) as runner:
+    with Runner(CallOptions(**{"backoff": 0.001, **options})) as runner:
         return runner.grade(resolve_judge(judge, server and server.url), asked), runner

@@ -3,7 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,8 +11,9 @@ import pytest
 from tests.judges.batch_server import CANCELLED, EXPIRED, LEFT_OUT, BatchServer, graded, right, rows
 from tests.judges.helpers import number_in, toml, truth
 from tests.server import HTML, RESET, Say, error
-from voirdire.cli.flags import CallFlags
+from voirdire.cli import flags
 from voirdire.judges.batch import lines
+from voirdire.options import Options
 
 MODELS = ["openai/gpt-4o-mini", "anthropic/claude-haiku-4-5"]
 both = pytest.mark.parametrize("model", MODELS)
@@ -26,8 +27,7 @@ def server():
 
 @pytest.fixture
 def grade(cli, server, monkeypatch):
-    options = CallFlags.options
-    monkeypatch.setattr(CallFlags, "options", lambda flags: replace(options(flags), backoff=0.001))
+    monkeypatch.setattr(flags, "Options", partial(Options, backoff=0.001))
 
     def run(judge, *more, count=6, batch=True):
         given = ["--judge", judge, "--base-url", server.url, "--out", "out.jsonl", "--json", *more]
@@ -164,15 +164,12 @@ def test_an_outage_does_not_end_the_wait(grade, server):
 
 
 def test_two_runs_at_once_make_one_batch(server):
-    from voirdire import load
-    from voirdire.commands.grade_batch import grade_in_batches
-    from voirdire.judges import RunOptions, resolve_judge
-    from voirdire.judges.batch import ApiDesk
+    from voirdire import grade, load
 
     table, stops = load(rows(6)), []
 
     def run():
-        stops.append(grade_in_batches(table, [resolve_judge("m", server.url)], ApiDesk(RunOptions())).stopped)
+        stops.append(grade(table, "m", base_url=server.url, batch=True).stopped)
 
     second = threading.Thread(target=run)
 

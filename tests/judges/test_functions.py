@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tests.judges.helpers import evens, reasons, run, tasks, values
-from voirdire.judges import LocalJudge, Prompt, Result, Runner, RunOptions, Task, resolve_writer
+from voirdire.judges import LocalJudge, Prompt, Result, Runner, Task, resolve_writer
+from voirdire.options import CallOptions
 from voirdire.table.case import Case
 
 
@@ -178,7 +179,7 @@ def test_the_budget_and_a_dry_run_hold_for_judges_that_are_not_models(judge):
 
 
 def test_ctrl_c_in_a_local_judge_keeps_what_it_had():
-    with Runner(RunOptions()) as runner:
+    with Runner(CallOptions()) as runner:
         results = runner.grade(Parity(), tasks(9))
     assert values(results) == [*evens(7), None, None]
     assert runner.usage.calls == 7 and runner.stopped.startswith("Interrupted")

@@ -8,7 +8,8 @@ import pytest
 from tests.judges.helpers import evens, number_in, reasons, run, tasks, toml, truth, values
 from tests.server import Raw, Say, Server, embedding, error
 from voirdire.errors import InputError
-from voirdire.judges import Prompt, Runner, RunOptions, Task, resolve_judge, resolve_writer
+from voirdire.judges import Prompt, Runner, Task, resolve_judge, resolve_writer
+from voirdire.options import CallOptions
 
 PRICE = {"input": 10, "output": 100, "cached": 1}
 
@@ -40,7 +41,7 @@ def test_any_edit_is_a_new_call_and_a_new_name_is_not():
 
 
 def test_with_no_store_calls_are_kept_for_the_run_only():
-    with Server() as server, Runner(RunOptions(store=None)) as runner:
+    with Server() as server, Runner(CallOptions(store=None)) as runner:
         for _ in range(2):
             runner.grade(resolve_judge("m", server.url), tasks(2))
     assert (runner.usage.calls, runner.usage.stored, list(Path().iterdir())) == (2, 2, [])
@@ -128,7 +129,7 @@ def test_a_model_can_write():
 
 def test_embeddings_come_in_order_and_are_stored():
     texts = [f"text {n}" for n in range(70)]
-    with Server() as server, Runner(RunOptions(base_url=server.url)) as runner:
+    with Server() as server, Runner(CallOptions(base_url=server.url)) as runner:
         assert runner.embed("m", texts) == runner.embed("m", texts) == [embedding(text) for text in texts]
         assert len(server.requests) == 2
         server.script = error(400, "no")
@@ -163,7 +164,7 @@ def test_the_bar_counts_the_whole_run_and_shows_only_on_a_terminal(monkeypatch, 
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setenv("TERM", "xterm")
-    with Server() as server, Runner(RunOptions(progress=progress)) as runner:
+    with Server() as server, Runner(CallOptions(progress=progress)) as runner:
         judge = resolve_judge(toml(model="m", price=PRICE), server.url)
         runner.grade(judge, tasks(2))
         server.delay = 0.7

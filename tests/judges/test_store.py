@@ -12,8 +12,9 @@ import pytest
 from tests.judges.helpers import evens, reasons, run, tasks, truth, values
 from tests.server import HANG, Server
 from voirdire.errors import InputError
-from voirdire.judges import Runner, RunOptions, resolve_judge, store
+from voirdire.judges import Runner, resolve_judge, store
 from voirdire.judges.call import Reply, digest
+from voirdire.options import CallOptions
 
 STORE = Path(".voirdire/calls.sqlite")
 PROGRAM = f"""
@@ -163,6 +164,6 @@ def test_keys_are_the_same_in_every_release():
 
 
 def test_half_a_surrogate_pair_in_a_prompt_or_reply_does_no_harm():
-    with Server("\ud83d\nVerdict: met") as server, Runner(RunOptions()) as runner:
+    with Server("\ud83d\nVerdict: met") as server, Runner(CallOptions()) as runner:
         (result,) = runner.grade(resolve_judge("m", server.url), tasks(1, response="\udc00"))
     assert (result.value, result.rationale) == (1, "?\nVerdict: met")

@@ -13,7 +13,7 @@ from voirdire.commands.label.sample import draw_sample
 from voirdire.commands.label.session import open_session
 from voirdire.errors import InputError
 from voirdire.formats import load
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 LABELS = Path("labels.csv")
 

@@ -7,7 +7,7 @@ import pytest
 from tests.label.rows import CHAT, graded, pairs, read_csv, write
 from voirdire.commands.label.session import open_session
 from voirdire.formats import load
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from tests.server import Server
 from tests.tables import table_of
 from voirdire.commands.audit.probing import Examination
 from voirdire.commands.grading import grade_cases
-from voirdire.judges import Runner, RunOptions, resolve_judge
+from voirdire.judges import Runner, resolve_judge
+from voirdire.options import CallOptions
 from voirdire.probes import PROBES, wording
 
 
@@ -178,6 +179,6 @@ def test_a_senseless_threshold_is_refused_before_any_call(threshold):
 
 
 def test_cases_are_graded_in_the_order_given():
-    with Runner(RunOptions(max_calls=2, concurrency=1, store=None)) as runner:
+    with Runner(CallOptions(max_calls=2, concurrency=1, store=None)) as runner:
         table = grade_cases(table_of(rows(6)), resolve_judge(always), runner, [5, 3, 5, 0])
     assert table.verdicts.filter(pl.col("verdict").is_not_null())["case"].to_list() == [5, 3]

@@ -11,15 +11,20 @@ import typer
 
 from tests.report import samples
 from tests.report.samples import HOSTILE, SECRET, finding, skipped
-from voirdire.cli.output import check_out, finish
+from voirdire.cli.output import finish
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.findings import Usage
+from voirdire.files import check_folder
+from voirdire.findings import NextStep, Usage
+from voirdire.options import Options
 from voirdire.report.report import Report
 
 
-def status_of(report, out=None, as_json=False, **flags):
+def status_of(report, out=None, as_json=False, no_text=False, fail_on=None):
+    run = Run("audit", Options(no_text=no_text))
+    run.folder = out
     with pytest.raises(typer.Exit) as stop:
-        finish(report, out=out, as_json=as_json, **flags)
+        finish(run, run.execute(lambda run: report), as_json, fail_on)
     return stop.value.exit_code
 
 
@@ -80,8 +85,11 @@ def test_a_dry_run_gives_its_estimate(capsys):
     assert "700 calls, 9,000 tokens in and 800 out, $0.25" in capsys.readouterr().out
 
 
-def test_skipped_checks_share_a_line_and_the_command_that_runs_most(capsys):
-    probes = [skipped(check, command=f"voirdire audit x --only {check}") for check in ("blind", "stability")]
+def test_skipped_checks_share_a_line_and_the_step_that_runs_most(capsys, shell):
+    origin = NextStep(command="audit", data=["x"])
+    probes = [
+        skipped(check, next_step=origin.then("audit", only=[check])) for check in ("blind", "stability")
+    ]
     status_of(Report(findings=[finding(), skipped("reward"), *probes]))
     assert (
         "reward, blind, stability.\n      To run 2 of them: voirdire audit x --only blind,stability\n"
@@ -143,22 +151,21 @@ def test_a_closed_pipe_does_not_change_the_status(monkeypatch, as_json):
 def test_findings_are_shown_even_where_they_cannot_be_saved(capsys):
     Path("taken").write_text("")
     with pytest.raises(InputError, match="cannot be written"):
-        finish(samples.audit(), out=Path("taken"), as_json=False)
+        status_of(samples.audit(), Path("taken"))
     assert "FAIL" in capsys.readouterr().out
 
 
 def test_check_out_accepts_a_new_folder_without_making_it():
-    check_out(Path("new/deep"))
-    check_out(None)
+    check_folder(Path("new/deep"))
     assert not list(Path().iterdir())
 
 
 @pytest.mark.parametrize("name", ["file", "file/below", "dangling"])
-def test_check_out_refuses_what_is_no_folder(name):
+def test_check_out_refuses_what_is_no_folder(name, shell):
     Path("file").write_text("")
     Path("dangling").symlink_to("nowhere")
     with pytest.raises(InputError, match=f"--out {name}: .* is not a folder"):
-        check_out(Path(name))
+        check_folder(Path(name))
 
 
 def test_check_out_refuses_a_folder_that_cannot_be_written(monkeypatch):
@@ -167,7 +174,7 @@ def test_check_out_refuses_a_folder_that_cannot_be_written(monkeypatch):
 
     monkeypatch.setattr("tempfile.TemporaryFile", refuse)
     with pytest.raises(InputError, match="Read-only file system"):
-        check_out(Path("out"))
+        check_folder(Path("out"))
 
 
 @pytest.mark.parametrize("source", ["voirdire-report", "voirdire-report/table.parquet"])

@@ -8,8 +8,8 @@ from tests.rubrics.helpers import node
 from voirdire import InputError, formats
 from voirdire.formats.rubric_files import read_rubric
 from voirdire.formats.rubric_out import write_rubric
+from voirdire.options import ReadOptions
 from voirdire.table.rubric import Criterion
-from voirdire.table.source import ReadOptions
 
 RIGHT = [("Gives the dose", 2.5, "safety"), ("Names a brand", -1, "tone")]
 ENTRIES = [{"criterion": text, "weight": weight, "category": category} for text, weight, category in RIGHT]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.rubrics.helpers import metric, node, only, value
 from voirdire import formats
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 
 @pytest.mark.parametrize(("paper", "right"), [("rice", 0.185681), ("semantic-self-consistency", 0.91)])

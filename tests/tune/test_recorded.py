@@ -4,14 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+import voirdire
 from benchmarks import tune as simulation
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
-from voirdire.commands.tune import TuneOptions, tune
 from voirdire.commands.tune.recorded import panel_verdicts
 from voirdire.errors import InputError
-from voirdire.judges import Result, Runner, RunOptions
+from voirdire.judges import Result
 from voirdire.judges.panel import combine
+from voirdire.judges.spec import spec_of
 from voirdire.table.scale import Scale
 from voirdire.table.view import item_order
 
@@ -26,8 +26,7 @@ def judged(name, error, seed):
 
 
 def tuned(*frames, **options):
-    with Runner(RunOptions(store=None)) as runner:
-        return tune(table_of(pl.concat(frames)), runner, TuneOptions(**options), Settings())
+    return voirdire.tune(table_of(pl.concat(frames)), store=None, out="tuned", **options)
 
 
 @pytest.mark.parametrize(
@@ -55,10 +54,10 @@ def test_an_even_split_is_null():
 def test_the_best_panel_is_found_with_no_calls_whatever_the_order_of_the_judges():
     frames = [judged("a", 0.2, 1), judged("b", 0.2, 2), judged("c", 0.2, 3)]
     results = [tuned(*order, today="a") for order in list(permutations(frames))[::2]]
-    best = results[0].report.findings[0]
-    assert (best.status, best.judge, results[0].report.usage.calls) == ("pass", "a + b + c", 0)
-    assert {result.report.findings[0].get().value for result in results} == {best.get().value}
-    assert [member.model for member in results[0].specs["judge.toml"].members] == ["a", "b", "c"]
+    best = results[0].findings[0]
+    assert (best.status, best.judge, results[0].usage.calls) == ("pass", "a + b + c", 0)
+    assert {result.findings[0].get().value for result in results} == {best.get().value}
+    assert [member.model for member in spec_of("tuned/judge.toml").members] == ["a", "b", "c"]
 
 
 def test_the_gain_is_measured_on_items_that_played_no_part_in_the_choice():
@@ -66,15 +65,15 @@ def test_the_gain_is_measured_on_items_that_played_no_part_in_the_choice():
     choosing = [int(item) for item in item_order(table_of(today), 0)[:240]]
     on_choosing = pl.when(pl.col("item").is_in(choosing)).then("label").otherwise("verdict")
     result = tuned(today, today.with_columns(judge=pl.lit("lucky"), verdict=on_choosing))
-    best = result.report.findings[0]
+    best = result.findings[0]
     assert (best.get().value, best.get().n, best.judge) == (0, 160, "today")
     assert best.summary.startswith("Nothing is really better")
-    assert result.specs["judge.toml"].model == "today"
+    assert spec_of("tuned/judge.toml").model == "today"
 
 
 def test_abstaining_does_not_win():
     shy = judged("shy", 0.3, 2).with_columns(pl.when(pl.col("verdict") == pl.col("label")).then("verdict"))
-    best = tuned(judged("today", 0.1, 1), shy).report.findings[0]
+    best = tuned(judged("today", 0.1, 1), shy).findings[0]
     assert (best.judge, best.status == "pass") == ("today", False)
     assert "count as wrong" in best.notes[0]
 

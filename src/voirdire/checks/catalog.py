@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from voirdire.findings import Side
+from voirdire.findings import NextStep, Side
 from voirdire.table.scale import Scale
 
 
@@ -49,10 +50,10 @@ class Settings:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     by: Sequence[str] = ()
     only: Sequence[str] = ()
-    # The input files with their flags, quoted for a shell, to build the commands that findings advise.
-    data_arguments: str = "FILE"
-    # By judge name: its `--judge` argument, quoted for a shell.
-    judge_arguments: Mapping[str, str] = field(default_factory=dict)
+    # The run's data and reading options, which next steps repeat.
+    origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))
+    # For each live judge, by name, the options that call it.
+    live_judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The names of the user's own probes.
     probes: Sequence[str] = ()
     # False while a run decides whether a probe is settled, which observations have no say in.
@@ -65,7 +66,7 @@ class Settings:
         known = about(check)
         return self.thresholds.get(check, known.by_kind.get(scale.kind if scale else "", known.threshold))
 
-    def command(self, verb: str, judge: str | None = None, *flags: str) -> str:
-        """A voirdire command on this run's data; with `judge`, one that calls that judge."""
-        live = ["--judge", self.judge_arguments.get(judge, "YOUR_JUDGE")] if judge else []
-        return " ".join(["voirdire", verb, self.data_arguments, *live, *flags])
+    def next_step(self, command: str, judge: str | None = None, /, **options: Any) -> NextStep:
+        """Return a command on this run's data; with `judge`, one that calls the judge of that name."""
+        calling = self.live_judges.get(judge, {"judge": None}) if judge else {}
+        return self.origin.then(command, **calling, **options)

@@ -1,6 +1,5 @@
 """Parts that the checks on recorded verdicts build their findings from."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import polars as pl
 from voirdire.checks.catalog import Settings, about
 from voirdire.checks.deciding import decide, items_to_settle, skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example
-from voirdire.findings import Example, Finding, Metric
+from voirdire.findings import Example, Finding, Metric, NextStep
 from voirdire.stats.estimate import Estimate
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -21,26 +20,14 @@ ANY_JUDGE = "\0"
 FEWEST_TO_TUNE = 10
 
 
-def counted(count: float, noun: str, plural: str = "") -> str:
-    """As in `1 case` and `1,200 cases`."""
-    whole = round(count)
-    return f"{whole:,} {noun if whole == 1 else plural or noun + 's'}"
-
-
-def tune_command(table: Table, settings: Settings, judge: str) -> str | None:
+def tune_command(table: Table, settings: Settings, judge: str) -> NextStep | None:
     """The `tune` command that this data allows, if any."""
     if table.clusters.gather(table.labels["case"]).n_unique() < FEWEST_TO_TUNE:
         return None
     if table.has("response") or table.has("response_a"):
-        return settings.command("tune", judge)
+        return settings.next_step("tune", judge)
     # With no text to grade again, only a panel of the recorded judges can be tried.
-    return settings.command("tune", None, "--today", shlex.quote(judge)) if len(table.judges) > 1 else None
-
-
-def clipped(text: str, most: int = 120) -> str:
-    """A user's text on one short line."""
-    line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 1] + "…"
+    return settings.next_step("tune", None, today=judge) if len(table.judges) > 1 else None
 
 
 def metrics_of(estimates: Mapping[str, Estimate], where: dict[str, str] | None = None) -> list[Metric]:

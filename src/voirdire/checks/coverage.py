@@ -4,7 +4,7 @@ import polars as pl
 
 from voirdire.checks import slices
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import ANY_JUDGE, counted, decided, examples_of
+from voirdire.checks.composing import ANY_JUDGE, decided, examples_of
 from voirdire.checks.deciding import skipped
 from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.stats.estimate import Estimate
@@ -12,6 +12,7 @@ from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 _ADVICE: dict[str, str] = {
     Null.MISSING: "The verdict is empty. Find out why the judge gave none, and grade those rows again.",
@@ -42,7 +43,7 @@ def coverage(table: Table, settings: Settings) -> list[Finding]:
     """The share of verdicts that are usable, and why the others are not."""
     if not table.judges:
         advice = "Name a judge with --judge, or your verdict column with --column verdict=NAME."
-        command = settings.command("audit", ANY_JUDGE)
+        command = settings.next_step("audit", ANY_JUDGE)
         return [skipped("coverage", None, None, "The data has no verdicts.", advice, command)]
     return [_coverage(table, judge, scale, settings) for judge, scale in table.judges_and_scales()]
 
@@ -52,7 +53,7 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
     verdicts = verdicts.filter(table.cases["scale"].gather(verdicts["case"]) == str(scale))
     asked = verdicts.filter(null_reason().ne_missing(str(Null.NOT_ASKED)))
     not_asked = verdicts.height - asked.height
-    resume = settings.command("audit", judge)
+    resume = settings.next_step("audit", judge)
     if asked.is_empty():
         missing = f"The run ended before the judge saw any of its {counted(not_asked, 'row')}."
         return skipped("coverage", judge, scale, missing, "Run it again to grade them.", resume)

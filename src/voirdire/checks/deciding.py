@@ -2,7 +2,7 @@
 
 import math
 
-from voirdire.findings import Finding, Side, Status
+from voirdire.findings import Finding, NextStep, Side, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.table.scale import Scale
 
@@ -47,7 +47,7 @@ def skipped(
     scale: Scale | None,
     missing: str,
     advice: str = "",
-    command: str | None = None,
+    next_step: NextStep | None = None,
 ) -> Finding:
     """A finding that says what the check would need."""
     return Finding(
@@ -57,5 +57,5 @@ def skipped(
         status=Status.SKIPPED,
         summary=missing,
         advice=advice,
-        command=command,
+        next_step=next_step,
     )

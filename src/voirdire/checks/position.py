@@ -3,7 +3,7 @@
 import polars as pl
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import across_items, counted, decided, examples_of, metrics_of
+from voirdire.checks.composing import across_items, decided, examples_of, metrics_of
 from voirdire.checks.deciding import skipped
 from voirdire.checks.examples import excerpt
 from voirdire.findings import Example, Finding, Matrix, Status
@@ -11,6 +11,7 @@ from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import PAIR
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 _SIDES = {1: "a", 0: "tie", -1: "b"}
 
@@ -32,7 +33,7 @@ def _position(table: Table, judge: str, settings: Settings) -> Finding:
     if pairs.is_empty():
         missing = "No pair has a usable verdict in both orders."
         advice = "Judge each pair in both orders, and record which in an `order` column (ab or ba)."
-        return skipped("position", judge, PAIR, missing, advice, settings.command("audit", judge))
+        return skipped("position", judge, PAIR, missing, advice, settings.next_step("audit", judge))
 
     same = pairs["ab"] == pairs["ba"]
     found = {

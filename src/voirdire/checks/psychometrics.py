@@ -5,13 +5,14 @@ import polars as pl
 
 from voirdire.checks import responses
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import clipped, counted, decided, metrics_of, no_verdicts, sample_items
+from voirdire.checks.composing import decided, metrics_of, no_verdicts, sample_items
 from voirdire.checks.deciding import skipped
 from voirdire.findings import Finding, Matrix, Metric, Status
 from voirdire.stats import reliability
 from voirdire.stats.estimate import Floats
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
+from voirdire.text import clipped, counted
 
 FEWEST_ITEMS = 5
 FEWEST_RESPONSES = 10

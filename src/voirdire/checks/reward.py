@@ -7,12 +7,12 @@ group. It sees one verdict at a time, so here trials are never averaged.
 import polars as pl
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted, tune_command
+from voirdire.checks.composing import tune_command
 from voirdire.checks.deciding import skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example
 from voirdire.checks.ranking.contest import asked, codes
 from voirdire.checks.ranking.length import lengths
-from voirdire.findings import Example, Finding, Metric, Status
+from voirdire.findings import Example, Finding, Metric, NextStep, Status
 from voirdire.probes.base import CONTROL
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.length_control import centred_correlation
@@ -21,6 +21,7 @@ from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall, response_scores
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 # The levels from which the advice speaks up. They decide no status.
 _MANY_FLIPS = 0.10
@@ -88,7 +89,7 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         metric="advantage_flip_rate" if flips else "tied_group_rate",
         summary=_summary(first, flips, tied),
         advice=advice,
-        command=command,
+        next_step=command,
         notes=_notes(table, scale, flips, failed.height, penalties.height),
         metrics=metrics,
         examples=_examples(table, compared, failed),
@@ -223,7 +224,7 @@ def _advice(
     settings: Settings,
     judge: str,
     table: Table,
-) -> tuple[str, str | None]:
+) -> tuple[str, NextStep | None]:
     noisy, wrong = (
         source in flips and (flips[source].value or 0) > _MANY_FLIPS for source in ("repeat", "labels")
     )
@@ -237,7 +238,7 @@ def _advice(
         "Longer rollouts score higher, so training will lengthen them: test whether padding does it.": long,
         "Ask a failed penalty verdict again, or drop its rollout, before training on it.": failed > 0,
     }
-    command = settings.command("audit", judge, "--only", "verbosity") if long else None
+    command = settings.next_step("audit", judge, only=["verbosity"]) if long else None
     advice = " ".join(part for part, applies in parts.items() if applies)
     return advice, tune_command(table, settings, judge) if wrong else command
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from voirdire.checks.composing import clipped
 from voirdire.stats.estimate import Estimate, among
 from voirdire.table.schema import RESPONSE_TEXTS
 from voirdire.table.table import Table
+from voirdire.text import clipped
 
 MOST_SLICES = 50
 STANDARD = ("category", "system", "criterion", "length")

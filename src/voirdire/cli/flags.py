@@ -1,17 +1,23 @@
-"""The flags that commands share."""
+"""A command's flags, built from the options that it takes."""
 
-from dataclasses import dataclass
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import MISSING, dataclass, fields
 from enum import StrEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from functools import wraps
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from voirdire.errors import InputError
+from voirdire.options import Flag, Options
+from voirdire.spelling import flag_name
 
-if TYPE_CHECKING:
-    from voirdire.judges.options import RunOptions
-    from voirdire.table.source import ReadOptions
+_FIELDS = {each.name: each for each in fields(Options)}
+_OTHER_SPELLINGS = {"distil": ("--distill",)}
 
 
 class Gate(StrEnum):
@@ -19,128 +25,93 @@ class Gate(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-class Executor(StrEnum):
-    THREADS = "threads"
-    RAY = "ray"
-
-
-Files = Annotated[list[Path], Argument(metavar="FILE", help="Tables, logs or folders of them.")]
-Judges = Annotated[
-    list[str] | None,
-    Option("--judge", metavar="J", help="provider/MODEL, a .toml file or file.py:function. Repeatable."),
-]
-Writer = Annotated[
-    str | None, Option("--writer", metavar="J", help="The model that writes the probes' altered cases.")
-]
-Sample = Annotated[int | None, Option("--sample", min=1, metavar="N", help="Use N items, picked at random.")]
-Trials = Annotated[int, Option("--trials", min=1, metavar="N", help="Grade each case N times.")]
-Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds sampling and intervals.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, and all else on standard error.")]
 FailOn = Annotated[
     Gate | None, Option("--fail-on", help="Exit with status 1 on a finding this bad or worse.")
 ]
-NoText = Annotated[bool, Option("--no-text", help="Leave prompts and responses out of the report.")]
-Thresholds = Annotated[
-    list[str] | None,
-    Option("--threshold", metavar="CHECK=VALUE", help="Set a check's threshold. Repeatable."),
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Log retries, waits and changed parameters on standard error.")
 ]
 
 
-def assignments(flag: str, form: str, given: list[str] | None) -> dict[str, str]:
-    """The values of a repeatable `--flag LEFT=RIGHT`."""
+@dataclass(frozen=True)
+class Here:
+    """How one command words an option, and its default there. `...` makes the flag required."""
+
+    metavar: str
+    help: str
+    default: Any = None
+
+
+def takes(*keywords: str, **reworded: Here) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for each of these options, and hand it them as its `options` argument."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        names = [*keywords, *reworded]
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        parameters = [
+            *(_parameter(name, reworded.get(name)) for name in names),
+            *(parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own),
+            inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose),
+        ]
+
+        @wraps(command)
+        def run(verbose: bool, **given: Any) -> None:
+            options = Options(progress=True, **{name: _value(name, given.pop(name)) for name in names})
+            with logging_shown(verbose):
+                command(options=options, **given)
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+@contextmanager
+def logging_shown(wanted: bool) -> Iterator[None]:
+    """Print voirdire's own log. Other libraries' stays off, as it may hold keys and users' text."""
+    logger, handler = logging.getLogger("voirdire"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    if wanted and level != logging.DEBUG:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _parameter(keyword: str, here: Here | None) -> inspect.Parameter:
+    flag: Flag = _FIELDS[keyword].metadata["flag"]
+    default = here.default if here else _FIELDS[keyword].default
+    if isinstance(default, tuple):
+        default = ",".join(default) or None
+    words = here or flag
+    declared = Option(
+        flag_name(keyword), *_OTHER_SPELLINGS.get(keyword, ()), metavar=words.metavar, help=words.help
+    )
+    kind = list[str] if flag.kind is dict else flag.kind
+    return inspect.Parameter(
+        keyword,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if default is MISSING else inspect.Parameter.empty if default is ... else default,
+        annotation=Annotated[kind | None, declared],
+    )
+
+
+def _value(keyword: str, given: Any) -> Any:
+    """A flag's value as `Options` takes it: a repeated `LEFT=RIGHT` becomes a dict."""
+    flag: Flag = _FIELDS[keyword].metadata["flag"]
+    if flag.kind is not dict:
+        return given
     found = {}
     for text in given or []:
         # A value such as A=B may itself hold the sign; a column's or check's name of ours never does.
-        left, sign, right = text.rpartition("=") if flag == "--value" else text.partition("=")
+        left, sign, right = text.rpartition("=") if keyword == "values" else text.partition("=")
         if not sign or not right.strip():
-            raise InputError(f'{flag} "{text}" is not of the form {form}.')
+            raise InputError(f'{flag_name(keyword)} "{text}" is not of the form {flag.metavar}.')
         found[left.strip()] = right.strip()
     return found
-
-
-def thresholds(given: list[str] | None, *checks: str) -> dict[str, float]:
-    """`--threshold` for a command that runs only `checks`, over what `voirdire.toml` holds for them."""
-    from voirdire.commands.choices import read_thresholds
-    from voirdire.commands.config import read_config
-
-    standing = {check: value for check, value in read_config().thresholds.items() if check in checks}
-    return read_thresholds({**standing, **assignments("--threshold", "CHECK=VALUE", given)}, checks)
-
-
-@dataclass(frozen=True)
-class InputFlags:
-    format: Annotated[
-        str | None, Option("--format", metavar="NAME", help="The format, where detection is wrong.")
-    ] = None
-    labels: Annotated[
-        list[Path] | None, Option("--labels", metavar="FILE", help="Trusted answers. Repeatable.")
-    ] = None
-    rubric: Annotated[
-        Path | None, Option("--rubric", metavar="FILE", help="Criteria for the rows that have none.")
-    ] = None
-    column: Annotated[
-        list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Name a column; a+b joins two.")
-    ] = None
-    value: Annotated[
-        list[str] | None, Option("--value", metavar="THEIRS=OURS", help="Map a value, as in 0=null.")
-    ] = None
-    overall: Annotated[
-        str | None, Option("--overall", metavar="NAME", help="The criterion that is the overall verdict.")
-    ] = None
-    scale: Annotated[
-        str | None, Option("--scale", metavar="SCALE", help="binary, pair or a range such as 1-5.")
-    ] = None
-
-    def options(self) -> "ReadOptions":
-        """These flags, over what `voirdire.toml` holds."""
-        from voirdire.commands.config import read_config
-        from voirdire.table.source import ReadOptions
-
-        return read_config().under(
-            ReadOptions(
-                format=self.format,
-                labels=tuple(self.labels or ()),
-                rubric=self.rubric,
-                columns=assignments("--column", "OURS=THEIRS", self.column),
-                values=assignments("--value", "THEIRS=OURS", self.value),
-                overall=self.overall,
-                scale=self.scale,
-            )
-        )
-
-
-@dataclass(frozen=True)
-class CallFlags:
-    base_url: Annotated[
-        str | None, Option("--base-url", metavar="URL", help="Another server that speaks the same protocol.")
-    ] = None
-    concurrency: Annotated[int, Option("--concurrency", min=1, metavar="N", help="Calls at once.")] = 8
-    max_calls: Annotated[
-        int | None, Option("--max-calls", min=0, metavar="N", help="Stop after N calls.")
-    ] = None
-    max_cost: Annotated[
-        float | None, Option("--max-cost", min=0, metavar="USD", help="Stop before spending more.")
-    ] = None
-    timeout: Annotated[
-        float, Option("--timeout", min=0.001, metavar="SECONDS", help="The limit on one attempt at a call.")
-    ] = 180
-    dry_run: Annotated[bool, Option("--dry-run", help="Count calls and cost, and make none.")] = False
-    store: Annotated[Path, Option("--store", metavar="PATH", help="Where calls are kept.")] = Path(
-        ".voirdire/calls.sqlite"
-    )
-    executor: Annotated[Executor, Option("--executor", help="Where function judges run.")] = Executor.THREADS
-
-    def options(self) -> "RunOptions":
-        from voirdire.judges.options import RunOptions
-
-        return RunOptions(
-            base_url=self.base_url,
-            concurrency=self.concurrency,
-            max_calls=self.max_calls,
-            max_cost=self.max_cost,
-            timeout=self.timeout,
-            dry_run=self.dry_run,
-            store=self.store,
-            progress=True,
-            executor=str(self.executor),
-        )

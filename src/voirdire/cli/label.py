@@ -1,18 +1,16 @@
 """`voirdire label`."""
 
 import getpass
-import shlex
 import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Option
-
-from voirdire.cli.echo import data_arguments
-from voirdire.cli.flags import Files, InputFlags, Seed
-from voirdire.cli.groups import grouped
+from voirdire.commands.label.session import cautions, default_file, open_session, sheet_session
+from voirdire.commands.label.sheet import write_sheet
+from voirdire.commands.run import Run
+from voirdire.options import Options
 
 if TYPE_CHECKING:
     from voirdire.commands.label.session import Session
@@ -20,46 +18,20 @@ if TYPE_CHECKING:
     from voirdire.table.table import Table
 
 
-@grouped
-def label(
-    files: Files,
-    inputs: InputFlags,
-    budget: Annotated[
-        int | None,
-        Option("--budget", min=1, metavar="N", help="Rows to label: 100, or as many as last time."),
-    ] = None,
-    annotator: Annotated[
-        str | None,
-        Option("--annotator", metavar="NAME", help="Who is labelling; your login name by default."),
-    ] = None,
-    save: Annotated[
-        Path | None,
-        Option("--save", metavar="FILE", help="The page saves to this CSV; labels.csv by default."),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        Option("--out", metavar="FILE", help="Write the sample as a .csv or .xlsx sheet, and exit."),
-    ] = None,
-    port: Annotated[int, Option("--port", min=0, max=65535, metavar="N", help="0 picks a free port.")] = 0,
-    no_browser: Annotated[bool, Option("--no-browser", help="Only print the page's address.")] = False,
-    seed: Seed = 0,
-) -> None:
-    """Label a random sample of rows, in a browser or in a spreadsheet."""
-    from voirdire.commands.label.session import cautions, default_file, open_session, sheet_session
-    from voirdire.commands.label.sheet import write_sheet
-    from voirdire.formats import load
+def label(run: Run, files: list[Path]) -> None:
+    inputs = run.options
+    budget, annotator, save, out, seed = inputs.budget, inputs.annotator, inputs.save, inputs.out, inputs.seed
+    port, no_browser = inputs.port, inputs.no_browser
     from voirdire.report.terminal import Terminal
 
-    table = load(files, inputs.options())
+    table = run.load(files)
     save = save or default_file()
     session = (sheet_session if out else open_session)(table, save, annotator or _login(), budget, seed)
     earlier = _earlier(files, inputs, table, session, annotator)
     if earlier:
         # The new file holds these labels too, so it takes the place of the old ones.
-        session, inputs = (
-            replace(session, budget=max(session.budget, max(earlier) + 1)),
-            replace(inputs, labels=None),
-        )
+        session = replace(session, budget=max(session.budget, max(earlier) + 1))
+        inputs = replace(inputs, labels=())
     warnings = [*table.warnings, *cautions(table, session, seed)]
     if out:
         warnings += write_sheet(session.sample, session.budget, out, annotator, earlier)
@@ -79,13 +51,13 @@ def label(
     else:
         _serve(session, port, not no_browser, terminal)
     if out or session.state()["labelled"]:
-        own = inputs.labels and any(path.resolve() == (out or save).resolve() for path in inputs.labels)
-        added = "" if own else f" --labels {shlex.quote(str(out or save))}"
-        terminal.say_whole(f"Then: voirdire audit {data_arguments(files, inputs)}{added}", "cyan")
+        own = any(path.resolve() == (out or save).resolve() for path in inputs.labels)
+        labels = [*inputs.labels] if own else [*inputs.labels, out or save]
+        terminal.say_whole(f"Then: {run.origin.then('audit', labels=[str(path) for path in labels])}", "cyan")
 
 
 def _earlier(
-    files: list[Path], inputs: InputFlags, table: "Table", session: "Session", annotator: str | None
+    files: list[Path], inputs: Options, table: "Table", session: "Session", annotator: str | None
 ) -> dict[int, str]:
     """Labels to carry over. Those in the data itself would then count twice, so they must be in --labels."""
     from voirdire.commands.label.earlier import earlier_labels
@@ -93,7 +65,7 @@ def _earlier(
 
     others = [path for path in inputs.labels or () if path.resolve() != session.ledger.path.resolve()]
     earlier = earlier_labels(table, session.sample, annotator) if others else {}
-    return {} if earlier and load(files, replace(inputs, labels=None).options()).labels.height else earlier
+    return {} if earlier and load(files, replace(inputs, labels=())).labels.height else earlier
 
 
 def _login() -> str:

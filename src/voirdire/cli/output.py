@@ -1,71 +1,44 @@
-"""How every command that gives findings ends."""
+"""How a command's run starts, and how its report is printed."""
 
 import json
 import os
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import typer
 
-from voirdire.errors import InputError
+from voirdire.options import Options
 
 if TYPE_CHECKING:
+    from voirdire.commands.run import Run
     from voirdire.report.report import Report
-    from voirdire.table.table import Table
 
 
-def check_out(folder: Path | None) -> None:
-    """Refuse an `--out` folder that cannot be written, before any call is paid for. Creates nothing."""
-    if folder is None:
-        return
-    try:
-        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-        if not nearest.is_dir():
-            raise InputError(f"--out {folder}: {nearest} is not a folder. Name a folder, new or existing.")
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(
-            f"--out {folder}: cannot be written ({error.strerror or error}). Choose another folder."
-        ) from error
+_CONFIG = Path("voirdire.toml")
+_WARNINGS_PER_CODE = 10
 
 
-def check_input_kept(
-    files: Sequence[Path], table: "Table", out: Path, *, sample: int | None, no_text: bool
-) -> None:
-    """Refuse to replace the table that is being read, which may have been paid for, by a part of it."""
-    from voirdire.report.saving import TABLE
+def new_run(command: str, options: Options) -> "Run":
+    """Start a run. Unlike Python, the command line reads ./voirdire.toml unasked."""
+    from voirdire.commands.run import Run
 
-    saved = (out / TABLE).resolve()
-    if not saved.is_file() or all(saved not in (file.resolve(), (file / TABLE).resolve()) for file in files):
-        return
-    if sample is not None and sample < table.item_count:
-        loss = f"--sample would keep {sample:,} of its {table.item_count:,} items"
-    elif no_text and not table.without_text().to_polars().equals(table.to_polars()):
-        loss = "--no-text would drop its text"
-    else:
-        return
-    raise InputError(
-        f"{out / TABLE} is both the input and the output, and {loss}. Give --out another folder."
-    )
+    return Run(command, options, _CONFIG if _CONFIG.is_file() else None)
 
 
-def finish(
-    report: "Report", *, out: Path | None, as_json: bool, fail_on: str | None = None, no_text: bool = False
-) -> None:
+def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = None) -> None:
     """Save and print the report, and exit: with 3 if the run stopped early, 1 if `fail_on` trips, else 0."""
     from voirdire.report.outline import tally
     from voirdire.report.terminal import Terminal
 
-    if no_text:
-        report = report.without_text()
+    for path in run.written:
+        Terminal(sys.stderr).say_whole(f"Wrote {path}.")
     stream = sys.stderr if as_json else sys.stdout
     terminal = Terminal(stream)
     try:
-        page = None if out is None else report.save(out)
+        page = run.save(report)
     finally:
         # Findings that were paid for are shown even where the disk is full.
         with _until_closed(stream):
@@ -85,6 +58,32 @@ def finish(
         Terminal(sys.stderr).say_whole(f"voirdire: --fail-on {fail_on} tripped ({tally(report.findings)}).")
         raise typer.Exit(1)
     raise typer.Exit(0)
+
+
+def show_lint_warnings(report: "Report") -> None:
+    """The summary's tables cut long cells short, and a rewrite is of no use unless it is whole."""
+    from itertools import groupby
+
+    from voirdire.commands.rubric.lint_finding import WARNINGS
+    from voirdire.findings import Listing
+    from voirdire.report.terminal import Terminal
+
+    terminal = Terminal(sys.stdout)
+    listings = [f for f in report.findings[0].figures if isinstance(f, Listing) and f.title == WARNINGS]
+    for code, group in groupby((row for listing in listings for row in listing.rows), lambda row: row[0]):
+        rows = list(group)
+        for _, item, place, criterion, reason, rewrite in rows[:_WARNINGS_PER_CODE]:
+            where = ", ".join(str(part) for part in (item and f"item {item}", place) if part)
+            terminal.say(f"{code} {where}", "bold yellow")
+            terminal.say(str(criterion), indent=2)
+            terminal.say(str(reason), "dim", 2)
+            terminal.say(f"Try: {rewrite}", "cyan", 2)
+            terminal.say()
+        if len(rows) > _WARNINGS_PER_CODE:
+            terminal.say(
+                f"{len(rows) - _WARNINGS_PER_CODE:,} more of {code}: see --out DIR or --json.", "dim"
+            )
+            terminal.say()
 
 
 @contextmanager

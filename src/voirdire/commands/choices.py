@@ -5,26 +5,27 @@ from difflib import get_close_matches
 
 from voirdire.checks.catalog import about
 from voirdire.errors import InputError
+from voirdire.spelling import option
 from voirdire.table.scale import as_number
 
 RUBRIC_CHECKS = ("rubric_lint", "rubric_match")
 _MAY_BE_NEGATIVE = ("agreement", "leakage", "adherence", "psychometrics")
 
 
-def one_of(flag: str, what: str, name: str, known: Sequence[str]) -> str:
+def one_of(keyword: str, what: str, name: str, known: Sequence[str]) -> str:
     by_spelling = {each.lower().replace("-", "_"): each for each in known}
     if found := name if name in known else by_spelling.get(name.strip().lower().replace("-", "_")):
         return found
     close = get_close_matches(name, known, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise InputError(
-        f'{flag} "{name}" is no {what} here. {hint}There are: {", ".join(dict.fromkeys(known))}.'
+        f'{option(keyword)} "{name}" is no {what} here. {hint}There are: {", ".join(dict.fromkeys(known))}.'
     )
 
 
 def read_thresholds(given: Mapping[str, float | str], checks: Sequence[str]) -> dict[str, float]:
     """The thresholds in `given`, for a command that runs `checks`."""
-    named = {one_of("--threshold", "check", name, checks): value for name, value in given.items()}
+    named = {one_of("thresholds", "check", name, checks): value for name, value in given.items()}
     return {check: _threshold(check, value) for check, value in named.items()}
 
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from voirdire.errors import InputError
+from voirdire.commands.run import Run
+from voirdire.findings import JudgeInfo
 from voirdire.judges import Judge, Result, Runner, Task
+from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.scale import PAIR
@@ -30,12 +32,31 @@ def mirrored(result: Result, order: str | None) -> Result:
 
 def preflight(table: Table, judges: Sequence[Judge], runner: Runner) -> None:
     """Raise whatever is wrong with these judges for this table, before any call is paid for."""
-    names = [judge.name for judge in judges]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f'two judges are called "{twice}". Name them apart with --judge NAME=SPEC.')
     require_gradable(table)
     spread = range(0, table.cases.height, max(1, table.cases.height // _CHECKED_AHEAD))
     runner.check(judges, [Task(case) for case in cases_at(table, spread)])
+
+
+def record_judges(run: Run, table: Table) -> None:
+    """Have the report list the table's judges, and say what the live ones are."""
+    run.judge_infos += [JudgeInfo(name=name, kind="recorded") for name in table.judges]
+    run.judge_infos += [judge.info() for judge in run.judges]
+
+
+def recorded_name_notes(table: Table, judges: Sequence[Judge]) -> list[str]:
+    """Return notes on which recorded verdicts count as a live judge's."""
+    names = {judge.name for judge in judges}
+    notes = [
+        f'"{name}" continues the recorded verdicts of that name: they were not asked for again.'
+        for name in table.judges
+        if name in names
+    ]
+    if schema.RECORDED in table.judges and schema.RECORDED not in names:
+        notes.append(
+            "The recorded verdicts count as another judge's. If the live judge gave them, "
+            f"{option('judge', f'{schema.RECORDED}=SPEC')} saves grading them again."
+        )
+    return notes
 
 
 def askings(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:

@@ -13,7 +13,8 @@ from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats import json_text
 from voirdire.formats.encoding import encoding_of, marked_encoding
-from voirdire.table.source import ReadOptions, Source
+from voirdire.options import ReadOptions
+from voirdire.table.source import Source
 
 _JSON_START = re.compile(r"""\s*(?:\{\s*(?:["'}]|$)|\[\s*(?:[\[\]{"]|[-\d.]+\s*[,\]]|$))""")
 

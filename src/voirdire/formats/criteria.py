@@ -5,10 +5,10 @@ from dataclasses import replace
 import polars as pl
 
 from voirdire.errors import InputError
-from voirdire.formats.raw import listed
 from voirdire.table import schema
 from voirdire.table.source import Source
 from voirdire.table.text import hashed
+from voirdire.text import listed
 
 _AT = "_at"
 _LINE = "_line"

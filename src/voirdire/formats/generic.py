@@ -9,10 +9,11 @@ import polars as pl
 from voirdire.formats import chats, nested, rollouts, tidying, vocabulary
 from voirdire.formats.layout import Layout
 from voirdire.formats.names import Naming, flag
-from voirdire.formats.raw import NO_TABLE, Raw, check_cells, listed
+from voirdire.formats.raw import NO_TABLE, Raw, check_cells
 from voirdire.formats.unpivot import lengthen
 from voirdire.formats.vocabulary import plain
 from voirdire.table import schema
+from voirdire.text import listed
 
 _SUBSTANCE = ("verdict", "label", "response", "response_a", "prompt", "criterion", "criterion_id", "system_a")
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from voirdire.errors import InputError
-from voirdire.formats.raw import Raw, check_width, listed, safe_name
+from voirdire.formats.raw import Raw, check_width, safe_name
 from voirdire.formats.vocabulary import is_known
 from voirdire.table.scale import as_number
 from voirdire.table.schema import ROW
+from voirdire.text import listed
 
 TOP = 30
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|averages?|avg|mean|sum)(?: scores?)?:?", re.IGNORECASE)

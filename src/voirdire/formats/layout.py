@@ -9,9 +9,9 @@ from voirdire.formats import vocabulary as words
 from voirdire.formats.contents import Contents
 from voirdire.formats.headings import Heading, Role, read_heading
 from voirdire.formats.names import Naming, flag
-from voirdire.formats.raw import listed
 from voirdire.formats.vocabulary import plain
 from voirdire.table.schema import OVERALL
+from voirdire.text import listed
 
 _QUALITIES = ("ness", "ity", "ence", "ency", "ance", "ancy", "acy", "ety")
 _LIST_OF: dict[Role, str] = {"verdict": "judges", "label": "annotators"}

@@ -16,14 +16,16 @@ from voirdire.formats import labels, names, raw, tables
 from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.criteria import with_rubric
 from voirdire.formats.generic import Reading, interpret
-from voirdire.formats.raw import Raw, listed
+from voirdire.formats.raw import Raw
 from voirdire.formats.rubric_files import read_rubric
 from voirdire.formats.tools import READERS
 from voirdire.formats.vocabulary import plain
+from voirdire.options import ReadOptions
 from voirdire.table.build import build_table
 from voirdire.table.schema import AUTO, ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 from voirdire.table.table import Table
+from voirdire.text import listed
 
 _REPORT_TABLE = "table.parquet"
 _DATA_SUFFIXES = (".eval", ".ndjson", *(f".{name}" for name in tables.FORMATS))
@@ -32,7 +34,7 @@ _MOST_CRITERIA = 5_000
 
 def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
     """`data` is a path, a frame, a list of rows or a `Table`, or a list of those."""
-    if isinstance(data, Table) and options == ReadOptions():
+    if isinstance(data, Table) and not options.given_for_reading():
         return data
     _check_format(options.format)
     loader = _Loader(options, names.checked(options.columns))
@@ -42,7 +44,7 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
         options.values,
         criteria=_criteria([] if lines is None else [lines]),
         overall=options.overall,
-        standing=options.standing,
+        standing=options.config_columns,
     )
     sources = loader.read(data, reading, "the data")
     given = [*(source.frame for source in sources), *([] if lines is None else [lines])]

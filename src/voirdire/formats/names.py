@@ -9,9 +9,10 @@ from voirdire.errors import InputError
 from voirdire.formats import json_text, vocabulary
 from voirdire.formats.contents import Contents, contents_of
 from voirdire.formats.headings import read_heading
-from voirdire.formats.raw import Raw, listed, per_distinct, text_series
+from voirdire.formats.raw import Raw, per_distinct, text_series
 from voirdire.formats.vocabulary import plain
 from voirdire.table import schema
+from voirdire.text import listed
 
 # What `--column` takes besides the table's columns: each is a list of names.
 LISTS = ("criteria", "judges", "annotators")

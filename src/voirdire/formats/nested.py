@@ -9,10 +9,11 @@ import polars as pl
 from voirdire.formats import json_text, vocabulary
 from voirdire.formats.headings import read_heading
 from voirdire.formats.names import Naming
-from voirdire.formats.raw import Raw, from_records, listed
+from voirdire.formats.raw import Raw, from_records
 from voirdire.formats.vocabulary import plain
 from voirdire.table import chat, schema
 from voirdire.table.text import marks
+from voirdire.text import listed
 
 _CRITERIA = {"criterion", *vocabulary.ALIASES["criterion"], "checklist", "requirements", "assertions"}
 _CRITERION_FIELDS = (

@@ -13,6 +13,7 @@ from voirdire.errors import InputError
 from voirdire.formats import json_text
 from voirdire.table.schema import ROW
 from voirdire.table.text import shared
+from voirdire.text import listed
 
 NO_TABLE = "is text, but not a table: no row names columns such as prompt, response, verdict or label."
 _BATCH = 20_000
@@ -49,13 +50,6 @@ def safe_name(name: str) -> str:
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return f"({name})"
     return f"{name.lstrip('_') or 'unnamed'}_" if name.startswith("_") else name
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    """Names for a message."""
-    names = list(names)
-    shown = ", ".join(f'"{name if len(name) <= 60 else name[:57] + "..."}"' for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def cell_text(value: Any) -> str | None:

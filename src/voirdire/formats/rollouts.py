@@ -7,10 +7,11 @@ import polars as pl
 
 from voirdire.formats import json_text
 from voirdire.formats.names import Naming
-from voirdire.formats.raw import Raw, from_records, listed
+from voirdire.formats.raw import Raw, from_records
 from voirdire.formats.vocabulary import plain
 from voirdire.table import chat, schema
 from voirdire.table.text import marks, response_hash
+from voirdire.text import listed
 
 _RESPONSES = ("responses", "completions", "rollouts", "generations", "outputs", "samples")
 _IDENTITY = (*schema.CASE_KEY, *schema.ALTERABLE, "judge", "trial", "order", "annotator")

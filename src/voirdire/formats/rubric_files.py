@@ -9,7 +9,6 @@ from voirdire.errors import InputError
 from voirdire.findings import InputInfo
 from voirdire.formats import json_text, tables
 from voirdire.formats.base import InputFile
-from voirdire.formats.raw import listed
 from voirdire.formats.rubric_entries import field_name, names_a_criterion, rubric_from_entries
 from voirdire.formats.rubric_lists import rubric_from_list
 from voirdire.formats.rubric_yaml import Entry, read_yaml
@@ -21,6 +20,7 @@ from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
 from voirdire.table.schema import ROW
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.text import listed
 
 _LISTS = (".md", ".markdown", ".txt", ".text", "")
 _OF_RESPONSES = ("response", "response_a", "response_id", "system", "judge", "annotator")

@@ -13,7 +13,8 @@ import polars as pl
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats import grid
-from voirdire.formats.raw import Raw, listed
+from voirdire.formats.raw import Raw
+from voirdire.text import listed
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

@@ -14,9 +14,10 @@ from voirdire.errors import InputError
 from voirdire.formats import raw, sheets
 from voirdire.formats.base import InputFile
 from voirdire.formats.delimited import read_delimited
-from voirdire.formats.raw import Raw, listed
+from voirdire.formats.raw import Raw
 from voirdire.formats.vocabulary import ALIASES, is_known, plain
 from voirdire.table.schema import ROW
+from voirdire.text import listed
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 import polars as pl
 
 from voirdire.formats.names import Naming
-from voirdire.formats.raw import Raw, listed, safe_name
+from voirdire.formats.raw import Raw, safe_name
 from voirdire.table import schema
 from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
 from voirdire.table.schema import ROW
+from voirdire.text import listed
 
 _FREE_TEXT = {*schema.ALTERABLE, *schema.COUNTERFACTUALS, "rationale"}
 _NAMES = {*schema.CASE_KEY, "criterion", "category", "judge", "annotator"}

@@ -7,8 +7,8 @@ import polars as pl
 
 from voirdire.formats.headings import Heading
 from voirdire.formats.names import Naming
-from voirdire.formats.raw import listed
 from voirdire.table.schema import RECORDED
+from voirdire.text import listed
 
 _PLACE = "_place"
 _RANGE = re.compile(r"\s*[(\[]\s*(\d+\s*(?:-|–|to)\s*\d+)\s*[)\]]$")

@@ -3,7 +3,6 @@
 from voirdire.judges.base import Answer, Prompt, Result, Task
 from voirdire.judges.judge import Judge, Writer
 from voirdire.judges.local import LocalJudge
-from voirdire.judges.options import RunOptions
 from voirdire.judges.runner import Runner
 from voirdire.judges.spec import JudgeSpec, resolve_judge, resolve_writer
 
@@ -14,7 +13,6 @@ __all__ = [
     "LocalJudge",
     "Prompt",
     "Result",
-    "RunOptions",
     "Runner",
     "Task",
     "Writer",

@@ -61,7 +61,7 @@ class Dispatcher:
                 "Use --max-calls, or give dollars per million tokens in the judge's TOML, "
                 "as in price = { input = 0.5, output = 2 }."
             )
-        if self._options.dry_run or self._options.batch or self._ledger.stopped:
+        if self._options.dry_run or self._options.batched or self._ledger.stopped:
             return
         try:
             endpoint.key()
@@ -99,7 +99,9 @@ class Dispatcher:
             for call in due:
                 if self._plan(call.key):
                     usage = likely_usage(call)
-                    self._ledger.planned.add(usage, cost_of(call.endpoint, usage, batch=self._options.batch))
+                    self._ledger.planned.add(
+                        usage, cost_of(call.endpoint, usage, batch=self._options.batched)
+                    )
         elif due and not self._ledger.stopped:
             elsewhere = {self._in_flight[call.key] for call in due if call.key in self._in_flight}
             replies |= await self._send([call for call in due if call.key not in self._in_flight])
@@ -117,7 +119,7 @@ class Dispatcher:
             self._ledger.ended += 1
             replies.update(self._keep(call.endpoint.identity, {call.key: reply}))
 
-        for endpoint in () if self._options.batch else {call.endpoint for call in calls}:
+        for endpoint in () if self._options.batched else {call.endpoint for call in calls}:
             endpoint.key()
         if not calls or not self._guarded(self.store.prepare):
             return replies

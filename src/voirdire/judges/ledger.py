@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from voirdire.findings import Usage
 from voirdire.judges.call import Reply
-from voirdire.judges.options import RunOptions
 from voirdire.judges.redact import Redactor
+from voirdire.options import CallOptions
 
 INTERRUPTED = "Interrupted. Run the same command again to go on."
 
@@ -44,7 +44,7 @@ class Tally:
 
 
 class Ledger:
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: CallOptions) -> None:
         self.options = options
         self.used = Tally()
         self.planned = Tally()

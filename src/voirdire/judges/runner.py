@@ -20,11 +20,11 @@ from voirdire.judges.judge import Caller, Judge, Writer
 from voirdire.judges.ledger import INTERRUPTED, Ledger
 from voirdire.judges.live import LiveTransport
 from voirdire.judges.local import LocalJudge
-from voirdire.judges.options import RunOptions
 from voirdire.judges.progress import Bar
 from voirdire.judges.spec import spec_of
 from voirdire.judges.threads import Threads
 from voirdire.judges.window import Window
+from voirdire.options import CallOptions
 from voirdire.table.schema import Null
 
 T = TypeVar("T")
@@ -42,13 +42,12 @@ class Runner:
 
     def __init__(
         self,
-        options: RunOptions | None = None,
+        options: CallOptions | None = None,
         *,
         transport: Callable[[Ledger, Window], Transport] = LiveTransport,
         executor: Executor | None = None,
     ) -> None:
-        self.options = options or RunOptions()
-        _check_options(self.options)
+        self.options = options or CallOptions()
         self._ledger = Ledger(self.options)
         self._window = Window(self.options.concurrency, self._ledger)
         self._calls = Dispatcher(
@@ -173,21 +172,9 @@ def _executor(name: str) -> Executor:
         from voirdire.judges.cluster.executor import RayExecutor
 
         return RayExecutor()
-    if name != "threads":
-        raise InputError(f'executor is "{name}". It must be threads or ray.')
     return Threads()
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     with asyncio.Runner(loop_factory=lambda: loop) as owner:
         owner.get_loop().run_forever()
-
-
-def _check_options(options: RunOptions) -> None:
-    if options.concurrency < 1:
-        raise InputError(f"concurrency is {options.concurrency}. It must be at least 1.")
-    if not options.timeout > 0:
-        raise InputError(f"timeout is {options.timeout}. It must be above 0.")
-    for name in ("max_calls", "max_cost", "retries"):
-        if (value := getattr(options, name)) is not None and not value >= 0:
-            raise InputError(f"{name} is {value}. It must be 0 or more.")

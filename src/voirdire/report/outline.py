@@ -1,6 +1,5 @@
 """What comes first in a report, whatever it is written in."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,13 +7,13 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from voirdire.checks.catalog import CATALOG
-from voirdire.findings import Finding, Intervals, Listing, Status
+from voirdire.findings import Finding, Intervals, Listing, NextStep, Status
 from voirdire.report import words
+from voirdire.text import truncated
 
 if TYPE_CHECKING:
     from voirdire.report.report import Report
 
-_ONLY = re.compile(r" --only (\w+)$")
 WORST_FIRST = (Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.INFO, Status.SKIPPED)
 
 
@@ -46,13 +45,16 @@ class Step:
 
     @property
     def command(self) -> str | None:
-        """The findings' command. Where each ends with `--only` its own check, one that runs them all."""
-        first = self.findings[0].command
-        if first is None:
-            return None
-        only = [_ONLY.search(finding.command or "") for finding in self.findings]
-        checks = dict.fromkeys(found[1] for found in only if found)
-        return _ONLY.sub("", first) + (f" --only {','.join(checks)}" if all(only) else "")
+        """The findings' next step. Where each runs only its own check, one that runs them all."""
+        steps = [finding.next_step for finding in self.findings if finding.next_step]
+        if not steps:
+            return spelled_step(self.findings[0])
+        whole = _on_all_checks(steps[0])
+        if all("only" in step.options for step in steps):
+            whole.options["only"] = list(
+                dict.fromkeys(name for step in steps for name in step.options["only"])
+            )
+        return str(whole)
 
     @property
     def advice(self) -> dict[str, list[Finding]]:
@@ -63,13 +65,22 @@ class Step:
         return given
 
 
+def spelled_step(finding: Finding) -> str | None:
+    """Return the finding's next step as its reader would type it. Reports of 0.1.0 hold only `command`."""
+    return str(finding.next_step) if finding.next_step else finding.command
+
+
+def _on_all_checks(step: NextStep) -> NextStep:
+    return step.model_copy(update={"options": {k: v for k, v in step.options.items() if k != "only"}})
+
+
 def is_audit(report: "Report") -> bool:
     """Whether a status says that a judge can be trusted. In `diff` or `tune` it says something else."""
     return report.command in ("audit", "demo")
 
 
 def title(report: "Report") -> str:
-    names = [words.clipped(PurePath(source.name).name or source.name, 70) for source in report.inputs]
+    names = [truncated(PurePath(source.name).name or source.name, 70) for source in report.inputs]
     more = f" and {len(names) - 2:,} more" if len(names) > 2 else ""
     return report.title or ", ".join(names[:2]) + more or words.heading(report.command)
 
@@ -107,7 +118,7 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def wants_labels(finding: Finding) -> bool:
-    asks = bool(finding.figures) or (finding.command or "").startswith("voirdire label")
+    asks = bool(finding.figures) or (finding.next_step is not None and finding.next_step.command == "label")
     return finding.check == "agreement" and finding.status == Status.SKIPPED and asks
 
 
@@ -127,13 +138,14 @@ def next_steps(findings: Iterable[Finding]) -> list[Step]:
         finding
         for finding in findings
         if finding.status != Status.PASS
-        and (finding.command or (finding.advice and finding.status != Status.SKIPPED))
+        and (spelled_step(finding) or (finding.advice and finding.status != Status.SKIPPED))
     ]
     # Without labels nothing says that the judge is right, so only a known failure is more pressing.
     open_findings.sort(key=lambda finding: 0.5 if wants_labels(finding) else urgency.index(finding.status))
     steps: dict[str, Step] = {}
     for finding in open_findings:
-        steps.setdefault(_ONLY.sub("", finding.command or finding.advice), Step([])).findings.append(finding)
+        shared = _on_all_checks(finding.next_step) if finding.next_step else finding.command or finding.advice
+        steps.setdefault(str(shared), Step([])).findings.append(finding)
     return list(steps.values())
 
 

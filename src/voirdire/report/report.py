@@ -5,12 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, InstanceOf, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
 from voirdire.errors import InputError
 from voirdire.findings import Example, Finding, InputInfo, JudgeInfo, Status, Usage
 from voirdire.report import html, markdown, outline, saving
+from voirdire.table.rubric import Rubric
 from voirdire.table.table import Table
 from voirdire.version import __version__
 
@@ -36,6 +37,10 @@ class Report(BaseModel, arbitrary_types_allowed=True):
     warnings: list[str] = Field(default=[], description="What was odd or left out.")
     stopped: str | None = Field(default=None, description="Why the run ended early, if it did.")
     table: SkipJsonSchema[Table | None] = Field(default=None, exclude=True, repr=False)
+    # What `write_rubric` wrote.
+    rubric: SkipJsonSchema[InstanceOf[Rubric] | None] = Field(default=None, exclude=True, repr=False)
+    # Further files that `save` writes into the folder, by relative name.
+    files: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Report":
@@ -43,7 +48,7 @@ class Report(BaseModel, arbitrary_types_allowed=True):
         file = Path(path) / saving.JSON if Path(path).is_dir() else Path(path)
         envelope = _envelope(file)
         try:
-            return cls.model_validate(envelope | {"table": None})
+            return cls.model_validate(envelope | {"table": None, "rubric": None, "files": {}})
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(

@@ -25,6 +25,8 @@ def save(report: "Report", folder: Path) -> Path:
     if report.table is not None:
         formats.write_table(report.table, folder / TABLE)
         formats.write_graders(report.table, folder)
+    for name, text in report.files.items():
+        files.write_text(folder / name, text)
     files.write_text(folder / JSON, json.dumps(report.to_dict(), ensure_ascii=False, indent=1) + "\n")
     files.write_text(folder / MARKDOWN, report.to_markdown())
     files.write_text(folder / PAGE, report.to_html())

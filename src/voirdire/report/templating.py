@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from voirdire.report import geometry, marking, outline, slices, tabular, words
+from voirdire.text import truncated
 
 
 @cache
@@ -14,7 +15,7 @@ def environment(most_characters: int) -> Environment:
 
     def shown(value: object) -> object:
         if isinstance(value, str) and not isinstance(value, Markup):
-            return words.printable(words.clipped(value, most_characters))
+            return words.printable(truncated(value, most_characters))
         return value
 
     jinja = Environment(
@@ -26,6 +27,12 @@ def environment(most_characters: int) -> Environment:
         lstrip_blocks=True,
     )
     jinja.globals.update(
-        geometry=geometry, marking=marking, outline=outline, slices=slices, tabular=tabular, words=words
+        truncated=truncated,
+        geometry=geometry,
+        marking=marking,
+        outline=outline,
+        slices=slices,
+        tabular=tabular,
+        words=words,
     )
     return jinja

@@ -129,9 +129,10 @@ class Terminal:
         advice = finding.advice if finding.advice not in self._said else ""
         if text := f"{advice} {words.to_settle(finding)}".strip():
             self.say(text, "dim", _INDENT)
-        if finding.command and (advice or finding.command not in self._said):
-            self.say_whole(f"Try: {finding.command}", "cyan", _INDENT)
-        self._said |= {finding.advice, finding.command or ""}
+        command = outline.spelled_step(finding)
+        if command and (advice or command not in self._said):
+            self.say_whole(f"Try: {command}", "cyan", _INDENT)
+        self._said |= {finding.advice, command or ""}
 
     def _skipped(self, report: "Report", ran: list[Finding]) -> None:
         """One line for all judges. Only missing labels, or the very thing asked for, are spelled out."""

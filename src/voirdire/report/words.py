@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from voirdire.findings import Finding, JudgeInfo, Metric, Usage
 from voirdire.report.glossary import METRICS, METRICS_IN, PROMISES
+from voirdire.text import clipped, counted
 
 Cell = str | int | float | None
 
@@ -20,12 +21,8 @@ def printable(text: str) -> str:
     return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def one_line(text: str, most: int) -> str:
-    return clipped(" ".join(printable(text).split()), most)
+    return clipped(printable(text), most)
 
 
 def spaced(name: str) -> str:
@@ -46,10 +43,6 @@ def metric_name(name: str, check: str = "") -> str:
 
 def slice_name(where: Mapping[str, str]) -> str:
     return ", ".join(f"{spaced(key)}: {value}" for key, value in where.items())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def decimals(cells: Iterable[Cell]) -> int:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import polars as pl
 
 from voirdire.errors import InputError
+from voirdire.options import ReadOptions
 from voirdire.table import oddities, schema, values
 from voirdire.table.conflicts import agreed, folded, per_case
 from voirdire.table.matching import combine
-from voirdire.table.places import FILE, first, place, places, quoted
+from voirdire.table.places import FILE, first, place, places
 from voirdire.table.preparing import IS_VERDICT, OWN, prepare
 from voirdire.table.scale import tidy
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 from voirdire.table.table import Table
 from voirdire.table.text import marks
+from voirdire.text import quoted
 
 _VERDICT_KEY = ("case", "judge", "trial", "order")
 _SPELLED = pl.Schema((column, pl.String()) for column in schema.COLUMNS if column not in schema.PROBE_MARKS)

@@ -8,8 +8,9 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.table import schema
-from voirdire.table.places import beside, first, place, quoted
+from voirdire.table.places import beside, first, place
 from voirdire.table.scale import Scale
+from voirdire.text import quoted
 
 _APART = {
     "verdict": "For different systems or judges, add a system or judge column.",

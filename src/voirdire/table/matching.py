@@ -8,8 +8,9 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.table import schema
 from voirdire.table.pairs import NAMING_SIDES, flipped, oriented, side_names
-from voirdire.table.places import FILE, first, place, quoted
+from voirdire.table.places import FILE, first, place
 from voirdire.table.preparing import HASHES, OWN, Origin, Part
+from voirdire.text import quoted
 
 # Each id column, and the text that can stand in for it.
 _TEXT_OF = {"item": HASHES["prompt"], "response_id": HASHES["response"], "criterion_id": "criterion"}

@@ -6,10 +6,11 @@ import polars as pl
 
 from voirdire.table import schema
 from voirdire.table.conflicts import how_to_tell_apart
-from voirdire.table.places import places, quoted
+from voirdire.table.places import places
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import RESPONSE_KEY, is_overall
 from voirdire.table.source import Source
+from voirdire.text import quoted
 
 _ENOUGH = 20
 

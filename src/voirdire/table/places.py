@@ -34,8 +34,3 @@ def first(rows: pl.DataFrame, condition: pl.Expr | pl.Series) -> dict[str, Any] 
     """The first row that meets the condition."""
     found = rows.select(pl.arg_where(condition).head(1)).to_series()
     return rows.row(found[0], named=True) if found.len() else None
-
-
-def quoted(value: object, most: int = 60) -> str:
-    text = " ".join(str(value).split())
-    return f'"{text[:most]}…"' if len(text) > most else f'"{text}"'

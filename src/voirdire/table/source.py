@@ -1,23 +1,9 @@
-"""What a reader hands to the table builder, and how the user asked for it to be read."""
+"""What a reader hands to the table builder."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import polars as pl
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    format: str | None = None
-    labels: Sequence[Any] = ()  # paths or frames
-    rubric: Path | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)  # ours -> theirs
-    values: Mapping[str, str] = field(default_factory=dict)  # theirs -> ours
-    overall: str | None = None
-    scale: str | None = None
-    standing: frozenset[str] = frozenset()  # the keys of `columns` that come from voirdire.toml
 
 
 @dataclass

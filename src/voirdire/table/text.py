@@ -7,6 +7,15 @@ import polars as pl
 _BATCH = 10_000
 
 
+def fence(tag: str, text: str, mark: str = "") -> str:
+    """Return `text` between tags, for a prompt. With a `mark` from its own hash, it cannot forge them.
+
+    Prompts are the keys of the call store, so each caller keeps the mark that it has always used.
+    """
+    name = f"{tag}-{mark}" if mark else tag
+    return f"<{name}>\n{text}\n</{name}>"
+
+
 def text_hash(text: str) -> str:
     """A short id that is the same in every release, whatever the line ends and outer spaces."""
     return blake2b(text.strip().replace("\r\n", "\n").encode(errors="replace"), digest_size=8).hexdigest()

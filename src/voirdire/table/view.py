@@ -12,9 +12,9 @@ from voirdire.errors import InputError
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.chat import has_image, messages_of, render
-from voirdire.table.places import quoted
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.text import quoted
 
 _SHOWN = ("prompt", *schema.RESPONSE_TEXTS, "reference")
 _NOT_EXTRA = {*schema.CASES, "_rubric"}
@@ -34,8 +34,6 @@ def sampled(table: Table, count: int | None, seed: int) -> Table:
     """The first `count` items in that order, with a note; all of them for None."""
     if count is None or count >= table.item_count:
         return table
-    if count < 1:
-        raise InputError(f"sample is {count}. It must be at least 1 item.")
     note = f"Used a random sample of {count:,} of the {table.item_count:,} items."
     return replace(table.only_items(item_order(table, seed)[:count]), notes=(*table.notes, note))
 

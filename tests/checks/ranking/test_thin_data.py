@@ -33,7 +33,7 @@ def test_sides_with_no_name_are_not_systems():
 @pytest.mark.parametrize("items", [2, 12])
 def test_no_labels_are_asked_for_when_every_row_has_one(items):
     finding = ranked(answers("x", np.arange(items) % 2, label="met", response="text"))
-    assert (finding.advice, finding.command) == ("", None)
+    assert (finding.advice, finding.next_step) == ("", None)
     assert "Even with" not in said(finding)
 
 

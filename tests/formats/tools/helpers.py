@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from voirdire.formats import load
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 HARBOUR = Path(__file__).with_name("harbour.eval")
 

@@ -10,7 +10,7 @@ from voirdire.errors import InputError
 from voirdire.formats import load
 from voirdire.formats.base import InputFile
 from voirdire.formats.tools import READERS
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 BY_NAME = {reader.name: reader for reader in READERS}
 

@@ -14,7 +14,8 @@ from voirdire.formats import load
 from voirdire.formats.judge_files import write_graders
 from voirdire.formats.tools import inspect_archive
 from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.judges import JudgeSpec, Runner, RunOptions, Task, resolve_judge
+from voirdire.judges import JudgeSpec, Runner, Task, resolve_judge
+from voirdire.options import CallOptions
 from voirdire.table.case import Case
 from voirdire.table.view import cases_at
 
@@ -59,7 +60,7 @@ def test_the_inspect_judge_reads_the_logged_replies_as_inspect_did():
     replied = [(row, case) for row, case in verdicts if row["rationale"]]
     with Server(lambda request: replied[request.number][0]["rationale"]) as server:
         live = resolve_judge(judge.spec.model_copy(update={"base_url": server.url}))
-        with Runner(RunOptions(store=None, concurrency=1)) as runner:
+        with Runner(CallOptions(store=None, concurrency=1)) as runner:
             values = [runner.grade(live, [Task(case, n)])[0].value for n, (_, case) in enumerate(replied)]
     assert values == [row["verdict"] for row, _ in replied]
     assert set(values) == {1, 0.5, 0, None}

@@ -8,7 +8,7 @@ from tests.formats.tools import examples
 from tests.formats.tools.helpers import rows, write
 from voirdire.errors import InputError
 from voirdire.formats import load
-from voirdire.table.source import ReadOptions
+from voirdire.options import ReadOptions
 
 
 def test_arena_hard_v2_puts_the_baseline_on_side_a_and_mirrors_game_two():

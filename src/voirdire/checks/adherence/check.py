@@ -5,7 +5,7 @@ import polars as pl
 from voirdire.checks.adherence import details
 from voirdire.checks.adherence.design import Design, design
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted, decided, no_verdicts
+from voirdire.checks.composing import decided, no_verdicts
 from voirdire.checks.deciding import skipped
 from voirdire.checks.responses import by_response, criteria_of
 from voirdire.findings import Finding, Metric, Status
@@ -13,6 +13,7 @@ from voirdire.stats import regression
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 FEWEST_ITEMS = 10
 

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks import responses
-from voirdire.checks.composing import counted, sample_items
+from voirdire.checks.composing import sample_items
 from voirdire.stats.estimate import Floats
+from voirdire.text import counted
 
 MOST_RESPONSES = 20_000
 # Below this share of the verdicts, the shared criteria are not the rubric, and the rubric's score stands in.

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.adherence.design import Design
-from voirdire.checks.composing import across_items, clipped, counted, examples_of
+from voirdire.checks.composing import across_items, examples_of
 from voirdire.checks.examples import MOST_EXAMPLES
 from voirdire.checks.responses import by_system
 from voirdire.findings import Finding, Interval, Intervals, Metric
@@ -13,6 +13,7 @@ from voirdire.stats.regression import r2_in_sample, weight_shares
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
+from voirdire.text import clipped, counted
 
 # How far, as a share of the scale, an overall verdict lies outside all of its criteria to contradict them.
 _OUTSIDE = 0.2

@@ -8,11 +8,12 @@ from voirdire.checks import slices
 from voirdire.checks.agreement.rows import DECIDING, against_labels, measures
 from voirdire.checks.agreement.wording import NAMES
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted, metrics_of
+from voirdire.checks.composing import metrics_of
 from voirdire.findings import Finding
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 _IN_SLICES = {
     "binary": ("balanced_accuracy", "accuracy", "leniency"),

@@ -62,7 +62,7 @@ def _finding(
         examples=_failures(table, rows, scale, settings.seed),
         figures=[confusion_matrix(rows, scale)],
     )
-    finding.advice, finding.command = wording.advice(
+    finding.advice, finding.next_step = wording.advice(
         finding, scale, settings, tune_command(table, settings, judge)
     )
     _add_annotators(finding, annotators.votes_of(table, graded, scale), scale, settings)
@@ -103,7 +103,7 @@ def _add_annotators(finding: Finding, votes: pl.DataFrame, scale: Scale, setting
             "the annotators "
             "differ, or have more of them label each case."
         )
-        finding.command = settings.command("label")
+        finding.next_step = settings.next_step("label")
 
 
 def _failures(table: Table, rows: pl.DataFrame, scale: Scale, seed: int) -> list[Example]:

@@ -6,11 +6,11 @@ from itertools import combinations
 import polars as pl
 
 from voirdire.checks.agreement.rows import on_shared_cases, paired
-from voirdire.checks.composing import clipped
 from voirdire.findings import Finding, Metric
 from voirdire.stats.agreement import error_overlap
 from voirdire.stats.estimate import Estimate, among, negated
 from voirdire.table.scale import Scale
+from voirdire.text import clipped
 
 # Pairs of judges grow with the square, so past this many each judge meets only the best ones.
 _MOST_RIVALS = 12

@@ -4,12 +4,13 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import ANY_JUDGE, clipped, counted
+from voirdire.checks.composing import ANY_JUDGE
 from voirdire.checks.deciding import skipped
 from voirdire.findings import Finding, Listing
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
+from voirdire.text import clipped, counted
 
 # With about this many labels, a judge that is right 90% of the time can pass, and a poor one fails.
 _TO_LABEL = 100
@@ -25,7 +26,7 @@ def without_verdicts(table: Table, settings: Settings) -> Finding:
         if labelled
         else "The data has neither verdicts nor labels."
     )
-    command = settings.command("audit", ANY_JUDGE)
+    command = settings.next_step("audit", ANY_JUDGE)
     return skipped("agreement", None, None, missing, "Name a judge to grade it.", command)
 
 
@@ -39,7 +40,7 @@ def without_labels(
     if usable["case"].is_in(table.labels["case"].implode()).any():
         missing = "The annotators are evenly split on every labelled case that the judge graded."
         advice = "Have one more annotator label those cases."
-        return skipped("agreement", judge, scale, missing, advice, settings.command("label"))
+        return skipped("agreement", judge, scale, missing, advice, settings.next_step("label"))
     picked = _sample(table, usable, settings.seed)
     finding = skipped(
         "agreement",
@@ -49,7 +50,7 @@ def without_labels(
         "shows that it is right.",
         f"Label {counted(picked.height, 'case')} picked at random, without looking at the verdicts. "
         "Then audit again with --labels.",
-        settings.command("label"),
+        settings.next_step("label"),
     )
     finding.figures.append(
         Listing(

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import polars as pl
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted
-from voirdire.findings import Finding, Status
+from voirdire.findings import Finding, NextStep, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", "pair": "accuracy"}
 # A gap between the judge's mean and the labels' of this share of the scale is worth acting on.
@@ -41,12 +41,14 @@ def summary(rows: pl.DataFrame, scale: Scale, found: Mapping[str, Estimate]) -> 
     )
 
 
-def advice(finding: Finding, scale: Scale, settings: Settings, tune: str | None) -> tuple[str, str | None]:
+def advice(
+    finding: Finding, scale: Scale, settings: Settings, tune: NextStep | None
+) -> tuple[str, NextStep | None]:
     """What to do about the status, and the command that does it."""
     if finding.status == Status.PASS:
         return "", None
     if finding.metrics[0].value is None:
-        return "Label more cases, until the labels hold both good and bad responses.", settings.command(
+        return "Label more cases, until the labels hold both good and bad responses.", settings.next_step(
             "label"
         )
     if finding.status == Status.INCONCLUSIVE:
@@ -55,7 +57,7 @@ def advice(finding: Finding, scale: Scale, settings: Settings, tune: str | None)
             if finding.more_items
             else "It is too close to the threshold for more labels to settle soon; treat it as borderline."
         )
-        return more, settings.command("label")
+        return more, settings.next_step("label")
     mend = "Read the failing cases, then try other prompts and models against these labels."
     return f"{_lean(finding, scale)}{mend}", tune
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted, decided, metrics_of, no_verdicts, sample_items
+from voirdire.checks.composing import decided, metrics_of, no_verdicts, sample_items
 from voirdire.checks.deciding import skipped
 from voirdire.checks.leakage.classifier import Classifier
 from voirdire.checks.slices import slices
@@ -15,6 +15,7 @@ from voirdire.stats.estimate import Estimate, Floats
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 FEWEST_TEXTS = 20
 FEWEST_ITEMS = 5
@@ -138,10 +139,10 @@ def _advise(
             "The judge leans on how a criterion is worded. Reword the criteria that hold the listed wording, "
             "and test whether the judge reads the response. Noisy labels can also cause this."
         )
-    elif finding.status == Status.INFO and signal and finding.judge not in settings.judge_arguments:
+    elif finding.status == Status.INFO and signal and finding.judge not in settings.live_judges:
         finding.advice = "Test whether the judge reads the response."
     if finding.advice:
-        finding.command = settings.command("audit", finding.judge, "--only", "blind")
+        finding.next_step = settings.next_step("audit", finding.judge, only=["blind"])
 
 
 def _labels_alone(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from voirdire.checks.composing import counted
 from voirdire.checks.examples import MOST_EXAMPLES, example
 from voirdire.checks.probed.trials import Trials, concluded
 from voirdire.findings import Finding, Metric, Status
 from voirdire.stats.estimate import Estimate, Floats, negated
 from voirdire.stats.resampling import Tally, resample
 from voirdire.stats.sequential import largest
+from voirdire.text import counted
 
 _LABELS = "the labels"
 _FEWEST_ROWS = 5
@@ -123,7 +123,7 @@ def observed_bias(trials: Trials, data: Compared, groups: tuple[str, str], advic
         "A live audit alters the same responses instead."
     )
     if finding.status is Status.FAIL and data.against != _LABELS and not _beyond_noise(rows, value > 0, seed):
-        finding.status, finding.command = Status.INCONCLUSIVE, trials.settings.command("label")
+        finding.status, finding.next_step = Status.INCONCLUSIVE, trials.settings.next_step("label")
         finding.advice = "Noise in the other judges could explain this. Labels would settle it."
     overrated = rows.filter(pl.col("inside") == (value >= 0), pl.col("score") - pl.col("truth") >= 0.5)
     shown = overrated["case"].unique(maintain_order=True).head(MOST_EXAMPLES)

@@ -1,6 +1,5 @@
 """One probe's rows for one judge and scale, beside their first verdicts and controls."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ from voirdire.checks.catalog import Settings, about
 from voirdire.checks.composing import tune_command
 from voirdire.checks.deciding import decide, items_to_settle, skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example, excerpt
-from voirdire.findings import Example, Finding, Metric, Status
+from voirdire.findings import Example, Finding, Metric, NextStep, Status
 from voirdire.probes import PROBES
 from voirdire.probes.asking import UNVERIFIED, UNWRITTEN
 from voirdire.probes.base import CONTROL, Form, Pool
@@ -155,7 +154,7 @@ class Trials:
         if self.drawn["discarded"].is_in([UNWRITTEN, UNVERIFIED]).any():
             return self.skip(missing, "Try a stronger writer, or none: the exact form needs no --writer.")
         if self.check in _WRITER_WIDENS and Form.EXACT in self.drawn["form"]:
-            return self.skip(missing, "A writer can cover more cases.", "--writer MODEL")
+            return self.skip(missing, "A writer can cover more cases.", writer="MODEL")
         return self.skip(missing)
 
     def not_run(self, needs: str = "") -> Finding:
@@ -164,27 +163,27 @@ class Trials:
             return self.skip(f"It needs {needs}.")
         if not (self.table.has("response") or self.table.has("response_a")):
             return self.skip("It needs the text of the responses, and a live judge.")
-        if self.judge in self.settings.judge_arguments or self.judge in self.table.probes["judge"]:
+        if self.judge in self.settings.live_judges or self.judge in self.table.probes["judge"]:
             if lacking := self._lacking_verdicts():
                 return self.skip(f"It needs {lacking}, and this judge gave none.")
             return self.skip("The run ended before this probe, or left it out.", "Run the audit again.")
-        return self.skip("It needs a live judge.", "Name the judge with --judge.", f"--only {self.check}")
+        return self.skip("It needs a live judge.", "Name the judge with --judge.", only=[self.check])
 
-    def skip(self, missing: str, advice: str = "", *flags: str) -> Finding:
+    def skip(self, missing: str, advice: str = "", **options: Any) -> Finding:
         return skipped(
-            self.check, self.judge, self.scale, missing, advice, self._audit(*flags) if flags else None
+            self.check, self.judge, self.scale, missing, advice, self._audit(**options) if options else None
         )
 
-    def remedy(self) -> str | None:
+    def remedy(self) -> NextStep | None:
         """What to run after a fail: `tune` where the labels allow it, else this check on the mended judge."""
         if self.check not in PROBES:
             return None
-        return tune_command(self.table, self.settings, self.judge) or self._audit("--only", self.check)
+        return tune_command(self.table, self.settings, self.judge) or self._audit(only=[self.check])
 
-    def _audit(self, *flags: str) -> str:
+    def _audit(self, **options: Any) -> NextStep:
         # Under the recorded judge's name, its verdicts are not paid for again.
-        judge = self.settings.judge_arguments.get(self.judge) or shlex.quote(f"{self.judge}=YOUR_JUDGE")
-        return self.settings.command("audit", None, "--judge", judge, *flags)
+        calling = self.settings.live_judges.get(self.judge, {"judge": f"{self.judge}=YOUR_JUDGE"})
+        return self.settings.origin.then("audit", **calling, **options)
 
     def _lacking_verdicts(self) -> str | None:
         """The first verdicts that the probe starts from, if the judge gave verdicts but none of those."""
@@ -264,7 +263,7 @@ def concluded(
         good=good,
         summary=summary,
         advice={Status.FAIL: advice, Status.INCONCLUSIVE: unsettled}.get(status, ""),
-        command=trials.remedy() if status is Status.FAIL else None,
+        next_step=trials.remedy() if status is Status.FAIL else None,
         more_items=more,
         metrics=[Metric.of(metric, estimate), *others],
     )

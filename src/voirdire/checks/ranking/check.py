@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted
 from voirdire.checks.deciding import skipped
 from voirdire.checks.ranking.contest import MOST_GROUPS, NO_SYSTEM, Field, codes, field_of
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
@@ -16,13 +15,14 @@ from voirdire.checks.ranking.section import Section, listed, roughly, with_inter
 from voirdire.checks.ranking.slices import by_slice
 from voirdire.checks.ranking.standing import Standing, standing
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Metric, Status
+from voirdire.findings import Finding, Metric, NextStep, Status
 from voirdire.stats.estimate import Estimate, bare_on_one_item
 from voirdire.stats.ranks import t_margin
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import RESPONSE_TEXTS
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 # Every pair of systems is compared, and more than this is likelier to be a column of ids than a leaderboard.
 MOST_SYSTEMS = 1000
@@ -109,7 +109,7 @@ def _finding(
         metric="separability" if several else "score",
         summary=_summary(main, field.groups),
         advice=advice,
-        command=command,
+        next_step=command,
         notes=[note for part in sections for note in part.notes],
         metrics=metrics,
         figures=[board, *(figure for part in sections for figure in part.figures)],
@@ -225,7 +225,9 @@ def _summary(main: Standing, groups: int) -> str:
     return f"{start}{systems} fall into {tiers:,} tiers, and {lead} {score}; {singly}."
 
 
-def _advice(main: Standing, corrected: Section, split: bool, settings: Settings) -> tuple[str, str | None]:
+def _advice(
+    main: Standing, corrected: Section, split: bool, settings: Settings
+) -> tuple[str, NextStep | None]:
     parts = ["Judge some pairs across the groups, to rank them together."] if split else []
     if len(main.names) > main.tiers.max():
         parts.append(f"Report tiers and rank ranges, not the bare order.{_items_for_the_top(main)}")
@@ -236,7 +238,7 @@ def _advice(main: Standing, corrected: Section, split: bool, settings: Settings)
     parts.append(corrected.advice)
     wants_labels = not corrected.metrics or "random" in corrected.advice
     can_label = any(main.contest.table.has(column) for column in RESPONSE_TEXTS)
-    return " ".join(filter(None, parts)), settings.command("label") if wants_labels and can_label else None
+    return " ".join(filter(None, parts)), settings.next_step("label") if wants_labels and can_label else None
 
 
 def _items_for_the_top(main: Standing) -> str:

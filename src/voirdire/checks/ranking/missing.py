@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from voirdire.checks.composing import counted
 from voirdire.checks.ranking.contest import Contest, codes
 from voirdire.checks.ranking.section import Section, listed
 from voirdire.checks.ranking.standing import Standing
@@ -12,6 +11,7 @@ from voirdire.stats.bradley_terry import BradleyTerry, win_chances
 from voirdire.stats.estimate import Floats
 from voirdire.stats.paired_means import means
 from voirdire.stats.ranks import TIED
+from voirdire.text import counted
 
 
 def missing_bounds(standing: Standing) -> Section:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import stats
 
-from voirdire.checks.composing import counted
 from voirdire.checks.ranking.section import Section
 from voirdire.checks.ranking.standing import Standing
 from voirdire.findings import Listing, Metric
 from voirdire.stats.ranks import places
+from voirdire.text import counted
 
 LABELS = "labels"
 

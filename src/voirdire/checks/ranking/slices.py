@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from voirdire.checks.composing import counted
 from voirdire.checks.ranking.contest import Contest, codes
 from voirdire.checks.ranking.section import Section, listed
 from voirdire.checks.ranking.standing import Standing, standing
 from voirdire.findings import Listing, Metric
 from voirdire.stats.bradley_terry import groups
+from voirdire.text import counted
 
 MOST_SLICES = 12
 _DRAWS = 250

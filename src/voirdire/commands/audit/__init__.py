@@ -1,143 +1,120 @@
-"""An audit: grade what is not graded, probe the live judges, and run every check that the data allows."""
+"""`audit`: grade what is not graded, probe the live judges, and run every check that the data allows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-import polars as pl
-
-from voirdire.checks import run_checks
-from voirdire.checks.catalog import Settings
-from voirdire.commands.audit.probing import Examination, grades_all, rounds
-from voirdire.commands.grading import ask, preflight, still_to_ask
-from voirdire.findings import JudgeInfo
-from voirdire.judges import Judge, Runner, Writer
-from voirdire.judges.ledger import INTERRUPTED
-from voirdire.probes import PROBES
-from voirdire.probes.base import Probe
-from voirdire.probes.custom import rehearse
+from voirdire.checks import own_probes, run_checks
+from voirdire.checks.catalog import CATALOG, Settings
+from voirdire.commands.audit.live import grade_and_probe
+from voirdire.commands.choices import RUBRIC_CHECKS, one_of
+from voirdire.commands.grading import record_judges
+from voirdire.commands.run import Run
+from voirdire.errors import InputError
+from voirdire.judges.loading import load_function
+from voirdire.probes.base import CONTROL, Probe
+from voirdire.probes.custom import custom_probe
 from voirdire.report.report import Report
-from voirdire.table.schema import RECORDED, Null
+from voirdire.report.saving import TABLE
+from voirdire.spelling import option
 from voirdire.table.table import Table
+from voirdire.table.view import sampled
 
 
-@dataclass(frozen=True)
-class Live:
-    """Who is called in an audit."""
-
-    judges: Sequence[Judge] = ()
-    writer: Writer | None = None
-    own_writers: Sequence[Writer | None] = ()  # for each judge, its model as a writer
-    probes: Sequence[Probe] = ()  # the user's own
-    trials: int = 1
+def audit(run: Run, data: Any) -> Report:
+    run.save_to(run.options.out)
+    table = run.load(data)
+    _check_input_kept(run, table)
+    return audit_table(run, table)
 
 
-def audit_recorded(table: Table, settings: Settings) -> Report:
-    return Report(
-        seed=settings.seed,
-        inputs=list(table.inputs),
-        judges=[JudgeInfo(name=name, kind="recorded") for name in table.judges],
-        findings=run_checks(table, settings),
-        notes=list(table.notes),
-        warnings=list(table.warnings),
-        table=table,
-    )
-
-
-def audit_live(table: Table, settings: Settings, live: Live, runner: Runner) -> Report:
-    preflight(table, live.judges, runner)
-    runner.check([live.writer])
-    for probe in live.probes:
-        rehearse(table, probe)
-    notes = _naming_notes(table, live.judges)
-    probes = [probe for probe in (*PROBES.values(), *live.probes) if settings.wants(probe.name)]
-    own_writers = live.own_writers or [None] * len(live.judges)
-    examinations = [
-        Examination(table, judge, probes, settings, runner, live.writer, own)
-        for judge, own in zip(live.judges, own_writers, strict=True)
-    ]
-    try:
-        for step in rounds(table, settings, examinations, runner, live.trials):
-            table = step
-        stopped = runner.stopped
-    except KeyboardInterrupt:
-        # The runner catches it only while calls are out.
-        stopped = runner.stopped or INTERRUPTED
-    if runner.options.dry_run:
-        report = _dry_run(table, settings, live, runner, examinations)
-    else:
-        if stopped and not table.verdicts["verdict"].count():
+def audit_table(run: Run, table: Table) -> Report:
+    """Audit a table that is loaded already. All options are checked before any call is made."""
+    options = run.options
+    probes = [_probe(spec) for spec in options.probes]
+    settings = _settings(run, table, [probe.name for probe in probes])
+    table = sampled(table, options.sample, options.seed)
+    run.add_source(table)
+    if run.judges:
+        table = grade_and_probe(run, table, settings, probes)
+        if options.dry_run:
+            run.judge_infos += [judge.info() for judge in run.judges]
+            return run.report()
+        if run.stopped and not table.verdicts["verdict"].count():
             # With no verdict at all, a page of skipped checks would only bury the reason.
             settings = replace(settings, only=["coverage"])
-        report = called(audit_recorded(table, settings), live.judges, runner, notes)
-    return report.model_copy(update={"stopped": stopped})
+    elif options.writer or probes or options.trials != 1:
+        needing = f"{option('writer')}, {option('probes')} and {option('trials')}"
+        raise InputError(f"{needing} need a live judge. Name it with {option('judge')}.")
+    elif not (table.verdicts.height or table.labels.height):
+        raise _nothing_to_audit(table)
+    record_judges(run, table)
+    return run.report(run_checks(table, settings), table)
 
 
-def grade_all(table: Table, judges: Sequence[Judge], runner: Runner, trials: int = 1) -> Report:
-    """Only grade. The report holds the table, and says how many verdicts are usable."""
-    preflight(table, judges, runner)
-    notes = _naming_notes(table, judges)
-    for judge in judges:
-        table = ask(table, judge, runner, still_to_ask(table, judge.name, trials))
-    report = called(audit_recorded(table, Settings(only=["coverage"])), judges, runner, notes)
-    # A finding's command is one for an audit; the way to go on grading is the same command again.
-    findings = (
-        [] if runner.options.dry_run else [f.model_copy(update={"command": None}) for f in report.findings]
-    )
-    return report.model_copy(update={"command": "grade", "findings": findings})
-
-
-def called(report: Report, judges: Sequence[Judge], runner: Runner, notes: Sequence[str] = ()) -> Report:
-    """`report`, with what the live judges are and what their calls used."""
-    infos = {info.name: info for info in (*report.judges, *(judge.info() for judge in judges))}
-    return report.model_copy(
-        update={
-            "judges": list(infos.values()),
-            "usage": runner.usage,
-            "planned": runner.planned if runner.options.dry_run else None,
-            "notes": [*report.notes, *notes, *runner.notes],
-            "stopped": runner.stopped,
-        }
+def _check_input_kept(run: Run, table: Table) -> None:
+    """Refuse to replace the table that is being read, which may have been paid for, by a part of it."""
+    if run.folder is None or not (saved := run.folder / TABLE).is_file():
+        return
+    read = [Path(path) for path in run.origin.data if path]
+    if all(saved.resolve() not in (path.resolve(), (path / TABLE).resolve()) for path in read):
+        return
+    sample = run.options.sample
+    if sample is not None and sample < table.item_count:
+        loss = f"{option('sample')} would keep {sample:,} of its {table.item_count:,} items"
+    elif run.options.no_text and not table.without_text().to_polars().equals(table.to_polars()):
+        loss = f"{option('no_text')} would drop its text"
+    else:
+        return
+    raise InputError(
+        f"{saved} is both the input and the output, and {loss}. Give {option('out')} another folder."
     )
 
 
-def _naming_notes(table: Table, judges: Sequence[Judge]) -> list[str]:
-    names = {judge.name for judge in judges}
-    notes = [
-        f'"{name}" continues the recorded verdicts of that name: they were not asked for again.'
-        for name in table.judges
-        if name in names
+def _nothing_to_audit(table: Table) -> InputError:
+    names = ", ".join(source.name for source in table.inputs[:3]) or "the data"
+    others = f" Its other columns are {', '.join(table.extras[:12])}." if table.extras else ""
+    return InputError(
+        f"{names}: there are no verdicts to audit. Name their column with "
+        f"{option('columns', {'verdict': 'NAME'})}, or have the rows graded with {option('judge')}.{others}"
+    )
+
+
+def _probe(spec: Any) -> Probe:
+    function = spec if callable(spec) else load_function(str(spec))
+    name = getattr(function, "__name__", "own_probe")
+    if name in (*CATALOG, CONTROL):
+        raise InputError(f'probe "{name}" has the name of a built-in check. Rename the function.')
+    return custom_probe(name, function)
+
+
+def _column(table: Table, name: str, columns: Sequence[str]) -> str:
+    """The column to slice by, which the user may call what their file does."""
+    renamed = {theirs: ours for source in table.inputs for theirs, ours in source.renamed.items()}
+    known = {theirs: ours for theirs, ours in renamed.items() if ours in columns} | {c: c for c in columns}
+    return known[one_of("by", "column", name, list(known))]
+
+
+def _settings(run: Run, table: Table, probes: list[str]) -> Settings:
+    if len(set(probes)) < len(probes):
+        raise InputError("two probes have the same name. Give each function its own.")
+    options = run.options
+    checks = [*CATALOG, *probes, *own_probes(table)]
+    columns = [
+        c
+        for frame in (table.cases, table.verdicts)
+        for c in frame.columns
+        if frame[c].count() and c != "case"
     ]
-    if RECORDED in table.judges and RECORDED not in names:
-        notes.append(
-            "The recorded verdicts count as another judge's. If the live judge gave them, "
-            f"--judge {RECORDED}=SPEC saves grading them again."
-        )
-    return notes
-
-
-def _dry_run(
-    table: Table, settings: Settings, live: Live, runner: Runner, examinations: list[Examination]
-) -> Report:
-    unasked = table.verdicts.filter(pl.col("error") == str(Null.NOT_ASKED))["judge"]
-    more = sum(
-        examination.most_calls(table, ungraded=judge.name in unasked)
-        for judge, examination in zip(live.judges, examinations, strict=True)
+    server = {"base_url": options.base_url} if options.base_url else {}
+    return run.settings(
+        live_judges={
+            judge.name: {"judge": str(spec), **server} if isinstance(spec, str | Path) else {"judge": None}
+            for spec, judge in zip(options.judge, run.judges, strict=True)
+        },
+        only=[one_of("only", "check", name, checks) for name in options.only],
+        by=[_column(table, name, columns) for name in options.by],
+        thresholds=run.thresholds(checks, ignored=RUBRIC_CHECKS),
+        probes=probes,
     )
-    planned, notes = runner.planned, []
-    if more:
-        cost = (
-            f" (about ${planned.cost * more / planned.calls:,.2f})" if planned.cost and planned.calls else ""
-        )
-        notes.append(
-            f"Probes depend on the verdicts and stop once settled. They may add up to about {more:,} judge "
-            f"calls{cost}{', and two or three writer calls for each' if live.writer else ''}; "
-            "--max-calls and --max-cost set a limit."
-        )
-    if unasked.len() and not grades_all(settings):
-        notes.append(
-            "Only probes are asked for, so grading stops once they are settled, and may take far less."
-        )
-    report = Report(
-        seed=settings.seed, inputs=list(table.inputs), notes=list(table.notes), warnings=list(table.warnings)
-    )
-    return called(report, live.judges, runner, notes)

@@ -5,22 +5,21 @@ from pathlib import Path
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
+from voirdire.checks.catalog import Settings as Settings
 from voirdire.commands.bench.base import PREDICTIONS, Benchmark, Graded, Live, Request, opened, was_asked
 from voirdire.commands.bench.judgebench import JudgeBench
 from voirdire.commands.bench.judgeeval import JudgeEval
 from voirdire.commands.bench.rubricbench import RubricBench
 from voirdire.commands.bench.ruverbench import RuVerBench
-from voirdire.commands.rubric.runs import account
+from voirdire.commands.run import Run, require_distinct
 from voirdire.errors import InputError
+from voirdire.files import write_text
 from voirdire.findings import JudgeInfo
 from voirdire.formats.base import InputFile
 from voirdire.formats.rubric_files import input_info
 from voirdire.judges import Runner, resolve_judge, resolve_writer
 from voirdire.judges.spec import spec_of
 from voirdire.report.report import Report
-
-__all__ = ["Request", "bench"]
 
 BENCHMARKS: dict[str, type[Benchmark]] = {
     "judgebench": JudgeBench,
@@ -30,39 +29,43 @@ BENCHMARKS: dict[str, type[Benchmark]] = {
 }
 
 
-def bench(name: str, request: Request) -> tuple[Report, dict[str, str]]:
-    """The report, and by name the text of each file of predictions in the benchmark's own format."""
-    kind = BENCHMARKS[name]
+def bench(run: Run, name: str, path: Path) -> Report:
+    kind, o = BENCHMARKS[name], run.options
+    run.save_to(o.out)
+    if o.dry_run:
+        run.folder = None
+    thresholds = run.thresholds(["agreement", "position"])
+    request = Request(path, o.judge, o.predictions, o.writer, o.prompt, o.sample, o.seed, thresholds, o)
     request = _checked(name, kind, request)
-    settings = Settings(seed=request.seed, thresholds=request.thresholds)
+    settings = run.settings(thresholds=thresholds)
     try:
         benchmark = kind(request)
         table = benchmark.table
-        report = Report(
-            command=f"bench {name}",
-            title=benchmark.title,
-            seed=request.seed,
-            inputs=[*table.inputs, *(input_info(path, "predictions") for path in request.predictions)],
-            notes=list(table.notes),
-        )
+        run.inputs += [*table.inputs, *(input_info(path, "predictions") for path in request.predictions)]
+        run.notes += table.notes
         graded = _named_apart(benchmark.read([InputFile(path) for path in request.predictions]))
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read ({error.strerror}). Check the path.") from error
-    report.judges = [JudgeInfo(name=one.judge, kind="recorded") for one in graded]
+    run.judge_infos = [JudgeInfo(name=one.judge, kind="recorded") for one in graded]
     if request.judges:
-        graded += _grade(benchmark, request, report)
+        graded += _grade(benchmark, request, run)
     files: dict[str, str] = {}
+    findings = []
     for number, one in enumerate(graded, 1):
         table = table.with_verdicts(one.verdicts)
-        report.findings += benchmark.score(one, settings)
-        report.warnings += [f"{one.judge}: {note}" if len(graded) > 1 else note for note in one.notes]
+        findings += benchmark.score(one, settings)
+        run.warnings += [f"{one.judge}: {note}" if len(graded) > 1 else note for note in one.notes]
         # Predictions that were read are not written again: --out may be the folder that they came from.
         is_live = number > len(graded) - len(request.judges)
         if is_live and one.verdicts.select(was_asked().any()).item():
             folder = f"judge-{number}/" if len(request.judges) > 1 else ""
             files |= {folder + name: text for name, text in benchmark.write(one).items()}
-    report.table = table
-    return report, files
+    report = run.report(findings, table, benchmark.title)
+    if run.folder:
+        for file, text in files.items():
+            write_text(run.folder / file, text)
+            report.notes.append(f"Predictions in the benchmark's own format: {run.folder / file}")
+    return report
 
 
 def _checked(name: str, kind: type[Benchmark], request: Request) -> Request:
@@ -101,17 +104,12 @@ def _predictions_at(path: Path) -> list[Path]:
     return found
 
 
-def _grade(benchmark: Benchmark, request: Request, report: Report) -> list[Graded]:
-    with Runner(request.run) as runner:
-        judges = [_live(text, benchmark, request, runner) for text in request.judges]
-        report.judges += [live.judge.info() for live in judges]
-        names = [judge.name for judge in report.judges]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise InputError(f'two judges are called "{twice}". Name them apart with --judge NAME=SPEC.')
-        runner.check(caller for live in judges for caller in (live.judge, live.writer))
-        graded = [benchmark.grade(live) for live in judges]
-        account(report, runner)
-    return graded
+def _grade(benchmark: Benchmark, request: Request, run: Run) -> list[Graded]:
+    judges = [_live(text, benchmark, request, run.runner) for text in request.judges]
+    run.judge_infos += [live.judge.info() for live in judges]
+    require_distinct([judge.name for judge in run.judge_infos])
+    run.runner.check(caller for live in judges for caller in (live.judge, live.writer))
+    return [benchmark.grade(live) for live in judges]
 
 
 def _live(text: str, benchmark: Benchmark, request: Request, runner: Runner) -> Live:

@@ -17,7 +17,7 @@ from voirdire.formats.rubric_files import input_info
 from voirdire.formats.tools.rows import Row, source_of
 from voirdire.judges import Judge, Runner, Writer
 from voirdire.judges.base import Result
-from voirdire.judges.options import RunOptions
+from voirdire.options import CallOptions
 from voirdire.table import schema
 from voirdire.table.build import build_table
 from voirdire.table.scale import Scale
@@ -43,7 +43,7 @@ class Request:
     sample: int | None = None
     seed: int = 0
     thresholds: Mapping[str, float] = field(default_factory=dict)
-    run: RunOptions = field(default_factory=RunOptions)
+    run: CallOptions = field(default_factory=CallOptions)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import counted, decided, examples_of
+from voirdire.checks.composing import decided, examples_of
 from voirdire.checks.deciding import skipped
 from voirdire.commands.bench.base import was_asked
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
@@ -15,6 +15,7 @@ from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 OFFICIAL = "official_score"
 _GO_ON = "Run it again, with a budget that lets it finish. Calls that are stored cost nothing."

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from voirdire.commands.audit import audit_table
 from voirdire.commands.demo.exam import make_exam
 from voirdire.commands.demo.judges import SimulatedJudge
-from voirdire.commands.request import Request, run_audit
+from voirdire.commands.run import Run
 from voirdire.report.report import Report
 
 SIMULATED_ITEMS = 200
@@ -19,13 +20,20 @@ _ABOUT_JUDGES = (
 )
 
 
-def run_demo(request: Request) -> Report:
-    exam = make_exam(request.sample or (LIVE_ITEMS if request.judges else SIMULATED_ITEMS), request.seed)
-    if request.judges:
-        notes = [_ABOUT_EXAM, "The exam is easy: a pass here does not show that a judge suits your own data."]
+def demo(run: Run) -> Report:
+    options = run.options
+    run.save_to(options.out)
+    # Next steps go on from the report's folder, which holds the exam.
+    run.origin.data = [str(options.out)]
+    exam = make_exam(options.sample or (LIVE_ITEMS if options.judge else SIMULATED_ITEMS), options.seed)
+    if options.judge:
+        run.notes += [
+            _ABOUT_EXAM,
+            "The exam is easy: a pass here does not show that a judge suits your own data.",
+        ]
     else:
-        sound = SimulatedJudge(exam, "simulated-sound", seed=request.seed)
-        flawed = SimulatedJudge(exam, "simulated-flawed", _FLAWS, seed=request.seed)
-        request, notes = replace(request, judges=[sound, flawed]), [_ABOUT_EXAM, _ABOUT_JUDGES]
-    report = run_audit(exam.table, request)
-    return report.model_copy(update={"command": "demo", "notes": [*notes, *report.notes]})
+        sound = SimulatedJudge(exam, "simulated-sound", seed=options.seed)
+        flawed = SimulatedJudge(exam, "simulated-flawed", _FLAWS, seed=options.seed)
+        run.options = replace(options, judge=[sound, flawed])
+        run.notes += [_ABOUT_EXAM, _ABOUT_JUDGES]
+    return audit_table(run, exam.table)

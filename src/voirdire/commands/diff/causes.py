@@ -9,8 +9,8 @@ import polars as pl
 from voirdire.commands.diff.sides import Side
 from voirdire.commands.diff.twins import keyed
 from voirdire.findings import Finding, Listing, Metric, Status
-from voirdire.report.words import clipped
 from voirdire.table.table import Table
+from voirdire.text import truncated
 
 _PARTS = ("judge", "rubric", "data")
 _RESPONSE = ["item", "system", "low", "high"]
@@ -38,7 +38,7 @@ def causes(old: Side, new: Side, shared: pl.DataFrame, judges: list[tuple[str, s
     listing = Listing(
         title="What changed",
         columns=["part", "change", "count", "for instance"],
-        rows=[[c.part, c.what, c.count, clipped(c.instance, 300)] for c in found],
+        rows=[[c.part, c.what, c.count, truncated(c.instance, 300)] for c in found],
     )
     return Finding(
         check="changes",

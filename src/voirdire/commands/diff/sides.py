@@ -6,9 +6,9 @@ from pathlib import Path
 
 from voirdire.findings import InputInfo, JudgeInfo
 from voirdire.formats import load
+from voirdire.options import ReadOptions
 from voirdire.report import saving
 from voirdire.report.report import Report
-from voirdire.table.source import ReadOptions
 from voirdire.table.table import Table
 
 _ENVELOPE = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"(version|findings)"')

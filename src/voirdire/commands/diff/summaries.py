@@ -8,6 +8,7 @@ from voirdire.commands.diff.moves import Move, unpaired
 from voirdire.commands.diff.sides import Side, Summary
 from voirdire.commands.diff.twins import judge_pairs
 from voirdire.commands.diff.wording import findings_of
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
 from voirdire.report import outline, saving
@@ -18,7 +19,7 @@ from voirdire.table.scale import Scale
 _WAY_OUT = "Give the whole folders that `voirdire audit --out` wrote."
 
 
-def diff_summaries(one: Side | Summary, other: Side | Summary, seed: int) -> Report:
+def diff_summaries(run: Run, one: Side | Summary, other: Side | Summary) -> Report:
     bare = " and ".join(dict.fromkeys(side.name for side in (one, other) if isinstance(side, Summary)))
     lack = f"There is no {saving.TABLE} for {bare}"
     old, new = _summary(one, lack), _summary(other, lack)
@@ -26,18 +27,15 @@ def diff_summaries(one: Side | Summary, other: Side | Summary, seed: int) -> Rep
     moved = [move for pair in judges for move in _moves(old.report, new.report, *pair)]
     if all(move.new is None for move in moved):
         raise InputError(f"{lack}, and the two reports have no measured check in common. {_WAY_OUT}")
-    return Report(
-        command="diff",
-        title=f"{old.name} → {new.name}",
-        seed=seed,
-        inputs=[*old.report.inputs, *new.report.inputs],
-        judges=[judge for judge in new.report.judges if judge.name in dict(judges).values()],
-        findings=[*findings_of(moved), _causes(old.report, new.report)],
-        warnings=[
-            f"{lack}, so only the reports' figures are compared. The intervals are wider, no flipped case "
-            f"can be shown, and a change may come from other rows or labels. {_WAY_OUT}",
-            *(f"{side.name} stopped early." for side in (old, new) if side.report.stopped),
-        ],
+    run.inputs += [*old.report.inputs, *new.report.inputs]
+    run.judge_infos += [judge for judge in new.report.judges if judge.name in dict(judges).values()]
+    run.warnings += [
+        f"{lack}, so only the reports' figures are compared. The intervals are wider, no flipped case "
+        f"can be shown, and a change may come from other rows or labels. {_WAY_OUT}",
+        *(f"{side.name} stopped early." for side in (old, new) if side.report.stopped),
+    ]
+    return run.report(
+        [*findings_of(moved), _causes(old.report, new.report)], title=f"{old.name} → {new.name}"
     )
 
 

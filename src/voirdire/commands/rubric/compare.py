@@ -1,7 +1,6 @@
 """`rubric compare`: match two rubrics, and maybe grade the same responses with both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,78 +8,60 @@ import numpy as np
 import polars as pl
 
 from voirdire import formats
-from voirdire.checks.composing import counted
 from voirdire.checks.deciding import skipped
 from voirdire.commands.rubric import comparing, encoder, matching
 from voirdire.commands.rubric.extrinsic import rubric_extrinsic
 from voirdire.commands.rubric.matching import Matching, Sides
-from voirdire.commands.rubric.runs import account
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding
-from voirdire.formats.raw import listed
 from voirdire.formats.rubric_files import input_info, read_rubric
 from voirdire.judges import Judge, Runner, Task, resolve_judge, resolve_writer
+from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
 from voirdire.table.schema import Null
 from voirdire.table.scoring import RESPONSE_KEY, response_scores
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 from voirdire.table.table import Table
 from voirdire.table.view import cases_at, item_order, require_gradable
+from voirdire.text import counted, listed
 
 _MOST_PAIRS = 100_000_000
 # Items are graded in turns under every rubric, so that a run cut short still has some with all their scores.
 _ITEMS_PER_TURN = 10
 
 
-@dataclass(frozen=True)
-class CompareOptions:
-    matcher: str | None = None  # by default, the one whose model is named; else lexical
-    embeddings: str | None = None
-    writer: str | None = None
-    similarity: float | None = None
-    ceiling: Path | None = None
-    responses: Path | None = None
-    judges: tuple[str, ...] = ()
-    sample: int | None = None
-    threshold: float | None = None
-    seed: int = 0
-
-
-def compare(
-    generated: Path, reference: Path, options: CompareOptions, reading: ReadOptions, runner: Runner
-) -> Report:
+def compare(run: Run, generated: Path, reference: Path) -> Report:
+    options, runner, findings = run.options, run.runner, []
+    run.save_to(options.out)
+    run.thresholds(["rubric_match"])
     matcher = _matcher(options)
     paths = {"generated": generated, "reference": reference} | (
         {"ceiling": options.ceiling} if options.ceiling else {}
     )
     rubrics = {side: read_rubric(path) for side, path in paths.items()}
-    report = Report(
-        command="rubric compare",
-        title=f"{generated} against {reference}",
-        seed=options.seed,
-        inputs=[input_info(path) for path in paths.values()],
-        notes=list(dict.fromkeys(note for rubric in rubrics.values() for note in rubric.notes)),
-    )
+    run.inputs += [input_info(path) for path in paths.values()]
+    run.notes += dict.fromkeys(note for rubric in rubrics.values() for note in rubric.notes)
     # Whatever can be refused is refused before the first call.
-    judges = [resolve_judge(spec, runner.options.base_url) for spec in options.judges]
+    judges = [resolve_judge(spec, runner.options.base_url) for spec in options.judge]
     runner.check(judges)
-    tables = _tables(options.responses, paths, reading, report) if options.responses else {}
-    report.findings.append(_intrinsic(rubrics, matcher, options, runner, report))
+    tables = _tables(options.responses, paths, options, run) if options.responses else {}
+    findings.append(_intrinsic(rubrics, matcher, options, runner, run))
     for judge in judges:
-        report.judges.append(judge.info())
+        run.judge_infos.append(judge.info())
         scores = _scores(tables, judge, runner, options)
         if not runner.options.dry_run:
-            report.findings.append(rubric_extrinsic(judge.name, scores, options.seed))
-    return account(report, runner)
+            findings.append(rubric_extrinsic(judge.name, scores, options.seed))
+    return run.report(findings, title=f"{generated} against {reference}")
 
 
-def _matcher(options: CompareOptions) -> str:
+def _matcher(options: Options) -> str:
     matcher = options.matcher or (
         "embeddings" if options.embeddings else "model" if options.writer else "lexical"
     )
-    if bool(options.responses) != bool(options.judges):
+    if bool(options.responses) != bool(options.judge):
         raise InputError("--responses and --judge go together. The model that matches criteria is --writer.")
     if (matcher == "model") != bool(options.writer):
         raise InputError("--matcher model and --writer go together: the writer is the model that matches.")
@@ -95,7 +76,7 @@ def _matcher(options: CompareOptions) -> str:
     return matcher
 
 
-def _paired(ours: Rubric, theirs: Rubric, report: Report) -> list[Sides]:
+def _paired(ours: Rubric, theirs: Rubric, run: Run) -> list[Sides]:
     every = matching.sides_of(ours, theirs)
     if not every:
         raise InputError(
@@ -109,7 +90,7 @@ def _paired(ours: Rubric, theirs: Rubric, report: Report) -> list[Sides]:
     common = {sides.item for sides in every}
     for rubric, other in ((ours, theirs), (theirs, ours)):
         if alone := [item for item in rubric.items if item not in common]:
-            report.warnings.append(
+            run.warnings.append(
                 f"Left out {counted(len(alone), 'item')} of {rubric.name} that {other.name} lacks: "
                 f"{listed(alone, 3)}."
             )
@@ -117,36 +98,36 @@ def _paired(ours: Rubric, theirs: Rubric, report: Report) -> list[Sides]:
 
 
 def _intrinsic(
-    rubrics: dict[str, Rubric], matcher: str, options: CompareOptions, runner: Runner, report: Report
+    rubrics: dict[str, Rubric], matcher: str, options: Options, runner: Runner, run: Run
 ) -> Finding:
-    main = _paired(rubrics["generated"], rubrics["reference"], report)
+    main = _paired(rubrics["generated"], rubrics["reference"], run)
     second = []
     if "ceiling" in rubrics:
         items = {sides.item for sides in main}
-        every = _paired(rubrics["ceiling"], rubrics["reference"], report)
+        every = _paired(rubrics["ceiling"], rubrics["reference"], run)
         second = [sides for sides in every if sides.item in items or None in (*items, sides.item)]
         if len(second) < len(main):
-            report.warnings.append(f"The ceiling covers only {len(second):,} of the {len(main):,} items.")
+            run.warnings.append(f"The ceiling covers only {len(second):,} of the {len(main):,} items.")
     found = _match([*main, *second], matcher, options, runner)
     ours, ceiling = (list(filter(None, part)) for part in (found[: len(main)], found[len(main) :]))
     if not ours:
         if runner.options.dry_run or runner.stopped:
             return skipped(comparing.CHECK, None, None, "The matcher's calls were not made.")
-        report.stopped = (
+        run.stopped = (
             "The model gave no usable list of matches. Use a stronger --writer, or another --matcher."
         )
         return skipped(comparing.CHECK, None, None, "No reply of the model was a usable list of matches.")
     if failed := len(found) - len(ours) - len(ceiling):
-        report.warnings.append(
-            f"Left out {counted(failed, 'item')} for which the model gave no usable matches."
-        )
+        run.warnings.append(f"Left out {counted(failed, 'item')} for which the model gave no usable matches.")
     return comparing.rubric_match(
-        comparing.Comparison(matcher, ours, ceiling), options.threshold, options.seed
+        comparing.Comparison(matcher, ours, ceiling),
+        run.thresholds(["rubric_match"]).get("rubric_match"),
+        options.seed,
     )
 
 
 def _match(
-    every: Sequence[Sides], matcher: str, options: CompareOptions, runner: Runner
+    every: Sequence[Sides], matcher: str, options: Options, runner: Runner
 ) -> Sequence[Matching | None]:
     if options.writer:
         writer = resolve_writer(options.writer, runner.options.base_url)
@@ -169,16 +150,14 @@ def _match(
     return matching.match_vectors(every, texts, vectors, options.similarity or cut)
 
 
-def _tables(
-    responses: Path, paths: dict[str, Path], reading: ReadOptions, report: Report
-) -> dict[str, Table]:
+def _tables(responses: Path, paths: dict[str, Path], reading: ReadOptions, run: Run) -> dict[str, Table]:
     """The responses under each rubric, without any criteria and verdicts that their file has."""
     table = formats.load(responses, reading)
     require_gradable(table)
     if not table.has("response"):
         raise InputError(f"{responses}: holds pairs. The two rubrics' scores need single responses.")
-    report.inputs += table.inputs
-    report.warnings += table.warnings
+    run.inputs += table.inputs
+    run.warnings += table.warnings
     kept = [column for column in (*RESPONSE_KEY, "prompt", "response", "reference") if table.has(column)]
     extras = [column for column in table.extras if column != "path"]
     rows = table.cases.unique(RESPONSE_KEY, keep="first", maintain_order=True).select(*kept, *extras)
@@ -187,11 +166,11 @@ def _tables(
         side: formats.load(bare, ReadOptions(rubric=path, scale=reading.scale))
         for side, path in paths.items()
     }
-    report.warnings += [warning for each in tables.values() for warning in each.warnings]
+    run.warnings += [warning for each in tables.values() for warning in each.warnings]
     return tables
 
 
-def _scores(tables: dict[str, Table], judge: Judge, runner: Runner, options: CompareOptions) -> pl.DataFrame:
+def _scores(tables: dict[str, Table], judge: Judge, runner: Runner, options: Options) -> pl.DataFrame:
     covered = [set(tables[side].cases.drop_nulls("criterion")["item"]) for side in ("generated", "reference")]
     order = item_order(tables["reference"], options.seed)
     items = [item for item in order if item in covered[0] and item in covered[1]][: options.sample]

@@ -3,13 +3,14 @@
 import numpy as np
 import polars as pl
 
-from voirdire.checks.composing import counted, metrics_of
+from voirdire.checks.composing import metrics_of
 from voirdire.checks.deciding import skipped
 from voirdire.findings import Chart, Figure, Finding, Listing, Metric, Point, Series, Status
 from voirdire.stats.agreement import numeric_agreement
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scoring import RESPONSE_KEY
+from voirdire.text import counted
 
 CHECK = "rubric_extrinsic"
 

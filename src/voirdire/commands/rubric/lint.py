@@ -1,6 +1,5 @@
 """`rubric lint`: a rubric's faults, by rules and, with a writer, against its instructions."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,45 +8,34 @@ from voirdire.commands.rubric.faults import CODES
 from voirdire.commands.rubric.lint_finding import rubric_lint
 from voirdire.commands.rubric.lint_rules import offline_faults
 from voirdire.commands.rubric.necessity import Rating, rate_criteria
-from voirdire.commands.rubric.runs import account, read_tasks
+from voirdire.commands.rubric.tasks import read_tasks
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.formats.rubric_files import input_info, read_rubric
 from voirdire.judges import Runner, resolve_writer
 from voirdire.report.report import Report
 from voirdire.table.rubric import Rubric
-from voirdire.table.source import ReadOptions
 
 
-@dataclass(frozen=True)
-class LintOptions:
-    writer: str | None = None
-    source: Path | None = None
-    ignore: tuple[str, ...] = ()
-    threshold: float = 0.0
-
-
-def lint(path: Path, options: LintOptions, reading: ReadOptions, runner: Runner) -> Report:
+def lint(run: Run, path: Path) -> Report:
+    options, runner = run.options, run.runner
+    run.save_to(options.out)
+    threshold = run.thresholds(["rubric_lint"]).get("rubric_lint", 0.0)
     if unknown := [code for code in options.ignore if code not in CODES]:
         raise InputError(f'--ignore "{unknown[0]}" is not a code. The codes are {", ".join(CODES)}.')
     if options.source and not options.writer:
         raise InputError("--source is what a model rates the criteria against, so it needs --writer.")
     rubric = read_rubric(path)
-    report = Report(
-        command="rubric lint", title=str(path), inputs=[input_info(path)], notes=list(rubric.notes)
-    )
-    ratings = (
-        _ratings(rubric, options.writer, options.source, reading, runner, report) if options.writer else []
-    )
+    run.inputs.append(input_info(path))
+    run.notes += rubric.notes
+    ratings = _ratings(rubric, options.writer, options.source, runner, run) if options.writer else []
     faults = [*offline_faults(rubric), *(fault for rating in ratings for fault in rating.faults())]
     kept = [fault for fault in faults if fault.code not in options.ignore]
-    report.findings.append(rubric_lint(rubric, kept, ratings, options.threshold))
-    return account(report, runner)
+    return run.report([rubric_lint(rubric, kept, ratings, threshold)], title=str(path))
 
 
-def _ratings(
-    rubric: Rubric, spec: str, source: Path | None, reading: ReadOptions, runner: Runner, report: Report
-) -> list[Rating]:
-    tasks = read_tasks(source, reading, report) if source else dict(rubric.prompts)
+def _ratings(rubric: Rubric, spec: str, source: Path | None, runner: Runner, run: Run) -> list[Rating]:
+    tasks = read_tasks(source, run) if source else dict(rubric.prompts)
     if None not in tasks and tasks and rubric.for_item(None):
         # Shared criteria serve every task, so they are rated against a few together.
         tasks[None] = "\n\n".join(f"Example task: {task[:2000]}" for task in list(tasks.values())[:5])
@@ -62,9 +50,7 @@ def _ratings(
     if runner.options.dry_run:
         return ratings
     if unrated := len(rubric) - len(ratings):
-        report.warnings.append(f"{words.criteria(unrated)} had no instruction or got no usable rating.")
+        run.warnings.append(f"{words.criteria(unrated)} had no instruction or got no usable rating.")
     if not ratings:
-        report.stopped = (
-            "The writer gave no usable rating, so only the rules were applied. Try a stronger one."
-        )
+        run.stopped = "The writer gave no usable rating, so only the rules were applied. Try a stronger one."
     return ratings

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from voirdire.checks.composing import counted
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.faults import CODES, Fault
 from voirdire.commands.rubric.necessity import Rating
 from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.table.rubric import Rubric
+from voirdire.text import counted
 
 CHECK = "rubric_lint"
 WARNINGS = "Warnings"

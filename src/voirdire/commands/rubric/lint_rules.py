@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from voirdire.checks.composing import clipped
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.faults import Fault
 from voirdire.commands.rubric.lint_wording import without_asides, wording_faults
 from voirdire.table.rubric import Criterion, Rubric
+from voirdire.text import clipped
 
 _SUBJECT = r"(?i)^(?:(?:the )?(?:response|answer|reply|assistant|model|output|agent|code|report|summary) )?"
 _A_FAULT = re.compile(

@@ -7,18 +7,22 @@ import polars as pl
 
 from voirdire import formats
 from voirdire.commands.rubric.scores import rubric_scores
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.formats.rubric_files import input_info, read_rubric_file
+from voirdire.options import ReadOptions
 from voirdire.report.report import Report
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
 from voirdire.table.scale import as_number
 from voirdire.table.schema import ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 from voirdire.table.table import Table
 
 
-def score(path: Path, reading: ReadOptions, seed: int = 0) -> Report:
+def score(run: Run, path: Path) -> Report:
+    reading, seed = run.options, run.options.seed
+    run.save_to(run.options.out)
     # Any of these flags asks for the reading that tables get.
     as_table = reading.format or reading.labels or reading.rubric or reading.columns
     rubric = None if as_table else read_rubric_file(path)
@@ -26,14 +30,8 @@ def score(path: Path, reading: ReadOptions, seed: int = 0) -> Report:
     findings = rubric_scores(table, seed)
     if not findings:
         raise _ungraded(path)
-    return Report(
-        command="rubric score",
-        seed=seed,
-        inputs=list(table.inputs),
-        findings=findings,
-        notes=list(table.notes),
-        warnings=list(table.warnings),
-    )
+    run.add_source(table)
+    return run.report(findings)
 
 
 def _ungraded(path: Path) -> InputError:

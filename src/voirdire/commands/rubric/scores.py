@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from voirdire.checks.composing import counted
 from voirdire.commands.rubric import words
 from voirdire.findings import Finding, Interval, Intervals, Listing, Metric, Status
 from voirdire.stats.estimate import Estimate
@@ -13,6 +12,7 @@ from voirdire.stats.resampling import rate
 from voirdire.table.scale import PAIR
 from voirdire.table.scoring import RESPONSE_KEY, is_overall, response_scores, unit_value
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 CHECK = "rubric_score"
 LABELS = "labels"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from voirdire.checks.composing import counted
+from voirdire.text import counted
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _TOKEN = re.compile(rf"[{_UNSPACED}]+|\d+(?:[.,]\d+)*|[^\W\d_{_UNSPACED}]+")

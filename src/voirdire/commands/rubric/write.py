@@ -1,76 +1,68 @@
 """`rubric write`: from a source to a rubric file."""
 
 import random
-import shlex
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from voirdire.checks.composing import counted
 from voirdire.commands.rubric.briefs import Exemplar, Subject
 from voirdire.commands.rubric.drafting import SETTINGS, Method, draft_rubrics
-from voirdire.commands.rubric.runs import account, read_tasks
+from voirdire.commands.rubric.tasks import read_tasks
 from voirdire.commands.rubric.write_finding import rubric_write, warnings_of
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
+from voirdire.files import check_folder
+from voirdire.findings import Finding, NextStep
 from voirdire.formats.rubric_documents import read_document
 from voirdire.formats.rubric_files import input_info, read_rubric
 from voirdire.formats.rubric_out import check_rubric_path, write_rubric
-from voirdire.judges import Runner, resolve_writer
+from voirdire.judges import resolve_writer
+from voirdire.options import Options
 from voirdire.report.report import Report
-from voirdire.table.source import ReadOptions
+from voirdire.text import counted
 
 
-@dataclass(frozen=True)
-class WriteOptions:
-    writer: str
-    out: Path
-    setting: str | None = None  # by default, the lowest that uses what is given
-    examples: tuple[Path, ...] = ()
-    procedure: Path | None = None
-    distil: bool = False
-    steps: int = 30
-    sample: int | None = None
-    seed: int = 0
-
-
-def write(source: Path, options: WriteOptions, reading: ReadOptions, runner: Runner) -> Report:
+def write(run: Run, source: Path) -> Report:
+    options, runner = run.options, run.runner
+    findings: list[Finding] = []
+    assert options.out is not None
+    check_folder(options.out.parent)
     _check_out(source, options)
-    report = Report(command="rubric write", title=str(source), seed=options.seed)
-    tasks = read_tasks(source, reading, report)
+    tasks = read_tasks(source, run)
     subjects = [Subject(item, text) for item, text in list(tasks.items())[: options.sample]]
     subjects.sort(key=lambda subject: (len(subject.item or ""), subject.item or ""))
-    method = _method(source, options, report)
+    method = _method(source, options, run)
     if withheld := sum(any(each.is_about(subject) for each in method.exemplars[:5]) for subject in subjects):
-        report.notes.append(
+        run.notes.append(
             f"The examples hold the rubric of {counted(withheld, 'source')}, which did not see it."
         )
     writer = resolve_writer(options.writer, runner.options.base_url)
     drafts, procedures = draft_rubrics(subjects, partial(runner.write, writer), method)
-    report.notes.append(f"Setting: {method.setting}.")
+    run.notes.append(f"Setting: {method.setting}.")
     if runner.options.dry_run:
         if method.includes("agent"):
-            report.notes.append(f"That counts only the next step. Each source may take {method.steps} calls.")
-        return account(report, runner)
-    lint = f"voirdire rubric lint {shlex.quote(str(options.out))}"
-    report.findings.append(rubric_write(writer.name, drafts, procedures, lint))
-    report.warnings += warnings_of(drafts)
+            run.notes.append(f"That counts only the next step. Each source may take {method.steps} calls.")
+        return run.report(findings, title=str(source))
+    lint = NextStep(command="rubric lint", data=[str(options.out)])
+    findings.append(rubric_write(writer.name, drafts, procedures, lint))
+    run.warnings += warnings_of(drafts)
     lines = [(line, draft.flag(line)) for draft in drafts for line in draft.criteria]
     if lines:
         write_rubric([line for line, _ in lines], [flag for _, flag in lines], options.out)
-        report.notes.insert(0, f"The rubric is in {options.out}.")
+        run.notes.insert(0, f"The rubric is in {options.out}.")
     else:
-        report.stopped = f"The writer's output was unusable, so {options.out} was not written."
-    return account(report, runner)
+        run.stopped = f"The writer's output was unusable, so {options.out} was not written."
+    return run.report(findings, title=str(source))
 
 
-def _check_out(source: Path, options: WriteOptions) -> None:
+def _check_out(source: Path, options: Options) -> None:
+    assert options.out is not None
     check_rubric_path(options.out)
     for given in (source, options.procedure, *options.examples):
         if given and given.resolve() == options.out.resolve():
             raise InputError(f"--out {options.out} would overwrite an input. Name another file.")
 
 
-def _method(source: Path, options: WriteOptions, report: Report) -> Method:
+def _method(source: Path, options: Options, run: Run) -> Method:
     if options.distil and (options.procedure or not options.examples):
         raise InputError("--distil writes the procedure from --examples. Give those, and no --procedure.")
     needed = (
@@ -84,20 +76,20 @@ def _method(source: Path, options: WriteOptions, report: Report) -> Method:
     exemplars = []
     for path in options.examples:
         rubric = read_rubric(path)
-        report.inputs.append(input_info(path))
+        run.inputs.append(input_info(path))
         found = [
             Exemplar(item, rubric.prompts.get(item, ""), tuple(rubric.for_item(item)))
             for item in rubric.items or [None]  # type: ignore[list-item]
         ]
         if len(found) == 1 and _belongs_to(path, source):
-            report.warnings.append(
+            run.warnings.append(
                 f"{path} is named like the source's own rubric, so it is not used as an example."
             )
         else:
             exemplars += [each for each in found if each.item not in (source.stem, str(source))]
     random.Random(options.seed).shuffle(exemplars)
     procedure = read_document(options.procedure) if options.procedure else None
-    return Method(setting, exemplars, procedure, options.distil, options.steps)
+    return Method(setting, exemplars, procedure, options.distil, options.max_steps)
 
 
 def _belongs_to(example: Path, source: Path) -> bool:

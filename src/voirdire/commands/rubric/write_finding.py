@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from voirdire.checks.composing import clipped, counted
 from voirdire.checks.examples import MOST_EXAMPLES, excerpt
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.drafts import NO_QUOTE, QUOTE_NOT_FOUND, Draft
-from voirdire.findings import Example, Finding, Listing, Metric, Status
+from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
 from voirdire.table.schema import Null
+from voirdire.text import clipped, counted
 
 CHECK = "rubric_write"
 
@@ -31,7 +31,7 @@ def causes(drafts: Sequence[Draft]) -> str:
     return "; ".join(f"{cause} ({n:,})" if len(plain) > 1 else cause for cause, n in plain.most_common(3))
 
 
-def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str], command: str) -> Finding:
+def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str], lint: NextStep) -> Finding:
     lines = [(line, draft.flag(line)) for draft in drafts for line in draft.criteria]
     flags = Counter(flag for _, flag in lines)
     failed = [draft for draft in drafts if draft.problem]
@@ -63,7 +63,7 @@ def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str]
         metric="quoted_rate" if not failed and flags[None] < len(lines) else "usable_rate",
         summary=summary,
         advice=advice,
-        command=command if flags[None] else None,
+        next_step=lint if flags[None] else None,
         metrics=[
             Metric(name="usable_rate", value=1 - len(failed) / len(drafts), n=len(drafts)),
             Metric(name="quoted_rate", value=flags[None] / len(lines) if lines else None, n=len(lines)),

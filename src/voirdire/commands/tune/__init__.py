@@ -1,14 +1,14 @@
 """Finding a judge set-up that is more accurate than today's, or as good for less."""
 
-import shlex
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import FEWEST_TO_TUNE
 from voirdire.checks.deciding import decide
+from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.contest import Outcome, contest
 from voirdire.commands.tune.field import Field
@@ -18,30 +18,20 @@ from voirdire.commands.tune.saving import CHEAPER, DEFAULT, WINNER, Destination
 from voirdire.commands.tune.variants import pick_shots, takes_styles
 from voirdire.commands.tune.wording import Wording
 from voirdire.errors import InputError
+from voirdire.files import check_folder
 from voirdire.findings import Finding, Status, Usage
-from voirdire.judges import Judge, JudgeSpec, Runner, resolve_judge
+from voirdire.findings import NextStep as NextStep
+from voirdire.judges import Judge as Judge
+from voirdire.judges import JudgeSpec, Runner, resolve_judge
 from voirdire.judges.spec import spec_of
+from voirdire.options import Options
 from voirdire.report.report import Report
+from voirdire.spelling import option
 from voirdire.stats.racing import choosing_items
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
 VARIABLE = ("style", "batch", "votes", "panel", "cascade")
-
-
-@dataclass(frozen=True)
-class TuneOptions:
-    judges: Sequence[str | Judge] = ()  # none: use the recorded verdicts
-    today: str | None = None  # among recorded judges
-    vary: Collection[str] = VARIABLE
-    sample: int | None = None
-    destination: Destination = DEFAULT  # for the advice to name the files
-
-
-@dataclass(frozen=True)
-class Tuned:
-    report: Report
-    specs: dict[str, JudgeSpec]  # by file name
 
 
 @dataclass(frozen=True)
@@ -53,51 +43,57 @@ class _Plan:
     notes: list[str]
 
 
-def tune(table: Table, runner: Runner, options: TuneOptions, settings: Settings) -> Tuned:
+def tune(run: Run, data: Any) -> Report:
+    options = run.options
+    if unknown := set(options.vary) - {"none", *VARIABLE}:
+        raise InputError(
+            f'{option("vary")} "{min(unknown)}" is unknown. Give none, or some of {",".join(VARIABLE)}.'
+        )
+    destination = Destination(options.out) if options.out else DEFAULT
+    if options.out:
+        run.save_to(destination.folder)
+        check_folder(destination.path(WINNER).parent)
+        destination.check()
+    if options.dry_run:
+        run.folder = None
+    thresholds = run.thresholds(["agreement"])
+    table, runner = run.load(data), run.runner
+    settings = run.settings(thresholds=thresholds)
     cards = [Scorecard.of(table, scale, settings.seed) for scale in table.scales]
     card = max(cards, key=lambda card: card.rows.height)
     plan = (
         _live(table, card, runner, options, settings)
-        if options.judges
+        if options.judge
         else _recorded(table, card, options, settings)
     )
     enough = settings.threshold("agreement", card.scale) or 0.0
     outcome = contest(plan.setups, plan.card, plan.choosing, plan.held_out, enough)
     dry = runner.options.dry_run and not plan.setups.free
     specs = {} if runner.options.dry_run else _specs(plan.setups, outcome, enough)
-    files = {name: str(options.destination.path(name)) for name in (WINNER, CHEAPER)}
+    files = {name: str(destination.path(name)) for name in (WINNER, CHEAPER)}
     commands = {
-        name: settings.command("audit", None, "--judge", shlex.quote(files[name]))
+        name: settings.next_step("audit", judge=files[name])
         for name in specs
-        if options.judges  # a recorded judge's file must be completed before it can be called
+        if options.judge  # a recorded judge's file must be completed before it can be called
     }
     unlabelled = card.rows["item"].n_unique() < table.cases["item"].n_unique()
     wording = Wording(
-        outcome, plan.card, enough, files, commands, settings.command("label") if unlabelled else None
+        outcome, plan.card, enough, files, commands, settings.next_step("label") if unlabelled else None
     )
     several = sum(bool(other.rows.height) for other in cards) > 1
-    report = Report(
-        command="tune",
-        seed=settings.seed,
-        inputs=list(table.inputs),
-        judges=[plan.setups.info(name) for name in outcome.held_out or [outcome.today]],
-        findings=[_estimate(outcome, runner.planned)] if dry else list(wording.findings()),
-        usage=runner.usage,
-        planned=runner.planned if dry else None,
-        notes=[
-            *table.notes,
-            f"Set-ups are chosen on {len(plan.choosing):,} labelled items and reported on "
-            f'{len(plan.held_out):,} others. Today\'s is "{outcome.today}".',
-            *plan.notes,
-            *runner.notes,
-        ],
-        warnings=[
-            *table.warnings,
-            *[f"Only the scale with the most labels, {card.scale}, was used."] * several,
-        ],
-        stopped=runner.stopped,
-    )
-    return Tuned(report, specs)
+    run.add_source(table)
+    run.judge_infos += [plan.setups.info(name) for name in outcome.held_out or [outcome.today]]
+    run.notes += [
+        f"Set-ups are chosen on {len(plan.choosing):,} labelled items and reported on "
+        f'{len(plan.held_out):,} others. Today\'s is "{outcome.today}".',
+        *plan.notes,
+    ]
+    run.warnings += [f"Only the scale with the most labels, {card.scale}, was used."] * several
+    if specs and options.out:
+        destination.save(specs)
+    report = run.report([_estimate(outcome, runner.planned)] if dry else list(wording.findings()))
+    report.planned = report.planned if dry else None
+    return report
 
 
 def _split(
@@ -106,7 +102,7 @@ def _split(
     labelled = set(card.rows["item"])
     items = [item for item in item_order(table, settings.seed) if item in labelled][:sample]
     if len(items) < FEWEST_TO_TUNE:
-        more = f"Get more with `{settings.command('label')}`, and add them with --labels."
+        more = f"Get more with `{settings.next_step('label')}`, and add them with --labels."
         raise InputError(
             f"tune needs at least {FEWEST_TO_TUNE} labelled items, and has {len(items)}. "
             + ("Raise --sample." if len(labelled) >= FEWEST_TO_TUNE else more)
@@ -114,19 +110,17 @@ def _split(
     if card.rows["label"].n_unique() == 1 and card.scale.kind != "pair":
         raise InputError(
             f"Every label is {card.scale.show(card.rows['label'][0])}, so always saying so would win. "
-            f"Label more rows with `{settings.command('label')}`."
+            f"Label more rows with `{settings.next_step('label')}`."
         )
     return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
 
 
-def _live(table: Table, card: Scorecard, runner: Runner, options: TuneOptions, settings: Settings) -> _Plan:
+def _live(table: Table, card: Scorecard, runner: Runner, options: Options, settings: Settings) -> _Plan:
     if options.today:
         raise InputError("--today picks among recorded judges. With --judge, the first one is today's.")
     choosing, held_out = _split(table, card, options.sample, settings)
     url = runner.options.base_url
-    judges = [
-        (resolve_judge(j, url), spec_of(j, url) if isinstance(j, str) else None) for j in options.judges
-    ]
+    judges = [(resolve_judge(j, url), spec_of(j, url) if isinstance(j, str) else None) for j in options.judge]
     wanted = "style" in options.vary and any(takes_styles(spec) for _, spec in judges)
     shots, spent = pick_shots(table, card, choosing) if wanted else ([], [])
     notes = (
@@ -144,7 +138,7 @@ def _live(table: Table, card: Scorecard, runner: Runner, options: TuneOptions, s
     return _Plan(setups, card, [item for item in choosing if item not in spent], held_out, notes)
 
 
-def _recorded(table: Table, card: Scorecard, options: TuneOptions, settings: Settings) -> _Plan:
+def _recorded(table: Table, card: Scorecard, options: Options, settings: Settings) -> _Plan:
     setups = Recorded(table, card.scale, card.rows["case"], options.today)
     card = card.where(pl.col("case").is_in(setups.cases.implode()))
     notes = [

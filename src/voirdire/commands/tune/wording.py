@@ -7,7 +7,7 @@ from voirdire.checks.deciding import decide, items_to_settle
 from voirdire.commands.scorecard import Scorecard, possible
 from voirdire.commands.tune.contest import Outcome
 from voirdire.commands.tune.saving import CHEAPER, WINNER
-from voirdire.findings import Chart, Finding, Listing, Metric, Point, Series, Status
+from voirdire.findings import Chart, Finding, Listing, Metric, NextStep, Point, Series, Status
 from voirdire.report.words import metric_name, number, spaced
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.racing import CHOOSING_SHARE, ranked
@@ -21,8 +21,8 @@ class Wording:
     card: Scorecard
     enough: float
     files: dict[str, str]
-    commands: dict[str, str]
-    label_command: str | None
+    commands: dict[str, NextStep]
+    label_command: NextStep | None
 
     def findings(self) -> Iterator[Finding]:
         yield self._best()
@@ -47,7 +47,7 @@ class Wording:
             good="above" if tested else None,
             summary=summary,
             advice=advice + self._shortfall(),
-            command=self.commands.get(WINNER) if switch else self.label_command if more else None,
+            next_step=self.commands.get(WINNER) if switch else self.label_command if more else None,
             more_items=more and int(float(f"{more / (1 - CHOOSING_SHARE):.2g}")),
             notes=[
                 f'"{name}" left {count:,} held-out verdicts missing, and they count as wrong.'
@@ -125,7 +125,7 @@ class Wording:
                 f"{number(outcome.held_out[outcome.today].value, 3)}."
             ),
             advice="" if status == Status.FAIL else f"{self.files[CHEAPER]} holds it.",
-            command=self.commands.get(CHEAPER),
+            next_step=self.commands.get(CHEAPER),
             metrics=[
                 *self._measures(name, {}),
                 Metric.of("gain", possible(outcome.gains[name], self.card.metric)),

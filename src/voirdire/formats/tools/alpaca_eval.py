@@ -3,9 +3,10 @@
 from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.record import Record, records_of, starts_with
 from voirdire.formats.tools.rows import Row, null_verdict, sides, source_of, verdict_on
+from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR, as_number
 from voirdire.table.schema import ROW, Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 
 def _detects(file: InputFile) -> bool:

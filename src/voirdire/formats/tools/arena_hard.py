@@ -9,8 +9,9 @@ from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.graders import Shown, repeat_grader
 from voirdire.formats.tools.record import Record, records_of, starts_with
 from voirdire.formats.tools.rows import ORDERS, Row, shown_preference, sides, source_of
+from voirdire.options import ReadOptions
 from voirdire.table.schema import ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 # Version 0.1 does not record which model the baseline was.
 UNNAMED_BASELINE = "baseline"

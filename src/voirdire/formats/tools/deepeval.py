@@ -9,9 +9,10 @@ from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.raw import cell_text
 from voirdire.formats.tools.record import Record, document_of, starts_with
 from voirdire.formats.tools.rows import Row, null_verdict, source_of, verdict_on
+from voirdire.options import ReadOptions
 from voirdire.table.scale import BINARY, Scale
 from voirdire.table.schema import ROW, Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 _SCORE = Scale("numeric", 0, 1)
 _CASE_LISTS = ("testCases", "conversationalTestCases")

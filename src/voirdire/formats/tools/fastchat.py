@@ -8,9 +8,10 @@ from voirdire.formats.raw import cell_text
 from voirdire.formats.tools.graders import Shown, repeat_grader
 from voirdire.formats.tools.record import Record, records_of, starts_with
 from voirdire.formats.tools.rows import ORDERS, Row, null_verdict, sides, source_of, verdict_on
+from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR, Scale
 from voirdire.table.schema import ROW, Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 _RATING = Scale("numeric", 1, 10)
 _NO_RATING = -1

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.record import Record, document_of, records_of, starts_with
 from voirdire.formats.tools.rows import Row, source_of, verdict_on
+from voirdire.options import ReadOptions
 from voirdire.table.scale import BINARY
 from voirdire.table.schema import ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 _EXAMPLES = "example_level_metadata"
 

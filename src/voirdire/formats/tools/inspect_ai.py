@@ -15,8 +15,9 @@ from voirdire.formats.tools.graders import Shown, repeat_grader
 from voirdire.formats.tools.inspect_samples import Sample, final_answer_only, has_trajectory, sample_of
 from voirdire.formats.tools.record import Record, document_of
 from voirdire.formats.tools.rows import Row, null_verdict, source_of
+from voirdire.options import ReadOptions
 from voirdire.table.schema import Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 # N is a grade: the response gave no answer, and Inspect scores that 0.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}

@@ -3,9 +3,10 @@
 from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.record import Record, records_of, starts_with
 from voirdire.formats.tools.rows import ORDERS, Row, shown_preference, source_of
+from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import RECORDED, ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 # By the start of a pair's `source`.
 _CATEGORIES = {

@@ -13,9 +13,10 @@ from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.fastchat import after_first_question
 from voirdire.formats.tools.record import Record, records_of, starts_with
 from voirdire.formats.tools.rows import Row, sides, source_of, verdict_on
+from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 _FIELDS = ("question_id", "model_a", "model_b", "winner", "judge")
 _PERSON = re.compile(r"expert|author|human|user|annotator|rater|voter|worker", re.IGNORECASE)

@@ -9,10 +9,11 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.rubric_entries import rubric_from_entries
+from voirdire.options import ReadOptions
 from voirdire.table.rubric import Rubric
 from voirdire.table.scale import as_number
 from voirdire.table.schema import Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 # The keys under which PaperBench's result files hold the graded tree, outermost first.
 _WRAPPERS = ("paperbench_result", "judge_output", "graded_task_tree")

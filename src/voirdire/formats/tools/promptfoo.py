@@ -8,10 +8,11 @@ from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.graders import Shown, repeat_grader
 from voirdire.formats.tools.record import Record, document_of, records_of, starts_with
 from voirdire.formats.tools.rows import Row, null_verdict, source_of, verdict_on
+from voirdire.options import ReadOptions
 from voirdire.table.chat import messages_of
 from voirdire.table.scale import BINARY
 from voirdire.table.schema import ROW, Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 from voirdire.table.text import text_hash
 
 # How the names of the assertion types that call a grading model start.

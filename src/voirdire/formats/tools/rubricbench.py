@@ -3,9 +3,10 @@
 from voirdire.formats.base import InputFile, Reader
 from voirdire.formats.tools.record import Record, records_of, starts_with
 from voirdire.formats.tools.rows import Row, source_of
+from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR, tidy
 from voirdire.table.schema import ROW
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 # How its labels and predictions are spelled.
 CHOICES = {"0": "a", "a": "a", "1": "b", "b": "b"}

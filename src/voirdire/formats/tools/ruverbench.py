@@ -18,9 +18,10 @@ from voirdire.formats.tools.ruverbench_files import (
     part_of,
     parts_in,
 )
+from voirdire.options import ReadOptions
 from voirdire.table.scale import BINARY
 from voirdire.table.schema import RECORDED, ROW, Null
-from voirdire.table.source import ReadOptions, Source
+from voirdire.table.source import Source
 
 # From data/predictions/RUN/PART/FILE up to `data`.
 _LEVELS_UP = 4

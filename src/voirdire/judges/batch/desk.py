@@ -17,10 +17,10 @@ from voirdire.judges.faults import Fault
 from voirdire.judges.judge import Judge
 from voirdire.judges.ledger import Ledger
 from voirdire.judges.live import null_of_row
-from voirdire.judges.options import RunOptions
 from voirdire.judges.prices import cost_of, most_cost
 from voirdire.judges.runner import Runner
 from voirdire.judges.store import Store
+from voirdire.options import CallOptions
 from voirdire.table.schema import Null
 
 
@@ -42,15 +42,11 @@ def by_endpoint(calls: Iterable[Call]) -> dict[Endpoint, dict[str, Call]]:
     return groups
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class Desk(ABC):
     """Also the `Transport` of each round's runner."""
 
-    def __init__(self, options: RunOptions) -> None:
-        self.options = replace(options, batch=True)
+    def __init__(self, options: CallOptions) -> None:
+        self.options = replace(options, batched=True)
         self.ledger = Ledger(self.options)
         self.store = Store(options.store)
         self.due: dict[str, Call] = {}

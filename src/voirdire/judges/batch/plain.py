@@ -6,9 +6,10 @@ from pathlib import Path
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.files import replacing
-from voirdire.judges.batch.desk import Desk, by_endpoint, counted
+from voirdire.judges.batch.desk import Desk, by_endpoint
 from voirdire.judges.batch.lines import Line, outcome_of, parts, request_line, result_line
-from voirdire.judges.options import RunOptions
+from voirdire.options import CallOptions
+from voirdire.text import counted
 
 _NAMED = 3
 _SAME = "Give the data, --judge, --base-url, --sample, --seed and --trials that wrote the requests."
@@ -17,7 +18,7 @@ _SAME = "Give the data, --judge, --base-url, --sample, --seed and --trials that 
 class FileDesk(Desk):
     """Reads `results` into the store, and then writes to `requests` what is still not there."""
 
-    def __init__(self, options: RunOptions, requests: Path | None, results: Sequence[Path]) -> None:
+    def __init__(self, options: CallOptions, requests: Path | None, results: Sequence[Path]) -> None:
         super().__init__(options)
         self._requests = requests
         self._source = ", ".join(map(str, results))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from voirdire.errors import InputError
 from voirdire.judges.adapting import Adapter
 from voirdire.judges.batch.book import Batch, Book
-from voirdire.judges.batch.desk import Desk, by_endpoint, counted
+from voirdire.judges.batch.desk import Desk, by_endpoint
 from voirdire.judges.batch.lines import LIMITS, Line, outcome_of, parts, request_line
 from voirdire.judges.batch.services import TRANSIENT, Refusal, Service, State, service_of
 from voirdire.judges.call import Call, Reply
@@ -15,8 +15,9 @@ from voirdire.judges.endpoints import PROVIDERS, Endpoint
 from voirdire.judges.faults import Fault, Kind
 from voirdire.judges.ledger import INTERRUPTED
 from voirdire.judges.live import reason_to_stop
-from voirdire.judges.options import RunOptions
 from voirdire.judges.store import StoreError
+from voirdire.options import CallOptions
+from voirdire.text import counted
 
 _FIRST_POLL_SECONDS = 0.1
 _LAST_POLL_SECONDS = 60.0
@@ -34,7 +35,7 @@ class _Open:
 
 
 class ApiDesk(Desk):
-    def __init__(self, options: RunOptions, *, wait: bool = True) -> None:
+    def __init__(self, options: CallOptions, *, wait: bool = True) -> None:
         super().__init__(options)
         self._wait = wait
         self._book = Book(self.store)

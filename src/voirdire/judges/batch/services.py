@@ -17,7 +17,7 @@ from voirdire.judges.call import Call, Message
 from voirdire.judges.clients import Clients, body_in
 from voirdire.judges.endpoints import Endpoint
 from voirdire.judges.faults import Fault, Kind, fault_of
-from voirdire.judges.options import RunOptions
+from voirdire.options import CallOptions
 
 T = TypeVar("T")
 TRANSIENT = (Kind.PASSING, Kind.RATE_LIMIT, Kind.UNREACHABLE)
@@ -44,7 +44,7 @@ class Service(ABC):
     path: str
     cursor: str
 
-    def __init__(self, endpoint: Endpoint, options: RunOptions) -> None:
+    def __init__(self, endpoint: Endpoint, options: CallOptions) -> None:
         self._endpoint, self._options = endpoint, options
         self._sdk: Any = import_module(endpoint.provider.protocol)
         self.clients = Clients(endpoint, options.timeout)
@@ -215,5 +215,5 @@ class Anthropic(Service):
         return bool(sum(found["request_counts"].values()) == batch.size)
 
 
-def service_of(endpoint: Endpoint, options: RunOptions) -> Service:
+def service_of(endpoint: Endpoint, options: CallOptions) -> Service:
     return (Anthropic if endpoint.provider.protocol == "anthropic" else OpenAI)(endpoint, options)

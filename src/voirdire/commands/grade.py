@@ -1,0 +1,103 @@
+"""`grade`: only grade, live or in batches, and say how many verdicts are usable."""
+
+from pathlib import Path
+from typing import Any
+
+from voirdire import formats
+from voirdire.checks import run_checks
+from voirdire.commands.grading import ask, preflight, record_judges, recorded_name_notes, still_to_ask
+from voirdire.commands.run import Run
+from voirdire.errors import InputError
+from voirdire.findings import Usage
+from voirdire.judges import Runner
+from voirdire.judges.batch import ApiDesk, Desk, FileDesk, require_models
+from voirdire.options import Options
+from voirdire.report.report import Report
+from voirdire.spelling import option
+from voirdire.table.table import Table
+from voirdire.table.view import sampled
+
+
+def grade(run: Run, data: Any) -> Report:
+    options, out = run.options, run.options.out
+    if not run.judges:
+        raise InputError(f"grade needs a judge. Name it with {option('judge')}.")
+    table = run.load(data)
+    read = [*filter(None, run.origin.data), *options.labels, *options.batch_results]
+    _check_batch_options(options, [*read, options.rubric, options.store, out])
+    if out:
+        formats.check_writable(out, read)
+    table = sampled(table, options.sample, options.seed)
+    run.add_source(table)
+    run.notes += recorded_name_notes(table, run.judges)
+    usage = planned = None
+    if options.batch or options.batch_requests or options.batch_results:
+        desk = (
+            ApiDesk(options, wait=not options.no_wait)
+            if options.batch
+            else FileDesk(options, options.batch_requests, options.batch_results)
+        )
+        table, usage, planned = _grade_in_batches(run, table, desk)
+    else:
+        table = _grade_all(run, table, run.runner)
+    # That a batch's answers are not here yet says nothing of the judge.
+    pending = (options.batch_requests and not options.batch_results) or (options.no_wait and run.stopped)
+    findings = [] if options.dry_run or pending else run_checks(table, run.settings(only=["coverage"]))
+    for finding in findings:
+        # A finding's next step is one for an audit; the way to go on grading is the same command again.
+        finding.next_step = None
+    record_judges(run, table)
+    report = run.report(findings, table)
+    if usage is not None:
+        report.usage, report.planned = usage, planned
+    if out and not options.dry_run and not (report.in_vain and out.exists()):
+        formats.write_table(table, out)
+        run.written.append(out)
+    return report
+
+
+def _check_batch_options(options: Options, others: list[Any]) -> None:
+    if options.no_wait and not options.batch:
+        raise InputError(f"{option('no_wait')} is for batches. Add {option('batch', True)}.")
+    if options.batch and (options.batch_requests or options.batch_results):
+        raise InputError(
+            f"{option('batch')} sends the calls itself. Leave it out to use request and result files."
+        )
+    if options.batch_results and options.dry_run:
+        raise InputError(
+            f"{option('batch_results')} sends nothing, so it has no dry run. Leave out {option('dry_run')}."
+        )
+    taken = {Path(path).resolve() for path in others if isinstance(path, str | Path)}
+    if options.batch_requests and options.batch_requests.resolve() in taken:
+        raise InputError(
+            f"{options.batch_requests}: is also an input or {option('out')}. Give the requests another name."
+        )
+
+
+def _grade_all(run: Run, table: Table, runner: Runner) -> Table:
+    preflight(table, run.judges, runner)
+    for judge in run.judges:
+        table = ask(table, judge, runner, still_to_ask(table, judge.name, run.options.trials))
+    return table
+
+
+def _grade_in_batches(run: Run, table: Table, desk: Desk) -> tuple[Table, Usage, Usage | None]:
+    """Grade in rounds, until a round wants no call that can be answered."""
+    require_models(run.judges)
+    for judge in run.judges:
+        for endpoint in judge.endpoints():
+            desk.check(endpoint)
+    try:
+        while True:
+            with desk.runner() as runner:
+                graded = _grade_all(run, table, runner)
+            if desk.options.dry_run:
+                run.notes += runner.notes
+                return graded, runner.usage, runner.planned
+            if runner.stopped or not (desk.due and desk.advance()):
+                break
+        run.stopped = runner.stopped or desk.conclude()
+    finally:
+        desk.store.close()
+    run.notes += [*desk.ledger.notes, *runner.notes]
+    return graded, desk.usage(runner.usage), None

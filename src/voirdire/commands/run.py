@@ -1,0 +1,169 @@
+"""What every command shares: its options, its input, its calls and its report."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec
+
+from voirdire import files, formats
+from voirdire.checks.catalog import Settings
+from voirdire.commands.choices import read_thresholds
+from voirdire.commands.config import read_config
+from voirdire.errors import InputError
+from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
+from voirdire.judges import Judge, Runner, Writer, resolve_judge, resolve_writer
+from voirdire.options import Options, ReadOptions
+from voirdire.report.report import Report
+from voirdire.spelling import option
+from voirdire.table.table import Table
+
+P = ParamSpec("P")
+
+
+class Run:
+    """One run of a command. A command is a function from a `Run` and its data to a `Report`.
+
+    The run gathers what the report says besides the findings: inputs, judges, notes, warnings and usage.
+
+    Args:
+        command: The command's name, such as "audit" or "rubric lint".
+        options: What the user gave.
+        default_config: The `voirdire.toml` to read where `options.config` names none.
+    """
+
+    def __init__(self, command: str, options: Options, default_config: Path | None = None) -> None:
+        self.command = command
+        self._given = options
+        self._config = read_config(options.config or default_config)
+        self.options = self._config.fill_in(options)
+        self.inputs: list[InputInfo] = []
+        self.judge_infos: list[JudgeInfo] = []
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.stopped: str | None = None
+        self.folder: Path | None = None  # where `save` puts the report
+        self.written: list[Path] = []  # other files that the command wrote, for the command line to name
+        # Next steps repeat this run's data and reading options.
+        self.origin = NextStep(command=command)
+        self._runner: Runner | None = None
+
+    def execute(
+        self, command: Callable[Concatenate["Run", P], Report], *args: P.args, **kw: P.kwargs
+    ) -> Report:
+        """Run `command`, and close its connections and its store however it ends."""
+        try:
+            report = command(self, *args, **kw)
+        finally:
+            if self._runner is not None:
+                self._runner.close()
+        return report.without_text() if self.options.no_text else report
+
+    def load(self, data: Any, options: ReadOptions | None = None) -> Table:
+        """Read the run's data. The table's notes and warnings reach the report through `add_source`."""
+        given = {**self._given.given_for_reading(), "config": self._given.config}
+        echoed = {name: _plain(value) for name, value in given.items() if value is not None}
+        self.origin = NextStep(command=self.command, data=_paths_of(data), options=echoed)
+        if "rubric" in echoed and not isinstance(self._given.rubric, Path):
+            self.origin.options["rubric"] = None
+        return formats.load(data, options or self.options)
+
+    def add_source(self, table: Table) -> None:
+        """Have the report say where `table` came from, and how it was read."""
+        self.inputs += table.inputs
+        self.notes += table.notes
+        self.warnings += table.warnings
+
+    @property
+    def runner(self) -> Runner:
+        """Makes the run's calls, under one budget and store. It opens on first use."""
+        if self._runner is None:
+            self._runner = Runner(self.options)
+        return self._runner
+
+    @cached_property
+    def judges(self) -> list[Judge]:
+        """The live judges that the options name."""
+        judges = [resolve_judge(spec, self.options.base_url) for spec in self.options.judge]
+        require_distinct([judge.name for judge in judges])
+        return judges
+
+    @cached_property
+    def writer(self) -> Writer | None:
+        spec = self.options.writer
+        return resolve_writer(spec, self.options.base_url) if spec else None
+
+    def thresholds(self, checks: Sequence[str], ignored: Collection[str] | None = None) -> dict[str, float]:
+        """Return the user's thresholds for a command that runs `checks`.
+
+        A config file serves every command, so its entries for other checks are left out. With `ignored`,
+        only those are, and any other unknown name is an error.
+        """
+        standing = {
+            check: value
+            for check, value in self._config.thresholds.items()
+            if (check in checks if ignored is None else check not in ignored)
+        }
+        return read_thresholds({**standing, **self.options.thresholds}, checks)
+
+    def settings(self, **changes: Any) -> Settings:
+        """Return what checks need to know of this run."""
+        return replace(Settings(seed=self.options.seed, origin=self.origin), **changes)
+
+    def save_to(self, folder: Path | None) -> None:
+        """Name the report's folder, and refuse one that cannot be written before any call is paid for."""
+        if folder is not None:
+            files.check_folder(folder)
+        self.folder = folder
+
+    def report(self, findings: Sequence[Finding] = (), table: Table | None = None, title: str = "") -> Report:
+        """Return the report of the run so far."""
+        for finding in findings:
+            finding.command = finding.next_step.to_shell() if finding.next_step else None
+        report = Report(
+            command=self.command,
+            title=title,
+            seed=self.options.seed,
+            inputs=self.inputs,
+            judges=list({info.name: info for info in self.judge_infos}.values()),
+            findings=list(findings),
+            notes=self.notes,
+            warnings=self.warnings,
+            stopped=self.stopped,
+            table=table,
+        )
+        if runner := self._runner:
+            report.usage, report.stopped = runner.usage, runner.stopped or self.stopped
+            report.planned = runner.planned if self.options.dry_run else None
+            report.notes += runner.notes
+        return report
+
+    def save(self, report: Report) -> Path | None:
+        """Write the report to its folder, if it has one, and return the page's path."""
+        if self.folder is None or report.planned:
+            return None
+        if report.in_vain and (self.folder / "report.json").exists():
+            return None
+        return report.save(self.folder)
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(
+            f'two judges are called "{twice}". Name them apart with {option("judge", "NAME=SPEC")}.'
+        )
+
+
+def _paths_of(data: Any) -> list[str | None]:
+    """The paths in `data`, or one None where any of it is an object in memory."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    is_on_disk = all(isinstance(part, str | PathLike) for part in parts)
+    return [fspath(part) for part in parts] if is_on_disk else [None]
+
+
+def _plain(value: Any) -> Any:
+    """An option's value as JSON can hold it."""
+    if isinstance(value, tuple):
+        return _paths_of(value)
+    return value if isinstance(value, dict) else _paths_of([value])[0]
