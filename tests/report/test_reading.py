@@ -9,8 +9,8 @@ from tests.report.samples import finding, metric, skipped
 from voirdire.findings import Metric
 from voirdire.report import outline, words
 from voirdire.report.geometry import Axis
-from voirdire.report.marking import marked
-from voirdire.report.slices import slice_tables, worst_slices
+from voirdire.report.tabular import slice_tables, worst_slices
+from voirdire.report.word_diff import word_diff
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ from voirdire.report.slices import slice_tables, worst_slices
 )
 def test_numbers(numbers, threshold, text):
     value, low, high = numbers
-    assert words.measured(Metric(name="x", value=value, low=low, high=high), threshold) == text
+    assert words.metric_text(Metric(name="x", value=value, low=low, high=high), threshold) == text
 
 
 @settings(deadline=None)
@@ -78,7 +78,7 @@ def test_a_slice_that_surely_fails_comes_before_a_tiny_one_and_differences_are_l
 
 
 def changes(old, new):
-    return tuple([run.text for run in side if run.changed] for side in marked(old, new))
+    return tuple([run.text for run in side if run.changed] for side in word_diff(old, new))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_the_change_is_marked(old, new, expected):
 
 def test_a_small_change_in_a_long_text_stays_in_view():
     filler = "word " * 5000
-    _, after = marked(f"{filler}yes {filler}", f"{filler}no {filler}")
+    _, after = word_diff(f"{filler}yes {filler}", f"{filler}no {filler}")
     assert [run.text for run in after if run.changed] == ["no"]
     assert sum(len(run.text) for run in after) < 1000
     assert sum(len(run.text) + run.folded for run in after) == 2 * len(filler) + 3
@@ -111,6 +111,6 @@ def test_a_small_change_in_a_long_text_stays_in_view():
 @settings(deadline=None)
 @given(st.text("ab 字.\n", max_size=40), st.text("ab 字.\n", max_size=40))
 def test_marking_loses_nothing(old, new):
-    sides = marked(old, new)
+    sides = word_diff(old, new)
     assert ["".join(run.text for run in side) for side in sides] == [old, new]
     assert len({"".join(run.text for run in side if not run.changed) for side in sides}) == 1

@@ -30,7 +30,7 @@ def new_run(command: str, options: Options) -> "Run":
 
 def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = None) -> None:
     """Save and print the report, and exit: with 3 if the run stopped early, 1 if `fail_on` trips, else 0."""
-    from voirdire.report.outline import tally
+    from voirdire.report.outline import status_counts
     from voirdire.report.terminal import Terminal
 
     for path in run.written:
@@ -55,7 +55,9 @@ def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = No
         Terminal(sys.stderr).say_whole(f"voirdire: stopped early. {' '.join(report.stopped.split())}")
         raise typer.Exit(3)
     if report.trips(fail_on):
-        Terminal(sys.stderr).say_whole(f"voirdire: --fail-on {fail_on} tripped ({tally(report.findings)}).")
+        Terminal(sys.stderr).say_whole(
+            f"voirdire: --fail-on {fail_on} tripped ({status_counts(report.findings)})."
+        )
         raise typer.Exit(1)
     raise typer.Exit(0)
 

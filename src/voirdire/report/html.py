@@ -23,7 +23,7 @@ _MOST_OPEN = 6
 
 
 @dataclass(frozen=True)
-class Caps:
+class PageLimits:
     """The most that the page shows of each kind of thing."""
 
     findings: int
@@ -37,8 +37,8 @@ class Caps:
 
 
 # Tried in turn until the page fits. The last one fits whatever the findings hold.
-_CAPS = (
-    Caps(
+_LIMITS = (
+    PageLimits(
         600,
         figures=30,
         examples=20,
@@ -48,16 +48,18 @@ _CAPS = (
         characters=6000,
         download_bytes=200_000,
     ),
-    Caps(600, figures=12, examples=4, rows=100, columns=20, points=400, characters=2200, download_bytes=0),
-    Caps(200, figures=4, examples=1, rows=20, columns=12, points=100, characters=800, download_bytes=0),
-    Caps(40, figures=0, examples=0, rows=4, columns=4, points=0, characters=300, download_bytes=0),
+    PageLimits(
+        600, figures=12, examples=4, rows=100, columns=20, points=400, characters=2200, download_bytes=0
+    ),
+    PageLimits(200, figures=4, examples=1, rows=20, columns=12, points=100, characters=800, download_bytes=0),
+    PageLimits(40, figures=0, examples=0, rows=4, columns=4, points=0, characters=300, download_bytes=0),
 )
 
 
 class Page:
     """What the templates need to know beside the report itself."""
 
-    def __init__(self, whole: "Report", caps: Caps, stems: dict[int, str]) -> None:
+    def __init__(self, whole: "Report", caps: PageLimits, stems: dict[int, str]) -> None:
         self.whole, self.caps, self._stems = whole, caps, stems
         ranked = outline.worst_first(whole.findings)[: caps.findings]
         kept = set(map(id, ranked))
@@ -65,14 +67,14 @@ class Page:
         self.groups = outline.groups(self.report)
         self.judged = [group for group in self.groups if group.judge is not None]
         self.to_label = next((f for f in self.report.findings if outline.wants_labels(f) and f.figures), None)
-        self._places = {id(finding): place for place, finding in enumerate(self.report.findings, 1)}
+        self._indexes = {id(finding): index for index, finding in enumerate(self.report.findings, 1)}
         self._several_scales = len({finding.scale for finding in ranked} - {None}) > 1
         # A leaderboard is why many run an audit, so it is never crowded out by failures.
         boards = [finding for finding in ranked if finding.check == "ranking"][:1]
         self._open = set(map(id, [*ranked[:_MOST_OPEN], *boards]))
 
     def anchor(self, finding: Finding) -> str:
-        return f"finding-{self._places[id(finding)]}"
+        return f"finding-{self._indexes[id(finding)]}"
 
     def scale_of(self, finding: Finding) -> str:
         return f" ({finding.scale})" if self._several_scales and finding.scale else ""
@@ -110,14 +112,14 @@ def to_html(report: "Report", *, framed: bool = False) -> str:
     style = files("voirdire.report").joinpath("templates/page.css").read_text(encoding="utf-8")
     style_hash = b64encode(sha256(style.encode()).digest()).decode()
     stems = {id(figure): stem for stem, figure in exports.named_figures(report.findings).items()}
-    for caps in _CAPS:
+    for caps in _LIMITS:
         template = environment(caps.characters).get_template("page.html.jinja")
         page = Page(report, caps, stems)
         pieces, size = [], 0
         for piece in template.generate(page=page, style=Markup(style), style_hash=style_hash, framed=framed):
             pieces.append(piece)
             size += len(piece.encode())
-            if size > MOST_BYTES and caps is not _CAPS[-1]:
+            if size > MOST_BYTES and caps is not _LIMITS[-1]:
                 break
         else:
             break
@@ -135,3 +137,6 @@ def to_frame(report: "Report") -> str:
 
 def _address(name: str, data: bytes) -> Markup:
     return Markup(f"data:{_MEDIA[name[-3:]]};charset=utf-8;base64,{b64encode(data).decode()}")
+
+
+from voirdire.report.html import _LIMITS as _CAPS  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -47,20 +47,20 @@ def _pieces(report: "Report") -> Iterator[str]:
     yield f"## voirdire {escaped(report.command)}: {escaped(outline.title(report))}\n"
     if report.stopped:
         yield f"> **The run stopped early**, so these findings are partial. {escaped(report.stopped)}\n"
-    yield f"**{outline.tally(report.findings) or outline.in_place_of_findings(report)}**"
+    yield f"**{outline.status_counts(report.findings) or outline.in_place_of_findings(report)}**"
     for group in outline.groups(report):
         yield from _group(report, group)
     steps = outline.next_steps(report.findings)[:_STEPS]
     if steps:
         yield "\n### What to do next\n"
-    for place, step in enumerate(steps, 1):
+    for index, step in enumerate(steps, 1):
         advice = " ".join(escaped(text) for text in list(step.advice)[:3])
-        yield f"{place}. {advice}" + (_fenced(step.command) if step.command else "")
+        yield f"{index}. {advice}" + (_fenced(step.command) if step.command else "")
     for name, lines in (("Warnings", report.warnings), ("Notes", report.notes)):
         if lines:
             shown = "\n".join(f"- {escaped(line)}" for line in lines[:_LINES])
             yield f"\n<details><summary>{name} ({len(lines):,})</summary>\n\n{shown}\n\n</details>"
-    facts = [f"voirdire {escaped(report.version)}", f"seed {report.seed}", words.spent(report.usage)]
+    facts = [f"voirdire {escaped(report.version)}", f"seed {report.seed}", words.usage_text(report.usage)]
     yield f"\n<sub>{' · '.join(filter(None, facts))} · intervals are 95%</sub>"
 
 
@@ -78,16 +78,18 @@ def _group(report: "Report", group: outline.Group) -> Iterator[str]:
     else:
         yield from (f"\nSkipped {escaped(group.name_of(f))}: {escaped(f.summary)}" for f in skipped)
     for finding in ran:
-        if figure := outline.substance(report, finding):
+        if figure := outline.headline_table(report, finding):
             yield from _table(figure)
 
 
 def _finding(group: outline.Group, finding: Finding) -> str:
     metric = finding.get()
     value = (
-        f"{escaped(words.spaced(metric.name))} {words.measured(metric, finding.threshold)}" if metric else ""
+        f"{escaped(words.spaced(metric.name))} {words.metric_text(metric, finding.threshold)}"
+        if metric
+        else ""
     )
-    summary = escaped(f"{finding.summary} {words.to_settle(finding)}")
+    summary = escaped(f"{finding.summary} {words.more_items_text(finding)}")
     name = escaped(group.name_of(finding))
     return _row([_MARKS[finding.status], name, value, words.requirement(finding), summary])
 

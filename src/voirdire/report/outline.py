@@ -88,7 +88,7 @@ def title(report: "Report") -> str:
 def in_place_of_findings(report: "Report") -> str:
     if report.planned is None:
         return "No findings."
-    return f"A dry run: nothing was sent. The estimate is {words.spent(report.planned) or 'no calls'}."
+    return f"A dry run: nothing was sent. The estimate is {words.usage_text(report.planned) or 'no calls'}."
 
 
 def question(report: "Report", finding: Finding) -> str:
@@ -111,7 +111,7 @@ def groups(report: "Report") -> list[Group]:
     return [Group(judge, caveats.get(judge or "", ""), worst_first(by_judge[judge])) for judge in judges]
 
 
-def tally(findings: Iterable[Finding]) -> str:
+def status_counts(findings: Iterable[Finding]) -> str:
     """As in `2 fail, 1 inconclusive, 6 pass`."""
     counts = Counter(finding.status for finding in findings)
     return ", ".join(f"{counts[status]:,} {status}" for status in WORST_FIRST if counts[status])
@@ -122,7 +122,7 @@ def wants_labels(finding: Finding) -> bool:
     return finding.check == "agreement" and finding.status == Status.SKIPPED and asks
 
 
-def stances(findings: Iterable[Finding]) -> dict[Status, dict[str, list[Finding]]]:
+def by_status(findings: Iterable[Finding]) -> dict[Status, dict[str, list[Finding]]]:
     """The findings by status, worst first, and then by check. Missing labels count as an open question."""
     found: dict[Status, dict[str, list[Finding]]] = {status: {} for status in WORST_FIRST}
     for finding in findings:
@@ -149,7 +149,7 @@ def next_steps(findings: Iterable[Finding]) -> list[Step]:
     return list(steps.values())
 
 
-def substance(report: "Report", finding: Finding) -> Intervals | Listing | None:
+def headline_table(report: "Report", finding: Finding) -> Intervals | Listing | None:
     """The table that is the answer itself, such as a leaderboard, for outputs that have room for one."""
     tables = [f for f in finding.figures if isinstance(f, Intervals | Listing) and f.rows]
     if not tables or report.command == "grade" or (is_audit(report) and finding.check != "ranking"):

@@ -98,9 +98,7 @@ class Report(BaseModel, arbitrary_types_allowed=True):
 
     def __repr__(self) -> str:
         stopped = "; stopped early" if self.stopped else ""
-        return (
-            f"<voirdire.Report of {self.command}: {outline.tally(self.findings) or 'no findings'}{stopped}>"
-        )
+        return f"<voirdire.Report of {self.command}: {outline.status_counts(self.findings) or 'no findings'}{stopped}>"
 
     __str__ = __repr__
 

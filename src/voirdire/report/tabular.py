@@ -1,10 +1,12 @@
-"""Any figure as columns and rows."""
+"""Figures, and a finding's metrics on slices, as columns and rows."""
 
 from dataclasses import dataclass
 
-from voirdire.findings import Chart, Figure, Intervals, Listing, Matrix
+from voirdire.checks.deciding import decide
+from voirdire.findings import Chart, Figure, Finding, Interval, Intervals, Listing, Matrix, Metric, Status
 from voirdire.report import words
 from voirdire.report.words import Cell
+from voirdire.stats.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -69,15 +71,17 @@ def columns_of(figure: Listing | Intervals, most_rows: int) -> list[Column]:
     if isinstance(figure, Listing):
         top = figure.rows[:most_rows]
         return [
-            Column.of(name, [row[place] if place < len(row) else None for row in top])
-            for place, name in enumerate(figure.columns)
+            Column.of(name, [row[index] if index < len(row) else None for row in top])
+            for index, name in enumerate(figure.columns)
         ]
     rows = figure.rows[:most_rows]
     places = words.decimals(end for row in rows for end in (row.value, row.low, row.high))
     return [
         Column("", [row.label for row in rows], numeric=False),
         Column(figure.axis, [words.number(row.value, places) for row in rows], numeric=True),
-        Column("95% interval", [words.span(row.low, row.high, places) for row in rows], numeric=True),
+        Column(
+            "95% interval", [words.interval_text(row.low, row.high, places) for row in rows], numeric=True
+        ),
         *(
             Column.of(words.spaced(name), [row.details.get(name) for row in rows])
             for name in detail_names(figure)
@@ -94,3 +98,67 @@ def brief_columns(figure: Listing | Intervals, most_rows: int, most_columns: int
         ]
         columns.insert(3, Column("", groups, numeric=False))
     return [column for column in columns if any(column.cells)][:most_columns]
+
+
+_WORST = 8
+
+
+def worst_slices(finding: Finding) -> Intervals | None:
+    """The slices on which the deciding metric is worst.
+
+    Those that fail with their whole interval come first, since a tiny slice is often worst by chance alone.
+    """
+    threshold, good = finding.threshold, finding.good
+    # A metric `versus` another judge is a difference, to which the threshold does not apply.
+    sliced = [
+        metric
+        for metric in finding.metrics
+        if metric.name == finding.metric and metric.where and "versus" not in metric.where
+        if metric.value is not None
+    ]
+    if threshold is None or good is None or len(sliced) < 2:
+        return None
+
+    def badness(metric: Metric) -> tuple[bool, float]:
+        value = metric.value or 0
+        fails = decide(Estimate(value, metric.low, metric.high), threshold, good) == Status.FAIL
+        return fails, {"above": -value, "below": value, "within": abs(value)}[good]
+
+    rows = [
+        Interval(label=words.slice_name(m.where), value=m.value, low=m.low, high=m.high, details={"n": m.n})
+        for m in sorted(sliced, key=badness, reverse=True)[:_WORST]
+    ]
+    return Intervals(
+        title="Where it is weakest",
+        caption=f"Showing the worst {len(rows)} of {len(sliced):,} slices." if len(sliced) > _WORST else "",
+        axis=words.metric_name(finding.metric or "", finding.check),
+        rows=rows,
+    )
+
+
+def slice_tables(finding: Finding) -> list[Listing]:
+    """One table for each way of slicing: a row per slice and a column per metric."""
+    by_keys: dict[tuple[str, ...], list[Metric]] = {}
+    for metric in finding.metrics:
+        if metric.where:
+            by_keys.setdefault(tuple(sorted(metric.where)), []).append(metric)
+    return [_pivoted(finding.check, keys, metrics) for keys, metrics in by_keys.items()]
+
+
+def _pivoted(check: str, keys: tuple[str, ...], metrics: list[Metric]) -> Listing:
+    names = list(dict.fromkeys(metric.name for metric in metrics))
+    slices: dict[tuple[str, ...], dict[str, Metric]] = {}
+    for metric in metrics:
+        slices.setdefault(tuple(metric.where[key] for key in keys), {})[metric.name] = metric
+    return Listing(
+        title="Against others" if keys == ("versus",) else f"By {' and '.join(map(words.spaced, keys))}",
+        columns=[*map(words.heading, keys), *(words.metric_name(name, check) for name in names), "n"],
+        rows=[
+            [
+                *index,
+                *(words.metric_text(row[n]) if n in row else "" for n in names),
+                next(iter(row.values())).n,
+            ]
+            for index, row in slices.items()
+        ],
+    )

@@ -5,8 +5,9 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from voirdire.report import geometry, marking, outline, slices, tabular, words
-from voirdire.text import truncated
+from voirdire.report import geometry, outline, tabular, words
+from voirdire.report.word_diff import word_diff
+from voirdire.text import counted, truncated
 
 
 @cache
@@ -29,9 +30,9 @@ def environment(most_characters: int) -> Environment:
     jinja.globals.update(
         truncated=truncated,
         geometry=geometry,
-        marking=marking,
+        word_diff=word_diff,
         outline=outline,
-        slices=slices,
+        counted=counted,
         tabular=tabular,
         words=words,
     )

@@ -43,9 +43,9 @@ class Terminal:
     def say(self, text: str | Text = "", style: str = "", indent: int = 0, hang: int = 0) -> None:
         """Print wrapped text, with its later lines indented by `hang` more."""
         text = self._text(text, style) if isinstance(text, str) else text
-        for place, line in enumerate(text.wrap(self._console, max(20, self._console.width - indent - hang))):
+        for index, line in enumerate(text.wrap(self._console, max(20, self._console.width - indent - hang))):
             line.rstrip()
-            self._console.print(Text(" " * (indent + hang * (place > 0))) + line, soft_wrap=True)
+            self._console.print(Text(" " * (indent + hang * (index > 0))) + line, soft_wrap=True)
 
     def say_whole(self, text: str, style: str = "", indent: int = 0) -> None:
         """Print a command or path with no line breaks of ours, so that it can be copied."""
@@ -64,7 +64,7 @@ class Terminal:
         self._skipped(report, ran)
         if not report.findings:
             self.say(outline.in_place_of_findings(report), "bold")
-        if spent := words.spent(report.usage):
+        if spent := words.usage_text(report.usage):
             self.say(f"Used {spent}.", "dim")
 
     def _encodable(self, text: str) -> str:
@@ -100,7 +100,7 @@ class Terminal:
     def _finding(self, report: "Report", group: outline.Group, finding: Finding, in_full: bool) -> None:
         self._headline(group, finding)
         needs_action = finding.status in (Status.FAIL, Status.INCONCLUSIVE)
-        table = outline.substance(report, finding)
+        table = outline.headline_table(report, finding)
         if finding.get() and (in_full or needs_action or table):
             self.say(finding.summary, indent=_INDENT)
         if table:
@@ -118,7 +118,7 @@ class Terminal:
         line.pad_right(max(2, self._values_at - line.cell_len))
         if metric := finding.get():
             needs = words.requirement(finding)
-            line += self._text(f"{words.spaced(metric.name)} {words.measured(metric, finding.threshold)}")
+            line += self._text(f"{words.spaced(metric.name)} {words.metric_text(metric, finding.threshold)}")
             line += self._text(f", needs {needs}" if needs and finding.good else "", "dim")
         else:
             line += self._text(finding.summary)
@@ -127,7 +127,7 @@ class Terminal:
     def _advice(self, finding: Finding) -> None:
         """Judges often share their advice, which is given once."""
         advice = finding.advice if finding.advice not in self._said else ""
-        if text := f"{advice} {words.to_settle(finding)}".strip():
+        if text := f"{advice} {words.more_items_text(finding)}".strip():
             self.say(text, "dim", _INDENT)
         command = outline.spelled_step(finding)
         if command and (advice or command not in self._said):

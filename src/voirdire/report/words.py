@@ -63,11 +63,11 @@ def number(cell: Cell, places: int | None = None) -> str:
     return f"{cell:z,.{decimals([cell]) if places is None else places}f}"
 
 
-def span(low: float | None, high: float | None, places: int) -> str:
+def interval_text(low: float | None, high: float | None, places: int) -> str:
     return "" if low is None and high is None else f"{number(low, places)} to {number(high, places)}"
 
 
-def places_for(metric: Metric, threshold: float | None = None) -> int:
+def decimals_for(metric: Metric, threshold: float | None = None) -> int:
     """Enough decimals that a bound just off the threshold is not rounded on to it."""
     ends = [end for end in (metric.low, metric.high) if end is not None]
     places = decimals([metric.value, *ends, threshold]) or 3 * metric.name.endswith(_SHARES)
@@ -78,10 +78,10 @@ def places_for(metric: Metric, threshold: float | None = None) -> int:
     return places
 
 
-def measured(metric: Metric, threshold: float | None = None) -> str:
+def metric_text(metric: Metric, threshold: float | None = None) -> str:
     """As in `0.892 (0.868 to 0.914)`."""
-    places = places_for(metric, threshold)
-    interval = span(metric.low, metric.high, places)
+    places = decimals_for(metric, threshold)
+    interval = interval_text(metric.low, metric.high, places)
     return number(metric.value, places) + (f" ({interval})" if interval else "")
 
 
@@ -95,7 +95,7 @@ def requirement(finding: Finding) -> str:
     return sides[finding.good] + shown
 
 
-def to_settle(finding: Finding) -> str:
+def more_items_text(finding: Finding) -> str:
     """How many more items it would take, unless the finding's own words already say so."""
     more = finding.more_items
     if more is None or re.search(rf"\b({more}|{more:,}) more\b", finding.summary + finding.advice):
@@ -110,7 +110,7 @@ def caveat(judge: JudgeInfo) -> str:
     return "graded with voirdire's prompt, not yours" if judge.own_prompt is False else ""
 
 
-def spent(usage: Usage) -> str:
+def usage_text(usage: Usage) -> str:
     """The calls, tokens and cost of a run; empty where it asked no judge."""
     if not (usage.calls or usage.stored):
         return ""

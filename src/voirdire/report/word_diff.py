@@ -15,14 +15,14 @@ _CONTEXT = 220
 
 
 @dataclass(frozen=True)
-class Run:
+class Span:
     text: str
     changed: bool = False
     # How many unchanged characters are left out here.
     folded: int = 0
 
 
-def marked(old: str, new: str) -> tuple[list[Run], list[Run]]:
+def word_diff(old: str, new: str) -> tuple[list[Span], list[Span]]:
     """Both texts in runs, changed or not. Long unchanged runs are folded, so that the change is in view."""
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)
     head = _common_start(before, after)
@@ -31,13 +31,13 @@ def marked(old: str, new: str) -> tuple[list[Run], list[Run]]:
     middle = _compared(before[head : len(before) - tail], after[head : len(after) - tail])
     pairs = [(start, start), *middle, (end, end)]
     left, right = (
-        [run for pair in pairs for run in _runs(pair[side], pair[0] != pair[1])] for side in (0, 1)
+        [run for pair in pairs for run in _spans(pair[side], pair[0] != pair[1])] for side in (0, 1)
     )
     return left, right
 
 
 def _common_start(before: list[str], after: list[str]) -> int:
-    unequal = (place for place, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    unequal = (index for index, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
     return next(unequal, min(len(before), len(after)))
 
 
@@ -58,7 +58,7 @@ def _compared(before: list[str], after: list[str]) -> list[tuple[str, str]]:
     return pairs if kept >= _LEAST_ALIKE * min(map(len, whole[0])) else whole
 
 
-def _runs(text: str, changed: bool) -> list[Run]:
+def _spans(text: str, changed: bool) -> list[Span]:
     if changed or len(text) <= 3 * _CONTEXT:
-        return [Run(text, changed)] if text else []
-    return [Run(text[:_CONTEXT]), Run("", folded=len(text) - 2 * _CONTEXT), Run(text[-_CONTEXT:])]
+        return [Span(text, changed)] if text else []
+    return [Span(text[:_CONTEXT]), Span("", folded=len(text) - 2 * _CONTEXT), Span(text[-_CONTEXT:])]
