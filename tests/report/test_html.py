@@ -80,7 +80,7 @@ def test_a_page_that_would_be_too_large_shows_less():
 
 @pytest.mark.parametrize("command", ["audit", "diff"])
 def test_the_tightest_caps_fit_the_worst_input(monkeypatch, command):
-    monkeypatch.setattr(html, "_CAPS", html._LIMITS[-1:])
+    monkeypatch.setattr(html, "_LIMITS", html._LIMITS[-1:])
     # Escaping makes five bytes of each quote, which no other character exceeds.
     report = samples.filled_with('"' * 400, command, copies=60)
     for n, one in enumerate(report.findings):

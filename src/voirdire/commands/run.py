@@ -62,9 +62,10 @@ class Run:
 
     def load(self, data: Any, options: ReadOptions | None = None) -> Table:
         """Read the run's data. The table's notes and warnings reach the report through `add_source`."""
+        data, paths = _unwrapped(data)
         given = {**self._given.given_for_reading(), "config": self._given.config}
         echoed = {name: _plain(value) for name, value in given.items() if value is not None}
-        self.origin = NextStep(command=self.command, data=_paths_of(data), options=echoed)
+        self.origin = NextStep(command=self.command, data=paths, options=echoed)
         if "rubric" in echoed and not isinstance(self._given.rubric, Path):
             self.origin.options["rubric"] = None
         return formats.load(data, options or self.options)
@@ -153,6 +154,15 @@ def require_distinct(names: Sequence[str]) -> None:
         raise InputError(
             f'two judges are called "{twice}". Name them apart with {option("judge", "NAME=SPEC")}.'
         )
+
+
+def _unwrapped(data: Any) -> tuple[Any, list[str | None]]:
+    """`data` with each report's table in its place, and the paths by which a command can name it."""
+    if isinstance(data, Report):
+        return data.require_table(), _paths_of(data.folder)
+    if isinstance(data, list | tuple) and any(isinstance(part, Report) for part in data):
+        return [_unwrapped(part)[0] for part in data], [None]
+    return data, _paths_of(data)
 
 
 def _paths_of(data: Any) -> list[str | None]:

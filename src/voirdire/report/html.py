@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from voirdire.findings import Figure, Finding, Status
-from voirdire.report import exports, outline, tabular, words
+from voirdire.report import outline, saving, tabular, words
+from voirdire.report.envelope import Envelope
 from voirdire.report.templating import environment
-
-if TYPE_CHECKING:
-    from voirdire.report.report import Report
 
 MOST_BYTES = 4_900_000
 _MEDIA = {"csv": "text/csv", "svg": "image/svg+xml"}
@@ -59,7 +56,7 @@ _LIMITS = (
 class Page:
     """What the templates need to know beside the report itself."""
 
-    def __init__(self, whole: "Report", caps: PageLimits, stems: dict[int, str]) -> None:
+    def __init__(self, whole: Envelope, caps: PageLimits, stems: dict[int, str]) -> None:
         self.whole, self.caps, self._stems = whole, caps, stems
         ranked = outline.worst_first(whole.findings)[: caps.findings]
         kept = set(map(id, ranked))
@@ -103,15 +100,15 @@ class Page:
         if not most or len(columns) * len(rows) > most // 10:
             return [(f"{stem}.csv", None)]
         found = (
-            (name, text.encode(errors="replace")) for name, text in exports.files_of(stem, figure).items()
+            (name, text.encode(errors="replace")) for name, text in saving.files_of(stem, figure).items()
         )
         return [(name, _address(name, data) if len(data) <= most else None) for name, data in found]
 
 
-def to_html(report: "Report", *, framed: bool = False) -> str:
+def to_html(report: Envelope, *, framed: bool = False) -> str:
     style = files("voirdire.report").joinpath("templates/page.css").read_text(encoding="utf-8")
     style_hash = b64encode(sha256(style.encode()).digest()).decode()
-    stems = {id(figure): stem for stem, figure in exports.named_figures(report.findings).items()}
+    stems = {id(figure): stem for stem, figure in saving.named_figures(report.findings).items()}
     for caps in _LIMITS:
         template = environment(caps.characters).get_template("page.html.jinja")
         page = Page(report, caps, stems)
@@ -126,7 +123,7 @@ def to_html(report: "Report", *, framed: bool = False) -> str:
     return "".join(pieces)
 
 
-def to_frame(report: "Report") -> str:
+def to_frame(report: Envelope) -> str:
     """The page in a sandboxed frame, so that its styles and a notebook's leave each other alone."""
     page = escape(to_html(report, framed=True))
     return (
@@ -137,6 +134,3 @@ def to_frame(report: "Report") -> str:
 
 def _address(name: str, data: bytes) -> Markup:
     return Markup(f"data:{_MEDIA[name[-3:]]};charset=utf-8;base64,{b64encode(data).decode()}")
-
-
-from voirdire.report.html import _LIMITS as _CAPS  # noqa  # fmt: skip  # isort: skip  # SHIM

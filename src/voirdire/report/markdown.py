@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from voirdire.findings import Finding, Intervals, Listing, Status
 from voirdire.report import outline, words
+from voirdire.report.envelope import Envelope
 from voirdire.report.tabular import brief_columns
-
-if TYPE_CHECKING:
-    from voirdire.report.report import Report
 
 # GitHub refuses a comment of more than 65,536 characters. Counting bytes is safe however it counts.
 MOST_BYTES = 65_000
@@ -23,7 +20,7 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _LINKED = re.compile(r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=:)(?=[a-z/+])|(?<=www)(?=\.)|(?<=gh-)(?=\d)", re.I)
 
 
-def to_markdown(report: "Report") -> str:
+def to_markdown(report: Envelope) -> str:
     kept, room = [], MOST_BYTES
     for piece in _pieces(report):
         room -= len(piece.encode()) + 1
@@ -42,7 +39,7 @@ def escaped(text: str, most: int = 500) -> str:
     return re.sub("[&<>]", lambda found: _ENTITIES[found[0]], text)
 
 
-def _pieces(report: "Report") -> Iterator[str]:
+def _pieces(report: Envelope) -> Iterator[str]:
     """The comment, in pieces after any of which it may be cut."""
     yield f"## voirdire {escaped(report.command)}: {escaped(outline.title(report))}\n"
     if report.stopped:
@@ -64,7 +61,7 @@ def _pieces(report: "Report") -> Iterator[str]:
     yield f"\n<sub>{' · '.join(filter(None, facts))} · intervals are 95%</sub>"
 
 
-def _group(report: "Report", group: outline.Group) -> Iterator[str]:
+def _group(report: Envelope, group: outline.Group) -> Iterator[str]:
     if group.judge is not None:
         yield f"\n### {escaped(group.judge)}" + (f" ({group.caveat})" if group.caveat else "")
     ran = [finding for finding in group.findings if finding.status != Status.SKIPPED]

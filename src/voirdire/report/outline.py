@@ -4,15 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 from voirdire.checks.catalog import CATALOG
 from voirdire.findings import Finding, Intervals, Listing, NextStep, Status
 from voirdire.report import words
+from voirdire.report.envelope import Envelope
 from voirdire.text import truncated
-
-if TYPE_CHECKING:
-    from voirdire.report.report import Report
 
 WORST_FIRST = (Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.INFO, Status.SKIPPED)
 
@@ -74,24 +71,24 @@ def _on_all_checks(step: NextStep) -> NextStep:
     return step.model_copy(update={"options": {k: v for k, v in step.options.items() if k != "only"}})
 
 
-def is_audit(report: "Report") -> bool:
+def is_audit(report: Envelope) -> bool:
     """Whether a status says that a judge can be trusted. In `diff` or `tune` it says something else."""
     return report.command in ("audit", "demo")
 
 
-def title(report: "Report") -> str:
+def title(report: Envelope) -> str:
     names = [truncated(PurePath(source.name).name or source.name, 70) for source in report.inputs]
     more = f" and {len(names) - 2:,} more" if len(names) > 2 else ""
     return report.title or ", ".join(names[:2]) + more or words.heading(report.command)
 
 
-def in_place_of_findings(report: "Report") -> str:
+def in_place_of_findings(report: Envelope) -> str:
     if report.planned is None:
         return "No findings."
     return f"A dry run: nothing was sent. The estimate is {words.usage_text(report.planned) or 'no calls'}."
 
 
-def question(report: "Report", finding: Finding) -> str:
+def question(report: Envelope, finding: Finding) -> str:
     about = CATALOG.get(finding.check)
     return about.question if about and report.command != "diff" else ""
 
@@ -100,7 +97,7 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.status))
 
 
-def groups(report: "Report") -> list[Group]:
+def groups(report: Envelope) -> list[Group]:
     """The judges that fail a check come first, and findings about no judge last."""
     caveats = {judge.name: words.caveat(judge) for judge in report.judges}
     by_judge: dict[str | None, list[Finding]] = {}
@@ -149,7 +146,7 @@ def next_steps(findings: Iterable[Finding]) -> list[Step]:
     return list(steps.values())
 
 
-def headline_table(report: "Report", finding: Finding) -> Intervals | Listing | None:
+def headline_table(report: Envelope, finding: Finding) -> Intervals | Listing | None:
     """The table that is the answer itself, such as a leaderboard, for outputs that have room for one."""
     tables = [f for f in finding.figures if isinstance(f, Intervals | Listing) and f.rows]
     if not tables or report.command == "grade" or (is_audit(report) and finding.check != "ranking"):

@@ -3,52 +3,44 @@
 import json
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field, InstanceOf, ValidationError
+import polars as pl
+from pydantic import Field, InstanceOf, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
+from voirdire import formats
 from voirdire.errors import InputError
-from voirdire.findings import Example, Finding, InputInfo, JudgeInfo, Status, Usage
-from voirdire.report import html, markdown, outline, saving
+from voirdire.files import write_text
+from voirdire.findings import Example, Finding, Status
+from voirdire.report import frames, html, markdown, outline, saving
+from voirdire.report.envelope import Envelope, read_envelope
 from voirdire.table.rubric import Rubric
 from voirdire.table.table import Table
-from voirdire.version import __version__
-
-FORMAT = 1
 
 
-class Report(BaseModel, arbitrary_types_allowed=True):
+class Report(Envelope, arbitrary_types_allowed=True):
     """The findings of one run, with what is needed to repeat it."""
 
-    format: Literal[1] = 1
-    version: str = __version__
-    command: str = "audit"
-    title: str = ""
-    seed: int = 0
-    inputs: list[InputInfo] = []
-    judges: list[JudgeInfo] = []
-    findings: list[Finding] = []
-    usage: Usage = Usage()
-    planned: Usage | None = Field(
-        default=None, description="In a dry run, an estimate of what would be sent."
-    )
-    notes: list[str] = Field(default=[], description="How the input was read and the calls were made.")
-    warnings: list[str] = Field(default=[], description="What was odd or left out.")
-    stopped: str | None = Field(default=None, description="Why the run ended early, if it did.")
     table: SkipJsonSchema[Table | None] = Field(default=None, exclude=True, repr=False)
     # What `write_rubric` wrote.
     rubric: SkipJsonSchema[InstanceOf[Rubric] | None] = Field(default=None, exclude=True, repr=False)
     # Further files that `save` writes into the folder, by relative name.
     files: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)
+    # Where `read` found it.
+    folder: SkipJsonSchema[Path | None] = Field(default=None, exclude=True, repr=False)
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Report":
         """Open a saved report, given its folder or its JSON file. Its `table` is not loaded."""
         file = Path(path) / saving.JSON if Path(path).is_dir() else Path(path)
-        envelope = _envelope(file)
+        envelope = read_envelope(file)
         try:
-            return cls.model_validate(envelope | {"table": None, "rubric": None, "files": {}})
+            # A report saved under another name may lie beside the table of some other run.
+            folder = file.parent if file.name == saving.JSON else None
+            return cls.model_validate(
+                envelope | {"table": None, "rubric": None, "files": {}, "folder": folder}
+            )
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(
@@ -58,7 +50,52 @@ class Report(BaseModel, arbitrary_types_allowed=True):
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the report in every form, with its table and figures, and return the page's path."""
-        return saving.save(self, Path(folder))
+        folder = Path(folder)
+        # What may have been paid for goes first.
+        if self.table is not None:
+            formats.write_table(self.table, folder / saving.TABLE)
+            formats.write_graders(self.table, folder)
+        for name, text in self.files.items():
+            write_text(folder / name, text)
+        write_text(folder / saving.JSON, json.dumps(self.to_dict(), ensure_ascii=False, indent=1) + "\n")
+        write_text(folder / saving.MARKDOWN, self.to_markdown())
+        write_text(folder / saving.PAGE, self.to_html())
+        saving.save_figures(self.findings, folder)
+        return folder / saving.PAGE
+
+    def finding(self, check: str, judge: str | None = None, scale: str | None = None) -> Finding:
+        """Return the finding of that check. Name the judge and the scale where there are several.
+
+        Raises:
+            InputError: No finding fits, or more than one does. The message lists those that there are.
+        """
+        of_check = [f for f in self.findings if f.check == check]
+        found = [f for f in of_check if judge in (None, f.judge) and scale in (None, f.scale)]
+        if len(found) == 1:
+            return found[0]
+        if not of_check:
+            checks = ", ".join(dict.fromkeys(f.check for f in self.findings)) or "none"
+            raise InputError(f'The report has no finding of the check "{check}". It has: {checks}.')
+        choices = "; ".join(f"judge={f.judge!r}, scale={f.scale!r}" for f in found or of_check)
+        raise InputError(
+            f'The report has {len(found) or "no"} such findings of "{check}". Choose from: {choices}.'
+        )
+
+    def metrics(self) -> pl.DataFrame:
+        """Return a row for each metric of each finding. `where` names its slice; null is the whole."""
+        return frames.metrics_frame(self.findings)
+
+    def disagreements(self) -> pl.DataFrame:
+        """Return every labelled case that a judge got wrong, with its texts and the judge's reasoning."""
+        return frames.disagreements_frame(self.require_table())
+
+    def require_table(self) -> Table:
+        """Return `table`, or for a report from `read` the table that was saved with it."""
+        if self.table is not None:
+            return self.table
+        if self.folder is not None and (self.folder / saving.TABLE).is_file():
+            return formats.load(self.folder / saving.TABLE)
+        raise InputError(f"This report of {self.command} holds no table. Give one of audit or grade.")
 
     def to_dict(self) -> dict[str, Any]:
         """The published envelope, of plain JSON values only."""
@@ -84,7 +121,7 @@ class Report(BaseModel, arbitrary_types_allowed=True):
             for finding in self.findings
         ]
         table = None if self.table is None else self.table.without_text()
-        return self.model_copy(update={"findings": findings, "table": table})
+        return self.model_copy(update={"findings": findings, "table": table, "folder": None})
 
     @property
     def in_vain(self) -> bool:
@@ -93,8 +130,11 @@ class Report(BaseModel, arbitrary_types_allowed=True):
 
     def trips(self, fail_on: str | None) -> bool:
         """Whether a finding is as bad as `fail_on`: `fail`, or `inconclusive`, which includes `fail`."""
-        bad = {None: (), "fail": (Status.FAIL,), "inconclusive": (Status.FAIL, Status.INCONCLUSIVE)}[fail_on]
-        return any(finding.status in bad for finding in self.findings)
+        gates = {None: (), "fail": (Status.FAIL,), "inconclusive": (Status.FAIL, Status.INCONCLUSIVE)}
+        gate = None if fail_on is None else str(fail_on).strip().lower()
+        if gate not in gates:
+            raise InputError(f'fail_on is {fail_on!r}. It must be "fail", "inconclusive" or None.')
+        return any(finding.status in gates[gate] for finding in self.findings)
 
     def __repr__(self) -> str:
         stopped = "; stopped early" if self.stopped else ""
@@ -110,23 +150,3 @@ def _bare(example: Example) -> Example:
     return example.model_copy(
         update={"texts": {}, "altered": {}, "rationale": None, "altered_rationale": None}
     )
-
-
-def _envelope(file: Path) -> dict[str, Any]:
-    way_out = f"Give the folder that --out named, or its {saving.JSON}."
-    try:
-        envelope = json.loads(file.read_bytes())
-    except OSError as error:
-        raise InputError(f"{file}: cannot be read ({error.strerror or error}). {way_out}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file}: not JSON ({error}). {way_out}") from error
-    if not (
-        isinstance(envelope, dict) and isinstance(envelope.get("format"), int) and "findings" in envelope
-    ):
-        raise InputError(f"{file}: not a voirdire report. {way_out}")
-    if envelope["format"] > FORMAT:
-        raise InputError(
-            f"{file}: written in report format {envelope['format']}, and voirdire {__version__} reads "
-            f"format {FORMAT}. Upgrade voirdire."
-        )
-    return envelope

@@ -1,6 +1,6 @@
 """A report in a screenful."""
 
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich.console import Console
 from rich.padding import Padding
@@ -9,10 +9,8 @@ from rich.text import Text
 
 from voirdire.findings import Finding, Intervals, Listing, Status
 from voirdire.report import outline, words
+from voirdire.report.envelope import Envelope
 from voirdire.report.tabular import brief_columns
-
-if TYPE_CHECKING:
-    from voirdire.report.report import Report
 
 _STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "bold green", "info": "bold blue"}
 _WIDEST = 120
@@ -52,7 +50,7 @@ class Terminal:
         whole = self._encodable(words.printable(text).replace("\n", "\ufffd"))
         self._console.print(Text(" " * indent + whole, style), soft_wrap=True)
 
-    def show(self, report: "Report") -> None:
+    def show(self, report: Envelope) -> None:
         self.say(f"voirdire {report.command}: {outline.title(report)}", "bold")
         self._some(report.notes, "", "dim")
         self._some(report.warnings, "Warning: ", "yellow")
@@ -80,7 +78,7 @@ class Terminal:
         if len(lines) > _LINES:
             self.say(f"{prefix}{len(lines) - _LINES:,} more in the report.", style, indent)
 
-    def _group(self, report: "Report", group: outline.Group, crowd: int) -> None:
+    def _group(self, report: Envelope, group: outline.Group, crowd: int) -> None:
         """One judge's findings, in less detail the larger the `crowd` that must fit on the screen."""
         ran = [finding for finding in group.findings if finding.status != Status.SKIPPED]
         if not ran:
@@ -97,7 +95,7 @@ class Terminal:
                 names = self._text(", ".join(map(group.name_of, folded)), "bold")
                 self.say(Text.assemble(("PASS  ", _STYLES["pass"]), names), hang=_INDENT)
 
-    def _finding(self, report: "Report", group: outline.Group, finding: Finding, in_full: bool) -> None:
+    def _finding(self, report: Envelope, group: outline.Group, finding: Finding, in_full: bool) -> None:
         self._headline(group, finding)
         needs_action = finding.status in (Status.FAIL, Status.INCONCLUSIVE)
         table = outline.headline_table(report, finding)
@@ -134,7 +132,7 @@ class Terminal:
             self.say_whole(f"Try: {command}", "cyan", _INDENT)
         self._said |= {finding.advice, command or ""}
 
-    def _skipped(self, report: "Report", ran: list[Finding]) -> None:
+    def _skipped(self, report: Envelope, ran: list[Finding]) -> None:
         """One line for all judges. Only missing labels, or the very thing asked for, are spelled out."""
         skipped: dict[str, list[Finding]] = {}
         for finding in report.findings:
