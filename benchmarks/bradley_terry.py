@@ -30,7 +30,7 @@ def battles():
 
 
 def ours(per_item):
-    from voirdire.stats.bradley_terry import Battles, BradleyTerry
+    from voirdire.stats.ranking import Battles, BradleyTerry
 
     a, b, won = battles()
 

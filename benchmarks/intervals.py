@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from voirdire.stats import agreement
-from voirdire.stats.auc import auc, placements
+from voirdire.stats.agreement import auc, placements
 from voirdire.stats.regression import r2_held_out
 from voirdire.stats.reliability import max_correlation, mean_correlation
 from voirdire.stats.resampling import rate, resample

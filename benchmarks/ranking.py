@@ -18,11 +18,20 @@ from voirdire.checks.ranking import ranking
 from voirdire.checks.ranking.correction import FEWEST_ITEMS, FEWEST_ROWS
 from voirdire.checks.reward import reward
 from voirdire.formats import load
-from voirdire.stats.bradley_terry import Battles, BradleyTerry, draw_differences, win_chances
 from voirdire.stats.estimate import from_draws
-from voirdire.stats.paired_means import ItemTotals, means, paired_differences
 from voirdire.stats.ppi import Rows, corrected_mean, corrected_win_chances
-from voirdire.stats.ranks import places, rank_ranges, tiers
+from voirdire.stats.ranking import (
+    Battles,
+    BradleyTerry,
+    ItemTotals,
+    draw_differences,
+    means,
+    paired_differences,
+    places,
+    rank_ranges,
+    tiers,
+    win_chances,
+)
 
 SYSTEMS, ITEMS, LABELS = 12, 200, 300
 SKILLS = np.linspace(-1.2, 1.2, SYSTEMS)

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn import metrics
 
 from benchmarks import intervals
-from voirdire.stats import agreement, correlation
-from voirdire.stats.auc import auc, placements
+from voirdire.stats import agreement
+from voirdire.stats.agreement import auc, placements
 from voirdire.stats.estimate import Estimate, among, negated
 from voirdire.stats.resampling import cluster_sums, draw_totals, pseudo_sizes, rate, resample
 
@@ -78,7 +78,7 @@ def test_reweighting_moves_spearman_and_auc_as_computing_them_again_does():
     y, ones = (x + rng.normal(size=200)).round(), np.ones(200)
     nudged = 1 + 1e-4 * rng.normal(size=200)
     for tally, statistic, target in (
-        (correlation.rank_moments, correlation.spearman, y),
+        (agreement.rank_moments, agreement.spearman, y),
         (placements, auc, 1.0 * (y > 3)),
     ):
         before, predicted = statistic(np.array([ones, nudged]) @ tally(x, target, ones).rows)

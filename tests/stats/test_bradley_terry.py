@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from voirdire.stats import bradley_terry
-from voirdire.stats.bradley_terry import Battles, BradleyTerry, groups, win_chances
+from voirdire.stats import ranking
+from voirdire.stats.ranking import Battles, BradleyTerry, groups, win_chances
 
 
 def simulated(count=1500, systems=6, seed=0):
@@ -46,7 +46,7 @@ def test_copies_within_an_item_add_no_certainty():
 def test_pooling_many_items_keeps_the_spread(monkeypatch):
     model = fit(*simulated(4000))
     exact = model.draws(0).std(axis=0)
-    monkeypatch.setattr(bradley_terry, "MOST_CLUSTERS", 1000)
+    monkeypatch.setattr(ranking, "MOST_CLUSTERS", 1000)
     assert model.draws(0).std(axis=0) == pytest.approx(exact, rel=0.12)
 
 

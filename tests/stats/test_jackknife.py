@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from voirdire.stats.jackknife import jackknife, rate_change
+from voirdire.stats.resampling import jackknife, rate_change
 
 
 def of_mean(values, among=1):

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from voirdire.stats.bradley_terry import win_chances
-from voirdire.stats.length_control import Outcomes, centred_correlation, length_controlled
+from voirdire.stats.ranking import win_chances
+from voirdire.stats.regression import Outcomes, centred_correlation, length_controlled
 
 SKILLS = np.array([-0.5, 0.0, 0.5])
 

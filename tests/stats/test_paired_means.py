@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.ranking import pairs_run, rank_errors, rubric_run, totals_of
-from voirdire.stats.paired_means import ItemTotals, means, paired_differences
-from voirdire.stats.ranks import places, rank_ranges, tiers
+from voirdire.stats.ranking import ItemTotals, means, paired_differences, places, rank_ranges, tiers
 from voirdire.stats.resampling import rate
 
 

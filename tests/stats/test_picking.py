@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from voirdire.stats.picking import inclusion, picking_order
+from voirdire.stats.sequential import inclusion, picking_order
 
 RISK = np.array([1.0] * 30 + [4.0] * 9 + [3.0])
 

@@ -1,4 +1,4 @@
-from voirdire.stats.racing import round_ends, survivors
+from voirdire.stats.sequential import round_ends, survivors
 
 
 def test_rounds_end_on_all_items_and_never_drop_on_a_handful():

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import PolynomialFeatures
 
-from voirdire.stats import regression, reliability, screening, text_model
+from voirdire.stats import regression, reliability, text_model
 
 
 @pytest.fixture
@@ -79,12 +79,12 @@ def test_validity_by_hand():
 
 def test_screening_matches_scipy(rng):
     chances = rng.random(50) ** 4
-    assert (screening.discoveries(chances) == (stats.false_discovery_control(chances) <= 0.05)).all()
+    assert (reliability.discoveries(chances) == (stats.false_discovery_control(chances) <= 0.05)).all()
     x, y = rng.normal(size=(2, 30))
     test = stats.pearsonr(x, y, alternative="less")
-    assert screening.chance_of_negative(test.statistic, 30.0, 15.0) == pytest.approx(test.pvalue)
-    assert screening.chance_of_negative(-1.0, 12.0, 1.0) == pytest.approx(1 / 12)
-    assert screening.chance_of_at_least(4.0, 10.0, 0.1) == pytest.approx(stats.binom.sf(3, 10, 0.1))
+    assert reliability.chance_of_negative(test.statistic, 30.0, 15.0) == pytest.approx(test.pvalue)
+    assert reliability.chance_of_negative(-1.0, 12.0, 1.0) == pytest.approx(1 / 12)
+    assert reliability.chance_of_at_least(4.0, 10.0, 0.1) == pytest.approx(stats.binom.sf(3, 10, 0.1))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

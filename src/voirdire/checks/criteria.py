@@ -8,7 +8,7 @@ from voirdire.checks.composing import no_verdicts
 from voirdire.checks.deciding import skipped
 from voirdire.checks.responses import by_response, criteria_of
 from voirdire.findings import Finding, Listing, Metric, Status
-from voirdire.stats.screening import chance_of_at_least, chance_of_negative, discoveries
+from voirdire.stats.reliability import chance_of_at_least, chance_of_negative, discoveries
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted

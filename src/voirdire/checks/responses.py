@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.slices import criterion_names
-from voirdire.stats.estimate import Floats
+from voirdire.stats.estimate import Floats, Ints
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY
+from voirdire.table.schema import CASE_KEY, Null, null_reason
 from voirdire.table.scoring import is_overall, unit_value
 from voirdire.table.table import Table
 
@@ -90,3 +90,21 @@ def by_system(table: Table, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
         ]
     )
     return pl.concat([single, sides.filter(pl.len().over("system") < pairs.height)]).drop_nulls("system")
+
+
+def asked(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
+    """Those of the verdicts or probe rows that this judge was asked for on this scale."""
+    rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
+        pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
+    )
+    on_scale = (table.cases["scale"] == str(scale)).gather(rows["case"])
+    return rows.drop("judge", "error").filter(on_scale)
+
+
+def codes(frame: pl.DataFrame, column: str) -> Ints:
+    return frame[column].cast(pl.Int64).to_numpy()
+
+
+def lengths(table: Table, column: str, cases: pl.Series) -> pl.Series:
+    """The length in characters of that text of those cases."""
+    return table.cases[column].gather(cases).str.len_chars().cast(pl.Float64)

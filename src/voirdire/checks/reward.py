@@ -10,13 +10,12 @@ from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import tune_command
 from voirdire.checks.deciding import skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example
-from voirdire.checks.ranking.contest import asked, codes
-from voirdire.checks.ranking.length import lengths
+from voirdire.checks.responses import asked, codes, lengths
 from voirdire.findings import Example, Finding, Metric, NextStep, Status
 from voirdire.probes.base import CONTROL
 from voirdire.stats.estimate import Estimate
-from voirdire.stats.length_control import centred_correlation
-from voirdire.stats.ranks import TIED
+from voirdire.stats.ranking import TIED
+from voirdire.stats.regression import centred_correlation
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall, response_scores

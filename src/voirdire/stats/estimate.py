@@ -1,5 +1,6 @@
 """The result type of every estimator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 LEVEL = 0.95
 
@@ -59,3 +62,13 @@ def among(estimate: Estimate, count: int) -> Estimate:
     tail, quantile = (1 - LEVEL) / 2, NormalDist().inv_cdf
     stretch = quantile(tail / count) / quantile(tail)
     return replace(estimate, low=value - stretch * (value - low), high=value + stretch * (high - value))
+
+
+def largest(estimates: Sequence[Estimate]) -> Estimate:
+    """The largest of several quantities, whose lower ends should share their tail as `rivals`."""
+    known = [e for e in estimates if None not in (e.value, e.low, e.high)]
+    if not known:
+        return Estimate(None)
+    value, low, high = np.array([(e.value, e.low, e.high) for e in known]).max(axis=0).tolist()
+    top = next(estimate for estimate in known if estimate.value == value)
+    return Estimate(value, low, high, top.n, top.items)

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voirdire.stats.bradley_terry import Battles, BradleyTerry, win_chances
-from voirdire.stats.estimate import Estimate, Floats
-from voirdire.stats.ranks import Ints, t_margin
+from voirdire.stats.estimate import Estimate, Floats, Ints
+from voirdire.stats.ranking import Battles, BradleyTerry, t_margin, win_chances
 
 
 @dataclass(frozen=True)

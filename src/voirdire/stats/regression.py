@@ -1,12 +1,14 @@
-"""How much of one column the others explain, in sample and held out."""
+"""Scores as they would be if all systems wrote at the same length, and how score follows length."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse, special
 
-from voirdire.stats.estimate import Estimate, Floats, from_draws
-from voirdire.stats.resampling import Tally, cluster_sums, draw_totals, resample
+from voirdire.stats.estimate import Estimate, Floats, Ints, from_draws
+from voirdire.stats.ranking import t_margin, win_chances
+from voirdire.stats.resampling import DRAWS, Tally, cluster_sums, draw_totals, resample
 
 # Past this many columns, their squares and products outnumber what any data set can fit.
 MOST_QUADRATIC = 20
@@ -114,3 +116,121 @@ def weight_shares(columns: Floats, target: Floats, clusters: ArrayLike, seed: in
         from_draws(shares[column] if known[column] else None, drawn[:, column], len(goal), len(pulls))
         for column in range(len(slopes))
     ]
+
+
+# Keeps a logistic fit finite where a system, or the longer response, wins every game.
+_RIDGE = 0.01
+_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry per response or game: its `value`, and by how much it was longer than its rivals."""
+
+    item: Ints
+    system: Ints
+    value: Floats
+    size: Floats
+    longer: Floats
+    systems: int
+    # For Bradley-Terry, the opponent, whose strength counts against the outcome.
+    versus: Ints | None = None
+
+
+@dataclass(frozen=True)
+class Controlled:
+    scores: list[Estimate]
+    slope: Estimate
+
+
+def length_controlled(outcomes: Outcomes, *, logistic: bool) -> Controlled | None:
+    """Regress the value on the system and on `longer`, and give each system's score where `longer` is 0.
+
+    None where length varies only between systems, so that the two cannot be told apart.
+    """
+    design = _design(outcomes)
+    if not _length_varies(design):
+        return None
+    effects, covariance = _fit(design, outcomes, logistic)
+    scores, gradient = _scores(effects[:-1], logistic, outcomes.versus is not None)
+    played = _by_item(outcomes.item, abs(design))
+    items, counts = np.asarray((played > 0).sum(axis=0))[:-1], np.asarray(played.sum(axis=0))[:-1]
+    variance = np.maximum(np.einsum("ij,ij->i", gradient @ covariance[:-1, :-1], gradient), 0)
+    # One more item with a residual of 1 keeps the interval wide when the fit is perfect.
+    margins = t_margin(np.sqrt(variance + 1 / np.maximum(items, 1) ** 2), items)
+    lowest = min(0.0, float(outcomes.value.min()))
+    ends = np.clip([scores, scores - margins, scores + margins], lowest, 1).T.tolist()
+    clusters, slope = len(np.unique(outcomes.item)), float(effects[-1])
+    margin = float(t_margin(np.sqrt(max(covariance[-1, -1], 0) + 1 / clusters**2), clusters))
+    return Controlled(
+        [
+            Estimate(value, low, high, int(n), int(count)) if count else Estimate(None)
+            for (value, low, high), n, count in zip(ends, counts, items, strict=True)
+        ],
+        Estimate(slope, slope - margin, slope + margin, len(outcomes.item), clusters),
+    )
+
+
+def _design(outcomes: Outcomes) -> sparse.csr_array:
+    rows = np.arange(len(outcomes.item))
+
+    def marks(system: Ints) -> sparse.csr_array:
+        return sparse.csr_array((np.ones(len(rows)), (rows, system)), shape=(len(rows), outcomes.systems))
+
+    who = marks(outcomes.system) - (0 if outcomes.versus is None else marks(outcomes.versus))
+    return sparse.hstack([who, sparse.csr_array(outcomes.longer[:, None])], format="csr")
+
+
+def _by_item(item: Ints, rows: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(item)), (item, np.arange(len(item))))) @ rows
+
+
+def _length_varies(design: sparse.csr_array) -> bool:
+    """Whether at least 1% of the differences in length is left once the systems are known."""
+    products = (design.T @ design).toarray()
+    explained = products[-1, :-1] @ np.linalg.pinv(products[:-1, :-1], hermitian=True) @ products[-1, :-1]
+    return bool(products[-1, -1] - explained > max(0.01 * products[-1, -1], 1e-9))
+
+
+def _fit(design: sparse.csr_array, outcomes: Outcomes, logistic: bool) -> tuple[Floats, Floats]:
+    """The effects, and their covariance with the item as the unit of error."""
+    ridge = (_RIDGE if logistic else 1e-9) * np.eye(design.shape[1])
+    effects = np.zeros(design.shape[1])
+    for _ in range(_STEPS):
+        fitted = special.expit(design @ effects) if logistic else design @ effects
+        weight = outcomes.size * (fitted * (1 - fitted) if logistic else 1)
+        residuals = outcomes.size * (outcomes.value - fitted)
+        curvature = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
+        step = np.linalg.solve(curvature, design.T @ residuals - ridge @ effects)
+        reach = np.abs(design @ step).max()
+        if reach < 1e-7:
+            break
+        effects += step * (np.log1p(reach) / reach if logistic else 1)
+    pulls, inverse = _by_item(outcomes.item, design.multiply(residuals[:, None])), np.linalg.inv(curvature)
+    return effects, inverse @ (pulls.T @ pulls).toarray() @ inverse
+
+
+def _scores(effects: Floats, logistic: bool, all_play_all: bool) -> tuple[Floats, Floats]:
+    """The scores at equal length, and their derivatives by the effects."""
+    if not logistic:
+        return effects, np.eye(len(effects))
+    if not all_play_all:
+        chances = special.expit(effects)
+        return chances, np.diag(chances * (1 - chances))
+    chances = special.expit(np.subtract.outer(effects, effects))
+    slopes = chances * (1 - chances) / (len(effects) - 1)
+    return win_chances(effects), np.diag(slopes.sum(axis=1)) - slopes
+
+
+def centred_correlation(x: Floats, y: Floats, clusters: Ints, seed: int = 0) -> Estimate:
+    """The correlation of values that are already centred within their groups."""
+    if not x.any() or not y.any():
+        return Estimate(None, n=len(x))
+    x, y = x / np.linalg.norm(x), y / np.linalg.norm(y)
+    sums = cluster_sums(np.column_stack([x * y, x * x, y * y]), clusters)
+    rng = np.random.default_rng(seed)
+    # Half an item that rises with x and half an item that falls keep the interval wide at ±1.
+    pseudo = rng.standard_gamma(0.5, (DRAWS, 2)) @ np.array([[1, 1, 1], [-1, 1, 1]]) / len(sums)
+    both, first, second = (draw_totals(sums, rng) + pseudo).T
+    draws = np.clip(both / np.sqrt(np.maximum(first * second, 1e-300)), -1, 1)
+    return from_draws(float(np.clip(x @ y, -1, 1)), draws, len(x), len(sums))

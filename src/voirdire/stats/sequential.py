@@ -1,12 +1,13 @@
-"""Intervals that hold however many of the fixed looks a run took before it stopped."""
+"""Which rows to label, in an order whose every beginning is a stratified random sample."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from voirdire.stats.estimate import Estimate, Floats
+from voirdire.stats.estimate import Estimate, Floats, Ints
 from voirdire.stats.resampling import cluster_sums
 
 LOOKS = (25, 50, 100, 200, 400)
@@ -69,11 +70,67 @@ class Looks:
         return Estimate(float(value), float(low), float(high), len(rows), len(means))
 
 
-def largest(estimates: Sequence[Estimate]) -> Estimate:
-    """The largest of several quantities, whose lower ends should share their tail as `rivals`."""
-    known = [e for e in estimates if None not in (e.value, e.low, e.high)]
-    if not known:
-        return Estimate(None)
-    value, low, high = np.array([(e.value, e.low, e.high) for e in known]).max(axis=0).tolist()
-    top = next(estimate for estimate in known if estimate.value == value)
-    return Estimate(value, low, high, top.n, top.items)
+# The share of the items on which a set-up is chosen. The others only report on the choice.
+CHOOSING_SHARE = 0.6
+
+# The share of the choosing items seen by the end of each round. Half of the field goes after each.
+_ROUNDS = (0.22, 0.42, 0.68, 1.0)
+
+# On fewer items than this, a round would drop set-ups almost at random.
+_FEWEST_ITEMS = 20
+
+
+def choosing_items(items: int) -> int:
+    return round(items * CHOOSING_SHARE)
+
+
+def round_ends(items: int) -> list[int]:
+    """How many of the choosing items have been seen at the end of each round."""
+    return sorted({min(items, max(_FEWEST_ITEMS, round(items * share))) for share in _ROUNDS})
+
+
+def ranked(scores: Mapping[str, float | None]) -> list[str]:
+    """The names, best first. Equal scores keep their order, and an undefined one comes last."""
+    return sorted(scores, key=lambda name: math.inf if (score := scores[name]) is None else -score)
+
+
+def survivors(scores: Mapping[str, float | None]) -> list[str]:
+    """The better half, and at least two. Nothing is dropped while no score is defined."""
+    if all(score is None for score in scores.values()):
+        return list(scores)
+    return ranked(scores)[: max(2, math.ceil(len(scores) / 2))]
+
+
+# The share of the effort that is spread evenly, which bounds the harm of a wrong guess at the risks.
+UNIFORM_SHARE = 0.3
+
+
+def random_bits(count: int, seed: int) -> NDArray[np.uint64]:
+    """Random numbers that stay the same in every numpy release, as a resumed sample must."""
+    return np.random.PCG64(seed).random_raw(count)
+
+
+def picking_order(risk: Floats, seed: int) -> Ints:
+    """All rows, in the order in which to label them. Rows of equal `risk` form a stratum.
+
+    Each stratum is shuffled, and the strata take turns at a pace that grows with the root of their risk.
+    How many of the first n rows come from each stratum is then fixed, so `inclusion` is exact for every n.
+    """
+    _, stratum, sizes = np.unique(risk, return_inverse=True, return_counts=True)
+    pace = UNIFORM_SHARE + (1 - UNIFORM_SHARE) * np.sqrt(risk) / np.sqrt(risk).mean()
+    shuffled = np.lexsort((random_bits(len(risk), seed), stratum))
+    place = np.empty(len(risk))
+    place[shuffled] = np.arange(len(risk)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Every stratum's first row is due at once, so that none is left with no chance.
+    due = place / (sizes[stratum] * pace)
+    return np.lexsort((stratum, due))
+
+
+def inclusion(risk: Floats, picked: Ints) -> Floats:
+    """For each of the distinct rows `picked`, the share of its stratum that was picked."""
+    _, stratum, sizes = np.unique(risk, return_inverse=True, return_counts=True)
+    shares = np.bincount(stratum[picked], minlength=len(sizes)) / sizes
+    return np.asarray(shares[stratum[picked]], dtype=np.float64)
+
+
+from voirdire.stats.estimate import largest as largest  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from voirdire.stats.estimate import Floats
-
-Ints = NDArray[np.intp]
+from voirdire.stats.estimate import Floats, Ints
 
 FOLDS = 5
 _MOST_FEATURES = 50_000
@@ -114,3 +112,6 @@ def fit(matrix: sparse.csr_matrix, texts: Ints, targets: Floats) -> tuple[NDArra
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(matrix[np.concatenate([with_yes, with_no])], classes, sample_weight=weights)
     return model.coef_[0].astype(np.float32), float(model.intercept_[0])
+
+
+from voirdire.stats.estimate import Ints as Ints  # noqa  # fmt: skip  # isort: skip  # SHIM

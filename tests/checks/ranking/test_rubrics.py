@@ -4,7 +4,7 @@ import pytest
 from tests.checks.ranking.helpers import answers, by_system, ranked, said
 from tests.tables import table_of
 from voirdire.checks.catalog import Settings
-from voirdire.checks.ranking import check, hidden, ranking
+from voirdire.checks.ranking import check, ranking, upsets
 from voirdire.errors import InputError
 
 
@@ -122,7 +122,7 @@ def test_a_slice_in_which_the_order_turns_round(column):
 
 
 def test_a_sample_of_the_items_is_declared(monkeypatch):
-    monkeypatch.setattr(hidden, "_MOST_ROWS", 20)
+    monkeypatch.setattr(upsets, "_MOST_ROWS", 20)
     assert "random 10 of the 50 items" in said(ranked(answers("x", [1] * 50) + answers("y", [0] * 50)))
 
 

@@ -4,20 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from voirdire.checks.catalog import Settings
 from voirdire.checks.deciding import skipped
-from voirdire.checks.ranking.contest import MOST_GROUPS, NO_SYSTEM, Field, codes, field_of
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
-from voirdire.checks.ranking.hidden import what_is_hidden
-from voirdire.checks.ranking.leaderboard import leaderboard, ranked
-from voirdire.checks.ranking.length import length_control
-from voirdire.checks.ranking.missing import missing_bounds
-from voirdire.checks.ranking.rivals import against_others
-from voirdire.checks.ranking.section import Section, listed, roughly, with_interval
-from voirdire.checks.ranking.slices import by_slice
-from voirdire.checks.ranking.standing import Standing, standing
+from voirdire.checks.ranking.leaderboard import Section, leaderboard, listed, ranked, roughly, with_interval
+from voirdire.checks.ranking.scores import MOST_GROUPS, NO_SYSTEM, Field, Standing, field_of, standing
+from voirdire.checks.ranking.sensitivity import against_others, by_slice, length_control, missing_bounds
+from voirdire.checks.ranking.upsets import what_is_hidden
+from voirdire.checks.responses import codes
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, NextStep, Status
 from voirdire.stats.estimate import Estimate, bare_on_one_item
-from voirdire.stats.ranks import t_margin
+from voirdire.stats.ranking import t_margin
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import RESPONSE_TEXTS

@@ -4,12 +4,12 @@ import math
 
 import polars as pl
 
-from voirdire.checks.ranking.contest import Contest, codes
-from voirdire.checks.ranking.section import Section, listed, roughly, with_interval
-from voirdire.checks.ranking.standing import Standing
+from voirdire.checks.ranking.leaderboard import Section, listed, roughly, with_interval
+from voirdire.checks.ranking.scores import Contest, Standing
+from voirdire.checks.responses import codes
 from voirdire.findings import Interval, Intervals, Metric
-from voirdire.stats.bradley_terry import groups
 from voirdire.stats.ppi import Corrected, Rows, corrected_mean, corrected_win_chances
+from voirdire.stats.ranking import groups
 from voirdire.text import counted
 
 # The interval's whole width, so ±0.05: about what tells apart systems that are a tenth of the scale apart.

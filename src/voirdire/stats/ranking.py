@@ -5,13 +5,162 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from voirdire.stats.estimate import Floats
-from voirdire.stats.ranks import Differences, Ints
+from voirdire.stats.estimate import LEVEL, Estimate, Flags, Floats, Ints, bare_on_one_item
 
-DRAWS = 1000
+# Scores are sums of floats, so equal ones can differ by rounding.
+TIED = 1e-9
+
+
+def t_margin(error: ArrayLike, items: ArrayLike, claims: int = 1) -> Floats:
+    """Half the width of a t interval over that many items, one of `claims` that must all hold.
+
+    One item says nothing of the spread, so its margin is infinite.
+    """
+    freedom = np.asarray(items, dtype=np.float64) - 1
+    # The quantile is slow, and most pairs of systems share their number of items.
+    distinct, place = np.unique(np.maximum(freedom, 1), return_inverse=True)
+    quantile = special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(claims, 1))[place]
+    return np.where(freedom > 0, quantile * np.asarray(error), np.inf)
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Systems × systems: the row's lead over the column, its standard error and the items behind it."""
+
+    lead: Floats
+    error: Floats
+    items: Floats
+    # No lead can be larger than the range of the scores.
+    span: float = 1.0
+
+    @property
+    def pairs(self) -> int:
+        return len(self.lead) * (len(self.lead) - 1) // 2
+
+    def between(self, a: int, b: int) -> Estimate:
+        """One difference with an interval of its own, not adjusted for the others."""
+        lead, items = float(self.lead[a, b]), int(self.items[a, b])
+        margin = float(t_margin(self.error[a, b], items))
+        if not np.isfinite(margin):
+            return Estimate(lead, n=items, items=items)
+        return Estimate(lead, max(lead - margin, -self.span), min(lead + margin, self.span), items, items)
+
+    def ahead(self, claims: int) -> Flags:
+        """Where the row is clearly ahead of the column, with the 5% error shared among `claims` pairs."""
+        return np.asarray(self.lead > t_margin(self.error, self.items, claims))
+
+
+def places(scores: Floats) -> Ints:
+    """Each system's rank by its score. Equal scores share the better rank."""
+    return np.asarray(1 + (scores[None, :] > scores[:, None] + TIED).sum(axis=1))
+
+
+def rank_ranges(ahead: Flags) -> tuple[Ints, Ints]:
+    """The best and the worst rank that each system can have, given who is clearly ahead of whom."""
+    return 1 + ahead.sum(axis=0), len(ahead) - ahead.sum(axis=1)
+
+
+def tiers(scores: Floats, ahead: Flags) -> Ints:
+    """Tiers from 1 down the ranking. A new one starts at a system clearly behind one of the current tier."""
+    tier = np.zeros(len(scores), dtype=np.int64)
+    current = 1
+    for system in np.argsort(-scores, kind="stable"):
+        current += bool(ahead[tier == current, system].any())
+        tier[system] = current
+    return tier
+
+
+@dataclass(frozen=True)
+class ItemTotals:
+    """One entry per item and system: the score `won` out of `size` responses or games."""
+
+    item: Ints
+    system: Ints
+    won: Floats
+    size: Floats
+    systems: int
+
+    def by_system(self, values: Floats) -> Floats:
+        return np.bincount(self.system, values, self.systems).astype(np.float64)
+
+    def matrix(self, values: Floats) -> sparse.csr_array:
+        shape = (int(self.item.max(initial=0)) + 1, self.systems)
+        return sparse.csr_array((values, (self.item, self.system)), shape=shape)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def means(totals: ItemTotals) -> list[Estimate]:
+    """Each system's `won` over its `size`; None with no entry, and no interval from one item.
+
+    The interval is that of `resampling.rate` in closed form, since a leaderboard and its slices need
+    thousands: a Beta with the mean and variance of the Bayesian bootstrap, half an item at each end included.
+    """
+    items, size = totals.by_system(np.ones_like(totals.size)), totals.by_system(totals.size)
+    value = totals.by_system(totals.won) / size
+    # Penalties can take a score below 0, and the Beta's lower end goes with them.
+    floor = np.zeros(totals.systems)
+    np.minimum.at(floor, totals.system, totals.won / totals.size)
+    span = 1 - floor
+    centre = (items * (value - floor) / span + 0.5) / (items + 1)
+    residuals = totals.won - (floor + span * centre)[totals.system] * totals.size
+    squares = totals.by_system(residuals**2) / (span * size / items) ** 2
+    variance = (squares + (centre**2 + (1 - centre) ** 2) / 2) / ((items + 1) * (items + 2))
+    strength = np.maximum(centre * (1 - centre) / variance - 1, 1)
+    low, high = (
+        floor + span * special.betaincinv(centre * strength, (1 - centre) * strength, tail)
+        for tail in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+    )
+    return [
+        bare_on_one_item(Estimate(float(v), float(min(lo, v)), float(max(hi, v)), round(n), int(count)))
+        if count
+        else Estimate(None)
+        for v, lo, hi, n, count in zip(value, low, high, size, items, strict=True)
+    ]
+
+
+def shared_items(totals: ItemTotals) -> Floats:
+    """Systems × systems: how many items both answered."""
+    answered = totals.matrix(np.ones_like(totals.size))
+    return np.asarray((answered.T @ answered).toarray())
+
+
+def pairable(shared: Floats) -> Flags:
+    """Where two systems share at least half of the items of the one that has fewer."""
+    own = np.diag(shared)
+    return np.asarray((shared > 0) & (2 * shared >= np.minimum.outer(own, own)))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def paired_differences(totals: ItemTotals) -> Differences:
+    """Differences of means on the items that both answered; on all of their items where not `pairable`."""
+    shared = shared_items(totals)
+    paired = pairable(shared)
+    answered, won, size = (totals.matrix(v) for v in (np.ones_like(totals.size), totals.won, totals.size))
+
+    def total(values: Floats) -> Floats:
+        """For each pair, the sum of the row system's values over the items on which it is compared."""
+        on_shared = (totals.matrix(values).T @ answered).toarray()
+        return np.where(paired, on_shared, totals.by_system(values)[:, None])
+
+    items, games = total(np.ones_like(totals.size)), total(totals.size)
+    mean = total(totals.won) / games
+    # The sums of (won - mean × size) squared and crossed, multiplied out so that all pairs go at once.
+    own = total(totals.won**2) - 2 * mean * total(totals.won * totals.size) + mean**2 * total(totals.size**2)
+    mixed = (won.T @ size).toarray() * mean.T
+    cross = (won.T @ won).toarray() - mixed - mixed.T + (size.T @ size).toarray() * mean * mean.T
+    half = own / games**2 - cross / (games * games.T)
+    fewest = np.minimum(items, items.T)
+    variance = np.maximum(half + half.T, 0) * fewest / np.maximum(fewest - 1, 1)
+    span = 1 - float((totals.won / totals.size).min(initial=0))
+    # The error is at least that of one item with a difference of 1, so it stays real when all items agree.
+    return Differences(mean - mean.T, np.maximum(np.sqrt(variance), 1 / fewest), fewest, span)
+
+
+FIT_DRAWS = 1000
 
 # More items are dealt at random into this many groups, which are resampled whole. That adds about 0.5% of
 # noise to a standard error, against the 2% of 1,000 draws.
@@ -95,7 +244,7 @@ class BradleyTerry:
     def _inverse(self) -> Floats:
         return np.asarray(np.linalg.inv(self._curvature(self._fitted_games, self.strengths[:, None])[0]))
 
-    def draws(self, seed: int, draws: int = DRAWS) -> Floats:
+    def draws(self, seed: int, draws: int = FIT_DRAWS) -> Floats:
         """Strengths under one exponential weight per item, as draws × systems.
 
         Fits with the same seed and number of items get the same weights, so their draws can be combined.

@@ -4,13 +4,11 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from voirdire.checks.ranking.contest import codes
-from voirdire.checks.ranking.leaderboard import compared_pairs
-from voirdire.checks.ranking.section import Section
-from voirdire.checks.ranking.standing import Standing
+from voirdire.checks.ranking.leaderboard import Section, compared_pairs
+from voirdire.checks.ranking.scores import Standing
+from voirdire.checks.responses import codes
 from voirdire.findings import Metric
-from voirdire.stats.paired_means import ItemTotals, means
-from voirdire.stats.ranks import TIED
+from voirdire.stats.ranking import TIED, ItemTotals, means
 from voirdire.stats.resampling import rate
 
 # An item of k systems holds k² pairs and k³ triples, so past this many rows a sample of the items stands in.

@@ -1,4 +1,4 @@
-"""One judge's verdicts on one scale, laid out as the systems' scored responses or games."""
+"""The scores of a contest's systems, and who is clearly ahead of whom."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -8,11 +8,24 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from voirdire.stats.bradley_terry import Battles, groups
-from voirdire.stats.paired_means import ItemTotals
-from voirdire.stats.ranks import Ints
+from voirdire.checks.responses import asked, codes
+from voirdire.stats.estimate import Estimate, Flags, Floats, Ints, bare_on_one_item, from_draws
+from voirdire.stats.ranking import (
+    FIT_DRAWS,
+    TIED,
+    Battles,
+    BradleyTerry,
+    Differences,
+    ItemTotals,
+    draw_differences,
+    groups,
+    means,
+    paired_differences,
+    places,
+    tiers,
+    win_chances,
+)
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, null_reason
 from voirdire.table.scoring import is_overall, response_scores
 from voirdire.table.table import Table
 
@@ -101,19 +114,6 @@ class Contest:
     def on(self, rows: pl.DataFrame) -> "Contest":
         """The same systems, scored on other rows."""
         return replace(self, verdicts=rows.with_columns(scored=True))
-
-
-def codes(frame: pl.DataFrame, column: str) -> Ints:
-    return frame[column].cast(pl.Int64).to_numpy()
-
-
-def asked(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
-    """Those of the verdicts or probe rows that this judge was asked for on this scale."""
-    rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
-        pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
-    )
-    on_scale = (table.cases["scale"] == str(scale)).gather(rows["case"])
-    return rows.drop("judge", "error").filter(on_scale)
 
 
 @dataclass(frozen=True)
@@ -242,3 +242,78 @@ def _pair_contest(table: Table, rows: pl.DataFrame, names: list[str]) -> Contest
         return Contest(table, "baseline", names, rows, names[base])
     rows = rows.with_columns(pl.col("system") - (pl.col("system") > base), versus=-1)
     return Contest(table, "baseline", [name for name in names if name != BASELINE], rows, BASELINE)
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    contest: Contest
+    scores: list[Estimate]
+    differences: Differences
+    model: BradleyTerry | None = None
+    strengths: tuple[Estimate, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return self.contest.names
+
+    @cached_property
+    def points(self) -> Floats:
+        return np.array([score.value for score in self.scores], dtype=np.float64)
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The systems from the best score to the worst."""
+        return [int(system) for system in np.argsort(-self.points, kind="stable")]
+
+    @cached_property
+    def outscores(self) -> Flags:
+        return np.asarray(np.subtract.outer(self.points, self.points) > TIED)
+
+    @cached_property
+    def clear_leads(self) -> Flags:
+        """The leads that hold for all pairs at once. On shared items, one can run against the scores."""
+        return self.differences.ahead(self.differences.pairs)
+
+    @cached_property
+    def ahead(self) -> Flags:
+        return self.clear_leads & self.outscores
+
+    @cached_property
+    def places(self) -> Ints:
+        return places(self.points)
+
+    @cached_property
+    def tiers(self) -> Ints:
+        return tiers(self.points, self.ahead)
+
+    @cached_property
+    def told_apart(self) -> int:
+        """The pairs whose own interval excludes zero."""
+        return int(self.differences.ahead(1).sum())
+
+
+def standing(contest: Contest, seed: int, draws: int = FIT_DRAWS) -> Standing:
+    if contest.method != "bradley_terry":
+        scores = means(contest.totals)
+        responses = np.bincount(codes(contest.outcomes, "system"), minlength=len(scores))
+        scores = [
+            Estimate(s.value, s.low, s.high, int(n), s.items) for s, n in zip(scores, responses, strict=True)
+        ]
+        if contest.anchor is not None:
+            # Half by definition, so it has no interval.
+            scores[contest.anchor] = Estimate(0.5, n=contest.outcomes.height)
+        return Standing(contest, scores, paired_differences(contest.totals))
+    battles = contest.battles
+    model = BradleyTerry(battles)
+    drawn = model.draws(seed, draws)
+    points, chances = win_chances(model.strengths), win_chances(drawn)
+    played, items = np.bincount(np.concatenate([battles.a, battles.b])), battles.items_played
+
+    def estimates(values: Floats, among: Floats) -> list[Estimate]:
+        found = (from_draws(v, among[:, s], int(played[s]), int(items[s])) for s, v in enumerate(values))
+        return [bare_on_one_item(each) for each in found]
+
+    differences = draw_differences(points, chances, items)
+    return Standing(
+        contest, estimates(points, chances), differences, model, tuple(estimates(model.strengths, drawn))
+    )
