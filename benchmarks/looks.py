@@ -11,7 +11,7 @@ import numpy as np
 from voirdire.checks.deciding import decide
 from voirdire.findings import Side
 from voirdire.stats.estimate import Estimate
-from voirdire.stats.sequential import LOOKS, Looks
+from voirdire.stats.sequential import LOOKS, SequentialEstimator
 
 NOISE = 0.03
 CASES = 3
@@ -41,7 +41,7 @@ def stopped_estimate(setting: Setting, items: int, seed: int) -> Estimate:
     hits = (rng.random((items, CASES)) < chances).astype(float)
     slips = (rng.random((items, CASES)) < NOISE).astype(float)
     for count, cases in [*((look, 1) for look in LOOKS if look < items), (items, CASES)]:
-        looks = Looks(np.repeat(np.arange(count), cases), items, seed)
+        looks = SequentialEstimator(np.repeat(np.arange(count), cases), items, seed)
         hit, slip = hits[:count, :cases].ravel(), slips[:count, :cases].ravel()
         if setting.estimator == "ratio":
             estimate = looks.ratio(hit, 1 - slip)

@@ -18,19 +18,19 @@ from voirdire.checks.ranking import ranking
 from voirdire.checks.ranking.correction import FEWEST_ITEMS, FEWEST_ROWS
 from voirdire.checks.reward import reward
 from voirdire.formats import load
-from voirdire.stats.estimate import from_draws
-from voirdire.stats.ppi import Rows, corrected_mean, corrected_win_chances
+from voirdire.stats.estimate import percentile_interval
+from voirdire.stats.ppi import LabelledRows, corrected_mean, corrected_win_probabilities
 from voirdire.stats.ranking import (
     Battles,
     BradleyTerry,
     ItemTotals,
-    draw_differences,
-    means,
+    bootstrap_differences,
+    competition_ranks,
     paired_differences,
-    places,
     rank_ranges,
+    system_means,
     tiers,
-    win_chances,
+    win_probabilities,
 )
 
 SYSTEMS, ITEMS, LABELS = 12, 200, 300
@@ -102,17 +102,19 @@ def corrected_coverage(setup, runs, seed=0, systems=range(SYSTEMS)):
     for _ in range(runs):
         truth = truth_of(rng, weights, ITEMS)
         judged, picked, chance = judged_and_picked(rng, truth, setup)
-        raw = means(totals_of((judged @ share).T))
+        raw = system_means(totals_of((judged @ share).T))
         for s in systems:
             if picked[s].sum() >= FEWEST_ROWS and picked[s].any(axis=1).sum() >= FEWEST_ITEMS:
                 label = np.where(picked[s], truth[s], np.nan).ravel()
-                rows = Rows(item, np.tile(share, ITEMS), judged[s].ravel() * 1.0, label, chance[s].ravel())
+                rows = LabelledRows(
+                    item, np.tile(share, ITEMS), judged[s].ravel() * 1.0, label, chance[s].ravel()
+                )
                 records.append((s, corrected_mean(rows), true_scores[s], holds(raw[s], true_scores[s])))
     return summarise(records)
 
 
 def corrected_pairs_coverage(runs, seed=0, battles=3000):
-    rng, true_scores, records = np.random.default_rng(seed), win_chances(SKILLS), []
+    rng, true_scores, records = np.random.default_rng(seed), win_probabilities(SKILLS), []
     for run in range(runs):
         a = rng.integers(SYSTEMS, size=battles)
         b = (a + rng.integers(1, SYSTEMS, battles)) % SYSTEMS
@@ -122,7 +124,7 @@ def corrected_pairs_coverage(runs, seed=0, battles=3000):
         judged = np.where(let_off, a == FAVOURED, judged) * 1.0
         label = np.where(rng.permutation(battles) < LABELS, truth, np.nan)
         item, ones = np.arange(battles) // 10, np.ones(battles)
-        found = corrected_win_chances(Rows(item, ones, judged, label, ones), a, b, SYSTEMS, run)
+        found = corrected_win_probabilities(LabelledRows(item, ones, judged, label, ones), a, b, SYSTEMS, run)
         raw, _ = bradley_terry(Battles(item, a, b, judged, ones, SYSTEMS, battles // 10), run)
         records += [(s, found[s], t, holds(raw[s], t)) for s, t in enumerate(true_scores)]
     return summarise(records)
@@ -135,9 +137,9 @@ def totals_of(scores):
 
 def bradley_terry(battles, seed):
     model = BradleyTerry(battles)
-    points, draws = win_chances(model.strengths), win_chances(model.draws(seed))
-    scores = [from_draws(point, draws[:, s], 0, 0) for s, point in enumerate(points)]
-    return scores, draw_differences(points, draws, battles.items_played)
+    points, draws = win_probabilities(model.strengths), win_probabilities(model.draws(seed))
+    scores = [percentile_interval(point, draws[:, s], 0, 0) for s, point in enumerate(points)]
+    return scores, bootstrap_differences(points, draws, battles.items_played)
 
 
 def rubric_run(rng, skills, items):
@@ -146,7 +148,7 @@ def rubric_run(rng, skills, items):
     totals = totals_of(rng.binomial(5, expit(quality)) / 5)
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
     truth = expit(skills[:, None] + np.hypot(1, 0.7) * nodes) @ weights / weights.sum()
-    return means(totals), paired_differences(totals), truth
+    return system_means(totals), paired_differences(totals), truth
 
 
 def pairs_run(rng, skills, items):
@@ -156,7 +158,7 @@ def pairs_run(rng, skills, items):
     won = (quality[:, a] > quality[:, b]).ravel() * 1.0
     sides = (np.repeat(np.arange(items), len(a)), np.tile(a, items), np.tile(b, items))
     battles = Battles(*sides, won, np.ones_like(won), len(skills), items)
-    return *bradley_terry(battles, int(rng.integers(2**31))), win_chances(skills)
+    return *bradley_terry(battles, int(rng.integers(2**31))), win_probabilities(skills)
 
 
 def rank_errors(run, items, runs, seed=0):
@@ -169,7 +171,7 @@ def rank_errors(run, items, runs, seed=0):
         scores, differences, truth = run(rng, np.linspace(-1.5, 1.5, 10), items)
         best, worst = rank_ranges(differences.ahead(differences.pairs))
         scores_hold += map(holds, scores, truth)
-        ranks_hold.append(((best <= places(truth)) & (places(truth) <= worst)).all())
+        ranks_hold.append(((best <= competition_ranks(truth)) & (competition_ranks(truth) <= worst)).all())
     return {
         "split": np.mean(split),
         "scores hold": np.mean(scores_hold),

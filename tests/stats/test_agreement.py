@@ -8,8 +8,8 @@ from sklearn import metrics
 from benchmarks import intervals
 from voirdire.stats import agreement
 from voirdire.stats.agreement import auc, placements
-from voirdire.stats.estimate import Estimate, among, negated
-from voirdire.stats.resampling import cluster_sums, draw_totals, pseudo_sizes, rate, resample
+from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
+from voirdire.stats.resampling import bootstrap_totals, cluster_sums, pseudo_sizes, rate, resample
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -156,7 +156,7 @@ def test_no_rows_give_no_value():
 def test_draws_of_many_distinct_items_keep_their_spread_and_a_rare_count_stays_positive():
     rng = np.random.default_rng(3)
     sums = cluster_sums(np.column_stack([rng.random(9000), np.arange(9000) < 2]), np.arange(9000) % 3000)
-    draws = draw_totals(sums, rng)
+    draws = bootstrap_totals(sums, rng)
     assert draws.mean(axis=0) == pytest.approx(sums.sum(axis=0), rel=0.05)
     assert draws.std(axis=0) == pytest.approx(np.sqrt((sums**2).sum(axis=0)), rel=0.08)
     assert draws.min() > 0
@@ -164,7 +164,9 @@ def test_draws_of_many_distinct_items_keep_their_spread_and_a_rare_count_stays_p
 
 def test_intervals_turn_round_and_stretch():
     assert negated(Estimate(1, 0, 3)) == Estimate(-1, -3, 0)
-    assert among(Estimate(0, -1.96, 1.96), 10).high == pytest.approx(stats.norm.isf(0.0025), abs=1e-3)
+    assert bonferroni_widen(Estimate(0, -1.96, 1.96), 10).high == pytest.approx(
+        stats.norm.isf(0.0025), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from voirdire.stats import ranking
-from voirdire.stats.ranking import Battles, BradleyTerry, groups, win_chances
+from voirdire.stats.ranking import Battles, BradleyTerry, component_labels, win_probabilities
 
 
 def simulated(count=1500, systems=6, seed=0):
@@ -73,7 +73,7 @@ def test_any_connected_games_give_finite_strengths_that_ignore_the_sides(extra, 
     b = (a + step) % 5
     model = fit(a, b, share, games)
     assert np.isfinite(model.draws(0, 20)).all()
-    assert win_chances(model.strengths).mean() == pytest.approx(0.5)
+    assert win_probabilities(model.strengths).mean() == pytest.approx(0.5)
     assert fit(b, a, 1 - share, games).strengths == pytest.approx(model.strengths, abs=1e-5)
     if model.bounded:
         surplus = games * (share - expit(model.strengths[a] - model.strengths[b]))
@@ -82,5 +82,5 @@ def test_any_connected_games_give_finite_strengths_that_ignore_the_sides(extra, 
 
 def test_groups_follow_the_direction_only_when_asked():
     a, b = np.array([0, 1, 3]), np.array([1, 2, 4])
-    assert len(set(groups(a, b, 5))) == 2
-    assert len(set(groups(a, b, 5, both_ways=True))) == 5
+    assert len(set(component_labels(a, b, 5))) == 2
+    assert len(set(component_labels(a, b, 5, both_ways=True))) == 5

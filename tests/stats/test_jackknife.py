@@ -5,9 +5,9 @@ from scipy import stats
 from voirdire.stats.resampling import jackknife, rate_change
 
 
-def of_mean(values, among=1):
+def of_mean(values, comparisons=1):
     left_out = (values.sum() - values) / (len(values) - 1)
-    return jackknife(values.mean(), list(left_out), len(values), among)
+    return jackknife(values.mean(), list(left_out), len(values), comparisons)
 
 
 def test_for_a_mean_it_is_the_t_interval():
@@ -17,7 +17,7 @@ def test_for_a_mean_it_is_the_t_interval():
         stats.ttest_1samp(values, 0).confidence_interval(), abs=1e-3
     )
     wide = stats.ttest_1samp(values, 0).confidence_interval(0.99)
-    assert of_mean(values, among=5).low == pytest.approx(wide.low, abs=1e-3)
+    assert of_mean(values, comparisons=5).low == pytest.approx(wide.low, abs=1e-3)
 
 
 def test_a_few_changes_one_way_are_no_proof():

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from voirdire.stats.ranking import win_chances
-from voirdire.stats.regression import Outcomes, centred_correlation, length_controlled
+from voirdire.stats.ranking import win_probabilities
+from voirdire.stats.regression import LengthData, centred_correlation, length_controlled
 
 SKILLS = np.array([-0.5, 0.0, 0.5])
 
@@ -17,7 +17,7 @@ def simulated(seed, all_play_all, count=600):
     lead = SKILLS[system] - (SKILLS[versus] if all_play_all else 0)
     longer = rng.normal(-lead / 2, 0.3)
     value = (rng.random(count) < expit(lead + 2 * longer)) * 1.0
-    return Outcomes(np.arange(count) // 2, system, value, np.ones(count), longer, 3, versus)
+    return LengthData(np.arange(count) // 2, system, value, np.ones(count), longer, 3, versus)
 
 
 def test_both_fits_agree_with_scikit_learn():
@@ -32,7 +32,7 @@ def test_both_fits_agree_with_scikit_learn():
 
 @pytest.mark.parametrize("all_play_all", [False, True])
 def test_the_intervals_cover_the_scores_at_equal_length(all_play_all):
-    truth = win_chances(SKILLS) if all_play_all else expit(SKILLS)
+    truth = win_probabilities(SKILLS) if all_play_all else expit(SKILLS)
     fits = [length_controlled(simulated(seed, all_play_all), logistic=True) for seed in range(100)]
     held = [e.low <= t <= e.high for fit in fits for e, t in zip(fit.scores, truth, strict=True)]
     assert 0.92 <= np.mean(held) <= 0.99
@@ -40,7 +40,7 @@ def test_the_intervals_cover_the_scores_at_equal_length(all_play_all):
 
 def test_no_answer_where_length_only_tells_the_system():
     games = simulated(0, False)
-    fixed = Outcomes(games.item, games.system, games.value, games.size, games.system - 1.0, 3)
+    fixed = LengthData(games.item, games.system, games.value, games.size, games.system - 1.0, 3)
     assert length_controlled(fixed, logistic=False) is None
 
 

@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.ranking import pairs_run, rank_errors, rubric_run, totals_of
-from voirdire.stats.ranking import ItemTotals, means, paired_differences, places, rank_ranges, tiers
+from voirdire.stats.ranking import (
+    ItemTotals,
+    competition_ranks,
+    paired_differences,
+    rank_ranges,
+    system_means,
+    tiers,
+)
 from voirdire.stats.resampling import rate
 
 
@@ -16,7 +23,7 @@ def without_gaps(scores):
 
 @pytest.mark.parametrize("met", [0, 7, 30])
 def test_on_yes_or_no_items_the_interval_is_jeffreys(met):
-    (found,) = means(totals_of((np.arange(30) < met)[:, None] * 1.0))
+    (found,) = system_means(totals_of((np.arange(30) < met)[:, None] * 1.0))
     low, high = stats.beta.interval(0.95, met + 0.5, 30.5 - met)
     assert (found.low, found.high) == pytest.approx((min(low, met / 30), max(high, met / 30)))
 
@@ -24,7 +31,7 @@ def test_on_yes_or_no_items_the_interval_is_jeffreys(met):
 def test_the_closed_form_matches_the_bootstrap_on_uneven_items():
     rng = np.random.default_rng(0)
     share, size = rng.beta(1, 3, 80), rng.integers(1, 7, 80) * 1.0
-    (found,) = means(ItemTotals(np.arange(80), np.zeros(80, dtype=int), share * size, size, 1))
+    (found,) = system_means(ItemTotals(np.arange(80), np.zeros(80, dtype=int), share * size, size, 1))
     drawn = rate(share, np.arange(80), weights=size)
     assert (found.value, found.low, found.high) == pytest.approx(
         (drawn.value, drawn.low, drawn.high), abs=0.004
@@ -69,14 +76,14 @@ def test_identical_systems_are_seldom_split_and_ranks_hold_together(run, runs):
 @settings(max_examples=60, deadline=None, derandomize=True)
 def test_ranks_and_tiers_are_consistent(items, levels, noise):
     scores = np.minimum(levels + np.random.default_rng(0).normal(0, noise, (items, len(levels))), 1)
-    estimates, differences = means(totals_of(scores)), paired_differences(totals_of(scores))
+    estimates, differences = system_means(totals_of(scores)), paired_differences(totals_of(scores))
     if items == 1:
         assert all(e.low is None and e.high is None for e in estimates)
     else:
         assert all(e.low <= e.value <= e.high and e.low < e.high for e in estimates)
     points, ahead = scores.mean(axis=0), differences.ahead(differences.pairs)
     best, worst = rank_ranges(ahead)
-    assert ((best <= places(points)) & (places(points) <= worst)).all()
+    assert ((best <= competition_ranks(points)) & (competition_ranks(points) <= worst)).all()
     tier = tiers(points, ahead)
     assert not (ahead & (tier[:, None] >= tier)).any()
     assert all(ahead[np.ix_(tier == t, tier == t + 1)].any() for t in range(1, tier.max()))

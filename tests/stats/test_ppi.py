@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.ranking import FAVOURED, SETUPS, corrected_coverage, corrected_pairs_coverage
-from voirdire.stats.ppi import Rows, corrected_mean
+from voirdire.stats.ppi import LabelledRows, corrected_mean
 
 
 def simulated(rows, labels, errors, seed=0):
@@ -12,7 +12,7 @@ def simulated(rows, labels, errors, seed=0):
     truth = rng.random(rows) < 0.4
     judged = (truth ^ (rng.random(rows) < errors)) * 1.0
     label = np.where(np.arange(rows) < labels, truth, np.nan)
-    return Rows(np.arange(rows), np.ones(rows), judged, label, np.ones(rows))
+    return LabelledRows(np.arange(rows), np.ones(rows), judged, label, np.ones(rows))
 
 
 @pytest.mark.parametrize(("labels", "errors"), [(30, 0.1), (800, 0.02), (800, 0.3), (800, 0.9), (2500, 0.05)])
@@ -45,12 +45,12 @@ def test_bradley_terry_scores_are_corrected_too():
 def test_the_labels_that_it_asks_for_reach_about_the_wanted_width():
     widths = []
     for seed in range(20):
-        more = corrected_mean(simulated(5000, 100, 0.15, seed)).spread.more_labels(0.06)
+        more = corrected_mean(simulated(5000, 100, 0.15, seed)).variance.more_labels(0.06)
         score = corrected_mean(simulated(5000, 100 + more, 0.15, seed)).score
         widths.append(score.high - score.low)
     assert np.mean(widths) == pytest.approx(0.06, rel=0.1)
-    assert corrected_mean(simulated(200, 100, 0.15)).spread.more_labels(0.06) is None
-    assert corrected_mean(simulated(200, 100, 0.15)).spread.more_labels(0.5) == 0
+    assert corrected_mean(simulated(200, 100, 0.15)).variance.more_labels(0.06) is None
+    assert corrected_mean(simulated(200, 100, 0.15)).variance.more_labels(0.5) == 0
 
 
 values = st.sampled_from([0.0, 0.25, 1.0])
@@ -70,9 +70,9 @@ def test_the_interval_has_width_and_full_labels_give_their_own_score(extra, labe
     share[:3] = 1
     item = np.arange(len(share)) % 3
     found = corrected_mean(
-        Rows(item, share, judged, np.where(np.arange(len(item)) < labelled, truth, np.nan), chance)
+        LabelledRows(item, share, judged, np.where(np.arange(len(item)) < labelled, truth, np.nan), chance)
     )
     assert found.score.low <= found.score.value <= found.score.high
     assert found.score.high - found.score.low > 0.05
-    whole = corrected_mean(Rows(item, share, judged, truth, np.ones_like(share)))
+    whole = corrected_mean(LabelledRows(item, share, judged, truth, np.ones_like(share)))
     assert whole.score.value == pytest.approx(share @ truth / share.clip(0).sum())

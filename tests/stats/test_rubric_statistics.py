@@ -79,12 +79,12 @@ def test_validity_by_hand():
 
 def test_screening_matches_scipy(rng):
     chances = rng.random(50) ** 4
-    assert (reliability.discoveries(chances) == (stats.false_discovery_control(chances) <= 0.05)).all()
+    assert (reliability.benjamini_hochberg(chances) == (stats.false_discovery_control(chances) <= 0.05)).all()
     x, y = rng.normal(size=(2, 30))
     test = stats.pearsonr(x, y, alternative="less")
-    assert reliability.chance_of_negative(test.statistic, 30.0, 15.0) == pytest.approx(test.pvalue)
-    assert reliability.chance_of_negative(-1.0, 12.0, 1.0) == pytest.approx(1 / 12)
-    assert reliability.chance_of_at_least(4.0, 10.0, 0.1) == pytest.approx(stats.binom.sf(3, 10, 0.1))
+    assert reliability.negative_correlation_pvalue(test.statistic, 30.0, 15.0) == pytest.approx(test.pvalue)
+    assert reliability.negative_correlation_pvalue(-1.0, 12.0, 1.0) == pytest.approx(1 / 12)
+    assert reliability.binomial_tail(4.0, 10.0, 0.1) == pytest.approx(stats.binom.sf(3, 10, 0.1))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

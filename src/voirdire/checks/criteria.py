@@ -8,7 +8,7 @@ from voirdire.checks.composing import no_verdicts
 from voirdire.checks.deciding import skipped
 from voirdire.checks.responses import by_response, criteria_of
 from voirdire.findings import Finding, Listing, Metric, Status
-from voirdire.stats.reliability import chance_of_at_least, chance_of_negative, discoveries
+from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
@@ -49,7 +49,7 @@ def _means(table: Table) -> pl.DataFrame | None:
 
 def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None) -> Finding:
     rows = criteria_of(by_response(table, judge, scale)).drop_nulls("unit")
-    rows = rows.select("case", "cluster", "response", "weight", "unit", mark=pl.col("name").hash())
+    rows = rows.select("case", "cluster", "response", "weight", "unit", name_hash=pl.col("name").hash())
     found = _statistics(rows).filter(pl.col("responses") >= FEWEST_RESPONSES)
     if found.is_empty():
         return skipped(
@@ -90,7 +90,7 @@ def _statistics(rows: pl.DataFrame) -> pl.DataFrame:
         credit=pl.when(has_rest).then(credit), rest=pl.when(has_rest).then(rest.round(9))
     )
     return (
-        rows.group_by("mark")
+        rows.group_by("name_hash")
         .agg(
             pl.col("case").min(),
             pl.col("weight").mean(),
@@ -130,15 +130,15 @@ def _backwards(found: pl.DataFrame) -> pl.DataFrame:
         n=_independent("paired")
     )
     correlation, n = tested["correlation"].to_numpy(), tested["n"].to_numpy()
-    chances = chance_of_negative(
+    pvalues = negative_correlation_pvalue(
         correlation, n, (tested["at_top"] * tested["n"] / tested["paired"]).to_numpy()
     )
-    clear = pl.Series(discoveries(chances))
+    clear = pl.Series(benjamini_hochberg(pvalues))
     tested = tested.with_columns(
-        chance=chances, evidence=pl.when(clear).then(pl.lit("clear")).otherwise(pl.lit("suggestive"))
+        pvalue=pvalues, evidence=pl.when(clear).then(pl.lit("clear")).otherwise(pl.lit("suggestive"))
     )
-    suspects = tested.filter(clear | (pl.col("chance") < _SUGGESTIVE), pl.col("correlation") <= _BACKWARDS)
-    return suspects.sort("chance", "case")
+    suspects = tested.filter(clear | (pl.col("pvalue") < _SUGGESTIVE), pl.col("correlation") <= _BACKWARDS)
+    return suspects.sort("pvalue", "case")
 
 
 def _disputed(
@@ -148,16 +148,16 @@ def _disputed(
     own = means.filter(judge=judge).select("case", own="other")
     pairs = means.filter(pl.col("judge") != judge).join(own, on="case", maintain_order="left")
     by_case = pairs.group_by("case").agg(differs=miss(pl.col("own"), pl.col("other"), scale).mean())
-    cases = rows.select("case", "mark").unique("case").join(by_case, on="case").sort("case")
+    cases = rows.select("case", "name_hash").unique("case").join(by_case, on="case").sort("case")
     if cases.is_empty():
         return None
     usual = cases.select(pl.col("differs").mean()).item()
-    rates = cases.group_by("mark").agg(pl.col("differs").mean(), compared=pl.len())
-    rates = found.join(rates, on="mark", maintain_order="left").with_columns(
+    rates = cases.group_by("name_hash").agg(pl.col("differs").mean(), compared=pl.len())
+    rates = found.join(rates, on="name_hash", maintain_order="left").with_columns(
         usual=usual, n=_independent("compared")
     )
-    chances = chance_of_at_least((rates["differs"] * rates["n"]).to_numpy(), rates["n"].to_numpy(), usual)
-    split = rates.filter(pl.Series(discoveries(chances)), pl.col("differs") >= usual + _SPLIT_BY)
+    pvalues = binomial_tail((rates["differs"] * rates["n"]).to_numpy(), rates["n"].to_numpy(), usual)
+    split = rates.filter(pl.Series(benjamini_hochberg(pvalues)), pl.col("differs") >= usual + _SPLIT_BY)
     return split.sort("differs", descending=True, maintain_order=True)
 
 

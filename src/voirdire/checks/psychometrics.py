@@ -80,10 +80,10 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
 
 def _complete(rows: pl.DataFrame, names: pl.Series, column: str) -> tuple[Floats, pl.Series]:
     """Responses × criteria, for the responses that have them all, and those responses' clusters."""
-    firsts = rows.unique("response", keep="first", maintain_order=True)
-    grid = responses.spread(rows, firsts["response"], names, column)
+    first_rows = rows.unique("response", keep="first", maintain_order=True)
+    grid = responses.response_matrix(rows, first_rows["response"], names, column)
     whole = np.isnan(grid).sum(axis=1) == 0
-    return grid[whole], firsts["cluster"].filter(whole)
+    return grid[whole], first_rows["cluster"].filter(whole)
 
 
 def _correlations(
@@ -91,7 +91,7 @@ def _correlations(
 ) -> Finding:
     largest, pair = reliability.max_correlation(verdicts, clusters, settings.seed)
     mean = reliability.mean_correlation(verdicts, clusters, settings.seed)
-    one, other = (f'"{clipped(names[place], 60)}"' for place in pair)
+    one, other = (f'"{clipped(names[index], 60)}"' for index in pair)
     finding = Finding(
         **decided("psychometrics", judge, scale, "max_correlation", largest, settings),
         summary=f"Of {len(names)} criteria on {counted(len(verdicts), 'response')}, {one} and {other} move "
@@ -173,10 +173,10 @@ def _by_system_and_item(table: Table, rows: pl.DataFrame, names: pl.Series, seed
         return None
     rows = sample_items(rows, pl.col("cluster").is_first_distinct().cum_sum() <= _MOST_ITEMS, seed, [])
     means = rows.group_by("system", "cluster", "name").agg(pl.col("unit").mean())
-    places = means.select(
+    indices = means.select(
         pl.col("system", "cluster").rank("dense") - 1, pl.col("name").replace_strict(names, range(len(names)))
     )
-    system, item, name = places.cast(pl.Int64).to_numpy().T
+    system, item, name = indices.cast(pl.Int64).to_numpy().T
     if (system.max() + 1) * (item.max() + 1) > 2 * means.height:  # mostly gaps
         return None
     scores = np.full((system.max() + 1, item.max() + 1, len(names)), np.nan)

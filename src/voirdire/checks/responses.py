@@ -51,7 +51,7 @@ def criteria_of(rows: pl.DataFrame) -> pl.DataFrame:
 
 def shared_criteria(criteria: pl.DataFrame) -> pl.DataFrame:
     """`name`, mean `weight` and `rows` of each criterion that most responses have, in the table's order."""
-    found = criteria.group_by(pl.col("name").hash().alias("mark"), maintain_order=True).agg(
+    found = criteria.group_by(pl.col("name").hash().alias("name_hash"), maintain_order=True).agg(
         pl.col("name").first(),
         pl.col("weight").mean(),
         rows=pl.len(),
@@ -61,17 +61,21 @@ def shared_criteria(criteria: pl.DataFrame) -> pl.DataFrame:
     return found.filter(most, "in_several_items").select("name", "weight", "rows")
 
 
-def spread(criteria: pl.DataFrame, responses: pl.Series, names: pl.Series, column: str = "unit") -> Floats:
+def response_matrix(
+    criteria: pl.DataFrame, responses: pl.Series, names: pl.Series, column: str = "unit"
+) -> Floats:
     """That column as responses × names, NaN where it is null or there is no row."""
-    places = criteria.select(
+    cells = criteria.select(
         row=pl.col("response").replace_strict(
             responses, range(len(responses)), default=None, return_dtype=pl.Int64
         ),
-        place=pl.col("name").replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64),
+        column_index=pl.col("name").replace_strict(
+            names, range(len(names)), default=None, return_dtype=pl.Int64
+        ),
         value=column,
     ).drop_nulls()
     grid = np.full((len(responses), len(names)), np.nan)
-    grid[places["row"].to_numpy(), places["place"].to_numpy()] = places["value"].to_numpy()
+    grid[cells["row"].to_numpy(), cells["column_index"].to_numpy()] = cells["value"].to_numpy()
     return grid
 
 
@@ -92,7 +96,7 @@ def by_system(table: Table, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
     return pl.concat([single, sides.filter(pl.len().over("system") < pairs.height)]).drop_nulls("system")
 
 
-def asked(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
+def requested_verdicts(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
     """Those of the verdicts or probe rows that this judge was asked for on this scale."""
     rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
         pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
@@ -101,10 +105,13 @@ def asked(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.
     return rows.drop("judge", "error").filter(on_scale)
 
 
-def codes(frame: pl.DataFrame, column: str) -> Ints:
+def int_column(frame: pl.DataFrame, column: str) -> Ints:
     return frame[column].cast(pl.Int64).to_numpy()
 
 
-def lengths(table: Table, column: str, cases: pl.Series) -> pl.Series:
+def text_lengths(table: Table, column: str, cases: pl.Series) -> pl.Series:
     """The length in characters of that text of those cases."""
     return table.cases[column].gather(cases).str.len_chars().cast(pl.Float64)
+
+
+from voirdire.checks.responses import response_matrix as spread  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -10,7 +10,7 @@ from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import tune_command
 from voirdire.checks.deciding import skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example
-from voirdire.checks.responses import asked, codes, lengths
+from voirdire.checks.responses import int_column, requested_verdicts, text_lengths
 from voirdire.findings import Example, Finding, Metric, NextStep, Status
 from voirdire.probes.base import CONTROL
 from voirdire.stats.estimate import Estimate
@@ -40,9 +40,9 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         return skipped(
             "reward", judge, scale, "It needs a score for each rollout, and these verdicts are on pairs."
         )
-    verdicts = asked(table.verdicts, table, judge, scale)
+    verdicts = requested_verdicts(table.verdicts, table, judge, scale)
     cases = _rollouts(table, verdicts["case"].unique().sort())
-    draws = _draws(table, judge, scale, verdicts, cases)
+    draws = _repeats(table, judge, scale, verdicts, cases)
     scores = _scores(draws, scale).filter(pl.len().over("group", "draw") > 1)
     if scores.is_empty():
         missing = "No item has two or more scored rollouts from one system."
@@ -55,8 +55,8 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
     is_first = pl.col("draw") == pl.col("draw").min().over("group")
     first = scores.filter(is_first)
     compared = {
-        "repeat": _beside(first, scores.filter(~is_first)),
-        "labels": _beside(scores, _by_labels(table, cases, scale)),
+        "repeat": _compare_advantages(first, scores.filter(~is_first)),
+        "labels": _compare_advantages(scores, _by_labels(table, cases, scale)),
     }
     compared = {source: rows for source, rows in compared.items() if rows.height}
     flips = {source: _rate(rows, "flipped", seed) for source, rows in compared.items()}
@@ -115,7 +115,7 @@ def _rollouts(table: Table, graded: pl.Series) -> pl.DataFrame:
     )
 
 
-def _draws(
+def _repeats(
     table: Table, judge: str, scale: Scale, verdicts: pl.DataFrame, cases: pl.DataFrame
 ) -> pl.DataFrame:
     """The verdicts by `draw`: a group's first trial, and each later trial or control that covers it all."""
@@ -124,7 +124,9 @@ def _draws(
     if controls.height:
         controls = controls.sort("variant", "trial")
         nth = pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("case")
-        again = asked(controls, table, judge, scale).select("case", "verdict", draw=nth + rows["draw"].max())
+        again = requested_verdicts(controls, table, judge, scale).select(
+            "case", "verdict", draw=nth + rows["draw"].max()
+        )
         rows = pl.concat([rows, again], how="vertical_relaxed")
     rows = rows.join(cases, on="case", maintain_order="left")
     is_first = pl.col("draw") == pl.col("draw").min().over("group")
@@ -144,7 +146,7 @@ def _by_labels(table: Table, cases: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     return _scores(rows.filter(pl.len().over("unit") == pl.col("in_unit")), scale)
 
 
-def _beside(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+def _compare_advantages(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     """Each rollout under two scorings, with its advantages among the rollouts that have both."""
     others = others.select("unit", other="score", other_draw="draw")
     key = ("group", "draw", "other_draw")
@@ -166,18 +168,18 @@ def _beside(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
 
 
 def _rate(rows: pl.DataFrame, column: str, seed: int) -> Estimate:
-    return rate(rows[column].to_numpy(), codes(rows, "cluster"), seed=seed)
+    return rate(rows[column].to_numpy(), int_column(rows, "cluster"), seed=seed)
 
 
 def _length_correlation(table: Table, scores: pl.DataFrame, seed: int) -> Estimate:
     """Spearman's correlation within groups, pooled."""
-    rows = scores.with_columns(_SCORE.round(9), length=lengths(table, "response", scores["unit"]))
+    rows = scores.with_columns(_SCORE.round(9), length=text_lengths(table, "response", scores["unit"]))
     both = pl.col("score", "length")
     rows = rows.drop_nulls("length").with_columns(
         (both.rank() / (pl.len() + 1) - 0.5).over("group", "draw").round(12)
     )
     return centred_correlation(
-        rows["score"].to_numpy(), rows["length"].to_numpy(), codes(rows, "cluster"), seed
+        rows["score"].to_numpy(), rows["length"].to_numpy(), int_column(rows, "cluster"), seed
     )
 
 

@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from voirdire.stats.estimate import Estimate, Floats
 from voirdire.stats.resampling import (
     DRAWS,
-    Resampled,
+    BootstrapDraws,
     Statistic,
-    Tally,
+    SufficientStats,
+    hit_counts,
     hit_rate,
     pseudo_sizes,
     resample,
     row_weights,
-    shares,
 )
 
 # A variance this far below the mean square is rounding error: the column is constant.
@@ -27,7 +27,7 @@ _CONSTANT = 1e-12
 _CORNERS = np.array([[-1.0, -1.0], [-1.0, 1.0], [1.0, -1.0], [1.0, 1.0]])
 
 
-def weight_below(values: Floats, weights: Floats) -> Floats:
+def weighted_midranks(values: Floats, weights: Floats) -> Floats:
     """For each value, the weight of those below it and half the weight of its equals: a weighted mid-rank."""
     _, index = np.unique(values, return_inverse=True)
     equal = np.bincount(index, weights)
@@ -46,7 +46,7 @@ def _moments(x: Floats, y: Floats, last: Floats) -> Floats:
     return np.array([np.ones_like(x), x, y, x * x, y * y, x * y, last]).T
 
 
-def moments(x: Floats, y: Floats, weights: Floats, span: float = 1.0) -> Tally:
+def moments(x: Floats, y: Floats, weights: Floats, span: float = 1.0) -> SufficientStats:
     """The tally for `pearson`, `quadratic_kappa`, `mean_absolute_error` and `mean_error`.
 
     Four pseudo-clusters stand one standard deviation above and below each mean, like the four cells of a
@@ -54,27 +54,29 @@ def moments(x: Floats, y: Floats, weights: Floats, span: float = 1.0) -> Tally:
     """
     (mean_x, spread_x), (mean_y, spread_y) = _centre(x, weights), _centre(y, weights)
     corner_x, corner_y = (_CORNERS * [spread_x or span / 4, spread_y or span / 4] + [mean_x - mean_y, 0]).T
-    return Tally(
+    return SufficientStats(
         _moments(x - mean_y, y - mean_y, np.abs(x - y)),
         _moments(corner_x, corner_y, np.abs(corner_x - corner_y)),
     )
 
 
-def rank_moments(x: Floats, y: Floats, weights: Floats) -> Tally:
+def rank_moments(x: Floats, y: Floats, weights: Floats) -> SufficientStats:
     """The tally for `spearman`.
 
     Ranks move when items are reweighted. The last quantity is each row's first-order effect on the
     correlation through the other rows' ranks, which saves ranking again for every draw.
     """
     share = weights / weights.sum()
-    u, v = weight_below(x, share), weight_below(y, share)
+    u, v = weighted_midranks(x, share), weighted_midranks(y, share)
     (mean_u, spread_u), (mean_v, spread_v) = _centre(u, share), _centre(v, share)
     spread_u, spread_v = spread_u or 1.0, spread_v or 1.0
     u, v = (u - mean_u) / spread_u, (v - mean_v) / spread_v
     rho = share @ (u * v)
-    through_x = weight_below(x, share * (rho * u - v)) / spread_u
-    through_y = weight_below(y, share * (rho * v - u)) / spread_v
-    return Tally(_moments(u, v, through_x + through_y), _moments(_CORNERS[:, 0], _CORNERS[:, 1], np.zeros(4)))
+    through_x = weighted_midranks(x, share * (rho * u - v)) / spread_u
+    through_y = weighted_midranks(y, share * (rho * v - u)) / spread_v
+    return SufficientStats(
+        _moments(u, v, through_x + through_y), _moments(_CORNERS[:, 0], _CORNERS[:, 1], np.zeros(4))
+    )
 
 
 def _spreads(totals: Floats) -> tuple[Floats, Floats, Floats]:
@@ -113,20 +115,20 @@ def mean_error(totals: Floats) -> Floats:
 _SPREAD = 12**-0.5
 
 
-def placements(scores: Floats, truths: Floats, weights: Floats) -> Tally:
+def placements(scores: Floats, truths: Floats, weights: Floats) -> SufficientStats:
     """The tally for `auc`. `truths` run from 0 to 1, and must hold some of each class.
 
     A row's placement is the share of the other class that it is ranked rightly against (DeLong). The mean
     placement of either class is the AUC, and to first order the AUC moves by the sum of their moves.
     """
     positive, negative = truths * weights, (1 - truths) * weights
-    beats = weight_below(scores, negative) / negative.sum()
-    beaten = 1 - weight_below(scores, positive) / positive.sum()
+    beats = weighted_midranks(scores, negative) / negative.sum()
+    beaten = 1 - weighted_midranks(scores, positive) / positive.sum()
     area = positive @ beats / positive.sum()
     rows = np.array([truths, truths * beats, 1 - truths, (1 - truths) * (beaten - area)]).T
     pseudo = [[1, 0.5 + step, 0, 0] for step in (-_SPREAD, _SPREAD)]
     pseudo += [[0, 0, 1, 0.5 + step - area] for step in (-_SPREAD, _SPREAD)]
-    return Tally(rows, np.array(pseudo))
+    return SufficientStats(rows, np.array(pseudo))
 
 
 def auc(totals: Floats) -> Floats:
@@ -137,11 +139,11 @@ def auc(totals: Floats) -> Floats:
 _MOST_BUNDLES = 2000
 
 
-def confusion(verdicts: ArrayLike, labels: ArrayLike) -> Tally:
+def confusion(verdicts: ArrayLike, labels: ArrayLike) -> SufficientStats:
     """The cells, in the order: rightly met, wrongly unmet, wrongly met, rightly unmet."""
-    said, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
-    cells = [said * true, (1 - said) * true, said * (1 - true), (1 - said) * (1 - true)]
-    return Tally.of_cells(np.array(cells).T)
+    predicted, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
+    cells = [predicted * true, (1 - predicted) * true, predicted * (1 - true), (1 - predicted) * (1 - true)]
+    return SufficientStats.of_cells(np.array(cells).T)
 
 
 def _recall_met(cells: Floats) -> Floats:
@@ -152,7 +154,7 @@ def _recall_unmet(cells: Floats) -> Floats:
     return cells[..., 3] / (cells[..., 2] + cells[..., 3])
 
 
-def balanced(cells: Floats) -> Floats:
+def balanced_accuracy(cells: Floats) -> Floats:
     """Balanced accuracy, from the totals of `confusion`."""
     return (_recall_met(cells) + _recall_unmet(cells)) / 2
 
@@ -163,7 +165,7 @@ def _kappa(cells: Floats) -> Floats:
 
 
 _BINARY: dict[str, Statistic] = {
-    "balanced_accuracy": balanced,
+    "balanced_accuracy": balanced_accuracy,
     "accuracy": lambda cells: (cells[:, 0] + cells[:, 3]) / cells.sum(axis=1),
     "kappa": _kappa,
     "f1": lambda cells: 2 * cells[:, 0] / (2 * cells[:, 0] + cells[:, 1] + cells[:, 2]),
@@ -179,13 +181,15 @@ _NUMERIC: dict[str, Statistic] = {
 }
 
 
-def _tally(metric: str, verdicts: ArrayLike, labels: ArrayLike, weights: Floats) -> tuple[Tally, Statistic]:
+def _sufficient_stats(
+    metric: str, verdicts: ArrayLike, labels: ArrayLike, weights: Floats
+) -> tuple[SufficientStats, Statistic]:
     if metric in _BINARY:
         return confusion(verdicts, labels), _BINARY[metric]
-    said, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
+    predicted, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
     if metric == "spearman":
-        return rank_moments(said, true, weights), spearman
-    return moments(said, true, weights), _NUMERIC[metric]
+        return rank_moments(predicted, true, weights), spearman
+    return moments(predicted, true, weights), _NUMERIC[metric]
 
 
 def agreement(
@@ -201,8 +205,8 @@ def agreement(
     weight = row_weights(weights, np.size(labels))
     if not weight.size:
         return Estimate(None)
-    tally, statistic = _tally(metric, verdicts, labels, weight)
-    return resample(tally, clusters, weight, seed).estimate(statistic)
+    stats, statistic = _sufficient_stats(metric, verdicts, labels, weight)
+    return resample(stats, clusters, weight, seed).estimate(statistic)
 
 
 def binary_agreement(
@@ -234,15 +238,15 @@ def numeric_agreement(
 ) -> dict[str, Estimate]:
     """`spearman`, `pearson`, `quadratic_kappa`, `mae` and `leniency`, on a scale that is `span` wide."""
     only = only or ("spearman", *_NUMERIC)
-    said, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
+    predicted, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
     if not true.size:
         return dict.fromkeys(only, Estimate(None))
     weight = row_weights(weights, true.size)
-    drawn = resample(moments(said, true, weight, span), clusters, weight, seed)
+    drawn = resample(moments(predicted, true, weight, span), clusters, weight, seed)
     return {
         name: drawn.estimate(_NUMERIC[name])
         if name in _NUMERIC
-        else agreement(name, said, true, clusters, weights=weight, seed=seed)
+        else agreement(name, predicted, true, clusters, weights=weight, seed=seed)
         for name in only
     }
 
@@ -264,10 +268,10 @@ def macro_balanced_accuracy(
     items, item = np.unique(np.asarray(clusters), return_inverse=True)
     rng = np.random.default_rng(seed)
     bundles = min(len(items), _MOST_BUNDLES)
-    place = rng.permutation(len(items))[item] % bundles * len(names) + group
+    index = rng.permutation(len(items))[item] % bundles * len(names) + group
     cells = confusion(verdicts, labels).rows.T
     sums, counts = (
-        np.stack([np.bincount(place, cell * by, bundles * len(names)) for cell in cells], axis=-1)
+        np.stack([np.bincount(index, cell * by, bundles * len(names)) for cell in cells], axis=-1)
         .reshape(bundles, len(names), 4)
         .astype(np.float64)
         for by in (weight, 1)
@@ -278,19 +282,21 @@ def macro_balanced_accuracy(
     by_bundle = sums[:, kept].reshape(bundles, -1)
     plain = rng.standard_exponential((DRAWS, bundles)) @ by_bundle
     # For a group, an item is as large as its part of an item that has it.
-    holders, rows = np.bincount(np.unique(item * len(names) + group) % len(names)), np.bincount(group)
-    sizes = pseudo_sizes(counts[:, kept].reshape(bundles, -1), np.repeat((rows / holders)[kept], 4))
+    item_counts, rows = np.bincount(np.unique(item * len(names) + group) % len(names)), np.bincount(group)
+    sizes = pseudo_sizes(counts[:, kept].reshape(bundles, -1), np.repeat((rows / item_counts)[kept], 4))
     mean_weight = np.repeat((np.bincount(group, weight) / rows)[kept], 4)
     pseudo = sizes * mean_weight * rng.standard_gamma(0.5, plain.shape)
     # Small groups say little in either direction, so the upper end gets the pseudo-clusters that agree.
-    hopeful = plain + pseudo * np.tile([1, 0, 0, 1], kept.sum())
-    drawn = Resampled(by_bundle.sum(axis=0), hopeful, plain + pseudo, int(kept[group].sum()), len(items))
-    return drawn.estimate(lambda totals: balanced(totals.reshape(len(totals), -1, 4)).mean(axis=1))
+    optimistic = plain + pseudo * np.tile([1, 0, 0, 1], kept.sum())
+    drawn = BootstrapDraws(
+        by_bundle.sum(axis=0), optimistic, plain + pseudo, int(kept[group].sum()), len(items)
+    )
+    return drawn.estimate(lambda totals: balanced_accuracy(totals.reshape(len(totals), -1, 4)).mean(axis=1))
 
 
 def difference(
-    first: Tally,
-    second: Tally,
+    first: SufficientStats,
+    second: SufficientStats,
     statistic: Statistic,
     clusters: ArrayLike,
     weights: ArrayLike | None,
@@ -318,7 +324,9 @@ def paired_difference(
     weight = row_weights(weights, np.size(labels))
     if not weight.size:
         return Estimate(None)
-    (one, statistic), (other, _) = (_tally(metric, verdicts, labels, weight) for verdicts in (first, second))
+    (one, statistic), (other, _) = (
+        _sufficient_stats(metric, verdicts, labels, weight) for verdicts in (first, second)
+    )
     return difference(one, other, statistic, clusters, weight, seed)
 
 
@@ -331,7 +339,7 @@ def rate_difference(
     seed: int = 0,
 ) -> Estimate:
     """The rate of the `first` hits minus that of the `second`, on the same rows."""
-    return difference(shares(first), shares(second), hit_rate, clusters, weights, seed)
+    return difference(hit_counts(first), hit_counts(second), hit_rate, clusters, weights, seed)
 
 
 def error_overlap(
@@ -349,5 +357,8 @@ def error_overlap(
     if not some.any():
         return Estimate(None)
     weight = (row_weights(weights, either.size) * either)[some]
-    tally = shares(both[some] / either[some])
-    return resample(tally, np.asarray(clusters)[some], weight, seed).estimate(hit_rate)
+    stats = hit_counts(both[some] / either[some])
+    return resample(stats, np.asarray(clusters)[some], weight, seed).estimate(hit_rate)
+
+
+from voirdire.stats.agreement import balanced_accuracy as balanced  # noqa  # fmt: skip  # isort: skip  # SHIM

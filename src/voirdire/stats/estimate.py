@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 
 LEVEL = 0.95
 
@@ -25,7 +25,7 @@ class Estimate:
     items: int = 0
 
 
-def from_draws(value: float | None, draws: Floats, n: int, items: int) -> Estimate:
+def percentile_interval(value: float | None, draws: Floats, n: int, items: int) -> Estimate:
     """The central interval of `draws`, widened where needed to hold the point."""
     if value is None or not np.isfinite(value):
         return Estimate(None, n=n, items=items)
@@ -36,14 +36,14 @@ def from_draws(value: float | None, draws: Floats, n: int, items: int) -> Estima
     return Estimate(float(value), float(min(low, value)), float(max(high, value)), n, items)
 
 
-def spanning(first: Estimate, second: Estimate) -> Estimate:
+def interval_hull(first: Estimate, second: Estimate) -> Estimate:
     """`first`, with its interval widened to hold that of `second`."""
     if first.low is None or first.high is None or second.low is None or second.high is None:
         return first
     return replace(first, low=min(first.low, second.low), high=max(first.high, second.high))
 
 
-def bare_on_one_item(estimate: Estimate) -> Estimate:
+def drop_interval_if_one_item(estimate: Estimate) -> Estimate:
     """Without its interval where there is one item, which says nothing of how items differ."""
     return replace(estimate, low=None, high=None) if estimate.items == 1 else estimate
 
@@ -54,7 +54,7 @@ def negated(estimate: Estimate) -> Estimate:
     return replace(estimate, value=value, low=low, high=high)
 
 
-def among(estimate: Estimate, count: int) -> Estimate:
+def bonferroni_widen(estimate: Estimate, count: int) -> Estimate:
     """The interval stretched to hold for `count` estimates at once (Bonferroni, on a normal shape)."""
     value, low, high = estimate.value, estimate.low, estimate.high
     if value is None or low is None or high is None:
@@ -64,7 +64,7 @@ def among(estimate: Estimate, count: int) -> Estimate:
     return replace(estimate, low=value - stretch * (value - low), high=value + stretch * (high - value))
 
 
-def largest(estimates: Sequence[Estimate]) -> Estimate:
+def max_estimate(estimates: Sequence[Estimate]) -> Estimate:
     """The largest of several quantities, whose lower ends should share their tail as `rivals`."""
     known = [e for e in estimates if None not in (e.value, e.low, e.high)]
     if not known:
@@ -72,3 +72,8 @@ def largest(estimates: Sequence[Estimate]) -> Estimate:
     value, low, high = np.array([(e.value, e.low, e.high) for e in known]).max(axis=0).tolist()
     top = next(estimate for estimate in known if estimate.value == value)
     return Estimate(value, low, high, top.n, top.items)
+
+
+from voirdire.stats.estimate import bonferroni_widen as among  # noqa  # fmt: skip  # isort: skip  # SHIM
+from voirdire.stats.estimate import interval_hull as spanning  # noqa  # fmt: skip  # isort: skip  # SHIM
+from voirdire.stats.estimate import percentile_interval as from_draws  # noqa  # fmt: skip  # isort: skip  # SHIM

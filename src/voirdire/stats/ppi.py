@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from voirdire.stats.estimate import Estimate, Floats, Ints
-from voirdire.stats.ranking import Battles, BradleyTerry, t_margin, win_chances
+from voirdire.stats.ranking import Battles, BradleyTerry, t_margin, win_probabilities
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     """Rows with values from 0 to 1. `label` is NaN where there is none, and `judged` where the judge failed.
 
     The score is Σ share × value over the sum of the positive shares; a penalty has a negative share. A strong
@@ -30,7 +30,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Spread:
+class VarianceModel:
     """A variance that more labels shrink from `now` to `floor`, which the number of items sets."""
 
     now: float
@@ -43,7 +43,7 @@ class Spread:
     labelled: int
     rows: int
     # The labelled items, as so many of equal weight.
-    even_items: float
+    effective_items: float
     items: int
 
     def margin(self, labelled: Floats | float) -> Floats:
@@ -55,7 +55,7 @@ class Spread:
         variance = floor + (self.now - floor) * left + (self.residual / growth) ** 2
         # However many rows agree, one more item could move the score by its whole share.
         error = np.maximum(np.sqrt(variance), self.span / self.items)
-        return t_margin(error, np.clip(self.even_items * growth, 2, max(self.items, 2)))
+        return t_margin(error, np.clip(self.effective_items * growth, 2, max(self.items, 2)))
 
     def more_labels(self, width: float) -> int | None:
         """About how many more labels give an interval of that width; None if labelling all would not."""
@@ -66,17 +66,17 @@ class Spread:
     def around(self, value: float) -> Estimate:
         margin = float(self.margin(self.labelled))
         value, low, high = np.clip([value, value - margin, value + margin], 1 - self.span, 1).tolist()
-        return Estimate(value, low, high, self.labelled, round(self.even_items))
+        return Estimate(value, low, high, self.labelled, round(self.effective_items))
 
 
 @dataclass(frozen=True)
-class Corrected:
+class CorrectedScore:
     score: Estimate
     labels_alone: Estimate
-    spread: Spread
+    variance: VarianceModel
 
 
-def corrected_mean(rows: Rows) -> Corrected:
+def corrected_mean(rows: LabelledRows) -> CorrectedScore:
     """The corrected score of rows with labels on at least two items."""
     item = np.unique(rows.item, return_inverse=True)[1]
     known, penalty = ~np.isnan(rows.label), rows.share < 0
@@ -97,7 +97,7 @@ def corrected_mean(rows: Rows) -> Corrected:
     span = total(size) / total(positive)
     alone, on_all = mean(label, picked * rows.label_games), mean(judged, size * rows.judged_games)
     gap = on_all - mean(judged, picked * rows.judged_games)
-    trust = _trust(label, judged, picked, size)
+    lam = _power_tuning(label, judged, picked, size)
 
     def score(centre: Floats) -> tuple[float, float]:
         """The score and its jackknife variance."""
@@ -105,11 +105,13 @@ def corrected_mean(rows: Rows) -> Corrected:
         return float(scores[0]), float(scores[1:].var()) * (len(scores) - 2)
 
     floor = max(score(on_all)[1], score(alone)[1] * known.mean())
-    spread = _spread(item, picked, size, floor, float(span[0]))
-    return _corrected(score(alone + trust * gap), score(alone), spread)
+    variance = _variance_model(item, picked, size, floor, float(span[0]))
+    return _corrected(score(alone + lam * gap), score(alone), variance)
 
 
-def corrected_win_chances(rows: Rows, a: Ints, b: Ints, systems: int, seed: int) -> list[Corrected]:
+def corrected_win_probabilities(
+    rows: LabelledRows, a: Ints, b: Ints, systems: int, seed: int
+) -> list[CorrectedScore]:
     """The corrected Bradley-Terry scores. Values are a's share, and the labelled rows connect all systems."""
     item = np.unique(rows.item, return_inverse=True)[1]
     known, judged = ~np.isnan(rows.label), _filled(rows.judged)
@@ -119,23 +121,23 @@ def corrected_win_chances(rows: Rows, a: Ints, b: Ints, systems: int, seed: int)
         on = games > 0
         battles = Battles(item[on], a[on], b[on], (values * games)[on], games[on], systems, item.max() + 1)
         model = BradleyTerry(battles)
-        return win_chances(model.strengths), win_chances(model.draws(seed))
+        return win_probabilities(model.strengths), win_probabilities(model.draws(seed))
 
     alone, alone_draws = fit(rows.label, picked * rows.label_games)
     on_picked, picked_draws = fit(judged, picked * rows.judged_games)
     on_all, all_draws = fit(judged, rows.share * rows.judged_games)
 
-    def corrected(system: int) -> Corrected:
+    def corrected(system: int) -> CorrectedScore:
         plays = (a == system) | (b == system)
         own, gap = alone_draws[:, system], all_draws[:, system] - picked_draws[:, system]
-        trust = float(np.clip(-np.cov(own, gap)[0, 1] / max(gap.var(ddof=1), 1e-18), 0, 1))
+        lam = float(np.clip(-np.cov(own, gap)[0, 1] / max(gap.var(ddof=1), 1e-18), 0, 1))
         floor = max(all_draws[:, system].var(), own.var() * known[plays].mean())
-        spread = _spread(item[plays], picked[plays], rows.share[plays], floor, 1.0)
+        variance = _variance_model(item[plays], picked[plays], rows.share[plays], floor, 1.0)
         # The Bayesian bootstrap divides by n + 1 where an unbiased variance divides by n - 1.
-        unbiased = (spread.even_items + 1) / max(spread.even_items - 1, 1)
-        value = alone[system] + trust * (on_all[system] - on_picked[system])
+        unbiased = (variance.effective_items + 1) / max(variance.effective_items - 1, 1)
+        value = alone[system] + lam * (on_all[system] - on_picked[system])
         return _corrected(
-            (value, (own + trust * gap).var() * unbiased), (alone[system], own.var() * unbiased), spread
+            (value, (own + lam * gap).var() * unbiased), (alone[system], own.var() * unbiased), variance
         )
 
     return [corrected(system) for system in range(systems)]
@@ -147,33 +149,37 @@ def _filled(judged: Floats) -> Floats:
     return np.where(failed, 0.5 if failed.all() else judged[~failed].mean(), judged)
 
 
-def _even(weights: Floats | Ints) -> float:
+def _effective_size(weights: Floats | Ints) -> float:
     """How many equal weights are as informative as these (Kish)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def _spread(item: Ints, picked: Floats, size: Floats, floor: float, span: float) -> Spread:
+def _variance_model(item: Ints, picked: Floats, size: Floats, floor: float, span: float) -> VarianceModel:
     """What the layout of the labels says of the interval, before the variance is known."""
     known = picked > 0
-    rows, items = np.bincount(item), _even(np.bincount(item, picked))
+    rows, items = np.bincount(item), _effective_size(np.bincount(item, picked))
     # Where whole responses are labelled, an error that the labels miss is as large as a response. So the
     # residual grows by how many more labels share an item than would if rows were picked one by one.
-    together = known.sum() / _even(np.bincount(item, known))
-    by_chance = 1 + known.mean() * (len(item) / _even(rows) - 1)
+    together = known.sum() / _effective_size(np.bincount(item, known))
+    by_chance = 1 + known.mean() * (len(item) / _effective_size(rows) - 1)
     # It falls on a row of the kind that was least likely to be picked, since those hide the most.
     stands_for = picked[known] / size[known]
     heaviest = stands_for.max() * (picked @ size) / picked.sum() ** 2
     residual = span * heaviest * np.sqrt(max(together / by_chance, 1))
-    return Spread(floor, floor, residual, span, int(known.sum()), len(item), items, int((rows > 0).sum()))
+    return VarianceModel(
+        floor, floor, residual, span, int(known.sum()), len(item), items, int((rows > 0).sum())
+    )
 
 
-def _corrected(score: tuple[float, float], alone: tuple[float, float], spread: Spread) -> Corrected:
+def _corrected(
+    score: tuple[float, float], alone: tuple[float, float], variance: VarianceModel
+) -> CorrectedScore:
     """From two pairs of a value and its variance."""
-    own = replace(spread, now=float(score[1]))
-    return Corrected(own.around(score[0]), replace(spread, now=float(alone[1])).around(alone[0]), own)
+    own = replace(variance, now=float(score[1]))
+    return CorrectedScore(own.around(score[0]), replace(variance, now=float(alone[1])).around(alone[0]), own)
 
 
-def _trust(label: Floats, judged: Floats, picked: Floats, size: Floats) -> float:
+def _power_tuning(label: Floats, judged: Floats, picked: Floats, size: Floats) -> float:
     """How far to lean on the judge: PPI++'s λ from 0 to 1, over the share of rows that have no label."""
     unlabelled = float((picked == 0).mean())
     variance = float(np.cov(judged, aweights=size))
@@ -181,3 +187,6 @@ def _trust(label: Floats, judged: Floats, picked: Floats, size: Floats) -> float
         return 0.0
     covariance = np.cov(label, judged, aweights=picked, ddof=0)[0, 1]
     return float(np.clip(covariance / variance, 0, 1 / unlabelled))
+
+
+from voirdire.stats.ppi import LabelledRows as Rows  # noqa  # fmt: skip  # isort: skip  # SHIM

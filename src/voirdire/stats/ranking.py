@@ -9,21 +9,21 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from voirdire.stats.estimate import LEVEL, Estimate, Flags, Floats, Ints, bare_on_one_item
+from voirdire.stats.estimate import LEVEL, Bools, Estimate, Floats, Ints, drop_interval_if_one_item
 
 # Scores are sums of floats, so equal ones can differ by rounding.
 TIED = 1e-9
 
 
-def t_margin(error: ArrayLike, items: ArrayLike, claims: int = 1) -> Floats:
+def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats:
     """Half the width of a t interval over that many items, one of `claims` that must all hold.
 
     One item says nothing of the spread, so its margin is infinite.
     """
     freedom = np.asarray(items, dtype=np.float64) - 1
     # The quantile is slow, and most pairs of systems share their number of items.
-    distinct, place = np.unique(np.maximum(freedom, 1), return_inverse=True)
-    quantile = special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(claims, 1))[place]
+    distinct, index = np.unique(np.maximum(freedom, 1), return_inverse=True)
+    quantile = special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(comparisons, 1))[index]
     return np.where(freedom > 0, quantile * np.asarray(error), np.inf)
 
 
@@ -49,22 +49,22 @@ class Differences:
             return Estimate(lead, n=items, items=items)
         return Estimate(lead, max(lead - margin, -self.span), min(lead + margin, self.span), items, items)
 
-    def ahead(self, claims: int) -> Flags:
+    def ahead(self, comparisons: int) -> Bools:
         """Where the row is clearly ahead of the column, with the 5% error shared among `claims` pairs."""
-        return np.asarray(self.lead > t_margin(self.error, self.items, claims))
+        return np.asarray(self.lead > t_margin(self.error, self.items, comparisons))
 
 
-def places(scores: Floats) -> Ints:
+def competition_ranks(scores: Floats) -> Ints:
     """Each system's rank by its score. Equal scores share the better rank."""
     return np.asarray(1 + (scores[None, :] > scores[:, None] + TIED).sum(axis=1))
 
 
-def rank_ranges(ahead: Flags) -> tuple[Ints, Ints]:
+def rank_ranges(ahead: Bools) -> tuple[Ints, Ints]:
     """The best and the worst rank that each system can have, given who is clearly ahead of whom."""
     return 1 + ahead.sum(axis=0), len(ahead) - ahead.sum(axis=1)
 
 
-def tiers(scores: Floats, ahead: Flags) -> Ints:
+def tiers(scores: Floats, ahead: Bools) -> Ints:
     """Tiers from 1 down the ranking. A new one starts at a system clearly behind one of the current tier."""
     tier = np.zeros(len(scores), dtype=np.int64)
     current = 1
@@ -93,7 +93,7 @@ class ItemTotals:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def means(totals: ItemTotals) -> list[Estimate]:
+def system_means(totals: ItemTotals) -> list[Estimate]:
     """Each system's `won` over its `size`; None with no entry, and no interval from one item.
 
     The interval is that of `resampling.rate` in closed form, since a leaderboard and its slices need
@@ -115,7 +115,9 @@ def means(totals: ItemTotals) -> list[Estimate]:
         for tail in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
     )
     return [
-        bare_on_one_item(Estimate(float(v), float(min(lo, v)), float(max(hi, v)), round(n), int(count)))
+        drop_interval_if_one_item(
+            Estimate(float(v), float(min(lo, v)), float(max(hi, v)), round(n), int(count))
+        )
         if count
         else Estimate(None)
         for v, lo, hi, n, count in zip(value, low, high, size, items, strict=True)
@@ -128,7 +130,7 @@ def shared_items(totals: ItemTotals) -> Floats:
     return np.asarray((answered.T @ answered).toarray())
 
 
-def pairable(shared: Floats) -> Flags:
+def pairable(shared: Floats) -> Bools:
     """Where two systems share at least half of the items of the one that has fewer."""
     own = np.diag(shared)
     return np.asarray((shared > 0) & (2 * shared >= np.minimum.outer(own, own)))
@@ -188,24 +190,24 @@ class Battles:
     @cached_property
     def items_played(self) -> Floats:
         """For each system, on how many items it played."""
-        places = (np.concatenate([self.a, self.b]), np.tile(self.item, 2))
-        played = sparse.csr_array((np.ones(len(places[0])), places), shape=(self.systems, self.items))
+        indices = (np.concatenate([self.a, self.b]), np.tile(self.item, 2))
+        played = sparse.csr_array((np.ones(len(indices[0])), indices), shape=(self.systems, self.items))
         return np.asarray(np.diff(played.indptr), dtype=np.float64)
 
 
-def groups(a: Ints, b: Ints, systems: int, *, both_ways: bool = False) -> Ints:
+def component_labels(a: Ints, b: Ints, systems: int, *, both_ways: bool = False) -> Ints:
     """Each system's group in the graph of a → b. With `both_ways`, members must reach each other."""
     graph = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(systems, systems))
     return np.asarray(connected_components(graph, connection="strong" if both_ways else "weak")[1])
 
 
-def win_chances(strengths: Floats) -> Floats:
+def win_probabilities(strengths: Floats) -> Floats:
     """For strengths along the last axis, each system's mean chance of beating one of the others."""
     systems = strengths.shape[-1]
     if len(strengths) > 1 and strengths.ndim > 1 and strengths.size * systems > _NUMBERS_AT_ONCE:
-        return np.concatenate([win_chances(half) for half in np.array_split(strengths, 2)])
-    chances = special.expit(strengths[..., :, None] - strengths[..., None, :])
-    return np.asarray((chances.sum(axis=-1) - 0.5) / (systems - 1))
+        return np.concatenate([win_probabilities(half) for half in np.array_split(strengths, 2)])
+    probabilities = special.expit(strengths[..., :, None] - strengths[..., None, :])
+    return np.asarray((probabilities.sum(axis=-1) - 0.5) / (systems - 1))
 
 
 class BradleyTerry:
@@ -233,7 +235,7 @@ class BradleyTerry:
         self._prior = (0.25 / opponents[self._first] + 0.25 / opponents[self._second])[:, None]
         beat = np.concatenate([self._wins, self._losses])[:, 0] > 1e-9
         losers = np.concatenate([self._second, self._first])
-        self.bounded = not groups(ends[0][beat], losers[beat], systems, both_ways=True).any()
+        self.bounded = not component_labels(ends[0][beat], losers[beat], systems, both_ways=True).any()
 
         tie = 0 if self.bounded else self._item_size * self._prior
         self._fitted_wins, self._fitted_games = self._wins + tie, games + 2 * tie
@@ -242,7 +244,7 @@ class BradleyTerry:
 
     @cached_property
     def _inverse(self) -> Floats:
-        return np.asarray(np.linalg.inv(self._curvature(self._fitted_games, self.strengths[:, None])[0]))
+        return np.asarray(np.linalg.inv(self._information(self._fitted_games, self.strengths[:, None])[0]))
 
     def draws(self, seed: int, draws: int = FIT_DRAWS) -> Floats:
         """Strengths under one exponential weight per item, as draws × systems.
@@ -253,10 +255,10 @@ class BradleyTerry:
 
     def with_more(self, system: int, against: Floats, *, won: bool) -> Floats:
         """The strengths if `system` had also won, or lost, that many games against each system."""
-        rivals = np.flatnonzero(against)
-        a, b = np.append(self._first, np.full(len(rivals), system)), np.append(self._second, rivals)
-        wins = np.append(self._fitted_wins, against[rivals] * won)
-        games = np.append(self._fitted_games, against[rivals])
+        opponents = np.flatnonzero(against)
+        a, b = np.append(self._first, np.full(len(opponents), system)), np.append(self._second, opponents)
+        wins = np.append(self._fitted_wins, against[opponents] * won)
+        games = np.append(self._fitted_games, against[opponents])
         battles = Battles(np.zeros_like(a), a, b, wins, games, self.battles.systems, 1)
         return BradleyTerry(battles, self.strengths).strengths
 
@@ -282,12 +284,12 @@ class BradleyTerry:
             totals += self._item_size * (prior_rng.standard_gamma(prior, totals.shape) + prior / 100)
             yield totals[:edges], totals[edges:]
 
-    def _slope(self, wins: Floats, games: Floats, strengths: Floats) -> Floats:
+    def _gradient(self, wins: Floats, games: Floats, strengths: Floats) -> Floats:
         return np.asarray(self._signs @ (wins - games * special.expit(self._signs.T @ strengths)))
 
-    def _curvature(self, games: Floats, strengths: Floats) -> Floats:
-        chance = special.expit(self._signs.T @ strengths)
-        weight = games * np.maximum(chance * (1 - chance), 1e-12)
+    def _information(self, games: Floats, strengths: Floats) -> Floats:
+        probability = special.expit(self._signs.T @ strengths)
+        weight = games * np.maximum(probability * (1 - probability), 1e-12)
         systems = self.battles.systems
         matrix = np.zeros((weight.shape[1], systems, systems))
         matrix[:, self._first, self._second] = matrix[:, self._second, self._first] = -weight.T
@@ -300,9 +302,9 @@ class BradleyTerry:
         strengths, games = start.copy(), wins + losses
         moving = np.arange(start.shape[1])
         for _ in range(_NEWTON_STEPS):
-            slope = self._slope(wins[:, moving], games[:, moving], strengths[:, moving])
-            curvature = self._curvature(games[:, moving], strengths[:, moving])
-            step = np.linalg.solve(curvature, slope.T[:, :, None])[:, :, 0].T
+            gradient = self._gradient(wins[:, moving], games[:, moving], strengths[:, moving])
+            information = self._information(games[:, moving], strengths[:, moving])
+            step = np.linalg.solve(information, gradient.T[:, :, None])[:, :, 0].T
             # A full step overshoots where a gap changes by much, and this damping always gains likelihood.
             reach = np.maximum(np.abs(self._signs.T @ step).max(axis=0), 1e-300)
             strengths[:, moving] += step * np.log1p(reach) / reach
@@ -316,7 +318,7 @@ class BradleyTerry:
         start = np.repeat(self.strengths[:, None], wins.shape[1], axis=1)
         strengths, games = start.copy(), wins + losses
         for _ in range(_QUICK_STEPS):
-            step = self._inverse @ self._slope(wins, games, strengths)
+            step = self._inverse @ self._gradient(wins, games, strengths)
             strengths += step
             unsettled = np.abs(step).max(axis=0) > _TOLERANCE
             if not unsettled.any():
@@ -325,7 +327,7 @@ class BradleyTerry:
         return strengths
 
 
-def draw_differences(scores: Floats, draws: Floats, items: Floats) -> Differences:
+def bootstrap_differences(scores: Floats, draws: Floats, items: Floats) -> Differences:
     """The differences between scores, with errors from their draws, given each system's number of items."""
     covariance = np.cov(draws, rowvar=False)
     variance = np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
-from voirdire.stats.estimate import Estimate, Floats, Ints, from_draws
-from voirdire.stats.ranking import t_margin, win_chances
-from voirdire.stats.resampling import DRAWS, Tally, cluster_sums, draw_totals, resample
+from voirdire.stats.estimate import Estimate, Floats, Ints, percentile_interval
+from voirdire.stats.ranking import t_margin, win_probabilities
+from voirdire.stats.resampling import DRAWS, SufficientStats, bootstrap_totals, cluster_sums, resample
 
 # Past this many columns, their squares and products outnumber what any data set can fit.
 MOST_QUADRATIC = 20
@@ -20,7 +20,7 @@ _PENALTIES = np.logspace(-3, 4, 15)
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutFit:
     r2: Estimate
     predictions: Floats
 
@@ -46,7 +46,7 @@ def _residuals(columns: Floats, target: Floats) -> tuple[Floats, int]:
     return goal - centred @ slopes, int(rank)
 
 
-def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int = 0) -> HeldOut:
+def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int = 0) -> HeldOutFit:
     """The better of ridge on linear and on quadratic terms, each row predicted without its cluster."""
     names, index = np.unique(np.asarray(clusters), return_inverse=True)
     rng = np.random.default_rng(seed)
@@ -64,7 +64,7 @@ def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int 
     fitted = _explained(target, _residuals(columns, target)[0] ** 2, index, seed)
     if held_out.high is not None and fitted.high is not None:
         held_out = replace(held_out, high=max(held_out.high, fitted.high))
-    return HeldOut(held_out, predictions)
+    return HeldOutFit(held_out, predictions)
 
 
 def _explained(target: Floats, squared_errors: Floats, clusters: ArrayLike, seed: int) -> Estimate:
@@ -72,7 +72,7 @@ def _explained(target: Floats, squared_errors: Floats, clusters: ArrayLike, seed
     rows = np.array([np.ones_like(goal), goal, goal**2, squared_errors]).T
     # One pseudo-cluster on either side of the mean, of which the columns explain nothing.
     pseudo = np.array([[1, side * spread, spread**2, spread**2] for side in (-1, 1)])
-    return resample(Tally(rows, pseudo), clusters, seed=seed).estimate(_r2)
+    return resample(SufficientStats(rows, pseudo), clusters, seed=seed).estimate(_r2)
 
 
 def _r2(totals: Floats) -> Floats:
@@ -107,13 +107,15 @@ def weight_shares(columns: Floats, target: Floats, clusters: ArrayLike, seed: in
     slopes = inverse @ goal
     leverage = np.einsum("ij,ji->i", centred, inverse) + 1 / len(goal)
     residuals = (goal - centred @ slopes) / np.maximum(1 - leverage, 1 / len(goal))
-    pulls = cluster_sums(inverse.T * residuals[:, None], clusters)
-    draws = slopes + draw_totals(pulls - pulls.mean(axis=0), np.random.default_rng(seed))
+    influences = cluster_sums(inverse.T * residuals[:, None], clusters)
+    draws = slopes + bootstrap_totals(influences - influences.mean(axis=0), np.random.default_rng(seed))
     known = np.isclose(np.diag(inverse @ centred), 1) & (np.abs(slopes).sum() > 1e-9)
     with np.errstate(divide="ignore", invalid="ignore"):
         shares, drawn = slopes / np.abs(slopes).sum(), draws / np.abs(draws).sum(axis=1, keepdims=True)
     return [
-        from_draws(shares[column] if known[column] else None, drawn[:, column], len(goal), len(pulls))
+        percentile_interval(
+            shares[column] if known[column] else None, drawn[:, column], len(goal), len(influences)
+        )
         for column in range(len(slopes))
     ]
 
@@ -124,7 +126,7 @@ _STEPS = 100
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class LengthData:
     """One entry per response or game: its `value`, and by how much it was longer than its rivals."""
 
     item: Ints
@@ -138,21 +140,21 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Controlled:
+class LengthControlledFit:
     scores: list[Estimate]
     slope: Estimate
 
 
-def length_controlled(outcomes: Outcomes, *, logistic: bool) -> Controlled | None:
+def length_controlled(outcomes: LengthData, *, logistic: bool) -> LengthControlledFit | None:
     """Regress the value on the system and on `longer`, and give each system's score where `longer` is 0.
 
     None where length varies only between systems, so that the two cannot be told apart.
     """
-    design = _design(outcomes)
+    design = _length_design(outcomes)
     if not _length_varies(design):
         return None
-    effects, covariance = _fit(design, outcomes, logistic)
-    scores, gradient = _scores(effects[:-1], logistic, outcomes.versus is not None)
+    effects, covariance = _fit_length_model(design, outcomes, logistic)
+    scores, gradient = _scores_at_equal_length(effects[:-1], logistic, outcomes.versus is not None)
     played = _by_item(outcomes.item, abs(design))
     items, counts = np.asarray((played > 0).sum(axis=0))[:-1], np.asarray(played.sum(axis=0))[:-1]
     variance = np.maximum(np.einsum("ij,ij->i", gradient @ covariance[:-1, :-1], gradient), 0)
@@ -162,7 +164,7 @@ def length_controlled(outcomes: Outcomes, *, logistic: bool) -> Controlled | Non
     ends = np.clip([scores, scores - margins, scores + margins], lowest, 1).T.tolist()
     clusters, slope = len(np.unique(outcomes.item)), float(effects[-1])
     margin = float(t_margin(np.sqrt(max(covariance[-1, -1], 0) + 1 / clusters**2), clusters))
-    return Controlled(
+    return LengthControlledFit(
         [
             Estimate(value, low, high, int(n), int(count)) if count else Estimate(None)
             for (value, low, high), n, count in zip(ends, counts, items, strict=True)
@@ -171,13 +173,13 @@ def length_controlled(outcomes: Outcomes, *, logistic: bool) -> Controlled | Non
     )
 
 
-def _design(outcomes: Outcomes) -> sparse.csr_array:
+def _length_design(outcomes: LengthData) -> sparse.csr_array:
     rows = np.arange(len(outcomes.item))
 
-    def marks(system: Ints) -> sparse.csr_array:
+    def indicators(system: Ints) -> sparse.csr_array:
         return sparse.csr_array((np.ones(len(rows)), (rows, system)), shape=(len(rows), outcomes.systems))
 
-    who = marks(outcomes.system) - (0 if outcomes.versus is None else marks(outcomes.versus))
+    who = indicators(outcomes.system) - (0 if outcomes.versus is None else indicators(outcomes.versus))
     return sparse.hstack([who, sparse.csr_array(outcomes.longer[:, None])], format="csr")
 
 
@@ -192,7 +194,9 @@ def _length_varies(design: sparse.csr_array) -> bool:
     return bool(products[-1, -1] - explained > max(0.01 * products[-1, -1], 1e-9))
 
 
-def _fit(design: sparse.csr_array, outcomes: Outcomes, logistic: bool) -> tuple[Floats, Floats]:
+def _fit_length_model(
+    design: sparse.csr_array, outcomes: LengthData, logistic: bool
+) -> tuple[Floats, Floats]:
     """The effects, and their covariance with the item as the unit of error."""
     ridge = (_RIDGE if logistic else 1e-9) * np.eye(design.shape[1])
     effects = np.zeros(design.shape[1])
@@ -200,26 +204,29 @@ def _fit(design: sparse.csr_array, outcomes: Outcomes, logistic: bool) -> tuple[
         fitted = special.expit(design @ effects) if logistic else design @ effects
         weight = outcomes.size * (fitted * (1 - fitted) if logistic else 1)
         residuals = outcomes.size * (outcomes.value - fitted)
-        curvature = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
-        step = np.linalg.solve(curvature, design.T @ residuals - ridge @ effects)
+        information = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
+        step = np.linalg.solve(information, design.T @ residuals - ridge @ effects)
         reach = np.abs(design @ step).max()
         if reach < 1e-7:
             break
         effects += step * (np.log1p(reach) / reach if logistic else 1)
-    pulls, inverse = _by_item(outcomes.item, design.multiply(residuals[:, None])), np.linalg.inv(curvature)
-    return effects, inverse @ (pulls.T @ pulls).toarray() @ inverse
+    influences, inverse = (
+        _by_item(outcomes.item, design.multiply(residuals[:, None])),
+        np.linalg.inv(information),
+    )
+    return effects, inverse @ (influences.T @ influences).toarray() @ inverse
 
 
-def _scores(effects: Floats, logistic: bool, all_play_all: bool) -> tuple[Floats, Floats]:
+def _scores_at_equal_length(effects: Floats, logistic: bool, all_play_all: bool) -> tuple[Floats, Floats]:
     """The scores at equal length, and their derivatives by the effects."""
     if not logistic:
         return effects, np.eye(len(effects))
     if not all_play_all:
-        chances = special.expit(effects)
-        return chances, np.diag(chances * (1 - chances))
-    chances = special.expit(np.subtract.outer(effects, effects))
-    slopes = chances * (1 - chances) / (len(effects) - 1)
-    return win_chances(effects), np.diag(slopes.sum(axis=1)) - slopes
+        probabilities = special.expit(effects)
+        return probabilities, np.diag(probabilities * (1 - probabilities))
+    probabilities = special.expit(np.subtract.outer(effects, effects))
+    slopes = probabilities * (1 - probabilities) / (len(effects) - 1)
+    return win_probabilities(effects), np.diag(slopes.sum(axis=1)) - slopes
 
 
 def centred_correlation(x: Floats, y: Floats, clusters: Ints, seed: int = 0) -> Estimate:
@@ -231,6 +238,6 @@ def centred_correlation(x: Floats, y: Floats, clusters: Ints, seed: int = 0) -> 
     rng = np.random.default_rng(seed)
     # Half an item that rises with x and half an item that falls keep the interval wide at ±1.
     pseudo = rng.standard_gamma(0.5, (DRAWS, 2)) @ np.array([[1, 1, 1], [-1, 1, 1]]) / len(sums)
-    both, first, second = (draw_totals(sums, rng) + pseudo).T
+    both, first, second = (bootstrap_totals(sums, rng) + pseudo).T
     draws = np.clip(both / np.sqrt(np.maximum(first * second, 1e-300)), -1, 1)
-    return from_draws(float(np.clip(x @ y, -1, 1)), draws, len(x), len(sums))
+    return percentile_interval(float(np.clip(x @ y, -1, 1)), draws, len(x), len(sums))

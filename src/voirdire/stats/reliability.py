@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from voirdire.stats.agreement import agreement, weight_below
-from voirdire.stats.estimate import Estimate, Floats, among
+from voirdire.stats.agreement import agreement, weighted_midranks
+from voirdire.stats.estimate import Estimate, Floats, bonferroni_widen
 from voirdire.stats.resampling import jackknife
 
 # Only the strongest pairs can hold the largest correlation, so only they get an interval.
-_CONTENDERS = 10
+_CANDIDATE_PAIRS = 10
 _JACKKNIFE_GROUPS = 20
 _NEARLY_ONE = 0.999
 
@@ -25,7 +25,9 @@ def _standardised(values: Floats) -> Floats:
 
 def rank_correlations(columns: Floats) -> Floats:
     """Spearman's correlation between each two columns; NaN where one is constant."""
-    ranks = _standardised(np.array([weight_below(column, np.ones(len(column))) for column in columns.T]).T)
+    ranks = _standardised(
+        np.array([weighted_midranks(column, np.ones(len(column))) for column in columns.T]).T
+    )
     return np.clip(ranks.T @ ranks, -1, 1)
 
 
@@ -41,7 +43,7 @@ def max_correlation(columns: Floats, clusters: ArrayLike, seed: int = 0) -> tupl
     """
     first, second = np.triu_indices(columns.shape[1], 1)
     pairs = rank_correlations(columns)[first, second]
-    top = np.argsort(-np.abs(pairs), kind="stable")[:_CONTENDERS]
+    top = np.argsort(-np.abs(pairs), kind="stable")[:_CANDIDATE_PAIRS]
     found = [
         agreement(
             "spearman",
@@ -52,12 +54,12 @@ def max_correlation(columns: Floats, clusters: ArrayLike, seed: int = 0) -> tupl
         )
         for k in top
     ]
-    low = max(0.0, *(_floor_among(estimate, len(pairs)) for estimate in found))
+    low = max(0.0, *(_simultaneous_lower_bound(estimate, len(pairs)) for estimate in found))
     high = max(estimate.high or 0 for estimate in found)
     return replace(found[0], low=low, high=high), (int(first[top[0]]), int(second[top[0]]))
 
 
-def _floor_among(estimate: Estimate, count: int) -> float:
+def _simultaneous_lower_bound(estimate: Estimate, count: int) -> float:
     """A correlation's lower end, lowered to hold for `count` at once.
 
     The lower arm already holds the pseudo-clusters' pull, so the upper arm, on Fisher's scale, is stretched.
@@ -65,7 +67,7 @@ def _floor_among(estimate: Estimate, count: int) -> float:
     if estimate.value is None or estimate.low is None or estimate.high is None:
         return 0.0
     value, high = np.arctanh(np.clip([estimate.value, estimate.high], -_NEARLY_ONE, _NEARLY_ONE))
-    wide = among(Estimate(value, 2 * value - high, high), count)
+    wide = bonferroni_widen(Estimate(value, 2 * value - high, high), count)
     return min(estimate.low, float(np.tanh(wide.low or 0)))
 
 
@@ -124,14 +126,14 @@ def _largest_other(matrix: Floats) -> Floats:
     return np.asarray(np.fmax.reduce(np.where(np.eye(len(matrix), dtype=bool), np.nan, matrix), axis=1))
 
 
-def discoveries(chances: Floats, false_share: float = 0.05) -> NDArray[np.bool_]:
+def benjamini_hochberg(pvalues: Floats, fdr: float = 0.05) -> NDArray[np.bool_]:
     """Which p-values to accept, so that about `false_share` of those are accidents (Benjamini-Hochberg)."""
-    ordered = np.sort(chances)
-    small = ordered[ordered <= false_share * np.arange(1, ordered.size + 1) / max(ordered.size, 1)]
-    return chances <= (small[-1] if small.size else -1)
+    ordered = np.sort(pvalues)
+    small = ordered[ordered <= fdr * np.arange(1, ordered.size + 1) / max(ordered.size, 1)]
+    return pvalues <= (small[-1] if small.size else -1)
 
 
-def chance_of_negative(correlation: Floats, n: Floats, tied: Floats) -> Floats:
+def negative_correlation_pvalue(correlation: Floats, n: Floats, tied: Floats) -> Floats:
     """The one-sided p-value of a correlation among `n` rows, `tied` of which share one column's top value.
 
     The t test promises too much for a few yes-or-no values, so it is held to the least that a permutation
@@ -142,6 +144,6 @@ def chance_of_negative(correlation: Floats, n: Floats, tied: Floats) -> Floats:
     return np.asarray(np.maximum(special.stdtr(freedom, t), 1 / special.comb(n, np.clip(tied, 1, n))))
 
 
-def chance_of_at_least(count: Floats, n: Floats, rate: float) -> Floats:
+def binomial_tail(count: Floats, n: Floats, rate: float) -> Floats:
     """The chance of `count` or more events in `n` tries. Neither need be whole."""
     return np.where(count > 0, special.betainc(np.maximum(count, 1e-9), n - count + 1, rate), 1.0)

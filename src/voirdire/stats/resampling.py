@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import t as student
 
-from voirdire.stats.estimate import LEVEL, Estimate, Floats, from_draws, spanning
+from voirdire.stats.estimate import LEVEL, Estimate, Floats, interval_hull, percentile_interval
 
 DRAWS = 2000
 
@@ -15,7 +15,7 @@ DRAWS = 2000
 _EXACT_UP_TO = 500
 _RARE = 100
 # Until more items than this hold a cell, they say little about how large its clumps can be.
-_FEW_HOLDERS = 10
+_FEW_CLUSTERS = 10
 
 # From totals (draws × quantities) to one number for each draw.
 Statistic = Callable[[Floats], Floats]
@@ -28,7 +28,7 @@ def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> Floats:
     return np.column_stack([np.bincount(index, column, len(names)) for column in table.T])
 
 
-def draw_totals(sums: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
+def bootstrap_totals(sums: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
     """Totals of `sums` under one exponential weight per cluster, giving draws × quantities."""
     distinct, counts = _distinct(sums)
     if len(distinct) <= _EXACT_UP_TO:
@@ -61,16 +61,16 @@ def pseudo_sizes(counts: Floats, item_size: Floats) -> Floats:
     In a cell that few items hold, the next item could lie wholly. As more hold it, the size falls in
     proportion, down to the clump that the cell's average row is seen in.
     """
-    holders = np.count_nonzero(counts, axis=0)
+    nonzero = np.count_nonzero(counts, axis=0)
     clump = np.divide(
-        (counts**2).sum(axis=0), counts.sum(axis=0), out=np.ones(len(holders)), where=holders > 0
+        (counts**2).sum(axis=0), counts.sum(axis=0), out=np.ones(len(nonzero)), where=nonzero > 0
     )
-    unseen = item_size * _FEW_HOLDERS / np.maximum(holders, 1)
+    unseen = item_size * _FEW_CLUSTERS / np.maximum(nonzero, 1)
     return np.asarray(np.clip(np.maximum(clump, unseen), 1, item_size))
 
 
 @dataclass(frozen=True)
-class Tally:
+class SufficientStats:
     """What each row adds to the totals that a statistic is made of, and what each pseudo-cluster's rows add.
 
     `rows` is rows × quantities and `pseudo` is pseudo-clusters × quantities. With `cells`, the quantities
@@ -82,20 +82,20 @@ class Tally:
     cells: bool = False
 
     @classmethod
-    def of_cells(cls, rows: Floats) -> "Tally":
+    def of_cells(cls, rows: Floats) -> "SufficientStats":
         return cls(rows, np.eye(rows.shape[1]), cells=True)
 
-    def beside(self, other: "Tally") -> "Tally":
+    def beside(self, other: "SufficientStats") -> "SufficientStats":
         """The quantities of both on the same rows, each with pseudo-clusters of its own."""
         above = np.pad(self.pseudo, ((0, 0), (0, other.pseudo.shape[1])))
         below = np.pad(other.pseudo, ((0, 0), (self.pseudo.shape[1], 0)))
-        return Tally(
+        return SufficientStats(
             np.hstack([self.rows, other.rows]), np.vstack([above, below]), self.cells and other.cells
         )
 
 
 @dataclass(frozen=True)
-class Resampled:
+class BootstrapDraws:
     """A tally's totals, and their draws without and with the pseudo-clusters."""
 
     totals: Floats
@@ -112,35 +112,38 @@ class Resampled:
         with np.errstate(divide="ignore", invalid="ignore"):
             value = float(statistic(self.totals[None])[0])
             plain, padded = (
-                from_draws(value, statistic(draws), self.n, self.items) for draws in (self.plain, self.padded)
+                percentile_interval(value, statistic(draws), self.n, self.items)
+                for draws in (self.plain, self.padded)
             )
-        return spanning(padded, plain)
+        return interval_hull(padded, plain)
 
 
 def row_weights(weights: ArrayLike | None, n: int) -> Floats:
     return np.ones(n) if weights is None else np.asarray(weights, dtype=np.float64)
 
 
-def resample(tally: Tally, clusters: ArrayLike, weights: ArrayLike | None = None, seed: int = 0) -> Resampled:
+def resample(
+    stats: SufficientStats, clusters: ArrayLike, weights: ArrayLike | None = None, seed: int = 0
+) -> BootstrapDraws:
     """Draw the totals of a tally that has at least one row."""
-    weight = row_weights(weights, len(tally.rows))
+    weight = row_weights(weights, len(stats.rows))
     names, index = np.unique(np.asarray(clusters), return_inverse=True)
-    sums = np.column_stack([np.bincount(index, column * weight) for column in tally.rows.T]).astype(float)
+    sums = np.column_stack([np.bincount(index, column * weight) for column in stats.rows.T]).astype(float)
     rng = np.random.default_rng(seed)
-    plain = draw_totals(sums, rng)
-    sizes = np.full(len(tally.pseudo), len(weight) / len(names))
-    if tally.cells:
-        sizes = pseudo_sizes(np.column_stack([np.bincount(index, cell) for cell in tally.rows.T]), sizes)
-    pseudo = (rng.standard_gamma(0.5, (DRAWS, len(sizes))) * sizes) @ tally.pseudo
+    plain = bootstrap_totals(sums, rng)
+    sizes = np.full(len(stats.pseudo), len(weight) / len(names))
+    if stats.cells:
+        sizes = pseudo_sizes(np.column_stack([np.bincount(index, cell) for cell in stats.rows.T]), sizes)
+    pseudo = (rng.standard_gamma(0.5, (DRAWS, len(sizes))) * sizes) @ stats.pseudo
     # A row that was not seen is more likely a heavy one, so pseudo-rows have the weighted mean weight.
     padded = plain + pseudo * (weight @ weight) / weight.sum()
-    return Resampled(sums.sum(axis=0), plain, padded, len(weight), len(names))
+    return BootstrapDraws(sums.sum(axis=0), plain, padded, len(weight), len(names))
 
 
-def shares(hits: ArrayLike) -> Tally:
+def hit_counts(hits: ArrayLike) -> SufficientStats:
     """Hits and misses, from values between 0 and 1."""
     share = np.asarray(hits, dtype=np.float64)
-    return Tally.of_cells(np.column_stack([share, 1 - share]))
+    return SufficientStats.of_cells(np.column_stack([share, 1 - share]))
 
 
 def hit_rate(totals: Floats) -> Floats:
@@ -152,14 +155,14 @@ def rate(
     hits: ArrayLike, clusters: ArrayLike, *, weights: ArrayLike | None = None, seed: int = 0
 ) -> Estimate:
     """The weighted mean of `hits`, each between 0 and 1, with an interval that resamples clusters."""
-    tally = shares(hits)
-    if not len(tally.rows):
+    stats = hit_counts(hits)
+    if not len(stats.rows):
         return Estimate(None)
-    return resample(tally, clusters, weights, seed).estimate(hit_rate)
+    return resample(stats, clusters, weights, seed).estimate(hit_rate)
 
 
 def jackknife(
-    value: float, left_out: ArrayLike, items: int, among: int = 1, grain: float | None = None
+    value: float, left_out: ArrayLike, items: int, comparisons: int = 1, influence: float | None = None
 ) -> Estimate:
     """The t interval around `value`, from its values with each of some equal groups of items left out.
 
@@ -170,14 +173,18 @@ def jackknife(
     values = np.asarray(left_out, dtype=np.float64)
     if len(values) < 2 or not np.isfinite(values).all():
         return Estimate(value, n=items, items=items)
-    variance = (len(values) - 1) * values.var() + (grain or 1 / items) ** 2
-    reach = float(student.isf((1 - LEVEL) / 2 / among, len(values) - 1) * np.sqrt(variance))
-    return Estimate(value, value - reach, value + reach, items, items)
+    variance = (len(values) - 1) * values.var() + (influence or 1 / items) ** 2
+    margin = float(student.isf((1 - LEVEL) / 2 / comparisons, len(values) - 1) * np.sqrt(variance))
+    return Estimate(value, value - margin, value + margin, items, items)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def paired_change(
-    old: Tally, new: Tally, statistic: Statistic, clusters: ArrayLike, weights: ArrayLike | None = None
+    old: SufficientStats,
+    new: SufficientStats,
+    statistic: Statistic,
+    clusters: ArrayLike,
+    weights: ArrayLike | None = None,
 ) -> Estimate:
     """The statistic of `new` minus that of `old`, on the same rows.
 
@@ -188,22 +195,26 @@ def paired_change(
     if not rows:
         return Estimate(None)
 
-    def values(tally: Tally) -> np.ndarray:
+    def values(stats: SufficientStats) -> np.ndarray:
         """On all items, and then without each."""
-        sums = cluster_sums(tally.rows * row_weights(weights, rows)[:, None], clusters)
+        sums = cluster_sums(stats.rows * row_weights(weights, rows)[:, None], clusters)
         return statistic(sums.sum(axis=0) - np.vstack([np.zeros(sums.shape[1]), sums]))
 
     changes = values(new) - values(old)
     value, left_out = float(changes[0]), changes[1:]
     if not np.isfinite(value):
         return Estimate(None, n=rows, items=len(left_out))
-    pull = float(np.abs(left_out - value).max())
-    grain = max(pull, 1 / rows) if pull > 1e-12 else None
-    return replace(jackknife(value, left_out, len(left_out), grain=grain), n=rows)
+    largest_move = float(np.abs(left_out - value).max())
+    influence = max(largest_move, 1 / rows) if largest_move > 1e-12 else None
+    return replace(jackknife(value, left_out, len(left_out), influence=influence), n=rows)
 
 
 def rate_change(
     old: ArrayLike, new: ArrayLike, clusters: ArrayLike, weights: ArrayLike | None = None
 ) -> Estimate:
     """The mean of `new` minus that of `old`, on the same rows."""
-    return paired_change(shares(old), shares(new), hit_rate, clusters, weights)
+    return paired_change(hit_counts(old), hit_counts(new), hit_rate, clusters, weights)
+
+
+from voirdire.stats.resampling import SufficientStats as Tally  # noqa  # fmt: skip  # isort: skip  # SHIM
+from voirdire.stats.resampling import bootstrap_totals as draw_totals  # noqa  # fmt: skip  # isort: skip  # SHIM

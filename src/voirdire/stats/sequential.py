@@ -12,22 +12,22 @@ from voirdire.stats.resampling import cluster_sums
 
 LOOKS = (25, 50, 100, 200, 400)
 # The shares of the 5% error add up, so all looks hold at once. Late looks decide the close cases.
-_ERROR = (0.004, 0.006, 0.008, 0.012, 0.020)
+_ALPHA_BY_LOOK = (0.004, 0.006, 0.008, 0.012, 0.020)
 _DRAWS = 10_000
 
 
-def error_at(items: int, available: int) -> float:
+def alpha_at_look(items: int, available: int) -> float:
     """The error allowed to an interval on that many items, in a table of `available` items.
 
     Items short of a look count as that look. Where the table has no items for a later look, the error that
     was set aside for later looks is spent on this one.
     """
     look = min(int(np.searchsorted(LOOKS, items)), len(LOOKS) - 1)
-    return sum(_ERROR[look:]) if available <= LOOKS[look] else _ERROR[look]
+    return sum(_ALPHA_BY_LOOK[look:]) if available <= LOOKS[look] else _ALPHA_BY_LOOK[look]
 
 
 @dataclass(frozen=True)
-class Looks:
+class SequentialEstimator:
     """Estimators over rows in clusters, in which every cluster weighs the same.
 
     `rivals` is the number of estimates of which the largest is reported; they share the lower tail.
@@ -36,7 +36,7 @@ class Looks:
     clusters: ArrayLike
     available: int
     seed: int = 0
-    rivals: int = 1
+    comparisons: int = 1
 
     def rate(self, hits: ArrayLike) -> Estimate:
         return self._estimate(np.column_stack([hits, np.ones(np.shape(hits))]), [(0, 1), (1, 1)], (0, 1))
@@ -63,8 +63,8 @@ class Looks:
         plain = rng.standard_gamma(counts, (_DRAWS, len(counts))) @ distinct
         # Half a pseudo-item at each extreme keeps real width when all rows agree.
         padded = plain + rng.standard_gamma(0.5, (_DRAWS, len(pseudo))) @ np.array(pseudo)
-        tail = error_at(len(means), self.available) / 2
-        ends = [np.quantile(d[:, 0] / d[:, 1], [tail / self.rivals, 1 - tail]) for d in (plain, padded)]
+        tail = alpha_at_look(len(means), self.available) / 2
+        ends = [np.quantile(d[:, 0] / d[:, 1], [tail / self.comparisons, 1 - tail]) for d in (plain, padded)]
         value = means[:, 0].sum() / means[:, 1].sum()
         value, low, high = np.clip([value, min(value, *np.ravel(ends)), max(value, *np.ravel(ends))], *bounds)
         return Estimate(float(value), float(low), float(high), len(rows), len(means))
@@ -89,7 +89,7 @@ def round_ends(items: int) -> list[int]:
     return sorted({min(items, max(_FEWEST_ITEMS, round(items * share))) for share in _ROUNDS})
 
 
-def ranked(scores: Mapping[str, float | None]) -> list[str]:
+def best_first(scores: Mapping[str, float | None]) -> list[str]:
     """The names, best first. Equal scores keep their order, and an undefined one comes last."""
     return sorted(scores, key=lambda name: math.inf if (score := scores[name]) is None else -score)
 
@@ -98,7 +98,7 @@ def survivors(scores: Mapping[str, float | None]) -> list[str]:
     """The better half, and at least two. Nothing is dropped while no score is defined."""
     if all(score is None for score in scores.values()):
         return list(scores)
-    return ranked(scores)[: max(2, math.ceil(len(scores) / 2))]
+    return best_first(scores)[: max(2, math.ceil(len(scores) / 2))]
 
 
 # The share of the effort that is spread evenly, which bounds the harm of a wrong guess at the risks.
@@ -110,7 +110,7 @@ def random_bits(count: int, seed: int) -> NDArray[np.uint64]:
     return np.random.PCG64(seed).random_raw(count)
 
 
-def picking_order(risk: Floats, seed: int) -> Ints:
+def stratified_order(risk: Floats, seed: int) -> Ints:
     """All rows, in the order in which to label them. Rows of equal `risk` form a stratum.
 
     Each stratum is shuffled, and the strata take turns at a pace that grows with the root of their risk.
@@ -119,18 +119,21 @@ def picking_order(risk: Floats, seed: int) -> Ints:
     _, stratum, sizes = np.unique(risk, return_inverse=True, return_counts=True)
     pace = UNIFORM_SHARE + (1 - UNIFORM_SHARE) * np.sqrt(risk) / np.sqrt(risk).mean()
     shuffled = np.lexsort((random_bits(len(risk), seed), stratum))
-    place = np.empty(len(risk))
-    place[shuffled] = np.arange(len(risk)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rank = np.empty(len(risk))
+    rank[shuffled] = np.arange(len(risk)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     # Every stratum's first row is due at once, so that none is left with no chance.
-    due = place / (sizes[stratum] * pace)
+    due = rank / (sizes[stratum] * pace)
     return np.lexsort((stratum, due))
 
 
-def inclusion(risk: Floats, picked: Ints) -> Floats:
+def inclusion_probabilities(risk: Floats, picked: Ints) -> Floats:
     """For each of the distinct rows `picked`, the share of its stratum that was picked."""
     _, stratum, sizes = np.unique(risk, return_inverse=True, return_counts=True)
     shares = np.bincount(stratum[picked], minlength=len(sizes)) / sizes
     return np.asarray(shares[stratum[picked]], dtype=np.float64)
 
 
-from voirdire.stats.estimate import largest as largest  # noqa  # fmt: skip  # isort: skip  # SHIM
+from voirdire.stats.estimate import max_estimate as largest  # noqa  # fmt: skip  # isort: skip  # SHIM
+
+from voirdire.stats.sequential import SequentialEstimator as Looks  # noqa  # fmt: skip  # isort: skip  # SHIM
+from voirdire.stats.sequential import alpha_at_look as error_at  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -27,11 +27,14 @@ class Features:
     matrix: sparse.csr_matrix  # texts × n-grams
     grams: NDArray[np.str_]
     words: NDArray[np.str_]
-    holding: sparse.csc_matrix  # words × n-grams: how often the word occurs, if it has the n-gram
+    word_grams: sparse.csc_matrix  # words × n-grams: how often the word occurs, if it has the n-gram
 
     def wording(self, gram: int) -> str:
         """The commonest word that holds the n-gram, or else the n-gram."""
-        word, piece = str(self.words[self.holding[:, [gram]].argmax()]), str(self.grams[gram]).strip()
+        word, piece = (
+            str(self.words[self.word_grams[:, [gram]].argmax()]),
+            str(self.grams[gram]).strip(),
+        )
         spaced = len(word) <= _LONGEST_WORD and not any(ord(letter) >= 0x2E80 for letter in word)
         return (word if spaced else piece).strip(".,;:!?\"'`()[]，。；：")
 
@@ -49,13 +52,15 @@ def features(texts: Sequence[str]) -> Features | None:
     words = by_word.get_feature_names_out()
     gram_counts = by_gram.fit_transform(words)
     counts = word_counts @ gram_counts
-    holders = np.bincount(counts.indices, minlength=counts.shape[1])
-    kept = np.sort(np.argsort(-holders, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(holders > 1))])
+    frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+    kept = np.sort(
+        np.argsort(-frequency, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(frequency > 1))]
+    )
     if not kept.size:
         return None
-    holding = sparse.diags(np.asarray(word_counts.sum(axis=0)).ravel()) @ gram_counts[:, kept].sign()
+    word_grams = sparse.diags(np.asarray(word_counts.sum(axis=0)).ravel()) @ gram_counts[:, kept].sign()
     matrix = TfidfTransformer(sublinear_tf=True).fit_transform(counts[:, kept])
-    return Features(matrix, by_gram.get_feature_names_out()[kept], words, holding.tocsc())
+    return Features(matrix, by_gram.get_feature_names_out()[kept], words, word_grams.tocsc())
 
 
 def folds(items: Ints, texts: Ints, seed: int) -> tuple[Ints, Ints]:

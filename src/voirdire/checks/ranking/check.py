@@ -5,14 +5,28 @@ from collections.abc import Iterator, Mapping
 from voirdire.checks.catalog import Settings
 from voirdire.checks.deciding import skipped
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
-from voirdire.checks.ranking.leaderboard import Section, leaderboard, listed, ranked, roughly, with_interval
-from voirdire.checks.ranking.scores import MOST_GROUPS, NO_SYSTEM, Field, Standing, field_of, standing
-from voirdire.checks.ranking.sensitivity import against_others, by_slice, length_control, missing_bounds
-from voirdire.checks.ranking.upsets import what_is_hidden
-from voirdire.checks.responses import codes
+from voirdire.checks.ranking.leaderboard import (
+    Section,
+    and_list,
+    leaderboard,
+    rank_metrics,
+    rounded_up,
+    with_interval,
+)
+from voirdire.checks.ranking.scores import (
+    MOST_GROUPS,
+    NO_SYSTEM,
+    ConnectedGroups,
+    Ranking,
+    connected_groups,
+    rank_systems,
+)
+from voirdire.checks.ranking.sensitivity import by_slice, compare_judges, length_control, missing_bounds
+from voirdire.checks.ranking.upsets import upsets_and_cycles
+from voirdire.checks.responses import int_column
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, NextStep, Status
-from voirdire.stats.estimate import Estimate, bare_on_one_item
+from voirdire.stats.estimate import Estimate, drop_interval_if_one_item
 from voirdire.stats.ranking import t_margin
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
@@ -44,24 +58,24 @@ def ranking(table: Table, settings: Settings) -> list[Finding]:
 def _on_scale(table: Table, judges: list[str], scale: Scale, settings: Settings) -> Iterator[Finding]:
     ready = {}
     for judge in judges:
-        field = field_of(table, judge, scale)
-        groups = field.contests
-        if not groups and scale.kind == "pair" and not table.has("system_a") and not table.has("system_b"):
+        groups = connected_groups(table, judge, scale)
+        largest = groups.largest
+        if not largest and scale.kind == "pair" and not table.has("system_a") and not table.has("system_b"):
             advice = "To rank the sides, name what wrote them in the columns system_a and system_b."
             yield skipped("ranking", judge, scale, "The pairs name no systems.", advice)
-        elif not groups:
+        elif not largest:
             yield skipped("ranking", judge, scale, _no_score(scale))
-        elif len(groups[0].names) > MOST_SYSTEMS:
+        elif len(largest[0].names) > MOST_SYSTEMS:
             missing = (
-                f"{len(groups[0].names):,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
+                f"{len(largest[0].names):,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
             )
             advice = "If that column holds ids, name the right one with --column system=NAME."
             yield skipped("ranking", judge, scale, missing, advice)
         else:
-            ready[judge] = field
-    standings = {judge: standing(field.contests[0], settings.seed) for judge, field in ready.items()}
-    for judge, field in ready.items():
-        yield _finding(judge, scale, standings, field, settings)
+            ready[judge] = groups
+    rankings = {judge: rank_systems(groups.largest[0], settings.seed) for judge, groups in ready.items()}
+    for judge, groups in ready.items():
+        yield _finding(judge, scale, rankings, groups, settings)
 
 
 def _no_score(scale: Scale) -> str:
@@ -71,9 +85,9 @@ def _no_score(scale: Scale) -> str:
 
 
 def _finding(
-    judge: str, scale: Scale, standings: Mapping[str, Standing], field: Field, settings: Settings
+    judge: str, scale: Scale, rankings: Mapping[str, Ranking], groups: ConnectedGroups, settings: Settings
 ) -> Finding:
-    main, seed = standings[judge], settings.seed
+    main, seed = rankings[judge], settings.seed
     several, whole = len(main.names) > 1, _whole_score(main, seed)
     corrected = correction(main, settings.thresholds.get("ranking", WANTED_WIDTH), seed)
     labels = {
@@ -83,27 +97,27 @@ def _finding(
     }
     sections = [
         _headline(main, whole, scale),
-        _unranked(field, seed),
-        ranked(main),
+        _unranked(groups, seed),
+        rank_metrics(main),
         corrected,
         missing_bounds(main),
-        length_control(main) if main.contest.items > 1 else Section(),
-        against_others(judge, standings, labels),
-        what_is_hidden(main, seed) if several and main.contest.items > 1 else Section(),
+        length_control(main) if main.data.items > 1 else Section(),
+        compare_judges(judge, rankings, labels),
+        upsets_and_cycles(main, seed) if several and main.data.items > 1 else Section(),
         by_slice(main, settings.by, seed),
     ]
     board = leaderboard(main, {name: cells for part in sections for name, cells in part.columns.items()})
     metrics = [metric for part in sections for metric in part.metrics]
     if main.names == [NO_SYSTEM]:
         metrics = _without_system(metrics)
-    advice, command = _advice(main, corrected, field.groups > 1, settings)
+    advice, command = _advice(main, corrected, groups.count > 1, settings)
     return Finding(
         check="ranking",
         judge=judge,
         scale=str(scale),
         status=Status.INFO,
         metric="separability" if several else "score",
-        summary=_summary(main, field.groups),
+        summary=_summary(main, groups.count),
         advice=advice,
         next_step=command,
         notes=[note for part in sections for note in part.notes],
@@ -124,41 +138,41 @@ def _without_system(metrics: list[Metric]) -> list[Metric]:
     return list(kept.values())
 
 
-def _whole_score(main: Standing, seed: int) -> Estimate:
+def _whole_score(main: Ranking, seed: int) -> Estimate:
     """The mean over all responses, or the challengers' win rate. Among many it is half by construction."""
-    contest = main.contest
+    data = main.data
     if main.model:
         return Estimate(None)
-    challengers = [s for s, name in enumerate(main.names) if name != contest.baseline]
+    challengers = [s for s, name in enumerate(main.names) if name != data.baseline]
     if len(challengers) == 1:
         return main.scores[challengers[0]]
-    rows = contest.outcomes
+    rows = data.outcomes
     value, size = (rows["won"] / rows["size"]).to_numpy(), rows["size"].to_numpy()
-    return bare_on_one_item(rate(value, codes(rows, "cluster"), weights=size, seed=seed))
+    return drop_interval_if_one_item(rate(value, int_column(rows, "cluster"), weights=size, seed=seed))
 
 
-def _headline(main: Standing, whole: Estimate, scale: Scale) -> Section:
-    contest, pairs = main.contest, main.differences.pairs
-    separability = Metric(name="separability", value=main.told_apart / pairs if pairs else None, n=pairs)
+def _headline(main: Ranking, whole: Estimate, scale: Scale) -> Section:
+    data, pairs = main.data, main.differences.pairs
+    separability = Metric(name="separability", value=main.separated_pairs / pairs if pairs else None, n=pairs)
     metrics = [separability, Metric.of("score", whole)]
     games = "A tie is half a win, a strong preference is three games, and each order is a game of its own."
     rescaled = f", with {scale} rescaled to 0 to 1" if scale.kind == "numeric" else ""
-    source = "overall verdict" if contest.rows["overall"].all() else "weight met over its positive weight"
+    source = "overall verdict" if data.rows["overall"].all() else "weight met over its positive weight"
     notes = {
         "rubric": f"A score is the mean of each response's {source}{rescaled}.",
-        "baseline": f"A score is the win rate against {contest.baseline}. {games}",
-        "head_to_head": f"A score is a win rate; the whole score is that against {contest.baseline}. {games}",
+        "baseline": f"A score is the win rate against {data.baseline}. {games}",
+        "head_to_head": f"A score is a win rate; the whole score is that against {data.baseline}. {games}",
         "bradley_terry": f"A score is the mean chance of beating another system, by Bradley-Terry. {games}",
     }
-    section = Section(metrics if pairs else metrics[::-1], [notes[contest.method]])
-    if mixed := _other_scales(contest.table, scale):
+    section = Section(metrics if pairs else metrics[::-1], [notes[data.method]])
+    if mixed := _other_scales(data.table, scale):
         section.notes.append(
-            f"These scores use only the criteria on the scale {scale}. Those on {listed(mixed)} are ranked "
+            f"These scores use only the criteria on the scale {scale}. Those on {and_list(mixed)} are ranked "
             "apart, since scales are never pooled."
         )
-    if contest.items == 1:
+    if data.items == 1:
         section.notes.append("One item says nothing of how items differ, so the scores have no intervals.")
-    if not contest.is_pairs and (lost := contest.rows["unit"].n_unique() - contest.outcomes.height):
+    if not data.is_pairs and (lost := data.rows["unit"].n_unique() - data.outcomes.height):
         section.notes.append(
             f"Left out: {counted(lost, 'response')} with no usable verdict of positive weight."
         )
@@ -169,9 +183,9 @@ def _other_scales(table: Table, scale: Scale) -> list[str]:
     return [str(other) for other in table.scales if other != scale and "pair" not in (scale.kind, other.kind)]
 
 
-def _unranked(field: Field, seed: int) -> Section:
+def _unranked(groups: ConnectedGroups, seed: int) -> Section:
     """The systems that cannot be placed on the main leaderboard."""
-    outside, unscored = field.unlinked, field.unscored
+    outside, unscored = groups.unlinked, groups.unscored
     section = Section(
         [
             Metric(name=metric, value=None, where={"system": name})
@@ -180,40 +194,40 @@ def _unranked(field: Field, seed: int) -> Section:
         ]
     )
     if unscored:
-        section.notes.append(f"No score for {listed(unscored)}: no usable verdict gives one.")
+        section.notes.append(f"No score for {and_list(unscored)}: no usable verdict gives one.")
     if outside:
-        shown = f"The {MOST_GROUPS} largest groups are" if field.groups > MOST_GROUPS else "Each group is"
+        shown = f"The {MOST_GROUPS} largest groups are" if groups.count > MOST_GROUPS else "Each group is"
         section.notes.append(
-            f"The comparison graph is disconnected: no chain of games links {listed(outside)} to the largest "
-            f"group. {shown} ranked apart, and scores from two groups cannot be compared."
+            f"The comparison graph is disconnected: no chain of games links {and_list(outside)} to the "
+            f"largest group. {shown} ranked apart, and scores from two groups cannot be compared."
         )
-    for number, contest in enumerate(field.contests[1:], start=2):
-        own = standing(contest, seed)
-        part = ranked(own, group=str(number))
+    for number, data in enumerate(groups.largest[1:], start=2):
+        own = rank_systems(data, seed)
+        part = rank_metrics(own, group=str(number))
         section.metrics += part.metrics
         section.notes += part.notes
         section.figures.append(leaderboard(own, {}, f"Leaderboard of group {number}"))
     return section
 
 
-def _summary(main: Standing, groups: int) -> str:
-    contest, best = main.contest, main.order[0]
-    items = counted(contest.items, "item")
+def _summary(main: Ranking, groups: int) -> str:
+    data, best = main.data, main.order[0]
+    items = counted(data.items, "item")
     name, score = main.names[best], with_interval(main.scores[best])
     start = f"The systems form {groups:,} groups that never met; in the largest, " if groups > 1 else ""
     if len(main.names) == 1:
-        if contest.is_pairs:
+        if data.is_pairs:
             return f"{start}{name} has a win rate of {score} against the baseline on {items}."
         return f"{'The responses score' if name == NO_SYSTEM else f'{name} scores'} {score} on {items}."
     if len(main.names) == 2:
         a, b = main.order
         lead = with_interval(main.differences.between(a, b))
         relation = "is ahead of" if main.ahead[a, b] else "cannot be told apart from"
-        if main.clear_leads[b, a]:
+        if main.significant_leads[b, a]:
             relation = "trails, on the items that both have,"
         return f"{start}{name}, at {score}, {relation} {main.names[b]} on {items}: the difference is {lead}."
     top, tiers = int((main.tiers == 1).sum()), int(main.tiers.max())
-    singly = f"tested one at a time, {main.told_apart:,} of {main.differences.pairs:,} pairs differ"
+    singly = f"tested one at a time, {main.separated_pairs:,} of {main.differences.pairs:,} pairs differ"
     if tiers == 1:
         return f"{start}{top:,} systems on {items} share one tier, headed by {name} at {score}; {singly}."
     lead = f"{name} leads with" if top == 1 else f"{top:,} share the top one, headed by {name} at"
@@ -222,22 +236,22 @@ def _summary(main: Standing, groups: int) -> str:
 
 
 def _advice(
-    main: Standing, corrected: Section, split: bool, settings: Settings
+    main: Ranking, corrected: Section, split: bool, settings: Settings
 ) -> tuple[str, NextStep | None]:
     parts = ["Judge some pairs across the groups, to rank them together."] if split else []
     if len(main.names) > main.tiers.max():
-        parts.append(f"Report tiers and rank ranges, not the bare order.{_items_for_the_top(main)}")
+        parts.append(f"Report tiers and rank ranges, not the bare order.{_items_to_separate_best_two(main)}")
     if not corrected.metrics:
         parts.append(
             "These are the judge's scores: label a random sample of rows to correct them for its errors."
         )
     parts.append(corrected.advice)
     wants_labels = not corrected.metrics or "random" in corrected.advice
-    can_label = any(main.contest.table.has(column) for column in RESPONSE_TEXTS)
+    can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
     return " ".join(filter(None, parts)), settings.next_step("label") if wants_labels and can_label else None
 
 
-def _items_for_the_top(main: Standing) -> str:
+def _items_to_separate_best_two(main: Ranking) -> str:
     """About how many items would tell the best two apart, if their difference stayed put."""
     a, b = main.order[:2]
     gap = main.differences.between(a, b)
@@ -247,4 +261,4 @@ def _items_for_the_top(main: Standing) -> str:
     ratio = main.differences.error[a, b] * gap.items**0.5 / gap.value
     items = float(t_margin(ratio, max(gap.items, (2 * ratio) ** 2, 10))) ** 2
     items = max(items, gap.items + 1)
-    return f" Telling the best two apart would take about {roughly(items):,} items." if items < 1e5 else ""
+    return f" Telling the best two apart would take about {rounded_up(items):,} items." if items < 1e5 else ""

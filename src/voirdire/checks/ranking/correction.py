@@ -4,12 +4,12 @@ import math
 
 import polars as pl
 
-from voirdire.checks.ranking.leaderboard import Section, listed, roughly, with_interval
-from voirdire.checks.ranking.scores import Contest, Standing
-from voirdire.checks.responses import codes
+from voirdire.checks.ranking.leaderboard import Section, and_list, rounded_up, with_interval
+from voirdire.checks.ranking.scores import Ranking, RankingData
+from voirdire.checks.responses import int_column
 from voirdire.findings import Interval, Intervals, Metric
-from voirdire.stats.ppi import Corrected, Rows, corrected_mean, corrected_win_chances
-from voirdire.stats.ranking import groups
+from voirdire.stats.ppi import CorrectedScore, LabelledRows, corrected_mean, corrected_win_probabilities
+from voirdire.stats.ranking import component_labels
 from voirdire.text import counted
 
 # The interval's whole width, so ±0.05: about what tells apart systems that are a tenth of the scale apart.
@@ -21,40 +21,40 @@ _LABELLED = pl.col("label").is_not_null()
 _BOTH_SIDES = ("head_to_head", "bradley_terry")
 
 
-def correction(standing: Standing, width: float, seed: int) -> Section:
-    contest = standing.contest
-    if contest.rows["label"].null_count() == contest.rows.height:
+def correction(ranking: Ranking, width: float, seed: int) -> Section:
+    data = ranking.data
+    if data.rows["label"].null_count() == data.rows.height:
         return Section()
-    rows = _shares(contest)
-    found, refusal = _bradley_terry(rows, contest.names, seed) if standing.model else _means(rows, contest)
+    rows = _shares(data)
+    found, refusal = _bradley_terry(rows, data.names, seed) if ranking.model else _means(rows, data)
     section = Section(notes=[refusal] if refusal else [])
-    labelled = _labelled_rows(rows, standing.model is not None)
-    for s in standing.order:
-        if s != contest.anchor:
-            section.metrics += _metrics(found.get(s), labelled.get(s, 0), width, {"system": contest.names[s]})
-    if not standing.model:
-        if contest.method == "head_to_head":
-            rows = rows.filter(pl.col("system") != contest.names.index(str(contest.baseline)))
+    labelled = _labelled_rows(rows, ranking.model is not None)
+    for s in ranking.order:
+        if s != data.anchor:
+            section.metrics += _metrics(found.get(s), labelled.get(s, 0), width, {"system": data.names[s]})
+    if not ranking.model:
+        if data.method == "head_to_head":
+            rows = rows.filter(pl.col("system") != data.names.index(str(data.baseline)))
         whole = corrected_mean(_arrays(rows)) if _enough(rows) else None
         # Among several systems, the labels that the pooled score needs would read as all that are needed.
         several = rows["system"].n_unique() > 1
         pooled = _metrics(whole, rows["label"].count(), width, {})
         section.metrics += [metric for metric in pooled if not (several and metric.name == "more_labels")]
     if found:
-        section.notes.append(_assumption(contest.rows))
-        section.figures.append(_figure(standing, found, width))
+        section.notes.append(_assumption(data.rows))
+        section.figures.append(_figure(ranking, found, width))
         section.columns["corrected"] = [
-            found[s].score.value if s in found else None for s in range(len(contest.names))
+            found[s].score.value if s in found else None for s in range(len(data.names))
         ]
     if rows["label"].null_count():
-        section.advice = _advice(found, width, bool(refusal), contest.method in _BOTH_SIDES, section.notes)
+        section.advice = _advice(found, width, bool(refusal), data.method in _BOTH_SIDES, section.notes)
     return section
 
 
-def _shares(contest: Contest) -> pl.DataFrame:
+def _shares(data: RankingData) -> pl.DataFrame:
     """A row per case and system, with its share of its response's or pair's score."""
-    rows = contest.rows
-    if contest.is_pairs:
+    rows = data.rows
+    if data.is_pairs:
         # A label speaks of the pair, so it counts once however many orders were judged.
         rows = (
             rows.group_by("case", "system", maintain_order=True)
@@ -71,9 +71,11 @@ def _shares(contest: Contest) -> pl.DataFrame:
     return rows.filter(pl.col("share").is_finite(), pl.col("share") != 0)
 
 
-def _arrays(rows: pl.DataFrame) -> Rows:
+def _arrays(rows: pl.DataFrame) -> LabelledRows:
     columns = ["share", "value", "label", "label_probability", "games", "label_games"]
-    return Rows(codes(rows, "cluster"), *(rows[c].to_numpy() for c in columns if c in rows.columns))
+    return LabelledRows(
+        int_column(rows, "cluster"), *(rows[c].to_numpy() for c in columns if c in rows.columns)
+    )
 
 
 def _enough(rows: pl.DataFrame) -> bool:
@@ -92,19 +94,19 @@ def _labelled_rows(rows: pl.DataFrame, both_sides: bool) -> dict[int, int]:
 
 def _too_few(names: list[str]) -> str:
     return (
-        f"{listed(names)}: a system needs {FEWEST_ROWS} labelled rows on at least {FEWEST_ITEMS} items, "
+        f"{and_list(names)}: a system needs {FEWEST_ROWS} labelled rows on at least {FEWEST_ITEMS} items, "
         f"and {'it has' if len(names) == 1 else 'these have'} fewer."
     )
 
 
-def _means(rows: pl.DataFrame, contest: Contest) -> tuple[dict[int, Corrected], str]:
+def _means(rows: pl.DataFrame, data: RankingData) -> tuple[dict[int, CorrectedScore], str]:
     parts = rows.partition_by("system", as_dict=True)
     found = {system: corrected_mean(_arrays(part)) for (system,), part in parts.items() if _enough(part)}
-    short = [name for s, name in enumerate(contest.names) if s not in found and s != contest.anchor]
+    short = [name for s, name in enumerate(data.names) if s not in found and s != data.anchor]
     return found, f"No corrected score for {_too_few(short)}" if short else ""
 
 
-def _bradley_terry(rows: pl.DataFrame, names: list[str], seed: int) -> tuple[dict[int, Corrected], str]:
+def _bradley_terry(rows: pl.DataFrame, names: list[str], seed: int) -> tuple[dict[int, CorrectedScore], str]:
     parts = _by_side(rows, True).partition_by("system", as_dict=True)
     short = [name for s, name in enumerate(names) if (s,) not in parts or not _enough(parts[s,])]
     if short:
@@ -113,21 +115,23 @@ def _bradley_terry(rows: pl.DataFrame, names: list[str], seed: int) -> tuple[dic
             f"No corrected scores, since each depends on all systems. Too few labels for {_too_few(short)}",
         )
     labelled = rows.filter(_LABELLED)
-    if groups(codes(labelled, "system"), codes(labelled, "versus"), len(names)).any():
+    if component_labels(int_column(labelled, "system"), int_column(labelled, "versus"), len(names)).any():
         return {}, "No corrected scores: the labelled pairs do not link every system to the rest."
-    found = corrected_win_chances(
-        _arrays(rows), codes(rows, "system"), codes(rows, "versus"), len(names), seed
+    found = corrected_win_probabilities(
+        _arrays(rows), int_column(rows, "system"), int_column(rows, "versus"), len(names), seed
     )
     return dict(enumerate(found)), ""
 
 
-def _metrics(found: Corrected | None, labelled: int, width: float, where: dict[str, str]) -> list[Metric]:
+def _metrics(
+    found: CorrectedScore | None, labelled: int, width: float, where: dict[str, str]
+) -> list[Metric]:
     if found is None:
         return [Metric(name="corrected_score", value=None, n=labelled, where=where)]
     return [
         Metric.of("corrected_score", found.score, where),
         Metric.of("label_score", found.labels_alone, where),
-        Metric(name="more_labels", value=found.spread.more_labels(width), n=labelled, where=where),
+        Metric(name="more_labels", value=found.variance.more_labels(width), n=labelled, where=where),
     ]
 
 
@@ -144,32 +148,34 @@ def _assumption(rows: pl.DataFrame) -> str:
     )
 
 
-def _figure(standing: Standing, found: dict[int, Corrected], width: float) -> Intervals:
+def _figure(ranking: Ranking, found: dict[int, CorrectedScore], width: float) -> Intervals:
     def row(system: int) -> Interval:
-        score, more = found[system].score, found[system].spread.more_labels(width)
+        score, more = found[system].score, found[system].variance.more_labels(width)
         details: dict[str, str | int | float | None] = {
-            "judge": standing.scores[system].value,
+            "judge": ranking.scores[system].value,
             "labels alone": with_interval(found[system].labels_alone),
             "labelled rows": score.n,
             f"more labels for ±{width / 2:g}": "needs more items" if more is None else f"{more:,}",
         }
-        name = standing.names[system]
+        name = ranking.names[system]
         return Interval(label=name, value=score.value, low=score.low, high=score.high, details=details)
 
     return Intervals(
         title="Scores corrected by the labels",
         caption="What the labels would have said on all the data, in the order of the judge's ranking.",
         axis="corrected score",
-        rows=[row(system) for system in standing.order if system in found],
+        rows=[row(system) for system in ranking.order if system in found],
     )
 
 
-def _advice(found: dict[int, Corrected], width: float, refused: bool, shared: bool, notes: list[str]) -> str:
+def _advice(
+    found: dict[int, CorrectedScore], width: float, refused: bool, shared: bool, notes: list[str]
+) -> str:
     """How many labels to add. What labels cannot reach is nothing to act on, and goes to `notes`."""
     if refused:
         return f"Label at least {FEWEST_ROWS} random rows of each system, to correct its score."
-    spreads = [each.spread for each in found.values()]
-    narrowest = max(2 * float(spread.margin(spread.rows)) for spread in spreads)
+    variances = [each.variance for each in found.values()]
+    narrowest = max(2 * float(variance.margin(variance.rows)) for variance in variances)
     if narrowest > width:
         notes.append(
             f"Even with every row labelled, a corrected score would have about ±{narrowest / 2:.3f}: "
@@ -177,7 +183,7 @@ def _advice(found: dict[int, Corrected], width: float, refused: bool, shared: bo
         )
         # The last of the width takes most of the labels, so the count is for an aim somewhat short of it.
         width = math.ceil(narrowest * 1.25 * 50) / 50
-    total = sum(spread.more_labels(width) or 0 for spread in spreads)
+    total = sum(variance.more_labels(width) or 0 for variance in variances)
     # Head to head or among several, a labelled pair serves both of its systems.
-    about = counted(roughly(total / 2 if shared else total), "more random label") if total else ""
+    about = counted(rounded_up(total / 2 if shared else total), "more random label") if total else ""
     return about and f"About {about} would bring every corrected score to ±{width / 2:g}."

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from voirdire.checks.ranking.scores import Standing
+from voirdire.checks.ranking.scores import Ranking
 from voirdire.findings import Figure, Interval, Intervals, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import pairable, rank_ranges, shared_items
@@ -31,14 +31,14 @@ def per_system(name: str, names: Sequence[str], estimates: Sequence[Estimate], *
     ]
 
 
-def listed(names: Sequence[str]) -> str:
+def and_list(names: Sequence[str]) -> str:
     """As in `a, b, c and 7 more`."""
     if len(names) > _MOST_NAMED:
         return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def roughly(count: float) -> int:
+def rounded_up(count: float) -> int:
     """Rounded up to two digits."""
     step: int = 10 ** max(0, int(math.log10(count)) - 1)
     return math.ceil(count / step) * step
@@ -53,58 +53,58 @@ def with_interval(estimate: Estimate) -> str:
 ALL_PAIRS_UP_TO = 12
 
 
-def compared_pairs(standing: Standing) -> list[tuple[int, int]]:
+def compared_pairs(ranking: Ranking) -> list[tuple[int, int]]:
     """The pairs that get metrics of their own, the higher score first."""
-    few = len(standing.order) <= ALL_PAIRS_UP_TO
-    return list(combinations(standing.order, 2) if few else pairwise(standing.order))
+    few = len(ranking.order) <= ALL_PAIRS_UP_TO
+    return list(combinations(ranking.order, 2) if few else pairwise(ranking.order))
 
 
-def ranked(standing: Standing, **where: str) -> Section:
-    names, count = standing.names, len(standing.names)
-    best, worst = rank_ranges(standing.ahead)
+def rank_metrics(ranking: Ranking, **where: str) -> Section:
+    names, count = ranking.names, len(ranking.names)
+    best, worst = rank_ranges(ranking.ahead)
     metrics = []
-    for s in standing.order:
+    for s in ranking.order:
         own = {"system": names[s], **where}
         metrics += [
-            Metric.of("score", standing.scores[s], own),
-            Metric(name="rank", value=standing.places[s], low=best[s], high=worst[s], n=count, where=own),
-            Metric(name="tier", value=standing.tiers[s], n=count, where=own),
+            Metric.of("score", ranking.scores[s], own),
+            Metric(name="rank", value=ranking.ranks[s], low=best[s], high=worst[s], n=count, where=own),
+            Metric(name="tier", value=ranking.tiers[s], n=count, where=own),
         ]
-    if standing.strengths:
-        metrics += per_system("strength", names, standing.strengths, **where)
+    if ranking.strengths:
+        metrics += per_system("strength", names, ranking.strengths, **where)
     metrics += [
-        Metric.of("difference", standing.differences.between(a, b), {"system": names[a], "versus": names[b]})
-        for a, b in compared_pairs(standing)
+        Metric.of("difference", ranking.differences.between(a, b), {"system": names[a], "versus": names[b]})
+        for a, b in compared_pairs(ranking)
     ]
-    notes = _unbeaten(standing) if standing.model else _different_items(standing)
+    notes = _unbeaten(ranking) if ranking.model else _different_items(ranking)
     return Section(metrics, notes)
 
 
 def leaderboard(
-    standing: Standing, columns: Mapping[str, Sequence[str | float | None]], title: str = "Leaderboard"
+    ranking: Ranking, columns: Mapping[str, Sequence[str | float | None]], title: str = "Leaderboard"
 ) -> Intervals:
-    contest = standing.contest
-    best, worst = rank_ranges(standing.ahead)
+    data = ranking.data
+    best, worst = rank_ranges(ranking.ahead)
     axis = {
         "rubric": "mean response score",
-        "baseline": f"win rate against {contest.baseline}",
+        "baseline": f"win rate against {data.baseline}",
         "head_to_head": "win rate",
         "bradley_terry": "chance of beating another system",
     }
     rows = [
         Interval(
-            label=standing.names[s],
-            value=standing.scores[s].value,
-            low=standing.scores[s].low,
-            high=standing.scores[s].high,
-            group=f"Tier {standing.tiers[s]}",
+            label=ranking.names[s],
+            value=ranking.scores[s].value,
+            low=ranking.scores[s].low,
+            high=ranking.scores[s].high,
+            group=f"Tier {ranking.tiers[s]}",
             details={
-                "rank": int(standing.places[s]),
+                "rank": int(ranking.ranks[s]),
                 "rank range": f"{best[s]} to {worst[s]}" if best[s] < worst[s] else str(best[s]),
                 **{heading: cells[s] for heading, cells in columns.items()},
             },
         )
-        for s in standing.order
+        for s in ranking.order
     ]
     caption = (
         "Each interval is for its own score; the rank ranges hold for all systems at once. No two systems of "
@@ -114,21 +114,21 @@ def leaderboard(
     return Intervals(
         title=title,
         caption=caption if len(rows) > 1 else "",
-        axis=axis[contest.method],
+        axis=axis[data.method],
         rows=rows,
-        reference=0.5 if contest.is_pairs else None,
+        reference=0.5 if data.is_pairs else None,
     )
 
 
-def _unbeaten(standing: Standing) -> list[str]:
-    if standing.model is None or standing.model.bounded:
+def _unbeaten(ranking: Ranking) -> list[str]:
+    if ranking.model is None or ranking.model.bounded:
         return []
-    battles = standing.contest.battles
+    battles = ranking.data.battles
     sides, lost = np.concatenate([battles.a, battles.b]), battles.games - battles.won
     wins = np.bincount(sides, np.concatenate([battles.won, lost]))
     losses = np.bincount(sides, np.concatenate([lost, battles.won]))
     causes = [
-        f"{listed([standing.names[s] for s in np.flatnonzero(games < 1e-9)])} never {verb} or tied a game"
+        f"{and_list([ranking.names[s] for s in np.flatnonzero(games < 1e-9)])} never {verb} or tied a game"
         for games, verb in ((losses, "lost"), (wins, "won"))
         if (games < 1e-9).any()
     ]
@@ -139,11 +139,11 @@ def _unbeaten(standing: Standing) -> list[str]:
     ]
 
 
-def _different_items(standing: Standing) -> list[str]:
-    shared = shared_items(standing.contest.totals)
+def _different_items(ranking: Ranking) -> list[str]:
+    shared = shared_items(ranking.data.totals)
     if shared.min() == shared.max():
         return []
-    names, own = standing.names, np.diag(shared)
+    names, own = ranking.names, np.diag(shared)
     notes = [
         f"The systems were scored on different items: each has {own.min():,.0f} to {own.max():,.0f}, and "
         f"two share as few as {shared.min():,.0f}. A score is the mean on the system's own items; a "
@@ -151,12 +151,12 @@ def _different_items(standing: Standing) -> list[str]:
     ]
     if unpaired := int((~pairable(shared)).sum()) // 2:
         notes.append(
-            f"{unpaired:,} of {standing.differences.pairs:,} pairs share under half of their items, "
+            f"{unpaired:,} of {ranking.differences.pairs:,} pairs share under half of their items, "
             "and are compared on all that each has. That is fair only if the items were dealt out at random."
         )
-    against = np.argwhere(standing.clear_leads & ~standing.outscores)
+    against = np.argwhere(ranking.significant_leads & ~ranking.outscores)
     if len(against):
-        pairs = listed([f"{names[a]} beats {names[b]}" for a, b in against])
+        pairs = and_list([f"{names[a]} beats {names[b]}" for a, b in against])
         notes.append(
             f"On the items that both have, {pairs}, although the scores say otherwise: their items differ in "
             "difficulty. Score the systems on the same items before you rank them."

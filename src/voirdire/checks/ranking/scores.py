@@ -8,8 +8,15 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from voirdire.checks.responses import asked, codes
-from voirdire.stats.estimate import Estimate, Flags, Floats, Ints, bare_on_one_item, from_draws
+from voirdire.checks.responses import int_column, requested_verdicts
+from voirdire.stats.estimate import (
+    Bools,
+    Estimate,
+    Floats,
+    Ints,
+    drop_interval_if_one_item,
+    percentile_interval,
+)
 from voirdire.stats.ranking import (
     FIT_DRAWS,
     TIED,
@@ -17,13 +24,13 @@ from voirdire.stats.ranking import (
     BradleyTerry,
     Differences,
     ItemTotals,
-    draw_differences,
-    groups,
-    means,
+    bootstrap_differences,
+    competition_ranks,
+    component_labels,
     paired_differences,
-    places,
+    system_means,
     tiers,
-    win_chances,
+    win_probabilities,
 )
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall, response_scores
@@ -38,7 +45,7 @@ Method = Literal["rubric", "baseline", "head_to_head", "bradley_terry"]
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class RankingData:
     """Systems that can be ranked together.
 
     `verdicts` has a row per case and order: `cluster`, `system` (a place in `names`), `unit` (the first case
@@ -100,55 +107,52 @@ class Contest:
             even = sums.select(pl.col("cluster").unique(maintain_order=True), system=self.anchor, won=0.5)
             sums = pl.concat([sums, even.with_columns(size=1.0)], how="vertical_relaxed")
         won, size = sums["won"].to_numpy(), sums["size"].to_numpy()
-        return ItemTotals(codes(sums, "cluster"), codes(sums, "system"), won, size, len(self.names))
+        return ItemTotals(int_column(sums, "cluster"), int_column(sums, "system"), won, size, len(self.names))
 
     @cached_property
     def battles(self) -> Battles:
         games = self.outcomes
-        items, item = np.unique(codes(games, "cluster"), return_inverse=True)
-        sides = (codes(games, "system"), codes(games, "versus"))
+        items, item = np.unique(int_column(games, "cluster"), return_inverse=True)
+        sides = (int_column(games, "system"), int_column(games, "versus"))
         return Battles(
             item, *sides, games["won"].to_numpy(), games["size"].to_numpy(), len(self.names), len(items)
         )
 
-    def on(self, rows: pl.DataFrame) -> "Contest":
+    def with_rows(self, rows: pl.DataFrame) -> "RankingData":
         """The same systems, scored on other rows."""
         return replace(self, verdicts=rows.with_columns(scored=True))
 
 
 @dataclass(frozen=True)
-class Field:
+class ConnectedGroups:
     """The largest groups of systems that can be compared, and the systems outside the first of them."""
 
-    contests: list[Contest]
-    groups: int
+    largest: list[RankingData]
+    count: int
     unlinked: list[str]
     unscored: list[str]
 
 
-def field_of(table: Table, judge: str, scale: Scale) -> Field:
-    rows = _mean_of_trials(asked(table.verdicts, table, judge, scale), table, scale)
+def connected_groups(table: Table, judge: str, scale: Scale) -> ConnectedGroups:
+    rows = _mean_of_trials(requested_verdicts(table.verdicts, table, judge, scale), table, scale)
     if scale.kind == "pair":
-        return _field_of_pairs(table, *_pairs(rows, table))
+        return _groups_of_pairs(table, *_pairs(rows, table))
     rows, names = _responses(rows, table)
-    contest = Contest(table, "rubric", names, rows)
-    scored = np.unique(codes(contest.outcomes, "system"))
+    data = RankingData(table, "rubric", names, rows)
+    scored = np.unique(int_column(data.outcomes, "system"))
     if len(scored) < len(names):
-        rows, kept = _among(rows, names, scored)
-        contest = Contest(table, "rubric", kept, rows)
-    return Field([contest] if contest.names else [], 1, [], sorted(set(names) - set(contest.names)))
+        rows, kept = _subset(rows, names, scored)
+        data = RankingData(table, "rubric", kept, rows)
+    return ConnectedGroups([data] if data.names else [], 1, [], sorted(set(names) - set(data.names)))
 
 
-def _field_of_pairs(table: Table, rows: pl.DataFrame, names: list[str]) -> Field:
+def _groups_of_pairs(table: Table, rows: pl.DataFrame, names: list[str]) -> ConnectedGroups:
     met = rows.select("system", "versus").filter(rows["scored"] & rows["value"].is_not_null()).unique()
-    group = groups(codes(met, "system"), codes(met, "versus"), len(names))
+    group = component_labels(int_column(met, "system"), int_column(met, "versus"), len(names))
     sizes = Counter(group.tolist())
     linked = [g for g, size in sizes.most_common() if size > 1]
-    return Field(
-        [
-            _pair_contest(table, *_among(rows, names, np.flatnonzero(group == g)))
-            for g in linked[:MOST_GROUPS]
-        ],
+    return ConnectedGroups(
+        [_pair_data(table, *_subset(rows, names, np.flatnonzero(group == g))) for g in linked[:MOST_GROUPS]],
         len(linked),
         unlinked=[name for name, g in zip(names, group, strict=True) if sizes[g] > 1 and g != linked[0]],
         unscored=[name for name, g in zip(names, group, strict=True) if sizes[g] == 1],
@@ -178,7 +182,7 @@ def _mean_of_trials(rows: pl.DataFrame, table: Table, scale: Scale) -> pl.DataFr
     )
 
 
-def _keyed(rows: pl.DataFrame, table: Table, sides: dict[str, pl.Expr]) -> tuple[pl.DataFrame, list[str]]:
+def _with_ids(rows: pl.DataFrame, table: Table, sides: dict[str, pl.Expr]) -> tuple[pl.DataFrame, list[str]]:
     """`rows` with their item, unit, weight and systems as numbers, and the systems' names."""
     cases = table.cases.select("response_id", "weight", overall=is_overall(), **sides)[rows["case"]]
     names = sorted({name for side in sides for name in cases[side].unique()})
@@ -195,7 +199,7 @@ def _keyed(rows: pl.DataFrame, table: Table, sides: dict[str, pl.Expr]) -> tuple
 
 def _responses(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
     rows = rows.drop("order", "games", "label_games")
-    rows, names = _keyed(rows, table, {"system": pl.col("system").fill_null(NO_SYSTEM)})
+    rows, names = _with_ids(rows, table, {"system": pl.col("system").fill_null(NO_SYSTEM)})
     return rows.with_columns(scored=~pl.col("overall") | pl.col("overall").all()), names
 
 
@@ -203,7 +207,7 @@ def _pairs(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
     a, b = (pl.col(f"system_{side}").fill_null(f"response_{side}") for side in "ab")
     # Two sides with no name are places in the table, not systems.
     named = table.cases.select(pl.any_horizontal(pl.col("system_a", "system_b").is_not_null())).to_series()
-    rows, names = _keyed(rows.filter(named.gather(rows["case"])), table, {"system": a, "versus": b})
+    rows, names = _with_ids(rows.filter(named.gather(rows["case"])), table, {"system": a, "versus": b})
     rows = rows.filter(pl.col("system") != pl.col("versus"), pl.col("weight") != 0)
     # On a penalty, the response of which the sentence is more true loses.
     return rows.with_columns(
@@ -216,7 +220,7 @@ def _pairs(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
     ), names
 
 
-def _among(rows: pl.DataFrame, names: list[str], kept: Ints) -> tuple[pl.DataFrame, list[str]]:
+def _subset(rows: pl.DataFrame, names: list[str], kept: Ints) -> tuple[pl.DataFrame, list[str]]:
     """The rows about those systems only, numbered afresh."""
     sides = pl.selectors.by_name("system", "versus", require_all=False)
     fresh = dict(zip(kept.tolist(), range(len(kept)), strict=True))
@@ -224,29 +228,29 @@ def _among(rows: pl.DataFrame, names: list[str], kept: Ints) -> tuple[pl.DataFra
     return rows.drop_nulls(sides), [names[code] for code in kept]
 
 
-def _turned(rows: pl.DataFrame) -> pl.DataFrame:
+def _sides_swapped(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns((1 - pl.col("value", "label")).name.keep(), system="versus", versus="system")
 
 
-def _pair_contest(table: Table, rows: pl.DataFrame, names: list[str]) -> Contest:
+def _pair_data(table: Table, rows: pl.DataFrame, names: list[str]) -> RankingData:
     first = (rows["system"][0], rows["versus"][0])
     always = [code for code in first if ((rows["system"] == code) | (rows["versus"] == code)).all()]
     if not always:
-        return Contest(table, "bradley_terry", names, rows)
+        return RankingData(table, "bradley_terry", names, rows)
     base = next((code for code in always if names[code] == BASELINE), always[0])
     if len(names) == 2 and names[base] != BASELINE:
-        return Contest(table, "head_to_head", names, pl.concat([rows, _turned(rows)]), names[base])
+        return RankingData(table, "head_to_head", names, pl.concat([rows, _sides_swapped(rows)]), names[base])
     leads = pl.col("system") == base
-    rows = pl.concat([rows.filter(~leads), _turned(rows.filter(leads))])
+    rows = pl.concat([rows.filter(~leads), _sides_swapped(rows.filter(leads))])
     if names[base] != BASELINE:
-        return Contest(table, "baseline", names, rows, names[base])
+        return RankingData(table, "baseline", names, rows, names[base])
     rows = rows.with_columns(pl.col("system") - (pl.col("system") > base), versus=-1)
-    return Contest(table, "baseline", [name for name in names if name != BASELINE], rows, BASELINE)
+    return RankingData(table, "baseline", [name for name in names if name != BASELINE], rows, BASELINE)
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
-    contest: Contest
+class Ranking:
+    data: RankingData
     scores: list[Estimate]
     differences: Differences
     model: BradleyTerry | None = None
@@ -254,7 +258,7 @@ class Standing:
 
     @property
     def names(self) -> list[str]:
-        return self.contest.names
+        return self.data.names
 
     @cached_property
     def points(self) -> Floats:
@@ -266,54 +270,56 @@ class Standing:
         return [int(system) for system in np.argsort(-self.points, kind="stable")]
 
     @cached_property
-    def outscores(self) -> Flags:
+    def outscores(self) -> Bools:
         return np.asarray(np.subtract.outer(self.points, self.points) > TIED)
 
     @cached_property
-    def clear_leads(self) -> Flags:
+    def significant_leads(self) -> Bools:
         """The leads that hold for all pairs at once. On shared items, one can run against the scores."""
         return self.differences.ahead(self.differences.pairs)
 
     @cached_property
-    def ahead(self) -> Flags:
-        return self.clear_leads & self.outscores
+    def ahead(self) -> Bools:
+        return self.significant_leads & self.outscores
 
     @cached_property
-    def places(self) -> Ints:
-        return places(self.points)
+    def ranks(self) -> Ints:
+        return competition_ranks(self.points)
 
     @cached_property
     def tiers(self) -> Ints:
         return tiers(self.points, self.ahead)
 
     @cached_property
-    def told_apart(self) -> int:
+    def separated_pairs(self) -> int:
         """The pairs whose own interval excludes zero."""
         return int(self.differences.ahead(1).sum())
 
 
-def standing(contest: Contest, seed: int, draws: int = FIT_DRAWS) -> Standing:
-    if contest.method != "bradley_terry":
-        scores = means(contest.totals)
-        responses = np.bincount(codes(contest.outcomes, "system"), minlength=len(scores))
+def rank_systems(data: RankingData, seed: int, draws: int = FIT_DRAWS) -> Ranking:
+    if data.method != "bradley_terry":
+        scores = system_means(data.totals)
+        responses = np.bincount(int_column(data.outcomes, "system"), minlength=len(scores))
         scores = [
             Estimate(s.value, s.low, s.high, int(n), s.items) for s, n in zip(scores, responses, strict=True)
         ]
-        if contest.anchor is not None:
+        if data.anchor is not None:
             # Half by definition, so it has no interval.
-            scores[contest.anchor] = Estimate(0.5, n=contest.outcomes.height)
-        return Standing(contest, scores, paired_differences(contest.totals))
-    battles = contest.battles
+            scores[data.anchor] = Estimate(0.5, n=data.outcomes.height)
+        return Ranking(data, scores, paired_differences(data.totals))
+    battles = data.battles
     model = BradleyTerry(battles)
     drawn = model.draws(seed, draws)
-    points, chances = win_chances(model.strengths), win_chances(drawn)
+    points, probabilities = win_probabilities(model.strengths), win_probabilities(drawn)
     played, items = np.bincount(np.concatenate([battles.a, battles.b])), battles.items_played
 
-    def estimates(values: Floats, among: Floats) -> list[Estimate]:
-        found = (from_draws(v, among[:, s], int(played[s]), int(items[s])) for s, v in enumerate(values))
-        return [bare_on_one_item(each) for each in found]
+    def estimates(values: Floats, draws: Floats) -> list[Estimate]:
+        found = (
+            percentile_interval(v, draws[:, s], int(played[s]), int(items[s])) for s, v in enumerate(values)
+        )
+        return [drop_interval_if_one_item(each) for each in found]
 
-    differences = draw_differences(points, chances, items)
-    return Standing(
-        contest, estimates(points, chances), differences, model, tuple(estimates(model.strengths, drawn))
+    differences = bootstrap_differences(points, probabilities, items)
+    return Ranking(
+        data, estimates(points, probabilities), differences, model, tuple(estimates(model.strengths, drawn))
     )

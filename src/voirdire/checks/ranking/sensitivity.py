@@ -7,40 +7,46 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from voirdire.checks.ranking.leaderboard import Section, listed, per_system
-from voirdire.checks.ranking.scores import Contest, Standing, standing
-from voirdire.checks.responses import codes, lengths
+from voirdire.checks.ranking.leaderboard import Section, and_list, per_system
+from voirdire.checks.ranking.scores import Ranking, RankingData, rank_systems
+from voirdire.checks.responses import int_column, text_lengths
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Estimate, Floats
-from voirdire.stats.ranking import TIED, BradleyTerry, groups, means, places, win_chances
-from voirdire.stats.regression import Outcomes, length_controlled
+from voirdire.stats.ranking import (
+    TIED,
+    BradleyTerry,
+    competition_ranks,
+    component_labels,
+    system_means,
+    win_probabilities,
+)
+from voirdire.stats.regression import LengthData, length_controlled
 from voirdire.text import counted
 
 
-def missing_bounds(standing: Standing) -> Section:
-    contest, points = standing.contest, standing.points
-    gaps = contest.rows.filter(pl.col("value").is_null())
+def missing_bounds(ranking: Ranking) -> Section:
+    data, points = ranking.data, ranking.points
+    gaps = data.rows.filter(pl.col("value").is_null())
     if gaps.is_empty():
         return Section()
-    sides = ["system", "versus"] if standing.model else ["system"]
-    missing = sum(np.bincount(codes(gaps, side), minlength=len(points)) for side in sides)
+    sides = ["system", "versus"] if ranking.model else ["system"]
+    missing = sum(np.bincount(int_column(gaps, side), minlength=len(points)) for side in sides)
     low, high = (
-        _refitted(contest, standing.model, won) if standing.model else _filled(contest, won)
-        for won in (False, True)
+        _refitted(data, ranking.model, won) if ranking.model else _filled(data, won) for won in (False, True)
     )
     low, high = np.minimum(low, points), np.maximum(high, points)
     metrics = [
         Metric(name="score_bounds", value=points[s], low=low[s], high=high[s], n=n, where={"system": name})
-        for s, (name, n) in enumerate(zip(standing.names, np.asarray(missing).tolist(), strict=True))
+        for s, (name, n) in enumerate(zip(ranking.names, np.asarray(missing).tolist(), strict=True))
     ]
     count = gaps.select("case", pl.selectors.by_name("order", require_all=False)).n_unique()
     note = (
         f"The scores leave out {counted(count, 'missing verdict')}. At the extremes, a score could "
         f"move by up to {max((points - low).max(), (high - points).max()):.3f}"
     )
-    open_pairs = np.argwhere(standing.outscores & (np.subtract.outer(low, high) < -TIED))
+    open_pairs = np.argwhere(ranking.outscores & (np.subtract.outer(low, high) < -TIED))
     if len(open_pairs):
-        pairs = listed([f"{standing.names[b]} could pass {standing.names[a]}" for a, b in open_pairs])
+        pairs = and_list([f"{ranking.names[b]} could pass {ranking.names[a]}" for a, b in open_pairs])
         note += f", and {pairs}"
     elif len(points) > 1:
         note += ", which would not change the order"
@@ -54,59 +60,59 @@ def _strongest() -> pl.Expr:
     return pl.when(pl.col("games").max() > 1).then(3.0).otherwise(1.0)
 
 
-def _filled(contest: Contest, won: bool) -> Floats:
+def _filled(data: RankingData, won: bool) -> Floats:
     helps = (pl.col("weight") > 0) == won
-    rows = contest.rows.with_columns(pl.col("value").fill_null(helps.cast(pl.Float64)))
-    if contest.is_pairs:
+    rows = data.rows.with_columns(pl.col("value").fill_null(helps.cast(pl.Float64)))
+    if data.is_pairs:
         rows = rows.with_columns(pl.col("games").fill_null(_strongest()))
-    return np.array([score.value for score in means(contest.on(rows).totals)], dtype=np.float64)
+    return np.array([score.value for score in system_means(data.with_rows(rows).totals)], dtype=np.float64)
 
 
-def _refitted(contest: Contest, model: BradleyTerry, won: bool) -> Floats:
+def _refitted(data: RankingData, model: BradleyTerry, won: bool) -> Floats:
     """Each system's score with its own missing games all won or all lost, and the others' left out."""
     share = pl.col("weight") / pl.col("weight").sum().over("unit", "order")
-    gaps = contest.rows.with_columns(games=share * _strongest()).filter(pl.col("value").is_null())
-    against = np.zeros((len(contest.names),) * 2)
-    np.add.at(against, (codes(gaps, "system"), codes(gaps, "versus")), gaps["games"].to_numpy())
+    gaps = data.rows.with_columns(games=share * _strongest()).filter(pl.col("value").is_null())
+    against = np.zeros((len(data.names),) * 2)
+    np.add.at(against, (int_column(gaps, "system"), int_column(gaps, "versus")), gaps["games"].to_numpy())
     against += against.T
-    scores = win_chances(model.strengths)
+    scores = win_probabilities(model.strengths)
     for system in np.flatnonzero(against.any(axis=1)):
-        scores[system] = win_chances(model.with_more(int(system), against[system], won=won))[system]
+        scores[system] = win_probabilities(model.with_more(int(system), against[system], won=won))[system]
     return scores
 
 
-def length_control(standing: Standing) -> Section:
-    contest = standing.contest
-    if not contest.table.has("response_a" if contest.is_pairs else "response"):
+def length_control(ranking: Ranking) -> Section:
+    data = ranking.data
+    if not data.table.has("response_a" if data.is_pairs else "response"):
         return Section()
-    if not contest.is_pairs and len(contest.names) < 2:
+    if not data.is_pairs and len(data.names) < 2:
         return Section()
-    rows = (_longer_than_opponent if contest.is_pairs else _longer_than_rivals)(contest)
-    if rows.height < contest.outcomes.height / 2:
+    rows = (_longer_than_opponent if data.is_pairs else _longer_than_others)(data)
+    if rows.height < data.outcomes.height / 2:
         return Section(notes=["No length-controlled scores: under half of the responses have their text."])
-    outcomes = Outcomes(
-        codes(rows, "cluster"),
-        codes(rows, "system"),
+    outcomes = LengthData(
+        int_column(rows, "cluster"),
+        int_column(rows, "system"),
         (rows["won"] / rows["size"]).to_numpy(),
         rows["size"].to_numpy(),
         rows["longer"].to_numpy(),
-        len(contest.names),
-        codes(rows, "versus") if standing.model else None,
+        len(data.names),
+        int_column(rows, "versus") if ranking.model else None,
     )
-    fit = length_controlled(outcomes, logistic=contest.is_pairs)
+    fit = length_controlled(outcomes, logistic=data.is_pairs)
     if fit is None:
         return Section(notes=["No length-controlled scores: length hardly varies but from system to system."])
-    if contest.anchor is not None:
-        fit.scores[contest.anchor] = Estimate(0.5)
-    moves = [(e.value - standing.points[s], s) for s, e in enumerate(fit.scores) if e.value is not None]
+    if data.anchor is not None:
+        fit.scores[data.anchor] = Estimate(0.5)
+    moves = [(e.value - ranking.points[s], s) for s, e in enumerate(fit.scores) if e.value is not None]
     move, mover = max(moves, key=lambda pair: round(abs(pair[0]), 9))
     note = (
-        f"At equal length the score of {standing.names[mover]} would move most, by {move:+z.3f}. This also "
+        f"At equal length the score of {ranking.names[mover]} would move most, by {move:+z.3f}. This also "
         "takes away whatever real merit comes with length; the verbosity check tests the judge itself."
     )
     return Section(
         [
-            *per_system("length_controlled_score", contest.names, fit.scores),
+            *per_system("length_controlled_score", data.names, fit.scores),
             Metric.of("length_slope", fit.slope),
         ],
         [note],
@@ -114,18 +120,18 @@ def length_control(standing: Standing) -> Section:
     )
 
 
-def _longer_than_rivals(contest: Contest) -> pl.DataFrame:
+def _longer_than_others(data: RankingData) -> pl.DataFrame:
     """In doublings of length, against the other responses to the item."""
-    doublings = (lengths(contest.table, "response", contest.outcomes["unit"]) + 1).log(2)
-    rows = contest.outcomes.with_columns(longer=doublings).drop_nulls("longer")
+    doublings = (text_lengths(data.table, "response", data.outcomes["unit"]) + 1).log(2)
+    rows = data.outcomes.with_columns(longer=doublings).drop_nulls("longer")
     return rows.with_columns(pl.col("longer") - pl.col("longer").mean().over("cluster"))
 
 
-def _longer_than_opponent(contest: Contest) -> pl.DataFrame:
+def _longer_than_opponent(data: RankingData) -> pl.DataFrame:
     """The difference in length over the sum, from -1 to 1."""
-    rows, table = contest.outcomes, contest.table
-    a, b = (lengths(table, f"response_{side}", rows["unit"]) for side in "ab")
-    own = pl.Series(contest.names).gather(rows["system"])
+    rows, table = data.outcomes, data.table
+    a, b = (text_lengths(table, f"response_{side}", rows["unit"]) for side in "ab")
+    own = pl.Series(data.names).gather(rows["system"])
     is_a = table.cases["system_a"].gather(rows["unit"]).fill_null("response_a") == own
     return rows.with_columns(longer=(a - b) / (a + b).clip(1) * (2 * is_a.cast(pl.Int8) - 1)).drop_nulls(
         "longer"
@@ -135,17 +141,15 @@ def _longer_than_opponent(contest: Contest) -> pl.DataFrame:
 LABELS = "labels"
 
 
-def against_others(
-    judge: str, standings: Mapping[str, Standing], label_scores: Mapping[str, float]
-) -> Section:
+def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Mapping[str, float]) -> Section:
     """`standings` holds every judge's on this scale; `label_scores` is by system, from the labels alone."""
-    own = standings[judge]
+    own = rankings[judge]
     others = {
         name: dict(zip(other.names, other.points.tolist(), strict=True))
-        for name, other in standings.items()
+        for name, other in rankings.items()
         if name != judge
     }
-    others[LABELS if LABELS not in standings else "the labels"] = dict(label_scores)
+    others[LABELS if LABELS not in rankings else "the labels"] = dict(label_scores)
     section, columns = Section(), {}
     for name, scores in others.items():
         shared = [s for s in own.order if own.names[s] in scores]
@@ -153,15 +157,15 @@ def against_others(
             continue
         mine, theirs = own.points[shared].round(9), np.array([scores[own.names[s]] for s in shared]).round(9)
         tau = float(stats.kendalltau(mine, theirs).statistic) if np.ptp(mine) and np.ptp(theirs) else math.nan
-        shift = int(np.abs(places(mine) - places(theirs)).max())
+        shift = int(np.abs(competition_ranks(mine) - competition_ranks(theirs)).max())
         swapped = int(((mine[:, None] > mine) & (theirs[:, None] < theirs)).sum())
         measured: dict[str, float] = {"rank_correlation": round(tau, 12), "largest_rank_shift": shift}
         note = (
-            f"Against {name if name in standings else 'the labels alone'}, {swapped:,} of "
+            f"Against {name if name in rankings else 'the labels alone'}, {swapped:,} of "
             f"{counted(math.comb(len(shared), 2), 'pair')} of systems change order"
         )
-        if name in standings:
-            measured["clear_reversals"] = _clear_reversals(own, standings[name], shared)
+        if name in rankings:
+            measured["clear_reversals"] = _clear_reversals(own, rankings[name], shared)
             note += f", {measured['clear_reversals']:,} of them beyond chance"
         if swapped:
             section.notes.append(f"{note}; a system moves by up to {counted(shift, 'place')}.")
@@ -169,7 +173,9 @@ def against_others(
             Metric(name=metric, value=value, n=len(shared), where={"versus": name})
             for metric, value in measured.items()
         ]
-        columns[name] = dict(zip(scores, places(np.array(list(scores.values()))).tolist(), strict=True))
+        columns[name] = dict(
+            zip(scores, competition_ranks(np.array(list(scores.values()))).tolist(), strict=True)
+        )
     if columns:
         section.figures.append(
             Listing(
@@ -179,7 +185,7 @@ def against_others(
                 rows=[
                     [
                         own.names[s],
-                        int(own.places[s]),
+                        int(own.ranks[s]),
                         *(ranks.get(own.names[s]) for ranks in columns.values()),
                     ]
                     for s in own.order
@@ -189,7 +195,7 @@ def against_others(
     return section
 
 
-def _clear_reversals(own: Standing, other: Standing, shared: list[int]) -> int:
+def _clear_reversals(own: Ranking, other: Ranking, shared: list[int]) -> int:
     """The pairs that each of the two judges tells apart, in opposite directions."""
     theirs = [other.names.index(own.names[s]) for s in shared]
     return int((own.ahead[np.ix_(shared, shared)] & other.ahead[np.ix_(theirs, theirs)].T).sum())
@@ -199,13 +205,13 @@ MOST_SLICES = 12
 _SLICE_DRAWS = 250
 
 
-def by_slice(whole: Standing, by: Sequence[str], seed: int) -> Section:
-    section, table = Section(), whole.contest.table
+def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
+    section, table = Section(), whole.data.table
     for column in dict.fromkeys([*by, "category", "criterion"]):
         if table.has(column) and not column.startswith("system"):
             parts = {
-                value: standing(part, seed, _SLICE_DRAWS)
-                for value, part in _slices(whole.contest, column, column in by, section)
+                value: rank_systems(part, seed, _SLICE_DRAWS)
+                for value, part in _slices(whole.data, column, column in by, section)
                 if _can_rank(part)
             }
             if parts:
@@ -213,10 +219,12 @@ def by_slice(whole: Standing, by: Sequence[str], seed: int) -> Section:
     return section
 
 
-def _slices(contest: Contest, column: str, wanted: bool, section: Section) -> Iterator[tuple[str, Contest]]:
+def _slices(
+    data: RankingData, column: str, wanted: bool, section: Section
+) -> Iterator[tuple[str, RankingData]]:
     # By criterion, those that are no part of the score are shown too, such as the overall verdict.
-    rows = contest.verdicts if column == "criterion" else contest.rows
-    values = contest.table.cases[column].gather(rows["case"]).alias("value")
+    rows = data.verdicts if column == "criterion" else data.rows
+    values = data.table.cases[column].gather(rows["case"]).alias("value")
     if column == "criterion" and not wanted and values.head(100_000).n_unique() > MOST_SLICES:
         return
     values = values.cast(pl.String)
@@ -228,17 +236,19 @@ def _slices(contest: Contest, column: str, wanted: bool, section: Section) -> It
             f"Scores by {column} cover its {MOST_SLICES} commonest of {sizes.height:,} values."
         )
     for value in sorted(sizes["value"].head(MOST_SLICES)):
-        yield value, contest.on(rows.filter(values == value))
+        yield value, data.with_rows(rows.filter(values == value))
 
 
-def _can_rank(part: Contest) -> bool:
+def _can_rank(part: RankingData) -> bool:
     games = part.outcomes
     if part.method != "bradley_terry" or games.is_empty():
         return not games.is_empty()
-    return not groups(codes(games, "system"), codes(games, "versus"), len(part.names)).any()
+    return not component_labels(
+        int_column(games, "system"), int_column(games, "versus"), len(part.names)
+    ).any()
 
 
-def _add_slices(whole: Standing, column: str, parts: dict[str, Standing], section: Section) -> None:
+def _add_slices(whole: Ranking, column: str, parts: dict[str, Ranking], section: Section) -> None:
     names = whole.names
     section.metrics += [
         Metric.of("score", part.scores[s], {"system": names[s], column: value})
@@ -252,15 +262,17 @@ def _add_slices(whole: Standing, column: str, parts: dict[str, Standing], sectio
     section.figures.append(Listing(title=f"Scores by {column}", columns=["system", *parts], rows=rows))
     if len(names) < 2:
         return
-    claims, turned = whole.differences.pairs * len(parts), []
+    comparisons, reversals = whole.differences.pairs * len(parts), []
     for value, part in parts.items():
-        pairs = np.argwhere(part.differences.ahead(claims) & whole.outscores.T)
+        pairs = np.argwhere(part.differences.ahead(comparisons) & whole.outscores.T)
         section.metrics.append(
             Metric(name="reversals", value=len(pairs), n=whole.differences.pairs, where={column: value})
         )
-        turned += [(part.differences.lead[a, b], f"{names[a]} beats {names[b]} on {value}") for a, b in pairs]
-    if turned:
-        largest = [text for _, text in sorted(turned, reverse=True)]
+        reversals += [
+            (part.differences.lead[a, b], f"{names[a]} beats {names[b]} on {value}") for a, b in pairs
+        ]
+    if reversals:
+        largest = [text for _, text in sorted(reversals, reverse=True)]
         section.notes.append(
-            f"By {column}, the order clearly turns round {counted(len(turned), 'time')}: {listed(largest)}."
+            f"By {column}, the order clearly turns round {counted(len(reversals), 'time')}: {and_list(largest)}."
         )

@@ -5,10 +5,10 @@ import polars as pl
 from scipy import special
 
 from voirdire.checks.ranking.leaderboard import Section, compared_pairs
-from voirdire.checks.ranking.scores import Standing
-from voirdire.checks.responses import codes
+from voirdire.checks.ranking.scores import Ranking
+from voirdire.checks.responses import int_column
 from voirdire.findings import Metric
-from voirdire.stats.ranking import TIED, ItemTotals, means
+from voirdire.stats.ranking import TIED, ItemTotals, system_means
 from voirdire.stats.resampling import rate
 
 # An item of k systems holds k² pairs and k³ triples, so past this many rows a sample of the items stands in.
@@ -17,32 +17,32 @@ _MOST_ROWS = 1_500_000
 _MARGIN = pl.col("margin")
 
 
-def what_is_hidden(standing: Standing, seed: int) -> Section:
+def upsets_and_cycles(ranking: Ranking, seed: int) -> Section:
     section = Section()
-    meetings = _meetings(standing, seed, section)
-    if meetings.is_empty():
+    margins = _item_margins(ranking, seed, section)
+    if margins.is_empty():
         return section
-    a, b, margin = codes(meetings, "a"), codes(meetings, "b"), meetings["margin"].to_numpy()
-    upset = (standing.outscores[a, b] & (margin < -TIED)) | (standing.outscores[b, a] & (margin > TIED))
-    upsets = rate(upset, codes(meetings, "cluster"), seed=seed)
-    expected = standing.points[a] - standing.points[b]
-    if standing.model:
-        expected = 2 * special.expit(standing.model.strengths[a] - standing.model.strengths[b]) - 1
+    a, b, margin = int_column(margins, "a"), int_column(margins, "b"), margins["margin"].to_numpy()
+    upset = (ranking.outscores[a, b] & (margin < -TIED)) | (ranking.outscores[b, a] & (margin > TIED))
+    upsets = rate(upset, int_column(margins, "cluster"), seed=seed)
+    expected = ranking.points[a] - ranking.points[b]
+    if ranking.model:
+        expected = 2 * special.expit(ranking.model.strengths[a] - ranking.model.strengths[b]) - 1
     varied = float((margin**2).sum())
     explained = max(0.0, 1 - float(((margin - expected) ** 2).sum()) / varied) if varied > TIED else None
     section.metrics += [
         Metric.of("upset_rate", upsets),
         Metric(name="explained_variance", value=explained, n=len(margin)),
-        *_upsets_by_pair(standing, meetings.with_columns(upset=upset)),
+        *_upsets_by_pair(ranking, margins.with_columns(upset=upset)),
     ]
     if explained is not None:
         section.notes.append(
             f"The lower of two systems does better on {upsets.value:.0%} of the items that they share. The "
             f"leaderboard explains {explained:.0%} of the variance in how two systems differ on an item."
         )
-    _majority_cycles(meetings, len(standing.names), section)
-    if standing.model:
-        _item_cycles(standing, seed, section)
+    _majority_cycles(margins, len(ranking.names), section)
+    if ranking.model:
+        _item_cycles(ranking, seed, section)
     return section
 
 
@@ -57,7 +57,7 @@ def _sampled(rows: pl.DataFrame, power: float, seed: int, what: str, section: Se
     return rows.filter(pl.col("cluster").is_in(kept.implode()))
 
 
-def _duels(games: pl.DataFrame, *key: str) -> pl.DataFrame:
+def _game_margins(games: pl.DataFrame, *key: str) -> pl.DataFrame:
     """For each item and two systems a < b, a's wins less b's, over their games."""
     side = (pl.col("versus") - pl.col("system")).sign()
     return (
@@ -71,11 +71,11 @@ def _duels(games: pl.DataFrame, *key: str) -> pl.DataFrame:
     )
 
 
-def _meetings(standing: Standing, seed: int, section: Section) -> pl.DataFrame:
+def _item_margins(ranking: Ranking, seed: int, section: Section) -> pl.DataFrame:
     """For each item and two systems a < b that it has, by how much a did better."""
-    if standing.model:
-        return _duels(standing.contest.outcomes)
-    totals = standing.contest.totals
+    if ranking.model:
+        return _game_margins(ranking.data.outcomes)
+    totals = ranking.data.totals
     scores = pl.DataFrame({"cluster": totals.item, "a": totals.system, "score": totals.won / totals.size})
     scores = _sampled(scores.cast({"cluster": pl.UInt32, "a": pl.Int16}), 2, seed, "Upsets", section)
     return (
@@ -87,30 +87,32 @@ def _meetings(standing: Standing, seed: int, section: Section) -> pl.DataFrame:
     )
 
 
-def _upsets_by_pair(standing: Standing, meetings: pl.DataFrame) -> list[Metric]:
-    pairs = compared_pairs(standing)
-    places = pl.DataFrame(
-        [(min(pair), max(pair), place) for place, pair in enumerate(pairs)],
-        schema={"a": meetings["a"].dtype, "b": meetings["b"].dtype, "pair": pl.Int64},
+def _upsets_by_pair(ranking: Ranking, margins: pl.DataFrame) -> list[Metric]:
+    pairs = compared_pairs(ranking)
+    indexed = pl.DataFrame(
+        [(min(pair), max(pair), index) for index, pair in enumerate(pairs)],
+        schema={"a": margins["a"].dtype, "b": margins["b"].dtype, "pair": pl.Int64},
         orient="row",
     )
-    rows = meetings.join(places, on=["a", "b"], maintain_order="left")
+    rows = margins.join(indexed, on=["a", "b"], maintain_order="left")
     upsets = rows["upset"].cast(pl.Float64).to_numpy()
-    rates = means(
-        ItemTotals(codes(rows, "cluster"), codes(rows, "pair"), upsets, np.ones_like(upsets), len(pairs))
+    rates = system_means(
+        ItemTotals(
+            int_column(rows, "cluster"), int_column(rows, "pair"), upsets, np.ones_like(upsets), len(pairs)
+        )
     )
     return [
-        Metric.of("upset_rate", found, {"system": standing.names[a], "versus": standing.names[b]})
+        Metric.of("upset_rate", found, {"system": ranking.names[a], "versus": ranking.names[b]})
         for (a, b), found in zip(pairs, rates, strict=True)
         if found.items
     ]
 
 
-def _majority_cycles(meetings: pl.DataFrame, systems: int, section: Section) -> None:
+def _majority_cycles(margins: pl.DataFrame, systems: int, section: Section) -> None:
     """Triples in which a wins more items than b between them, b more than c, and c more than a."""
     net = np.zeros((systems, systems))
-    winner = meetings.select((_MARGIN > TIED).cast(pl.Float64) - (_MARGIN < -TIED)).to_series()
-    np.add.at(net, (codes(meetings, "a"), codes(meetings, "b")), winner.to_numpy())
+    winner = margins.select((_MARGIN > TIED).cast(pl.Float64) - (_MARGIN < -TIED)).to_series()
+    np.add.at(net, (int_column(margins, "a"), int_column(margins, "b")), winner.to_numpy())
     beats = (net - net.T > 0).astype(np.float64)
     decided = beats + beats.T
     cycles, triples = (
@@ -126,25 +128,25 @@ def _majority_cycles(meetings: pl.DataFrame, systems: int, section: Section) -> 
         )
 
 
-def _item_cycles(standing: Standing, seed: int, section: Section) -> None:
+def _item_cycles(ranking: Ranking, seed: int, section: Section) -> None:
     """The same circles within one item, where a consistent judge has none."""
-    games = standing.contest.table.attach(standing.contest.outcomes.with_columns(case="unit"), "response_id")
+    games = ranking.data.table.attach(ranking.data.outcomes.with_columns(case="unit"), "response_id")
     # Where two systems meet more than once on an item, only the same turn has the same three responses.
     pair = pl.struct(
         "cluster", a=pl.min_horizontal("system", "versus"), b=pl.max_horizontal("system", "versus")
     )
     repeated = games.select((pl.col("unit").n_unique().over(pair) > 1).any()).item()
     games = games.with_columns(turn=pl.col("response_id").fill_null("") if repeated else 0)
-    duels = _duels(games, "turn").filter(_MARGIN.abs() > TIED).with_columns(_MARGIN > 0)
-    duels = _sampled(duels.filter(pl.len().over("cluster") > 2), 1.5, seed, "Circles", section)
-    triples = duels.join(
-        duels.rename({"a": "b", "b": "c", "margin": "second"}), on=["cluster", "turn", "b"]
-    ).join(duels.rename({"b": "c", "margin": "third"}), on=["cluster", "turn", "a", "c"])
-    circle = triples.select((pl.col("second") == _MARGIN) & (pl.col("third") != _MARGIN)).to_series()
-    if circle.len():
-        found = rate(circle.to_numpy(), codes(triples, "cluster"), seed=seed)
+    margins = _game_margins(games, "turn").filter(_MARGIN.abs() > TIED).with_columns(_MARGIN > 0)
+    margins = _sampled(margins.filter(pl.len().over("cluster") > 2), 1.5, seed, "Circles", section)
+    triples = margins.join(
+        margins.rename({"a": "b", "b": "c", "margin": "second"}), on=["cluster", "turn", "b"]
+    ).join(margins.rename({"b": "c", "margin": "third"}), on=["cluster", "turn", "a", "c"])
+    cyclic = triples.select((pl.col("second") == _MARGIN) & (pl.col("third") != _MARGIN)).to_series()
+    if cyclic.len():
+        found = rate(cyclic.to_numpy(), int_column(triples, "cluster"), seed=seed)
         section.metrics.append(Metric.of("intransitive_rate", found))
         section.notes.append(
-            f"Within single items, {circle.sum():,} of {circle.len():,} triples of responses are judged in a "
+            f"Within single items, {cyclic.sum():,} of {cyclic.len():,} triples of responses are judged in a "
             "circle. A consistent judge has none, and a coin has a quarter."
         )
