@@ -9,7 +9,16 @@ from benchmarks import intervals
 from voirdire.stats import agreement
 from voirdire.stats.agreement import auc, placements
 from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
-from voirdire.stats.resampling import bootstrap_totals, cluster_sums, pseudo_sizes, rate, resample
+from voirdire.stats.resampling import (
+    bootstrap_totals,
+    bootstrap_with_prior,
+    cluster_index,
+    cluster_sums,
+    pseudo_sizes,
+    random_groups,
+    rate,
+    resample,
+)
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -184,3 +193,14 @@ def test_intervals_cover_the_truth_with_thirty_items(name, monkeypatch):
     truths = scenario(np.random.default_rng(0), 30_000)
     # 150 runs put a true 95% above 0.90 all but once in 200 times.
     assert min(intervals.coverage(scenario, 30, 150, truths).values()) >= 0.90
+
+
+def test_a_prior_adds_half_of_each_pseudo_cluster_to_the_totals():
+    draws = bootstrap_with_prior(np.array([[3.0, 0], [1, 0]]), np.array([[0, 2.0]]), seed=0)
+    assert draws.mean(axis=0) == pytest.approx([4, 1], rel=0.1)
+
+
+def test_random_groups_keep_a_cluster_whole_and_are_of_equal_size():
+    index, count = cluster_index(np.repeat(list("abcdef"), 2))
+    group = random_groups(index, count, 3, np.random.default_rng(0))
+    assert (group[::2] == group[1::2]).all() and np.bincount(group).tolist() == [4, 4, 4]

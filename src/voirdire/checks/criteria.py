@@ -6,7 +6,7 @@ from voirdire.checks.agreement.rows import miss
 from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import no_verdicts
 from voirdire.checks.deciding import skipped
-from voirdire.checks.responses import by_response, criteria_of
+from voirdire.checks.responses import by_response, criteria_of, penalties_reversed
 from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
@@ -58,8 +58,7 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
 
     flat = _flat(found, scale)
     suspects = _backwards(found)
-    flagged = {name: flat.filter(flag=name) for name in ("always_met", "never_met") if scale.kind != "pair"}
-    flagged |= {"always_tied": flat} if scale.kind == "pair" else {}
+    flagged = {name: flat.filter(flag=name) for name in _constant_flags(scale).values()}
     flagged["backwards"] = suspects.filter(evidence="clear")
     listings = [_flat_listing(table, flat, scale), _backwards_listing(table, suspects)]
     if means is not None and (disputed := _disputed(rows, found, means, judge, scale)) is not None:
@@ -82,7 +81,7 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
 def _statistics(rows: pl.DataFrame) -> pl.DataFrame:
     """For each criterion: its range, and how its credit correlates with the rest of each response's."""
     unit, size = pl.col("unit"), pl.col("weight").abs()
-    credit = pl.when(pl.col("weight") < 0).then(1 - unit).otherwise(unit)
+    (credit,) = penalties_reversed("unit")
     rest = ((credit * size).sum().over("response") - credit * size) / (size.sum().over("response") - size)
     # With two criteria there is no telling which of them has the wrong sign.
     has_rest = ((size > 0).sum().over("response") > 2) & (size > 0)
@@ -115,13 +114,19 @@ def _independent(count: str) -> pl.Expr:
     )
 
 
+def _constant_flags(scale: Scale) -> dict[float, str]:
+    """Return the flag of a criterion whose verdict, from 0 to 1, is always that value."""
+    return {0.5: "always_tied"} if scale.kind == "pair" else {1.0: "always_met", 0.0: "never_met"}
+
+
 def _flat(found: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     flat = found.filter(pl.col("lowest") == pl.col("highest"))
-    flags = {0.5: "always_tied"} if scale.kind == "pair" else {1.0: "always_met", 0.0: "never_met"}
-    flat = flat.with_columns(
-        flag=pl.col("lowest").replace_strict(flags, default=None, return_dtype=pl.String)
+    flag = pl.col("lowest").replace_strict(_constant_flags(scale), default=None, return_dtype=pl.String)
+    return (
+        flat.with_columns(flag=flag)
+        .drop_nulls("flag")
+        .sort("responses", descending=True, maintain_order=True)
     )
-    return flat.drop_nulls("flag").sort("responses", descending=True, maintain_order=True)
 
 
 def _backwards(found: pl.DataFrame) -> pl.DataFrame:
@@ -186,9 +191,8 @@ def _flat_listing(table: Table, flat: pl.DataFrame, scale: Scale) -> Listing:
 
 def _backwards_listing(table: Table, suspects: pl.DataFrame) -> Listing:
     caption = (
-        "Responses that gain on these lose on the rest, so the weight's sign may be wrong. Only "
-        "clear ones are "
-        "counted: chance makes up to one unrelated criterion in a hundred look suggestive."
+        "Responses that gain on these lose on the rest, so the weight's sign may be wrong. Only clear ones "
+        "are counted: chance makes up to one unrelated criterion in a hundred look suggestive."
     )
     columns = {column: pl.col(column) for column in ("weight", "correlation", "evidence")}
     return _listing(table, suspects, "Criteria that run against the rest", caption, **columns)

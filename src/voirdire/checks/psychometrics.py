@@ -48,13 +48,10 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
     )
     if (shared["weight"] < 0).any():
         notes.append("Penalties are turned round, so that high is good on every criterion.")
-        rows = rows.with_columns(
-            pl.when(pl.col("weight") < 0).then(1 - pl.col(c)).otherwise(c).alias(c)
-            for c in ("unit", "label_unit")
-        )
+        rows = rows.with_columns(responses.penalties_reversed("unit", "label_unit"))
 
     verdicts, clusters = _complete(rows, shared["name"], "unit")
-    if clusters.n_unique() < FEWEST_ITEMS or clusters.len() < FEWEST_RESPONSES:
+    if _too_few(clusters):
         missing = (
             f"Every criterion is graded on {counted(clusters.len(), 'response')} of "
             f"{counted(clusters.n_unique(), 'item')}; it takes {FEWEST_RESPONSES} responses of "
@@ -84,6 +81,10 @@ def _complete(rows: pl.DataFrame, names: pl.Series, column: str) -> tuple[Floats
     grid = responses.response_matrix(rows, first_rows["response"], names, column)
     whole = np.isnan(grid).sum(axis=1) == 0
     return grid[whole], first_rows["cluster"].filter(whole)
+
+
+def _too_few(clusters: pl.Series) -> bool:
+    return clusters.n_unique() < FEWEST_ITEMS or clusters.len() < FEWEST_RESPONSES
 
 
 def _correlations(
@@ -122,7 +123,7 @@ def _heat_map(title: str, names: pl.Series, columns: Floats) -> Matrix:
 def _add_labels(finding: Finding, rows: pl.DataFrame, names: pl.Series, seed: int) -> None:
     """The labels' own correlations. What the judge has beyond them is its halo."""
     labels, clusters = _complete(rows, names, "label_unit")
-    if clusters.n_unique() < FEWEST_ITEMS or clusters.len() < FEWEST_RESPONSES:
+    if _too_few(clusters):
         return
     varies = np.ptp(labels, axis=0) > 0
     if varies.sum() < 2:
@@ -132,10 +133,9 @@ def _add_labels(finding: Finding, rows: pl.DataFrame, names: pl.Series, seed: in
     finding.metrics += metrics_of({"label_max_correlation": largest, "label_mean_correlation": mean})
     finding.figures.append(_heat_map("Correlations between the labels' criteria", names, labels))
     finding.notes.append(
-        f"The judge's criteria correlate {finding.metrics[1].value:.2f} on average, and the "
-        f"labels' {mean.value:.2f}. "
-        "An excess suggests that one impression colours every criterion, though noise also "
-        "lowers the labels'."
+        f"The judge's criteria correlate {finding.metrics[1].value:.2f} on average, and the labels' "
+        f"{mean.value:.2f}. An excess suggests that one impression colours every criterion, though noise "
+        "also lowers the labels'."
     )
 
 
@@ -161,8 +161,8 @@ def _add_reliability(finding: Finding, table: Table, rows: pl.DataFrame, names: 
         ]
     finding.notes.append(
         f"Alpha, HTMT, cross-loading and validity rest on {systems:,} systems and "
-        f"{counted(scores.shape[1], 'item')} "
-        "with no gaps. They have no intervals, and few systems make them rough."
+        f"{counted(scores.shape[1], 'item')} with no gaps. They have no intervals, and few systems make "
+        "them rough."
     )
 
 

@@ -1,13 +1,16 @@
 """A judge's verdicts gathered by response, for the checks that set criteria against each other."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from voirdire.checks.slices import criterion_names
-from voirdire.stats.estimate import Floats, Ints
+from voirdire.stats.estimate import Estimate, Floats, Ints
+from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY, Null, null_reason
-from voirdire.table.scoring import is_overall, unit_value
+from voirdire.table.scoring import is_overall, response_scores, unit_value
 from voirdire.table.table import Table
 
 MOST_CRITERIA = 40
@@ -112,6 +115,27 @@ def int_column(frame: pl.DataFrame, column: str) -> Ints:
 def text_lengths(table: Table, column: str, cases: pl.Series) -> pl.Series:
     """The length in characters of that text of those cases."""
     return table.cases[column].gather(cases).str.len_chars().cast(pl.Float64)
+
+
+def column_rate(rows: pl.DataFrame, column: str, seed: int) -> Estimate:
+    """Return the share of rows in which the column is true, with an interval over `cluster`."""
+    return rate(rows[column].to_numpy(), int_column(rows, "cluster"), seed=seed)
+
+
+def penalties_reversed(*columns: str) -> list[pl.Expr]:
+    """Return those 0-1 columns with x as 1 - x where the weight is negative, so that high is always good."""
+    return [pl.when(pl.col("weight") < 0).then(1 - pl.col(c)).otherwise(c).alias(c) for c in columns]
+
+
+def weighted_scores(rows: pl.DataFrame, column: str, scale: str, by: Sequence[str]) -> pl.DataFrame:
+    """Return the `score` of each `by` group that has one. Every row counts, even an overall verdict."""
+    plain = rows.with_columns(scale=pl.lit(scale), criterion=pl.lit(""), criterion_id=pl.lit(""))
+    return response_scores(plain, column, by=by).drop_nulls("score")
+
+
+def other_scales(table: Table, scale: Scale) -> list[str]:
+    """Return the other scales whose criteria a response's score on `scale` leaves out."""
+    return [str(other) for other in table.scales if other != scale and "pair" not in (scale.kind, other.kind)]
 
 
 from voirdire.checks.responses import response_matrix as spread  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -10,15 +10,21 @@ from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import tune_command
 from voirdire.checks.deciding import skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example
-from voirdire.checks.responses import int_column, requested_verdicts, text_lengths
+from voirdire.checks.responses import (
+    column_rate,
+    int_column,
+    other_scales,
+    requested_verdicts,
+    text_lengths,
+    weighted_scores,
+)
 from voirdire.findings import Example, Finding, Metric, NextStep, Status
 from voirdire.probes.base import CONTROL
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import TIED
 from voirdire.stats.regression import centred_correlation
-from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
-from voirdire.table.scoring import is_overall, response_scores
+from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -59,11 +65,11 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         "labels": _compare_advantages(scores, _by_labels(table, cases, scale)),
     }
     compared = {source: rows for source, rows in compared.items() if rows.height}
-    flips = {source: _rate(rows, "flipped", seed) for source, rows in compared.items()}
+    flips = {source: column_rate(rows, "flipped", seed) for source, rows in compared.items()}
     groups = scores.group_by("cluster", "group", "draw", maintain_order=True).agg(
         tied=_SCORE.max() - _SCORE.min() <= TIED
     )
-    tied, length = _rate(groups, "tied", seed), _length_correlation(table, scores, seed)
+    tied, length = column_rate(groups, "tied", seed), _length_correlation(table, scores, seed)
     penalties = draws.filter(pl.col("weight") < 0)
     failed = penalties.filter(pl.col("verdict").is_null())
 
@@ -76,8 +82,8 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
     for source, rows in compared.items():
         metrics += [
             Metric.of("advantage_flip_rate", flips[source], {"versus": source}),
-            Metric.of("advantage_reversal_rate", _rate(rows, "reversed", seed), {"versus": source}),
-            Metric.of("score_change_rate", _rate(rows, "changed", seed), {"versus": source}),
+            Metric.of("advantage_reversal_rate", column_rate(rows, "reversed", seed), {"versus": source}),
+            Metric.of("score_change_rate", column_rate(rows, "changed", seed), {"versus": source}),
         ]
     advice, command = _advice(flips, tied, length, failed.height, settings, judge, table)
     return Finding(
@@ -134,9 +140,7 @@ def _repeats(
 
 
 def _scores(rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
-    # Which criteria count is settled already, so none is marked as the overall one.
-    plain = rows.with_columns(scale=pl.lit(str(scale)), criterion=pl.lit(""), criterion_id=pl.lit(""))
-    return response_scores(plain, by=("cluster", "group", "unit", "draw")).drop_nulls("score")
+    return weighted_scores(rows, "verdict", str(scale), by=("cluster", "group", "unit", "draw"))
 
 
 def _by_labels(table: Table, cases: pl.DataFrame, scale: Scale) -> pl.DataFrame:
@@ -165,10 +169,6 @@ def _compare_advantages(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFr
             changed=(_SCORE - pl.col("other")).abs() > TIED,
         )
     )
-
-
-def _rate(rows: pl.DataFrame, column: str, seed: int) -> Estimate:
-    return rate(rows[column].to_numpy(), int_column(rows, "cluster"), seed=seed)
 
 
 def _length_correlation(table: Table, scores: pl.DataFrame, seed: int) -> Estimate:
@@ -210,8 +210,8 @@ def _notes(table: Table, scale: Scale, flips: dict[str, Estimate], failed: int, 
         f"{failed:,} of {penalties:,} penalty verdicts failed. Each is left out, which can raise a score.": (
             failed > 0
         ),
-        f"These scores use only the criteria on the scale {scale}, since scales are never pooled.": any(
-            other != scale and other.kind != "pair" for other in table.scales
+        f"These scores use only the criteria on the scale {scale}, since scales are never pooled.": bool(
+            other_scales(table, scale)
         ),
     }
     return [note for note, applies in notes.items() if applies]

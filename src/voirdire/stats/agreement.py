@@ -11,13 +11,17 @@ from numpy.typing import ArrayLike
 
 from voirdire.stats.estimate import Estimate, Floats
 from voirdire.stats.resampling import (
-    DRAWS,
     BootstrapDraws,
     Statistic,
     SufficientStats,
+    cluster_index,
+    exact_totals,
     hit_counts,
     hit_rate,
     pseudo_sizes,
+    pseudo_weights,
+    random_groups,
+    rate,
     resample,
     row_weights,
 )
@@ -264,33 +268,31 @@ def macro_balanced_accuracy(
     weight = row_weights(weights, np.size(labels))
     if not weight.size:
         return Estimate(None)
-    names, group = np.unique(np.asarray(groups), return_inverse=True)
-    items, item = np.unique(np.asarray(clusters), return_inverse=True)
+    (group, group_count), (item, items) = cluster_index(groups), cluster_index(clusters)
     rng = np.random.default_rng(seed)
-    bundles = min(len(items), _MOST_BUNDLES)
-    index = rng.permutation(len(items))[item] % bundles * len(names) + group
+    bundles = min(items, _MOST_BUNDLES)
+    index = random_groups(item, items, bundles, rng) * group_count + group
     cells = confusion(verdicts, labels).rows.T
     sums, counts = (
-        np.stack([np.bincount(index, cell * by, bundles * len(names)) for cell in cells], axis=-1)
-        .reshape(bundles, len(names), 4)
+        np.stack([np.bincount(index, cell * by, bundles * group_count) for cell in cells], axis=-1)
+        .reshape(bundles, group_count, 4)
         .astype(np.float64)
         for by in (weight, 1)
     )
     kept = (sums[..., :2].sum(axis=(0, 2)) > 0) & (sums[..., 2:].sum(axis=(0, 2)) > 0)
     if not kept.any():
-        return Estimate(None, n=weight.size, items=len(items))
+        return Estimate(None, n=weight.size, items=items)
     by_bundle = sums[:, kept].reshape(bundles, -1)
-    plain = rng.standard_exponential((DRAWS, bundles)) @ by_bundle
+    plain = exact_totals(by_bundle, 1, rng)
     # For a group, an item is as large as its part of an item that has it.
-    item_counts, rows = np.bincount(np.unique(item * len(names) + group) % len(names)), np.bincount(group)
+    item_counts = np.bincount(np.unique(item * group_count + group) % group_count)
+    rows = np.bincount(group)
     sizes = pseudo_sizes(counts[:, kept].reshape(bundles, -1), np.repeat((rows / item_counts)[kept], 4))
     mean_weight = np.repeat((np.bincount(group, weight) / rows)[kept], 4)
-    pseudo = sizes * mean_weight * rng.standard_gamma(0.5, plain.shape)
+    pseudo = sizes * mean_weight * pseudo_weights(len(sizes), rng)
     # Small groups say little in either direction, so the upper end gets the pseudo-clusters that agree.
     optimistic = plain + pseudo * np.tile([1, 0, 0, 1], kept.sum())
-    drawn = BootstrapDraws(
-        by_bundle.sum(axis=0), optimistic, plain + pseudo, int(kept[group].sum()), len(items)
-    )
+    drawn = BootstrapDraws(by_bundle.sum(axis=0), optimistic, plain + pseudo, int(kept[group].sum()), items)
     return drawn.estimate(lambda totals: balanced_accuracy(totals.reshape(len(totals), -1, 4)).mean(axis=1))
 
 
@@ -354,11 +356,8 @@ def error_overlap(
     errors = np.array([first, second], dtype=np.float64)
     either, both = errors.max(axis=0), errors.min(axis=0)
     some = either > 0
-    if not some.any():
-        return Estimate(None)
     weight = (row_weights(weights, either.size) * either)[some]
-    stats = hit_counts(both[some] / either[some])
-    return resample(stats, np.asarray(clusters)[some], weight, seed).estimate(hit_rate)
+    return rate(both[some] / either[some], np.asarray(clusters)[some], weights=weight, seed=seed)
 
 
 from voirdire.stats.agreement import balanced_accuracy as balanced  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from voirdire.stats.estimate import Estimate, Floats, Ints
-from voirdire.stats.ranking import Battles, BradleyTerry, t_margin, win_probabilities
+from voirdire.stats.ranking import Battles, BradleyTerry, win_probabilities
+from voirdire.stats.resampling import cluster_index, t_margin
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class CorrectedScore:
 
 def corrected_mean(rows: LabelledRows) -> CorrectedScore:
     """The corrected score of rows with labels on at least two items."""
-    item = np.unique(rows.item, return_inverse=True)[1]
+    item = cluster_index(rows.item)[0]
     known, penalty = ~np.isnan(rows.label), rows.share < 0
     # A penalty that is not met counts like a criterion that is, on a scale that is `span` wide.
     label = np.nan_to_num(np.where(penalty, 1 - rows.label, rows.label))
@@ -113,7 +114,7 @@ def corrected_win_probabilities(
     rows: LabelledRows, a: Ints, b: Ints, systems: int, seed: int
 ) -> list[CorrectedScore]:
     """The corrected Bradley-Terry scores. Values are a's share, and the labelled rows connect all systems."""
-    item = np.unique(rows.item, return_inverse=True)[1]
+    item = cluster_index(rows.item)[0]
     known, judged = ~np.isnan(rows.label), _filled(rows.judged)
     picked = np.where(known, rows.share / np.where(known, rows.probability, 1), 0)
 

@@ -5,26 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from voirdire.stats.estimate import LEVEL, Bools, Estimate, Floats, Ints, drop_interval_if_one_item
+from voirdire.stats.resampling import random_groups, t_margin
 
 # Scores are sums of floats, so equal ones can differ by rounding.
 TIED = 1e-9
-
-
-def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats:
-    """Half the width of a t interval over that many items, one of `claims` that must all hold.
-
-    One item says nothing of the spread, so its margin is infinite.
-    """
-    freedom = np.asarray(items, dtype=np.float64) - 1
-    # The quantile is slow, and most pairs of systems share their number of items.
-    distinct, index = np.unique(np.maximum(freedom, 1), return_inverse=True)
-    quantile = special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(comparisons, 1))[index]
-    return np.where(freedom > 0, quantile * np.asarray(error), np.inf)
 
 
 @dataclass(frozen=True)
@@ -265,7 +253,7 @@ class BradleyTerry:
     def _resampled(self, seed: int, draws: int) -> Iterator[tuple[Floats, Floats]]:
         items_rng, prior_rng = np.random.default_rng(seed).spawn(2)
         clusters, edges = min(self.battles.items, MOST_CLUSTERS), len(self._first)
-        cluster = (items_rng.permutation(self.battles.items) % clusters)[self.battles.item]
+        cluster = random_groups(self.battles.item, self.battles.items, clusters, items_rng)
         counts = sparse.csr_array(
             (
                 np.concatenate([self._won, self.battles.games - self._won]),

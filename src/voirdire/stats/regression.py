@@ -7,8 +7,17 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from voirdire.stats.estimate import Estimate, Floats, Ints, percentile_interval
-from voirdire.stats.ranking import t_margin, win_probabilities
-from voirdire.stats.resampling import DRAWS, SufficientStats, bootstrap_totals, cluster_sums, resample
+from voirdire.stats.ranking import win_probabilities
+from voirdire.stats.resampling import (
+    SufficientStats,
+    bootstrap_totals,
+    bootstrap_with_prior,
+    cluster_index,
+    cluster_sums,
+    random_groups,
+    resample,
+    t_margin,
+)
 
 # Past this many columns, their squares and products outnumber what any data set can fit.
 MOST_QUADRATIC = 20
@@ -48,10 +57,10 @@ def _residuals(columns: Floats, target: Floats) -> tuple[Floats, int]:
 
 def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int = 0) -> HeldOutFit:
     """The better of ridge on linear and on quadratic terms, each row predicted without its cluster."""
-    names, index = np.unique(np.asarray(clusters), return_inverse=True)
+    index, items = cluster_index(clusters)
     rng = np.random.default_rng(seed)
     count = _SPLITS if len(target) < _ROWS_FOR_ONE_SPLIT else 1
-    splits = [rng.permutation(len(names))[index] % _FOLDS for _ in range(count)]
+    splits = [random_groups(index, items, _FOLDS, rng) for _ in range(count)]
     designs = [columns, quadratic(columns)] if columns.shape[1] <= MOST_QUADRATIC else [columns]
 
     def error(fit: Floats) -> float:
@@ -210,10 +219,8 @@ def _fit_length_model(
         if reach < 1e-7:
             break
         effects += step * (np.log1p(reach) / reach if logistic else 1)
-    influences, inverse = (
-        _by_item(outcomes.item, design.multiply(residuals[:, None])),
-        np.linalg.inv(information),
-    )
+    influences = _by_item(outcomes.item, design.multiply(residuals[:, None]))
+    inverse = np.linalg.inv(information)
     return effects, inverse @ (influences.T @ influences).toarray() @ inverse
 
 
@@ -235,9 +242,8 @@ def centred_correlation(x: Floats, y: Floats, clusters: Ints, seed: int = 0) -> 
         return Estimate(None, n=len(x))
     x, y = x / np.linalg.norm(x), y / np.linalg.norm(y)
     sums = cluster_sums(np.column_stack([x * y, x * x, y * y]), clusters)
-    rng = np.random.default_rng(seed)
     # Half an item that rises with x and half an item that falls keep the interval wide at ±1.
-    pseudo = rng.standard_gamma(0.5, (DRAWS, 2)) @ np.array([[1, 1, 1], [-1, 1, 1]]) / len(sums)
-    both, first, second = (bootstrap_totals(sums, rng) + pseudo).T
+    pseudo = np.array([[1, 1, 1], [-1, 1, 1]]) / len(sums)
+    both, first, second = bootstrap_with_prior(sums, pseudo, seed).T
     draws = np.clip(both / np.sqrt(np.maximum(first * second, 1e-300)), -1, 1)
     return percentile_interval(float(np.clip(x @ y, -1, 1)), draws, len(x), len(sums))

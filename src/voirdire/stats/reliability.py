@@ -8,7 +8,7 @@ from scipy import special
 
 from voirdire.stats.agreement import agreement, weighted_midranks
 from voirdire.stats.estimate import Estimate, Floats, bonferroni_widen
-from voirdire.stats.resampling import jackknife
+from voirdire.stats.resampling import cluster_index, jackknife, random_groups
 
 # Only the strongest pairs can hold the largest correlation, so only they get an interval.
 _CANDIDATE_PAIRS = 10
@@ -44,16 +44,8 @@ def max_correlation(columns: Floats, clusters: ArrayLike, seed: int = 0) -> tupl
     first, second = np.triu_indices(columns.shape[1], 1)
     pairs = rank_correlations(columns)[first, second]
     top = np.argsort(-np.abs(pairs), kind="stable")[:_CANDIDATE_PAIRS]
-    found = [
-        agreement(
-            "spearman",
-            columns[:, first[k]],
-            np.copysign(1, pairs[k]) * columns[:, second[k]],
-            clusters,
-            seed=seed,
-        )
-        for k in top
-    ]
+    aligned = ((columns[:, first[k]], np.copysign(1, pairs[k]) * columns[:, second[k]]) for k in top)
+    found = [agreement("spearman", x, y, clusters, seed=seed) for x, y in aligned]
     low = max(0.0, *(_simultaneous_lower_bound(estimate, len(pairs)) for estimate in found))
     high = max(estimate.high or 0 for estimate in found)
     return replace(found[0], low=low, high=high), (int(first[top[0]]), int(second[top[0]]))
@@ -74,12 +66,12 @@ def _simultaneous_lower_bound(estimate: Estimate, count: int) -> float:
 def mean_correlation(columns: Floats, clusters: ArrayLike, seed: int = 0) -> Estimate:
     """The mean rank correlation between two columns, with an interval from leaving out groups of clusters."""
     value = _mean_off_diagonal(rank_correlations(columns))
-    names, index = np.unique(np.asarray(clusters), return_inverse=True)
+    index, items = cluster_index(clusters)
     if np.isnan(value):
-        return Estimate(None, n=len(columns), items=len(names))
-    group = np.random.default_rng(seed).permutation(len(names))[index] % _JACKKNIFE_GROUPS
+        return Estimate(None, n=len(columns), items=items)
+    group = random_groups(index, items, _JACKKNIFE_GROUPS, np.random.default_rng(seed))
     left_out = [_mean_off_diagonal(rank_correlations(columns[group != each])) for each in np.unique(group)]
-    found = jackknife(value, left_out if np.isfinite(left_out).all() else [], len(names))
+    found = jackknife(value, left_out, items)
     if found.low is None or found.high is None:
         return replace(found, n=len(columns))
     return replace(found, low=max(-1.0, found.low), high=min(1.0, found.high), n=len(columns))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.stats import t as student
+from numpy.typing import ArrayLike
+from scipy import special
 
-from voirdire.stats.estimate import LEVEL, Estimate, Floats, interval_hull, percentile_interval
+from voirdire.stats.estimate import LEVEL, Estimate, Floats, Ints, interval_hull, percentile_interval
 
 DRAWS = 2000
 
@@ -21,34 +21,58 @@ _FEW_CLUSTERS = 10
 Statistic = Callable[[Floats], Floats]
 
 
+def cluster_index(clusters: ArrayLike) -> tuple[Ints, int]:
+    """Return each row's cluster as a number from 0, and how many clusters there are."""
+    names, index = np.unique(np.asarray(clusters), return_inverse=True)
+    return index, len(names)
+
+
 def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> Floats:
     """Sum the rows of `values` (rows × quantities) within each cluster, giving clusters × quantities."""
-    table = np.asarray(values, dtype=np.float64)
-    names, index = np.unique(np.asarray(clusters), return_inverse=True)
-    return np.column_stack([np.bincount(index, column, len(names)) for column in table.T])
+    return _sums(np.asarray(values, dtype=np.float64), cluster_index(clusters)[0])
+
+
+def _sums(rows: Floats, index: Ints, weight: Floats | float = 1.0) -> Floats:
+    return np.column_stack([np.bincount(index, column * weight) for column in rows.T])
+
+
+def random_groups(index: Ints, clusters: int, groups: int, rng: np.random.Generator) -> Ints:
+    """Deal the clusters at random into groups of equal size, and return each row's group."""
+    return np.asarray(rng.permutation(clusters)[index] % groups)
+
+
+def exact_totals(rows: Floats, counts: ArrayLike, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
+    """Draw Bayesian bootstrap totals (draws × quantities), where each row stands for `counts` clusters."""
+    size = (draws, len(rows))
+    # A shape of one is the same distribution, drawn several times faster.
+    ones = np.all(np.equal(counts, 1))
+    weights = rng.standard_exponential(size) if ones else rng.standard_gamma(np.asarray(counts), size)
+    return np.asarray(weights @ rows)
+
+
+def pseudo_weights(count: int, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
+    """Draw the weights (draws × count) of pseudo-clusters, each worth half a cluster (Jeffreys' prior)."""
+    return rng.standard_gamma(0.5, (draws, count))
 
 
 def bootstrap_totals(sums: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
     """Totals of `sums` under one exponential weight per cluster, giving draws × quantities."""
     distinct, counts = _distinct(sums)
     if len(distinct) <= _EXACT_UP_TO:
-        # A shape of one is the same distribution, drawn several times faster.
-        size = (draws, len(counts))
-        weights = rng.standard_exponential(size) if (counts == 1).all() else rng.standard_gamma(counts, size)
-        return np.asarray(weights @ distinct)
+        return exact_totals(distinct, counts, rng, draws)
     # A quantity that few clusters hold, such as a rare error, is far from normal: those keep exact weights.
     held = distinct != 0
     rare = held[:, held.sum(axis=0) <= _RARE].any(axis=1)
     if rare.sum() > _EXACT_UP_TO:
         rare[:] = False
-    exact = rng.standard_gamma(counts[rare], (draws, rare.sum())) @ distinct[rare]
+    exact = exact_totals(distinct[rare], counts[rare], rng, draws)
     rest, times = distinct[~rare], counts[~rare]
     spreads, axes = np.linalg.eigh((rest.T * times) @ rest)
     noise = rng.standard_normal((draws, len(spreads))) * np.sqrt(spreads.clip(min=0))
     return np.asarray(exact + times @ rest + noise @ axes.T)
 
 
-def _distinct(sums: Floats) -> tuple[Floats, NDArray[np.intp]]:
+def _distinct(sums: Floats) -> tuple[Floats, Ints]:
     """The distinct rows and their counts. Sorting a fixed projection is far faster than sorting rows."""
     direction = np.random.default_rng(0).uniform(1, 2, sums.shape[1])
     _, first, counts = np.unique((sums * direction).sum(axis=1), return_index=True, return_counts=True)
@@ -118,6 +142,12 @@ class BootstrapDraws:
         return interval_hull(padded, plain)
 
 
+def bootstrap_with_prior(sums: Floats, pseudo: Floats, seed: int) -> Floats:
+    """Draw the totals of `sums` (clusters × quantities) with the rows of `pseudo` as pseudo-clusters."""
+    rng = np.random.default_rng(seed)
+    return pseudo_weights(len(pseudo), rng) @ pseudo + bootstrap_totals(sums, rng)
+
+
 def row_weights(weights: ArrayLike | None, n: int) -> Floats:
     return np.ones(n) if weights is None else np.asarray(weights, dtype=np.float64)
 
@@ -127,17 +157,17 @@ def resample(
 ) -> BootstrapDraws:
     """Draw the totals of a tally that has at least one row."""
     weight = row_weights(weights, len(stats.rows))
-    names, index = np.unique(np.asarray(clusters), return_inverse=True)
-    sums = np.column_stack([np.bincount(index, column * weight) for column in stats.rows.T]).astype(float)
+    index, items = cluster_index(clusters)
+    sums = _sums(stats.rows, index, weight)
     rng = np.random.default_rng(seed)
     plain = bootstrap_totals(sums, rng)
-    sizes = np.full(len(stats.pseudo), len(weight) / len(names))
+    sizes = np.full(len(stats.pseudo), len(weight) / items)
     if stats.cells:
-        sizes = pseudo_sizes(np.column_stack([np.bincount(index, cell) for cell in stats.rows.T]), sizes)
-    pseudo = (rng.standard_gamma(0.5, (DRAWS, len(sizes))) * sizes) @ stats.pseudo
+        sizes = pseudo_sizes(_sums(stats.rows, index), sizes)
+    pseudo = (pseudo_weights(len(sizes), rng) * sizes) @ stats.pseudo
     # A row that was not seen is more likely a heavy one, so pseudo-rows have the weighted mean weight.
     padded = plain + pseudo * (weight @ weight) / weight.sum()
-    return BootstrapDraws(sums.sum(axis=0), plain, padded, len(weight), len(names))
+    return BootstrapDraws(sums.sum(axis=0), plain, padded, len(weight), items)
 
 
 def hit_counts(hits: ArrayLike) -> SufficientStats:
@@ -161,6 +191,18 @@ def rate(
     return resample(stats, clusters, weights, seed).estimate(hit_rate)
 
 
+def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats:
+    """Half the width of a t interval over that many items, one of `claims` that must all hold.
+
+    One item says nothing of the spread, so its margin is infinite.
+    """
+    freedom = np.asarray(items, dtype=np.float64) - 1
+    # The quantile is slow, and most pairs of systems share their number of items.
+    distinct, index = np.unique(np.maximum(freedom, 1), return_inverse=True)
+    quantile = special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(comparisons, 1))[index]
+    return np.where(freedom > 0, quantile * np.asarray(error), np.inf)
+
+
 def jackknife(
     value: float, left_out: ArrayLike, items: int, comparisons: int = 1, influence: float | None = None
 ) -> Estimate:
@@ -174,7 +216,7 @@ def jackknife(
     if len(values) < 2 or not np.isfinite(values).all():
         return Estimate(value, n=items, items=items)
     variance = (len(values) - 1) * values.var() + (influence or 1 / items) ** 2
-    margin = float(student.isf((1 - LEVEL) / 2 / comparisons, len(values) - 1) * np.sqrt(variance))
+    margin = float(t_margin(np.sqrt(variance), len(values), comparisons))
     return Estimate(value, value - margin, value + margin, items, items)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voirdire.stats.estimate import Estimate, Floats, Ints
-from voirdire.stats.resampling import cluster_sums
+from voirdire.stats.resampling import cluster_sums, exact_totals, pseudo_weights
 
 LOOKS = (25, 50, 100, 200, 400)
 # The shares of the 5% error add up, so all looks hold at once. Late looks decide the close cases.
@@ -60,9 +60,9 @@ class SequentialEstimator:
             return Estimate(None, n=len(rows), items=len(means))
         distinct, counts = np.unique(means, axis=0, return_counts=True)
         rng = np.random.default_rng(self.seed)
-        plain = rng.standard_gamma(counts, (_DRAWS, len(counts))) @ distinct
+        plain = exact_totals(distinct, counts, rng, _DRAWS)
         # Half a pseudo-item at each extreme keeps real width when all rows agree.
-        padded = plain + rng.standard_gamma(0.5, (_DRAWS, len(pseudo))) @ np.array(pseudo)
+        padded = plain + pseudo_weights(len(pseudo), rng, _DRAWS) @ np.array(pseudo)
         tail = alpha_at_look(len(means), self.available) / 2
         ends = [np.quantile(d[:, 0] / d[:, 1], [tail / self.comparisons, 1 - tail]) for d in (plain, padded)]
         value = means[:, 0].sum() / means[:, 1].sum()

@@ -177,10 +177,27 @@ def test_rows_are_corrected_by_their_share_of_the_score():
     assert ranked(rows).get("corrected_score").value == pytest.approx((5 * 0.75 - 0.5) / 6)
 
 
+@pytest.mark.usefixtures("shell")
 def test_refusals(monkeypatch):
-    with pytest.raises(InputError, match="wanted width"):
+    with pytest.raises(InputError, match=r"wanted width.*--threshold ranking=0\.05\."):
         ranked(answers("x", [1]), thresholds={"ranking": 0})
     penalties = answers("x", [1], criterion="rude", weight=-1)
     assert ranked(penalties).status == "skipped"
     monkeypatch.setattr(check, "MOST_SYSTEMS", 1)
     assert "--column system=" in ranked(answers("x", [1]) + answers("y", [0])).advice
+
+
+def test_refusals_name_keywords_in_python(monkeypatch):
+    with pytest.raises(InputError, match=r'as in thresholds={"ranking": 0\.05}\.'):
+        ranked(answers("x", [1]), thresholds={"ranking": 0})
+    monkeypatch.setattr(check, "MOST_SYSTEMS", 1)
+    assert 'with columns={"system": "NAME"}.' in ranked(answers("x", [1]) + answers("y", [0])).advice
+
+
+@pytest.mark.parametrize("labels", [0, 4, 20], ids=["none", "too few to correct", "too few for the width"])
+@pytest.mark.parametrize("response", ["text", None])
+def test_labelling_is_the_next_step_where_labels_are_wanted_and_there_is_text(labels, response):
+    rows = answers("x", [0, 1] * 300, response=response)
+    finding = ranked([row | {"label": "met" if n < labels else None} for n, row in enumerate(rows)])
+    assert "random" in finding.advice
+    assert (finding.next_step is not None) == (response is not None)

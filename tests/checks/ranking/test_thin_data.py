@@ -19,7 +19,8 @@ from tests.checks.ranking.helpers import answers, by_system, games, ranked, said
 def test_one_item_gives_scores_with_no_interval_and_nothing_that_compares_items(rows):
     finding = ranked(rows)
     assert all(m.low is None for m in finding.metrics if m.name != "rank")
-    assert None not in by_system(finding, "score").values() and " to " not in finding.summary
+    scores = by_system(finding, "score")
+    assert scores and None not in scores.values() and " to " not in finding.summary
     assert not {"upset_rate", "explained_variance", "length_slope"} & {m.name for m in finding.metrics}
 
 

@@ -23,12 +23,12 @@ from voirdire.checks.ranking.scores import (
 )
 from voirdire.checks.ranking.sensitivity import by_slice, compare_judges, length_control, missing_bounds
 from voirdire.checks.ranking.upsets import upsets_and_cycles
-from voirdire.checks.responses import int_column
+from voirdire.checks.responses import int_column, other_scales
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Metric, NextStep, Status
+from voirdire.findings import Finding, Metric, Status
+from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, drop_interval_if_one_item
-from voirdire.stats.ranking import t_margin
-from voirdire.stats.resampling import rate
+from voirdire.stats.resampling import rate, t_margin
 from voirdire.table.scale import Scale
 from voirdire.table.schema import RESPONSE_TEXTS
 from voirdire.table.table import Table
@@ -44,7 +44,7 @@ def ranking(table: Table, settings: Settings) -> list[Finding]:
     if not 0 < width <= 1:
         raise InputError(
             f"the ranking threshold ({width:g}) is the wanted width of a corrected score's interval. "
-            "Give one above 0 and at most 1, as in --threshold ranking=0.05."
+            f"Give one above 0 and at most 1, as in {option('thresholds', {'ranking': 0.05})}."
         )
     keys = list(table.judges_and_scales())
     found = {
@@ -69,7 +69,9 @@ def _on_scale(table: Table, judges: list[str], scale: Scale, settings: Settings)
             missing = (
                 f"{len(largest[0].names):,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
             )
-            advice = "If that column holds ids, name the right one with --column system=NAME."
+            advice = (
+                f"If that column holds ids, name the right one with {option('columns', {'system': 'NAME'})}."
+            )
             yield skipped("ranking", judge, scale, missing, advice)
         else:
             ready[judge] = groups
@@ -88,21 +90,16 @@ def _finding(
     judge: str, scale: Scale, rankings: Mapping[str, Ranking], groups: ConnectedGroups, settings: Settings
 ) -> Finding:
     main, seed = rankings[judge], settings.seed
-    several, whole = len(main.names) > 1, _whole_score(main, seed)
+    several = len(main.names) > 1
     corrected = correction(main, settings.thresholds.get("ranking", WANTED_WIDTH), seed)
-    labels = {
-        m.where["system"]: m.value
-        for m in corrected.metrics
-        if m.name == "label_score" and m.where and m.value is not None
-    }
     sections = [
-        _headline(main, whole, scale),
+        _headline(main, _whole_score(main, seed), scale),
         _unranked(groups, seed),
         rank_metrics(main),
         corrected,
         missing_bounds(main),
         length_control(main) if main.data.items > 1 else Section(),
-        compare_judges(judge, rankings, labels),
+        compare_judges(judge, rankings, corrected.label_scores),
         upsets_and_cycles(main, seed) if several and main.data.items > 1 else Section(),
         by_slice(main, settings.by, seed),
     ]
@@ -110,7 +107,7 @@ def _finding(
     metrics = [metric for part in sections for metric in part.metrics]
     if main.names == [NO_SYSTEM]:
         metrics = _without_system(metrics)
-    advice, command = _advice(main, corrected, groups.count > 1, settings)
+    can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
     return Finding(
         check="ranking",
         judge=judge,
@@ -118,8 +115,8 @@ def _finding(
         status=Status.INFO,
         metric="separability" if several else "score",
         summary=_summary(main, groups.count),
-        advice=advice,
-        next_step=command,
+        advice=_advice(main, groups.count > 1, corrected.label_request),
+        next_step=settings.next_step("label") if corrected.label_request and can_label else None,
         notes=[note for part in sections for note in part.notes],
         metrics=metrics,
         figures=[board, *(figure for part in sections for figure in part.figures)],
@@ -165,7 +162,7 @@ def _headline(main: Ranking, whole: Estimate, scale: Scale) -> Section:
         "bradley_terry": f"A score is the mean chance of beating another system, by Bradley-Terry. {games}",
     }
     section = Section(metrics if pairs else metrics[::-1], [notes[data.method]])
-    if mixed := _other_scales(data.table, scale):
+    if mixed := other_scales(data.table, scale):
         section.notes.append(
             f"These scores use only the criteria on the scale {scale}. Those on {and_list(mixed)} are ranked "
             "apart, since scales are never pooled."
@@ -177,10 +174,6 @@ def _headline(main: Ranking, whole: Estimate, scale: Scale) -> Section:
             f"Left out: {counted(lost, 'response')} with no usable verdict of positive weight."
         )
     return section
-
-
-def _other_scales(table: Table, scale: Scale) -> list[str]:
-    return [str(other) for other in table.scales if other != scale and "pair" not in (scale.kind, other.kind)]
 
 
 def _unranked(groups: ConnectedGroups, seed: int) -> Section:
@@ -235,20 +228,11 @@ def _summary(main: Ranking, groups: int) -> str:
     return f"{start}{systems} fall into {tiers:,} tiers, and {lead} {score}; {singly}."
 
 
-def _advice(
-    main: Ranking, corrected: Section, split: bool, settings: Settings
-) -> tuple[str, NextStep | None]:
+def _advice(main: Ranking, split: bool, label_request: str) -> str:
     parts = ["Judge some pairs across the groups, to rank them together."] if split else []
     if len(main.names) > main.tiers.max():
         parts.append(f"Report tiers and rank ranges, not the bare order.{_items_to_separate_best_two(main)}")
-    if not corrected.metrics:
-        parts.append(
-            "These are the judge's scores: label a random sample of rows to correct them for its errors."
-        )
-    parts.append(corrected.advice)
-    wants_labels = not corrected.metrics or "random" in corrected.advice
-    can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
-    return " ".join(filter(None, parts)), settings.next_step("label") if wants_labels and can_label else None
+    return " ".join(filter(None, [*parts, label_request]))
 
 
 def _items_to_separate_best_two(main: Ranking) -> str:

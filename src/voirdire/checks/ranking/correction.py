@@ -1,15 +1,15 @@
 """Each score as the labels would have given it on all the data."""
 
 import math
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from voirdire.checks.ranking.leaderboard import Section, and_list, rounded_up, with_interval
-from voirdire.checks.ranking.scores import Ranking, RankingData
+from voirdire.checks.ranking.scores import Ranking, RankingData, game_sides, is_connected
 from voirdire.checks.responses import int_column
 from voirdire.findings import Interval, Intervals, Metric
 from voirdire.stats.ppi import CorrectedScore, LabelledRows, corrected_mean, corrected_win_probabilities
-from voirdire.stats.ranking import component_labels
 from voirdire.text import counted
 
 # The interval's whole width, so ±0.05: about what tells apart systems that are a tenth of the scale apart.
@@ -18,17 +18,29 @@ FEWEST_ROWS = 10
 FEWEST_ITEMS = 3
 
 _LABELLED = pl.col("label").is_not_null()
-_BOTH_SIDES = ("head_to_head", "bradley_terry")
 
 
-def correction(ranking: Ranking, width: float, seed: int) -> Section:
+@dataclass
+class Correction(Section):
+    """The section on corrected scores, with what the other parts of the finding need from it."""
+
+    # Which labels to add. It is empty where more labels would not help.
+    label_request: str = ""
+    # By system, the score from the labels alone.
+    label_scores: dict[str, float] = field(default_factory=dict)
+
+
+def correction(ranking: Ranking, width: float, seed: int) -> Correction:
     data = ranking.data
     if data.rows["label"].null_count() == data.rows.height:
-        return Section()
+        return Correction(
+            label_request="These are the judge's scores: label a random sample of rows to correct them for "
+            "its errors."
+        )
     rows = _shares(data)
     found, refusal = _bradley_terry(rows, data.names, seed) if ranking.model else _means(rows, data)
-    section = Section(notes=[refusal] if refusal else [])
-    labelled = _labelled_rows(rows, ranking.model is not None)
+    section = Correction(notes=[refusal] if refusal else [])
+    labelled = dict(_by_side(rows, ranking.model is not None)["system"].value_counts().iter_rows())
     for s in ranking.order:
         if s != data.anchor:
             section.metrics += _metrics(found.get(s), labelled.get(s, 0), width, {"system": data.names[s]})
@@ -41,13 +53,16 @@ def correction(ranking: Ranking, width: float, seed: int) -> Section:
         pooled = _metrics(whole, rows["label"].count(), width, {})
         section.metrics += [metric for metric in pooled if not (several and metric.name == "more_labels")]
     if found:
+        alone = {data.names[s]: each.labels_alone.value for s, each in found.items()}
+        section.label_scores = {name: x for name, x in alone.items() if x is not None and math.isfinite(x)}
         section.notes.append(_assumption(data.rows))
         section.figures.append(_figure(ranking, found, width))
         section.columns["corrected"] = [
             found[s].score.value if s in found else None for s in range(len(data.names))
         ]
     if rows["label"].null_count():
-        section.advice = _advice(found, width, bool(refusal), data.method in _BOTH_SIDES, section.notes)
+        shared = data.method in ("head_to_head", "bradley_terry")
+        section.label_request = _label_request(found, width, bool(refusal), shared, section.notes)
     return section
 
 
@@ -88,10 +103,6 @@ def _by_side(rows: pl.DataFrame, both_sides: bool) -> pl.DataFrame:
     return pl.concat([rows.filter(_LABELLED).select("cluster", "label", system=side) for side in sides])
 
 
-def _labelled_rows(rows: pl.DataFrame, both_sides: bool) -> dict[int, int]:
-    return dict(_by_side(rows, both_sides)["system"].value_counts().iter_rows())
-
-
 def _too_few(names: list[str]) -> str:
     return (
         f"{and_list(names)}: a system needs {FEWEST_ROWS} labelled rows on at least {FEWEST_ITEMS} items, "
@@ -110,16 +121,11 @@ def _bradley_terry(rows: pl.DataFrame, names: list[str], seed: int) -> tuple[dic
     parts = _by_side(rows, True).partition_by("system", as_dict=True)
     short = [name for s, name in enumerate(names) if (s,) not in parts or not _enough(parts[s,])]
     if short:
-        return (
-            {},
-            f"No corrected scores, since each depends on all systems. Too few labels for {_too_few(short)}",
-        )
-    labelled = rows.filter(_LABELLED)
-    if component_labels(int_column(labelled, "system"), int_column(labelled, "versus"), len(names)).any():
+        reason = f"Too few labels for {_too_few(short)}"
+        return {}, f"No corrected scores, since each depends on all systems. {reason}"
+    if not is_connected(rows.filter(_LABELLED), len(names)):
         return {}, "No corrected scores: the labelled pairs do not link every system to the rest."
-    found = corrected_win_probabilities(
-        _arrays(rows), int_column(rows, "system"), int_column(rows, "versus"), len(names), seed
-    )
+    found = corrected_win_probabilities(_arrays(rows), *game_sides(rows), len(names), seed)
     return dict(enumerate(found)), ""
 
 
@@ -168,7 +174,7 @@ def _figure(ranking: Ranking, found: dict[int, CorrectedScore], width: float) ->
     )
 
 
-def _advice(
+def _label_request(
     found: dict[int, CorrectedScore], width: float, refused: bool, shared: bool, notes: list[str]
 ) -> str:
     """How many labels to add. What labels cannot reach is nothing to act on, and goes to `notes`."""

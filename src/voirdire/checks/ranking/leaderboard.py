@@ -22,7 +22,6 @@ class Section:
     figures: list[Figure] = field(default_factory=list)
     # Further columns of the leaderboard: by heading, a cell for each system.
     columns: dict[str, Sequence[str | float | None]] = field(default_factory=dict)
-    advice: str = ""
 
 
 def per_system(name: str, names: Sequence[str], estimates: Sequence[Estimate], **where: str) -> list[Metric]:

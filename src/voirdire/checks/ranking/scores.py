@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from voirdire.checks.responses import int_column, requested_verdicts
+from voirdire.checks.responses import int_column, penalties_reversed, requested_verdicts, weighted_scores
 from voirdire.stats.estimate import (
     Bools,
     Estimate,
@@ -32,8 +32,9 @@ from voirdire.stats.ranking import (
     tiers,
     win_probabilities,
 )
+from voirdire.stats.resampling import cluster_index
 from voirdire.table.scale import Scale
-from voirdire.table.scoring import is_overall, response_scores
+from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
 
 # What a reader calls a baseline that the file does not name. It is a yardstick and gets no rank.
@@ -80,11 +81,9 @@ class RankingData:
         """A row per response or game that has a score: `won` out of `size`."""
         if not self.is_pairs:
             # `value` is already rescaled, and `scored` has settled whether the overall verdict counts.
-            plain = self.rows.select("unit", "cluster", "system", "weight", "value").with_columns(
-                scale=pl.lit("0-1"), criterion=pl.lit(""), criterion_id=pl.lit("")
-            )
-            scores = response_scores(plain, "value", by=("unit", "cluster", "system"))
-            return scores.drop_nulls("score").rename({"score": "won"}).with_columns(size=pl.lit(1.0))
+            rows = self.rows.select("unit", "cluster", "system", "weight", "value")
+            scores = weighted_scores(rows, "value", "0-1", by=("unit", "cluster", "system"))
+            return scores.rename({"score": "won"}).with_columns(size=pl.lit(1.0))
         games = pl.col("games") * pl.col("weight") / pl.col("weight").sum().over("unit", "order", "system")
         return (
             self.rows.drop_nulls("value")
@@ -112,15 +111,22 @@ class RankingData:
     @cached_property
     def battles(self) -> Battles:
         games = self.outcomes
-        items, item = np.unique(int_column(games, "cluster"), return_inverse=True)
-        sides = (int_column(games, "system"), int_column(games, "versus"))
-        return Battles(
-            item, *sides, games["won"].to_numpy(), games["size"].to_numpy(), len(self.names), len(items)
-        )
+        item, items = cluster_index(int_column(games, "cluster"))
+        won, size = games["won"].to_numpy(), games["size"].to_numpy()
+        return Battles(item, *game_sides(games), won, size, len(self.names), items)
 
     def with_rows(self, rows: pl.DataFrame) -> "RankingData":
         """The same systems, scored on other rows."""
         return replace(self, verdicts=rows.with_columns(scored=True))
+
+
+def game_sides(games: pl.DataFrame) -> tuple[Ints, Ints]:
+    return int_column(games, "system"), int_column(games, "versus")
+
+
+def is_connected(games: pl.DataFrame, systems: int) -> bool:
+    """Return whether a chain of those games links each system to every other."""
+    return not component_labels(*game_sides(games), systems).any()
 
 
 @dataclass(frozen=True)
@@ -148,7 +154,7 @@ def connected_groups(table: Table, judge: str, scale: Scale) -> ConnectedGroups:
 
 def _groups_of_pairs(table: Table, rows: pl.DataFrame, names: list[str]) -> ConnectedGroups:
     met = rows.select("system", "versus").filter(rows["scored"] & rows["value"].is_not_null()).unique()
-    group = component_labels(int_column(met, "system"), int_column(met, "versus"), len(names))
+    group = component_labels(*game_sides(met), len(names))
     sizes = Counter(group.tolist())
     linked = [g for g, size in sizes.most_common() if size > 1]
     return ConnectedGroups(
@@ -211,10 +217,7 @@ def _pairs(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
     rows = rows.filter(pl.col("system") != pl.col("versus"), pl.col("weight") != 0)
     # On a penalty, the response of which the sentence is more true loses.
     return rows.with_columns(
-        *(
-            pl.when(pl.col("weight") < 0).then(1 - pl.col(c)).otherwise(c).alias(c)
-            for c in ("value", "label")
-        ),
+        *penalties_reversed("value", "label"),
         weight=pl.col("weight").abs(),
         scored=pl.col("overall") | ~pl.col("overall").any().over("unit"),
     ), names
@@ -300,9 +303,7 @@ def rank_systems(data: RankingData, seed: int, draws: int = FIT_DRAWS) -> Rankin
     if data.method != "bradley_terry":
         scores = system_means(data.totals)
         responses = np.bincount(int_column(data.outcomes, "system"), minlength=len(scores))
-        scores = [
-            Estimate(s.value, s.low, s.high, int(n), s.items) for s, n in zip(scores, responses, strict=True)
-        ]
+        scores = [replace(score, n=int(n)) for score, n in zip(scores, responses, strict=True)]
         if data.anchor is not None:
             # Half by definition, so it has no interval.
             scores[data.anchor] = Estimate(0.5, n=data.outcomes.height)

@@ -8,7 +8,7 @@ import polars as pl
 from scipy import stats
 
 from voirdire.checks.ranking.leaderboard import Section, and_list, per_system
-from voirdire.checks.ranking.scores import Ranking, RankingData, rank_systems
+from voirdire.checks.ranking.scores import Ranking, RankingData, game_sides, is_connected, rank_systems
 from voirdire.checks.responses import int_column, text_lengths
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Estimate, Floats
@@ -16,12 +16,14 @@ from voirdire.stats.ranking import (
     TIED,
     BradleyTerry,
     competition_ranks,
-    component_labels,
     system_means,
     win_probabilities,
 )
 from voirdire.stats.regression import LengthData, length_controlled
 from voirdire.text import counted
+
+MOST_SLICES = 12
+_SLICE_DRAWS = 250
 
 
 def missing_bounds(ranking: Ranking) -> Section:
@@ -73,7 +75,7 @@ def _refitted(data: RankingData, model: BradleyTerry, won: bool) -> Floats:
     share = pl.col("weight") / pl.col("weight").sum().over("unit", "order")
     gaps = data.rows.with_columns(games=share * _strongest()).filter(pl.col("value").is_null())
     against = np.zeros((len(data.names),) * 2)
-    np.add.at(against, (int_column(gaps, "system"), int_column(gaps, "versus")), gaps["games"].to_numpy())
+    np.add.at(against, game_sides(gaps), gaps["games"].to_numpy())
     against += against.T
     scores = win_probabilities(model.strengths)
     for system in np.flatnonzero(against.any(axis=1)):
@@ -110,14 +112,9 @@ def length_control(ranking: Ranking) -> Section:
         f"At equal length the score of {ranking.names[mover]} would move most, by {move:+z.3f}. This also "
         "takes away whatever real merit comes with length; the verbosity check tests the judge itself."
     )
-    return Section(
-        [
-            *per_system("length_controlled_score", data.names, fit.scores),
-            Metric.of("length_slope", fit.slope),
-        ],
-        [note],
-        columns={"at equal length": [score.value for score in fit.scores]},
-    )
+    metrics = per_system("length_controlled_score", data.names, fit.scores)
+    metrics.append(Metric.of("length_slope", fit.slope))
+    return Section(metrics, [note], columns={"at equal length": [score.value for score in fit.scores]})
 
 
 def _longer_than_others(data: RankingData) -> pl.DataFrame:
@@ -133,12 +130,8 @@ def _longer_than_opponent(data: RankingData) -> pl.DataFrame:
     a, b = (text_lengths(table, f"response_{side}", rows["unit"]) for side in "ab")
     own = pl.Series(data.names).gather(rows["system"])
     is_a = table.cases["system_a"].gather(rows["unit"]).fill_null("response_a") == own
-    return rows.with_columns(longer=(a - b) / (a + b).clip(1) * (2 * is_a.cast(pl.Int8) - 1)).drop_nulls(
-        "longer"
-    )
-
-
-LABELS = "labels"
+    longer = (a - b) / (a + b).clip(1) * (2 * is_a.cast(pl.Int8) - 1)
+    return rows.with_columns(longer=longer).drop_nulls("longer")
 
 
 def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Mapping[str, float]) -> Section:
@@ -149,7 +142,7 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Ma
         for name, other in rankings.items()
         if name != judge
     }
-    others[LABELS if LABELS not in rankings else "the labels"] = dict(label_scores)
+    others["the labels" if "labels" in rankings else "labels"] = dict(label_scores)
     section, columns = Section(), {}
     for name, scores in others.items():
         shared = [s for s in own.order if own.names[s] in scores]
@@ -173,9 +166,8 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Ma
             Metric(name=metric, value=value, n=len(shared), where={"versus": name})
             for metric, value in measured.items()
         ]
-        columns[name] = dict(
-            zip(scores, competition_ranks(np.array(list(scores.values()))).tolist(), strict=True)
-        )
+        ranks = dict(zip(scores, competition_ranks(np.array(list(scores.values()))).tolist(), strict=True))
+        columns[name] = [ranks.get(system) for system in own.names]
     if columns:
         section.figures.append(
             Listing(
@@ -183,12 +175,7 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Ma
                 caption="Each ranks the systems that it scored. A few labels give a noisy order.",
                 columns=["system", judge, *columns],
                 rows=[
-                    [
-                        own.names[s],
-                        int(own.ranks[s]),
-                        *(ranks.get(own.names[s]) for ranks in columns.values()),
-                    ]
-                    for s in own.order
+                    [own.names[s], int(own.ranks[s]), *(c[s] for c in columns.values())] for s in own.order
                 ],
             )
         )
@@ -199,10 +186,6 @@ def _clear_reversals(own: Ranking, other: Ranking, shared: list[int]) -> int:
     """The pairs that each of the two judges tells apart, in opposite directions."""
     theirs = [other.names.index(own.names[s]) for s in shared]
     return int((own.ahead[np.ix_(shared, shared)] & other.ahead[np.ix_(theirs, theirs)].T).sum())
-
-
-MOST_SLICES = 12
-_SLICE_DRAWS = 250
 
 
 def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
@@ -241,11 +224,7 @@ def _slices(
 
 def _can_rank(part: RankingData) -> bool:
     games = part.outcomes
-    if part.method != "bradley_terry" or games.is_empty():
-        return not games.is_empty()
-    return not component_labels(
-        int_column(games, "system"), int_column(games, "versus"), len(part.names)
-    ).any()
+    return not games.is_empty() and (part.method != "bradley_terry" or is_connected(games, len(part.names)))
 
 
 def _add_slices(whole: Ranking, column: str, parts: dict[str, Ranking], section: Section) -> None:
@@ -272,7 +251,7 @@ def _add_slices(whole: Ranking, column: str, parts: dict[str, Ranking], section:
             (part.differences.lead[a, b], f"{names[a]} beats {names[b]} on {value}") for a, b in pairs
         ]
     if reversals:
-        largest = [text for _, text in sorted(reversals, reverse=True)]
+        largest = and_list([text for _, text in sorted(reversals, reverse=True)])
         section.notes.append(
-            f"By {column}, the order clearly turns round {counted(len(reversals), 'time')}: {and_list(largest)}."
+            f"By {column}, the order clearly turns round {counted(len(reversals), 'time')}: {largest}."
         )

@@ -6,7 +6,7 @@ from scipy import special
 
 from voirdire.checks.ranking.leaderboard import Section, compared_pairs
 from voirdire.checks.ranking.scores import Ranking
-from voirdire.checks.responses import int_column
+from voirdire.checks.responses import column_rate, int_column
 from voirdire.findings import Metric
 from voirdire.stats.ranking import TIED, ItemTotals, system_means
 from voirdire.stats.resampling import rate
@@ -24,7 +24,8 @@ def upsets_and_cycles(ranking: Ranking, seed: int) -> Section:
         return section
     a, b, margin = int_column(margins, "a"), int_column(margins, "b"), margins["margin"].to_numpy()
     upset = (ranking.outscores[a, b] & (margin < -TIED)) | (ranking.outscores[b, a] & (margin > TIED))
-    upsets = rate(upset, int_column(margins, "cluster"), seed=seed)
+    margins = margins.with_columns(upset=upset)
+    upsets = column_rate(margins, "upset", seed)
     expected = ranking.points[a] - ranking.points[b]
     if ranking.model:
         expected = 2 * special.expit(ranking.model.strengths[a] - ranking.model.strengths[b]) - 1
@@ -33,7 +34,7 @@ def upsets_and_cycles(ranking: Ranking, seed: int) -> Section:
     section.metrics += [
         Metric.of("upset_rate", upsets),
         Metric(name="explained_variance", value=explained, n=len(margin)),
-        *_upsets_by_pair(ranking, margins.with_columns(upset=upset)),
+        *_upsets_by_pair(ranking, margins),
     ]
     if explained is not None:
         section.notes.append(
