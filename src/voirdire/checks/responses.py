@@ -1,4 +1,4 @@
-"""A judge's verdicts gathered by response, for the checks that set criteria against each other."""
+"""A judge's verdicts gathered by response, for the checks on criteria, rankings and rewards."""
 
 from collections.abc import Sequence
 
@@ -67,7 +67,7 @@ def shared_criteria(criteria: pl.DataFrame) -> pl.DataFrame:
 def response_matrix(
     criteria: pl.DataFrame, responses: pl.Series, names: pl.Series, column: str = "unit"
 ) -> Floats:
-    """That column as responses × names, NaN where it is null or there is no row."""
+    """Return that column as responses × names, NaN where it is null or there is no row."""
     cells = criteria.select(
         row=pl.col("response").replace_strict(
             responses, range(len(responses)), default=None, return_dtype=pl.Int64
@@ -100,7 +100,7 @@ def by_system(table: Table, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
 
 
 def requested_verdicts(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
-    """Those of the verdicts or probe rows that this judge was asked for on this scale."""
+    """Return the verdict or probe rows that this judge was asked for on this scale, failed ones included."""
     rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
         pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
     )

@@ -151,7 +151,7 @@ def _by_labels(table: Table, cases: pl.DataFrame, scale: Scale) -> pl.DataFrame:
 
 
 def _compare_advantages(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
-    """Each rollout under two scorings, with its advantages among the rollouts that have both."""
+    """Pair each rollout's two scores, and compare its advantages among the rollouts that have both."""
     others = others.select("unit", other="score", other_draw="draw")
     key = ("group", "draw", "other_draw")
 

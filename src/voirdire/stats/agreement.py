@@ -1,7 +1,9 @@
-"""How well verdicts match labels, with intervals that resample items.
+"""How well verdicts match labels: correlations, AUC and the metrics of a confusion matrix.
 
-Each function takes one value per row and no NaN. `clusters` names each row's item, and `weights` is one over
-its chance of having been labelled. A binary value is 1 or 0; a fraction counts partly as each.
+A metric is a pair of functions: one gives its `SufficientStats`, and one computes it from their totals. The
+functions that return an `Estimate` take one value per row and no NaN. `clusters` names each row's item, and
+`weights` is one over its probability of having been labelled. A binary value is 1 or 0; a fraction counts
+partly as each.
 """
 
 from collections.abc import Sequence
@@ -32,14 +34,14 @@ _CORNERS = np.array([[-1.0, -1.0], [-1.0, 1.0], [1.0, -1.0], [1.0, 1.0]])
 
 
 def weighted_midranks(values: Floats, weights: Floats) -> Floats:
-    """For each value, the weight of those below it and half the weight of its equals: a weighted mid-rank."""
+    """Return, for each value, the weight of those below it plus half the weight of its equals."""
     _, index = np.unique(values, return_inverse=True)
     equal = np.bincount(index, weights)
     return np.asarray((np.cumsum(equal) - equal / 2)[index])
 
 
 def _centre(values: Floats, weights: Floats) -> tuple[float, float]:
-    """The mean and the standard deviation."""
+    """Return the weighted mean and standard deviation."""
     if np.ptp(values) == 0:
         return float(values[0]), 0.0
     mean = np.average(values, weights=weights)
@@ -51,7 +53,7 @@ def _moments(x: Floats, y: Floats, last: Floats) -> Floats:
 
 
 def moments(x: Floats, y: Floats, weights: Floats, span: float = 1.0) -> SufficientStats:
-    """The tally for `pearson`, `quadratic_kappa`, `mean_absolute_error` and `mean_error`.
+    """Return the terms for `pearson`, `quadratic_kappa`, `mean_absolute_error` and `mean_error`.
 
     Four pseudo-clusters stand one standard deviation above and below each mean, like the four cells of a
     confusion matrix. A constant column has none, so a quarter of the scale's `span` stands in.
@@ -65,7 +67,7 @@ def moments(x: Floats, y: Floats, weights: Floats, span: float = 1.0) -> Suffici
 
 
 def rank_moments(x: Floats, y: Floats, weights: Floats) -> SufficientStats:
-    """The tally for `spearman`.
+    """Return the terms for `spearman`.
 
     Ranks move when items are reweighted. The last quantity is each row's first-order effect on the
     correlation through the other rows' ranks, which saves ranking again for every draw.
@@ -84,7 +86,7 @@ def rank_moments(x: Floats, y: Floats, weights: Floats) -> SufficientStats:
 
 
 def _spreads(totals: Floats) -> tuple[Floats, Floats, Floats]:
-    """Both variances and the covariance."""
+    """Return both variances and the covariance."""
     x, y, xx, yy, xy = (totals[:, 1:6] / totals[:, :1]).T
     var_x, var_y = (
         np.where(sq - mean**2 > _CONSTANT * sq, sq - mean**2, 0) for mean, sq in ((x, xx), (y, yy))
@@ -120,7 +122,7 @@ _SPREAD = 12**-0.5
 
 
 def placements(scores: Floats, truths: Floats, weights: Floats) -> SufficientStats:
-    """The tally for `auc`. `truths` run from 0 to 1, and must hold some of each class.
+    """Return the terms for `auc`. `truths` run from 0 to 1, and must include some of each class.
 
     A row's placement is the share of the other class that it is ranked rightly against (DeLong). The mean
     placement of either class is the AUC, and to first order the AUC moves by the sum of their moves.
@@ -136,6 +138,7 @@ def placements(scores: Floats, truths: Floats, weights: Floats) -> SufficientSta
 
 
 def auc(totals: Floats) -> Floats:
+    """Return the area under the ROC curve, from the totals of `placements`."""
     return np.clip(totals[:, 1] / totals[:, 0] + totals[:, 3] / totals[:, 2], 0, 1).round(12)
 
 
@@ -144,7 +147,7 @@ _MOST_BUNDLES = 2000
 
 
 def confusion(verdicts: ArrayLike, labels: ArrayLike) -> SufficientStats:
-    """The cells, in the order: rightly met, wrongly unmet, wrongly met, rightly unmet."""
+    """Return each row's cells: true positive, false negative, false positive and true negative."""
     predicted, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
     cells = [predicted * true, (1 - predicted) * true, predicted * (1 - true), (1 - predicted) * (1 - true)]
     return SufficientStats.of_cells(np.array(cells).T)
@@ -159,7 +162,7 @@ def _recall_unmet(cells: Floats) -> Floats:
 
 
 def balanced_accuracy(cells: Floats) -> Floats:
-    """Balanced accuracy, from the totals of `confusion`."""
+    """Return the mean of the two recalls, from the totals of `confusion`."""
     return (_recall_met(cells) + _recall_unmet(cells)) / 2
 
 
@@ -205,7 +208,7 @@ def agreement(
     weights: ArrayLike | None = None,
     seed: int = 0,
 ) -> Estimate:
-    """One metric of `binary_agreement` or `numeric_agreement`, by name. `leniency` is the binary one."""
+    """Estimate one metric of `binary_agreement` or `numeric_agreement`. `leniency` is the binary one."""
     weight = row_weights(weights, np.size(labels))
     if not weight.size:
         return Estimate(None)
@@ -264,7 +267,7 @@ def macro_balanced_accuracy(
     weights: ArrayLike | None = None,
     seed: int = 0,
 ) -> Estimate:
-    """The mean of the groups' balanced accuracies, among the groups whose labels hold both classes."""
+    """Estimate the mean balanced accuracy of the groups whose labels include both classes."""
     weight = row_weights(weights, np.size(labels))
     if not weight.size:
         return Estimate(None)
@@ -304,7 +307,7 @@ def difference(
     weights: ArrayLike | None,
     seed: int,
 ) -> Estimate:
-    """The statistic of one tally minus that of another on the same rows, under the same item weights."""
+    """Estimate the statistic of `first` minus that of `second`, on the same rows and bootstrap weights."""
     if not len(first.rows):
         return Estimate(None)
     width = first.rows.shape[1]

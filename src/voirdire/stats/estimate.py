@@ -1,4 +1,4 @@
-"""The result type of every estimator."""
+"""`Estimate`, the result of every estimator, and operations on its interval."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,11 @@ LEVEL = 0.95
 
 @dataclass(frozen=True)
 class Estimate:
-    """A point with its 95% interval. What is undefined is None, never NaN."""
+    """A point estimate with its 95% interval, from `low` to `high`.
+
+    `n` counts the rows behind it, and `items` the independent clusters that they fall into. What is undefined
+    is None, never NaN.
+    """
 
     value: float | None
     low: float | None = None
@@ -26,7 +30,7 @@ class Estimate:
 
 
 def percentile_interval(value: float | None, draws: Floats, n: int, items: int) -> Estimate:
-    """The central interval of `draws`, widened where needed to hold the point."""
+    """Return `value` with the central 95% of `draws`, widened where needed to contain it."""
     if value is None or not np.isfinite(value):
         return Estimate(None, n=n, items=items)
     finite = draws[np.isfinite(draws)]
@@ -37,25 +41,25 @@ def percentile_interval(value: float | None, draws: Floats, n: int, items: int) 
 
 
 def interval_hull(first: Estimate, second: Estimate) -> Estimate:
-    """`first`, with its interval widened to hold that of `second`."""
+    """Return `first`, with its interval widened to contain that of `second`."""
     if first.low is None or first.high is None or second.low is None or second.high is None:
         return first
     return replace(first, low=min(first.low, second.low), high=max(first.high, second.high))
 
 
 def drop_interval_if_one_item(estimate: Estimate) -> Estimate:
-    """Without its interval where there is one item, which says nothing of how items differ."""
+    """Remove the interval of an estimate from one item, which says nothing of how items differ."""
     return replace(estimate, low=None, high=None) if estimate.items == 1 else estimate
 
 
 def negated(estimate: Estimate) -> Estimate:
-    """The estimate of minus the same quantity."""
+    """Return the estimate of minus the same quantity."""
     value, low, high = (None if x is None else 0.0 - x for x in (estimate.value, estimate.high, estimate.low))
     return replace(estimate, value=value, low=low, high=high)
 
 
 def bonferroni_widen(estimate: Estimate, count: int) -> Estimate:
-    """The interval stretched to hold for `count` estimates at once (Bonferroni, on a normal shape)."""
+    """Widen the interval to hold for `count` estimates at once, taking each of its arms to be normal."""
     value, low, high = estimate.value, estimate.low, estimate.high
     if value is None or low is None or high is None:
         return estimate
@@ -65,7 +69,11 @@ def bonferroni_widen(estimate: Estimate, count: int) -> Estimate:
 
 
 def max_estimate(estimates: Sequence[Estimate]) -> Estimate:
-    """The largest of several quantities, whose lower ends should share their tail as `rivals`."""
+    """Estimate the largest of several quantities.
+
+    The largest of many estimates is too large, so their lower ends should already allow for their number, as
+    with `SequentialEstimator(comparisons=...)`.
+    """
     known = [e for e in estimates if None not in (e.value, e.low, e.high)]
     if not known:
         return Estimate(None)

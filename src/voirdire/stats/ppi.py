@@ -32,7 +32,7 @@ class LabelledRows:
 
 @dataclass(frozen=True)
 class VarianceModel:
-    """A variance that more labels shrink from `now` to `floor`, which the number of items sets."""
+    """How a corrected score's variance falls with more labels: from `now` to a `floor` set by the items."""
 
     now: float
     floor: float
@@ -43,7 +43,7 @@ class VarianceModel:
     span: float
     labelled: int
     rows: int
-    # The labelled items, as so many of equal weight.
+    # Kish's effective number of labelled items.
     effective_items: float
     items: int
 
@@ -65,6 +65,7 @@ class VarianceModel:
         return int(enough[0]) - self.labelled if enough.size else None
 
     def around(self, value: float) -> Estimate:
+        """Return `value` with the interval that the present labels give."""
         margin = float(self.margin(self.labelled))
         value, low, high = np.clip([value, value - margin, value + margin], 1 - self.span, 1).tolist()
         return Estimate(value, low, high, self.labelled, round(self.effective_items))
@@ -72,13 +73,15 @@ class VarianceModel:
 
 @dataclass(frozen=True)
 class CorrectedScore:
+    """A PPI++ `score`, beside the classical estimate from the `labels_alone`."""
+
     score: Estimate
     labels_alone: Estimate
     variance: VarianceModel
 
 
 def corrected_mean(rows: LabelledRows) -> CorrectedScore:
-    """The corrected score of rows with labels on at least two items."""
+    """Estimate the mean score by PPI++, from rows with labels on at least two items."""
     item = cluster_index(rows.item)[0]
     known, penalty = ~np.isnan(rows.label), rows.share < 0
     # A penalty that is not met counts like a criterion that is, on a scale that is `span` wide.
@@ -113,7 +116,7 @@ def corrected_mean(rows: LabelledRows) -> CorrectedScore:
 def corrected_win_probabilities(
     rows: LabelledRows, a: Ints, b: Ints, systems: int, seed: int
 ) -> list[CorrectedScore]:
-    """The corrected Bradley-Terry scores. Values are a's share, and the labelled rows connect all systems."""
+    """Estimate Bradley-Terry scores by PPI++. Values are a's share; labelled rows must link all systems."""
     item = cluster_index(rows.item)[0]
     known, judged = ~np.isnan(rows.label), _filled(rows.judged)
     picked = np.where(known, rows.share / np.where(known, rows.probability, 1), 0)
@@ -145,18 +148,18 @@ def corrected_win_probabilities(
 
 
 def _filled(judged: Floats) -> Floats:
-    """Any guess may stand in for a failed verdict: the labels correct it like the rest."""
+    """Fill in failed verdicts. Any guess will do, since the labels correct it like the rest."""
     failed = np.isnan(judged)
     return np.where(failed, 0.5 if failed.all() else judged[~failed].mean(), judged)
 
 
 def _effective_size(weights: Floats | Ints) -> float:
-    """How many equal weights are as informative as these (Kish)."""
+    """Return Kish's effective sample size: how many equal weights are as informative as these."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def _variance_model(item: Ints, picked: Floats, size: Floats, floor: float, span: float) -> VarianceModel:
-    """What the layout of the labels says of the interval, before the variance is known."""
+    """Build the model from which rows are labelled. `now` is a placeholder until the variance is known."""
     known = picked > 0
     rows, items = np.bincount(item), _effective_size(np.bincount(item, picked))
     # Where whole responses are labelled, an error that the labels miss is as large as a response. So the
@@ -175,13 +178,13 @@ def _variance_model(item: Ints, picked: Floats, size: Floats, floor: float, span
 def _corrected(
     score: tuple[float, float], alone: tuple[float, float], variance: VarianceModel
 ) -> CorrectedScore:
-    """From two pairs of a value and its variance."""
+    """Build the result from two pairs of a value and its variance."""
     own = replace(variance, now=float(score[1]))
     return CorrectedScore(own.around(score[0]), replace(variance, now=float(alone[1])).around(alone[0]), own)
 
 
 def _power_tuning(label: Floats, judged: Floats, picked: Floats, size: Floats) -> float:
-    """How far to lean on the judge: PPI++'s λ from 0 to 1, over the share of rows that have no label."""
+    """Return how far to lean on the judge: PPI++'s λ from 0 to 1, over the share of rows with no label."""
     unlabelled = float((picked == 0).mean())
     variance = float(np.cov(judged, aweights=size))
     if not unlabelled or variance < 1e-12:

@@ -1,4 +1,8 @@
-"""Bradley-Terry strengths, with a bootstrap over items that reweights win counts and never touches rows."""
+"""Scores of systems, the differences between them, and ranks and tiers that hold for all at once.
+
+Scores are either means (`system_means`, `paired_differences`) or Bradley-Terry win probabilities
+(`BradleyTerry`, `bootstrap_differences`). Either way the item is the unit of error.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +21,7 @@ TIED = 1e-9
 
 @dataclass(frozen=True)
 class Differences:
-    """Systems × systems: the row's lead over the column, its standard error and the items behind it."""
+    """Pairwise differences, as systems × systems: the row's `lead`, its standard `error` and its `items`."""
 
     lead: Floats
     error: Floats
@@ -30,7 +34,7 @@ class Differences:
         return len(self.lead) * (len(self.lead) - 1) // 2
 
     def between(self, a: int, b: int) -> Estimate:
-        """One difference with an interval of its own, not adjusted for the others."""
+        """Return one difference with an interval of its own, not adjusted for the others."""
         lead, items = float(self.lead[a, b]), int(self.items[a, b])
         margin = float(t_margin(self.error[a, b], items))
         if not np.isfinite(margin):
@@ -38,12 +42,12 @@ class Differences:
         return Estimate(lead, max(lead - margin, -self.span), min(lead + margin, self.span), items, items)
 
     def ahead(self, comparisons: int) -> Bools:
-        """Where the row is clearly ahead of the column, with the 5% error shared among `claims` pairs."""
+        """Return where the row significantly leads the column, Bonferroni-corrected for `comparisons`."""
         return np.asarray(self.lead > t_margin(self.error, self.items, comparisons))
 
 
 def competition_ranks(scores: Floats) -> Ints:
-    """Each system's rank by its score. Equal scores share the better rank."""
+    """Return each system's rank by its score. Equal scores share the better rank, as in 1, 2, 2, 4."""
     return np.asarray(1 + (scores[None, :] > scores[:, None] + TIED).sum(axis=1))
 
 
@@ -53,7 +57,7 @@ def rank_ranges(ahead: Bools) -> tuple[Ints, Ints]:
 
 
 def tiers(scores: Floats, ahead: Bools) -> Ints:
-    """Tiers from 1 down the ranking. A new one starts at a system clearly behind one of the current tier."""
+    """Number tiers from 1 down the ranking. A new one starts at a system clearly behind one in the last."""
     tier = np.zeros(len(scores), dtype=np.int64)
     current = 1
     for system in np.argsort(-scores, kind="stable"):
@@ -82,7 +86,7 @@ class ItemTotals:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def system_means(totals: ItemTotals) -> list[Estimate]:
-    """Each system's `won` over its `size`; None with no entry, and no interval from one item.
+    """Estimate each system's `won` over its `size`; None with no entry, and no interval from one item.
 
     The interval is that of `resampling.rate` in closed form, since a leaderboard and its slices need
     thousands: a Beta with the mean and variance of the Bayesian bootstrap, half an item at each end included.
@@ -113,7 +117,7 @@ def system_means(totals: ItemTotals) -> list[Estimate]:
 
 
 def shared_items(totals: ItemTotals) -> Floats:
-    """Systems × systems: how many items both answered."""
+    """Return how many items each two systems both answered, as systems × systems."""
     answered = totals.matrix(np.ones_like(totals.size))
     return np.asarray((answered.T @ answered).toarray())
 
@@ -184,13 +188,13 @@ class Battles:
 
 
 def component_labels(a: Ints, b: Ints, systems: int, *, both_ways: bool = False) -> Ints:
-    """Each system's group in the graph of a → b. With `both_ways`, members must reach each other."""
+    """Return each system's connected component in the graph of a → b; strongly connected if `both_ways`."""
     graph = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(systems, systems))
     return np.asarray(connected_components(graph, connection="strong" if both_ways else "weak")[1])
 
 
 def win_probabilities(strengths: Floats) -> Floats:
-    """For strengths along the last axis, each system's mean chance of beating one of the others."""
+    """Return each system's mean probability of beating another, from strengths along the last axis."""
     systems = strengths.shape[-1]
     if len(strengths) > 1 and strengths.ndim > 1 and strengths.size * systems > _NUMBERS_AT_ONCE:
         return np.concatenate([win_probabilities(half) for half in np.array_split(strengths, 2)])
@@ -199,7 +203,7 @@ def win_probabilities(strengths: Floats) -> Floats:
 
 
 class BradleyTerry:
-    """The fit to battles that connect all of their systems. Strengths are log-odds with a mean of 0.
+    """A Bradley-Terry fit to battles that connect all systems. `strengths` are log-odds with a mean of 0.
 
     Where some systems never lost to the rest, the likelihood has no maximum. Then `bounded` is False, and
     each system gets one more item of ties, spread over its opponents.
@@ -235,7 +239,7 @@ class BradleyTerry:
         return np.asarray(np.linalg.inv(self._information(self._fitted_games, self.strengths[:, None])[0]))
 
     def draws(self, seed: int, draws: int = FIT_DRAWS) -> Floats:
-        """Strengths under one exponential weight per item, as draws × systems.
+        """Bootstrap the strengths (draws × systems), reweighting each item's win counts.
 
         Fits with the same seed and number of items get the same weights, so their draws can be combined.
         """
@@ -302,7 +306,7 @@ class BradleyTerry:
         return strengths
 
     def _refit(self, wins: Floats, losses: Floats) -> Floats:
-        """Fit counts near the observed ones. Most settle with the observed curvature, at no solve."""
+        """Fit counts near the observed ones. Most converge on the observed information, with no solve."""
         start = np.repeat(self.strengths[:, None], wins.shape[1], axis=1)
         strengths, games = start.copy(), wins + losses
         for _ in range(_QUICK_STEPS):
@@ -316,7 +320,7 @@ class BradleyTerry:
 
 
 def bootstrap_differences(scores: Floats, draws: Floats, items: Floats) -> Differences:
-    """The differences between scores, with errors from their draws, given each system's number of items."""
+    """Return the differences between scores, with standard errors from their bootstrap draws."""
     covariance = np.cov(draws, rowvar=False)
     variance = np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance
     fewest = np.minimum.outer(items, items)

@@ -1,4 +1,4 @@
-"""Scores as they would be if all systems wrote at the same length, and how score follows length."""
+"""Regressions with the item as the unit of error: R², the weight of each column, and length control."""
 
 from dataclasses import dataclass, replace
 
@@ -30,6 +30,8 @@ _PENALTIES = np.logspace(-3, 4, 15)
 
 @dataclass(frozen=True)
 class HeldOutFit:
+    """A cross-validated R², and each row's prediction from a model that did not see its cluster."""
+
     r2: Estimate
     predictions: Floats
 
@@ -77,6 +79,7 @@ def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int 
 
 
 def _explained(target: Floats, squared_errors: Floats, clusters: ArrayLike, seed: int) -> Estimate:
+    """Estimate R² from the squared errors of a fit, which is held fixed."""
     goal, spread = target - target.mean(), target.std()
     rows = np.array([np.ones_like(goal), goal, goal**2, squared_errors]).T
     # One pseudo-cluster on either side of the mean, of which the columns explain nothing.
@@ -136,7 +139,7 @@ _STEPS = 100
 
 @dataclass(frozen=True)
 class LengthData:
-    """One entry per response or game: its `value`, and by how much it was longer than its rivals."""
+    """One entry per response or game: its `value`, and by how much it was `longer` than its competitors."""
 
     item: Ints
     system: Ints
@@ -150,6 +153,8 @@ class LengthData:
 
 @dataclass(frozen=True)
 class LengthControlledFit:
+    """Each system's score at equal length, and the slope of the outcome on length."""
+
     scores: list[Estimate]
     slope: Estimate
 
@@ -206,7 +211,7 @@ def _length_varies(design: sparse.csr_array) -> bool:
 def _fit_length_model(
     design: sparse.csr_array, outcomes: LengthData, logistic: bool
 ) -> tuple[Floats, Floats]:
-    """The effects, and their covariance with the item as the unit of error."""
+    """Return the coefficients and their cluster-robust (sandwich) covariance."""
     ridge = (_RIDGE if logistic else 1e-9) * np.eye(design.shape[1])
     effects = np.zeros(design.shape[1])
     for _ in range(_STEPS):
@@ -225,7 +230,7 @@ def _fit_length_model(
 
 
 def _scores_at_equal_length(effects: Floats, logistic: bool, all_play_all: bool) -> tuple[Floats, Floats]:
-    """The scores at equal length, and their derivatives by the effects."""
+    """Return the scores, and their Jacobian with respect to the coefficients."""
     if not logistic:
         return effects, np.eye(len(effects))
     if not all_play_all:

@@ -1,4 +1,4 @@
-"""Picking out, from many small samples, the few that chance does not explain."""
+"""Item analysis of a rubric's criteria: correlations, reliability, validity, and tests that flag outliers."""
 
 from dataclasses import dataclass, replace
 
@@ -52,7 +52,7 @@ def max_correlation(columns: Floats, clusters: ArrayLike, seed: int = 0) -> tupl
 
 
 def _simultaneous_lower_bound(estimate: Estimate, count: int) -> float:
-    """A correlation's lower end, lowered to hold for `count` at once.
+    """Return a correlation's lower bound, lowered to hold for `count` correlations at once.
 
     The lower arm already holds the pseudo-clusters' pull, so the upper arm, on Fisher's scale, is stretched.
     """
@@ -79,14 +79,17 @@ def mean_correlation(columns: Floats, clusters: ArrayLike, seed: int = 0) -> Est
 
 @dataclass(frozen=True)
 class Reliability:
-    """One value for each criterion, NaN where it is undefined."""
+    """Cronbach's alpha, the heterotrait-monotrait ratio and the cross-loading ratio of each criterion.
+
+    A value is NaN where it is undefined.
+    """
 
     alpha: Floats
     htmt: Floats
     cross_loading: Floats
 
     def validity(self, unusable: Floats) -> Floats:
-        """The three on one scale from 0 to 1, marked down by each criterion's share of unusable verdicts."""
+        """Combine the three from 0 to 1, discounted by each criterion's share of unusable verdicts."""
         reliable = np.clip((self.alpha - 0.70) / 0.25, 0, 1)
         loads, apart = np.clip(self.cross_loading - 1, 0, 1), np.clip(1 - self.htmt / 0.85, 0, 1)
         distinct = 2 * loads * apart / np.maximum(loads + apart, 1e-12)
@@ -119,7 +122,7 @@ def _largest_other(matrix: Floats) -> Floats:
 
 
 def benjamini_hochberg(pvalues: Floats, fdr: float = 0.05) -> NDArray[np.bool_]:
-    """Which p-values to accept, so that about `false_share` of those are accidents (Benjamini-Hochberg)."""
+    """Return which p-values are significant at a false discovery rate of `fdr`."""
     ordered = np.sort(pvalues)
     small = ordered[ordered <= fdr * np.arange(1, ordered.size + 1) / max(ordered.size, 1)]
     return pvalues <= (small[-1] if small.size else -1)
@@ -137,5 +140,5 @@ def negative_correlation_pvalue(correlation: Floats, n: Floats, tied: Floats) ->
 
 
 def binomial_tail(count: Floats, n: Floats, rate: float) -> Floats:
-    """The chance of `count` or more events in `n` tries. Neither need be whole."""
+    """Return the probability of `count` or more events in `n` tries. Neither need be whole."""
     return np.where(count > 0, special.betainc(np.maximum(count, 1e-9), n - count + 1, rate), 1.0)

@@ -1,4 +1,10 @@
-"""Intervals for a change, from how it moves when some of the items are left out."""
+"""Intervals from resampling clusters of rows: the Bayesian bootstrap and the jackknife.
+
+Rows of one item are not independent, so the item is the cluster. A statistic is written as a function of a
+few totals (`SufficientStats`), and resampling reweights each cluster's sums without touching rows. A
+bootstrap cannot see an outcome that the sample lacks, so draws are also made with pseudo-clusters: imagined
+clusters that act as a prior. docs/intervals.md has the method and its measured coverage.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -56,7 +62,10 @@ def pseudo_weights(count: int, rng: np.random.Generator, draws: int = DRAWS) -> 
 
 
 def bootstrap_totals(sums: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
-    """Totals of `sums` under one exponential weight per cluster, giving draws × quantities."""
+    """Draw the totals (draws × quantities) of `sums` under one exponential weight per cluster.
+
+    Past a few hundred distinct clusters, the totals come from their normal limit.
+    """
     distinct, counts = _distinct(sums)
     if len(distinct) <= _EXACT_UP_TO:
         return exact_totals(distinct, counts, rng, draws)
@@ -73,17 +82,17 @@ def bootstrap_totals(sums: Floats, rng: np.random.Generator, draws: int = DRAWS)
 
 
 def _distinct(sums: Floats) -> tuple[Floats, Ints]:
-    """The distinct rows and their counts. Sorting a fixed projection is far faster than sorting rows."""
+    """Return the distinct rows and their counts. Sorting a projection is far faster than sorting rows."""
     direction = np.random.default_rng(0).uniform(1, 2, sums.shape[1])
     _, first, counts = np.unique((sums * direction).sum(axis=1), return_index=True, return_counts=True)
     return sums[first], counts
 
 
 def pseudo_sizes(counts: Floats, item_size: Floats) -> Floats:
-    """How many rows each cell's pseudo-cluster has, from the items' counts of rows (items × cells).
+    """Return the rows in each cell's pseudo-cluster, given the items' counts of rows (items × cells).
 
-    In a cell that few items hold, the next item could lie wholly. As more hold it, the size falls in
-    proportion, down to the clump that the cell's average row is seen in.
+    If few items have rows in a cell, the next item could lie wholly in it. As more do, the size falls in
+    proportion, down to the size of the clump in which the cell's average row is found.
     """
     nonzero = np.count_nonzero(counts, axis=0)
     clump = np.divide(
@@ -95,10 +104,11 @@ def pseudo_sizes(counts: Floats, item_size: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class SufficientStats:
-    """What each row adds to the totals that a statistic is made of, and what each pseudo-cluster's rows add.
+    """The terms whose totals determine a statistic, such as the four cells of a confusion matrix.
 
-    `rows` is rows × quantities and `pseudo` is pseudo-clusters × quantities. With `cells`, the quantities
-    are counts of rows, and each has one pseudo-cluster.
+    `rows` (rows × quantities) is what each row adds to the totals, and `pseudo` (pseudo-clusters ×
+    quantities) what one row of each pseudo-cluster adds. With `cells`, the quantities are counts of rows, and
+    each has one pseudo-cluster.
     """
 
     rows: Floats
@@ -110,7 +120,7 @@ class SufficientStats:
         return cls(rows, np.eye(rows.shape[1]), cells=True)
 
     def beside(self, other: "SufficientStats") -> "SufficientStats":
-        """The quantities of both on the same rows, each with pseudo-clusters of its own."""
+        """Join the quantities of both, on the same rows. Each keeps its own pseudo-clusters."""
         above = np.pad(self.pseudo, ((0, 0), (0, other.pseudo.shape[1])))
         below = np.pad(other.pseudo, ((0, 0), (self.pseudo.shape[1], 0)))
         return SufficientStats(
@@ -120,7 +130,7 @@ class SufficientStats:
 
 @dataclass(frozen=True)
 class BootstrapDraws:
-    """A tally's totals, and their draws without and with the pseudo-clusters."""
+    """The observed totals, and their draws without (`plain`) and with (`padded`) the pseudo-clusters."""
 
     totals: Floats
     plain: Floats
@@ -129,7 +139,7 @@ class BootstrapDraws:
     items: int
 
     def estimate(self, statistic: Statistic) -> Estimate:
-        """The statistic, with an interval that spans the central 95% of both kinds of draws.
+        """Return the statistic, with an interval that spans the central 95% of both kinds of draws.
 
         Pseudo-clusters pull towards chance. Alone, they would leave out the truth for a very good judge.
         """
@@ -155,7 +165,7 @@ def row_weights(weights: ArrayLike | None, n: int) -> Floats:
 def resample(
     stats: SufficientStats, clusters: ArrayLike, weights: ArrayLike | None = None, seed: int = 0
 ) -> BootstrapDraws:
-    """Draw the totals of a tally that has at least one row."""
+    """Bootstrap the totals of `stats`, which has at least one row, over `clusters`."""
     weight = row_weights(weights, len(stats.rows))
     index, items = cluster_index(clusters)
     sums = _sums(stats.rows, index, weight)
@@ -171,20 +181,20 @@ def resample(
 
 
 def hit_counts(hits: ArrayLike) -> SufficientStats:
-    """Hits and misses, from values between 0 and 1."""
+    """Return the terms for `hit_rate`: hits and misses, from values between 0 and 1."""
     share = np.asarray(hits, dtype=np.float64)
     return SufficientStats.of_cells(np.column_stack([share, 1 - share]))
 
 
 def hit_rate(totals: Floats) -> Floats:
-    """The statistic of `shares`."""
+    """Return the share of hits, from the totals of `hit_counts`."""
     return np.asarray(totals[:, 0] / totals.sum(axis=1))
 
 
 def rate(
     hits: ArrayLike, clusters: ArrayLike, *, weights: ArrayLike | None = None, seed: int = 0
 ) -> Estimate:
-    """The weighted mean of `hits`, each between 0 and 1, with an interval that resamples clusters."""
+    """Estimate the weighted mean of `hits`, each between 0 and 1, resampling clusters."""
     stats = hit_counts(hits)
     if not len(stats.rows):
         return Estimate(None)
@@ -192,7 +202,7 @@ def rate(
 
 
 def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats:
-    """Half the width of a t interval over that many items, one of `claims` that must all hold.
+    """Return half the width of a t interval over that many items, Bonferroni-corrected for `comparisons`.
 
     One item says nothing of the spread, so its margin is infinite.
     """
@@ -206,11 +216,11 @@ def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats
 def jackknife(
     value: float, left_out: ArrayLike, items: int, comparisons: int = 1, influence: float | None = None
 ) -> Estimate:
-    """The t interval around `value`, from its values with each of some equal groups of items left out.
+    """Return the t interval around `value`, from its values with each equal group of items left out.
 
-    It holds for `among` such intervals at once. The variance gains that of one more item, which moves the
-    value by `grain` (default: as far as an item can move a rate), so that a handful of changes that all go
-    one way do not count as proof.
+    It holds for `comparisons` such intervals at once. The variance gains that of one more item, which moves
+    the value by `influence` (default: as far as an item can move a rate), so that a handful of changes that
+    all go one way do not count as proof.
     """
     values = np.asarray(left_out, dtype=np.float64)
     if len(values) < 2 or not np.isfinite(values).all():
@@ -228,10 +238,10 @@ def paired_change(
     clusters: ArrayLike,
     weights: ArrayLike | None = None,
 ) -> Estimate:
-    """The statistic of `new` minus that of `old`, on the same rows.
+    """Estimate the statistic of `new` minus that of `old`, on the same rows, by the jackknife.
 
     The added item is as influential as the most influential one seen. A whole item swinging from end to end,
-    as in `resampling`, would hide a clear change in a few dozen large items.
+    as the bootstrap's pseudo-clusters do, would hide a clear change in a few dozen large items.
     """
     rows = len(new.rows)
     if not rows:
@@ -254,7 +264,7 @@ def paired_change(
 def rate_change(
     old: ArrayLike, new: ArrayLike, clusters: ArrayLike, weights: ArrayLike | None = None
 ) -> Estimate:
-    """The mean of `new` minus that of `old`, on the same rows."""
+    """Estimate the mean of `new` minus that of `old`, on the same rows, by the jackknife."""
     return paired_change(hit_counts(old), hit_counts(new), hit_rate, clusters, weights)
 
 

@@ -1,4 +1,4 @@
-"""Which rows to label, in an order whose every beginning is a stratified random sample."""
+"""Sampling that may stop early: group-sequential intervals, successive halving and a labelling order."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from voirdire.stats.estimate import Estimate, Floats, Ints
 from voirdire.stats.resampling import cluster_sums, exact_totals, pseudo_weights
 
+# The numbers of items at which a run looks at its interval and may stop.
 LOOKS = (25, 50, 100, 200, 400)
 # The shares of the 5% error add up, so all looks hold at once. Late looks decide the close cases.
 _ALPHA_BY_LOOK = (0.004, 0.006, 0.008, 0.012, 0.020)
@@ -17,7 +18,7 @@ _DRAWS = 10_000
 
 
 def alpha_at_look(items: int, available: int) -> float:
-    """The error allowed to an interval on that many items, in a table of `available` items.
+    """Return the error rate spent on an interval on that many items, in a table of `available` items.
 
     Items short of a look count as that look. Where the table has no items for a later look, the error that
     was set aside for later looks is spent on this one.
@@ -28,9 +29,10 @@ def alpha_at_look(items: int, available: int) -> float:
 
 @dataclass(frozen=True)
 class SequentialEstimator:
-    """Estimators over rows in clusters, in which every cluster weighs the same.
+    """Estimates whose intervals hold at whichever of the `LOOKS` a run stops. Clusters weigh the same.
 
-    `rivals` is the number of estimates of which the largest is reported; they share the lower tail.
+    `clusters` names each row's item, and `available` is how many items the table has in all. `comparisons` is
+    the number of estimates of which the largest is reported; they share the lower tail.
     """
 
     clusters: ArrayLike
@@ -73,7 +75,7 @@ class SequentialEstimator:
 # The share of the items on which a set-up is chosen. The others only report on the choice.
 CHOOSING_SHARE = 0.6
 
-# The share of the choosing items seen by the end of each round. Half of the field goes after each.
+# The share of the choosing items seen by the end of each round. Each drops half of the set-ups.
 _ROUNDS = (0.22, 0.42, 0.68, 1.0)
 
 # On fewer items than this, a round would drop set-ups almost at random.
@@ -81,11 +83,12 @@ _FEWEST_ITEMS = 20
 
 
 def choosing_items(items: int) -> int:
+    """Return on how many of the items a set-up is chosen. The rest are held out."""
     return round(items * CHOOSING_SHARE)
 
 
 def round_ends(items: int) -> list[int]:
-    """How many of the choosing items have been seen at the end of each round."""
+    """Return how many of the choosing items have been seen after each round of successive halving."""
     return sorted({min(items, max(_FEWEST_ITEMS, round(items * share))) for share in _ROUNDS})
 
 
@@ -111,10 +114,11 @@ def random_bits(count: int, seed: int) -> NDArray[np.uint64]:
 
 
 def stratified_order(risk: Floats, seed: int) -> Ints:
-    """All rows, in the order in which to label them. Rows of equal `risk` form a stratum.
+    """Order the rows so that every prefix is a stratified random sample. Equal `risk` makes a stratum.
 
-    Each stratum is shuffled, and the strata take turns at a pace that grows with the root of their risk.
-    How many of the first n rows come from each stratum is then fixed, so `inclusion` is exact for every n.
+    Each stratum is shuffled, and the strata take turns at a pace that grows with the root of their risk. How
+    many of the first n rows come from each stratum is then fixed, so `inclusion_probabilities` is exact for
+    every n.
     """
     _, stratum, sizes = np.unique(risk, return_inverse=True, return_counts=True)
     pace = UNIFORM_SHARE + (1 - UNIFORM_SHARE) * np.sqrt(risk) / np.sqrt(risk).mean()

@@ -1,4 +1,4 @@
-"""The ranking check: it puts the sections together and says what they come to."""
+"""The ranking check: it gathers the sections into one finding, with a summary and advice."""
 
 from collections.abc import Iterator, Mapping
 
@@ -124,7 +124,7 @@ def _finding(
 
 
 def _without_system(metrics: list[Metric]) -> list[Metric]:
-    """Where the data names no system, what is said of that one system is said of the whole."""
+    """Drop `system` from the metrics of data that names none, so that they describe the whole."""
     kept: dict[tuple[str, ...], Metric] = {}
     for metric in metrics:
         where = {key: value for key, value in metric.where.items() if key != "system"}
@@ -177,7 +177,7 @@ def _headline(main: Ranking, whole: Estimate, scale: Scale) -> Section:
 
 
 def _unranked(groups: ConnectedGroups, seed: int) -> Section:
-    """The systems that cannot be placed on the main leaderboard."""
+    """Report the systems outside the main leaderboard: those with no score, and disconnected groups."""
     outside, unscored = groups.unlinked, groups.unscored
     section = Section(
         [

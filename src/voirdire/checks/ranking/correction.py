@@ -1,4 +1,4 @@
-"""Each score as the labels would have given it on all the data."""
+"""Scores corrected by the labels (PPI++): what the labels would have given on all the data."""
 
 import math
 from dataclasses import dataclass, field
@@ -31,6 +31,7 @@ class Correction(Section):
 
 
 def correction(ranking: Ranking, width: float, seed: int) -> Correction:
+    """Correct each system's score, and say how many more labels give intervals of that `width`."""
     data = ranking.data
     if data.rows["label"].null_count() == data.rows.height:
         return Correction(
@@ -177,7 +178,7 @@ def _figure(ranking: Ranking, found: dict[int, CorrectedScore], width: float) ->
 def _label_request(
     found: dict[int, CorrectedScore], width: float, refused: bool, shared: bool, notes: list[str]
 ) -> str:
-    """How many labels to add. What labels cannot reach is nothing to act on, and goes to `notes`."""
+    """Say how many labels to add. A width that no labels can reach is not advice, and goes to `notes`."""
     if refused:
         return f"Label at least {FEWEST_ROWS} random rows of each system, to correct its score."
     variances = [each.variance for each in found.values()]

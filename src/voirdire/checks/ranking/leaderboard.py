@@ -1,4 +1,4 @@
-"""Scores, ranks, tiers and differences, and the leaderboard that shows them."""
+"""The leaderboard with its metrics and notes, and the `Section` by which other analyses add to them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,8 @@ _MOST_NAMED = 5
 
 @dataclass
 class Section:
+    """What one analysis adds to the ranking's finding."""
+
     metrics: list[Metric] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
@@ -31,14 +33,14 @@ def per_system(name: str, names: Sequence[str], estimates: Sequence[Estimate], *
 
 
 def and_list(names: Sequence[str]) -> str:
-    """As in `a, b, c and 7 more`."""
+    """Join unquoted names or clauses, as in `a, b and c` or `a, b, c, d, e and 7 more`."""
     if len(names) > _MOST_NAMED:
         return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def rounded_up(count: float) -> int:
-    """Rounded up to two digits."""
+    """Round up to two significant digits."""
     step: int = 10 ** max(0, int(math.log10(count)) - 1)
     return math.ceil(count / step) * step
 
@@ -59,6 +61,7 @@ def compared_pairs(ranking: Ranking) -> list[tuple[int, int]]:
 
 
 def rank_metrics(ranking: Ranking, **where: str) -> Section:
+    """Report each system's score, rank and tier, and the differences between systems."""
     names, count = ranking.names, len(ranking.names)
     best, worst = rank_ranges(ranking.ahead)
     metrics = []

@@ -1,4 +1,4 @@
-"""The scores of a contest's systems, and who is clearly ahead of whom."""
+"""From one judge's verdicts on one scale to the systems' scores, ranks and tiers."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -47,12 +47,12 @@ Method = Literal["rubric", "baseline", "head_to_head", "bradley_terry"]
 
 @dataclass(frozen=True, eq=False)
 class RankingData:
-    """Systems that can be ranked together.
+    """The verdicts on a group of systems that can be ranked together, and the `method` that scores them.
 
-    `verdicts` has a row per case and order: `cluster`, `system` (a place in `names`), `unit` (the first case
-    of the response or pair), `weight`, `value` and `label` (0 to 1), and `scored`. Pairs add `versus`,
-    `games` and `label_games`, and their values are the share that `system` took. Against a baseline `system`
-    is the challenger; head to head, each game stands once from each side.
+    `verdicts` has a row per case and order: `cluster`, `system` (an index into `names`), `unit` (the first
+    case of the response or pair), `weight`, `value` and `label` (0 to 1), and `scored`. Pairs add `versus`,
+    `games` and `label_games`, and their values are the share that `system` won. Against a baseline, `system`
+    is the challenger; head to head, each game appears once from each side.
     """
 
     table: Table
@@ -67,7 +67,7 @@ class RankingData:
 
     @property
     def anchor(self) -> int | None:
-        """The baseline's place among the ranked systems, where it has one."""
+        """The baseline's index in `names`, if it is one of the ranked systems."""
         ranked = self.method == "baseline" and self.baseline in self.names
         return self.names.index(str(self.baseline)) if ranked else None
 
@@ -131,7 +131,11 @@ def is_connected(games: pl.DataFrame, systems: int) -> bool:
 
 @dataclass(frozen=True)
 class ConnectedGroups:
-    """The largest groups of systems that can be compared, and the systems outside the first of them."""
+    """The systems, split into the connected components of the graph of who was compared with whom.
+
+    `largest` has the data of up to `MOST_GROUPS` of the `count` groups, largest first. `unlinked` names the
+    systems of all groups but the first, and `unscored` those with no usable verdict.
+    """
 
     largest: list[RankingData]
     count: int
@@ -140,6 +144,7 @@ class ConnectedGroups:
 
 
 def connected_groups(table: Table, judge: str, scale: Scale) -> ConnectedGroups:
+    """Group the systems that the judge scored on this scale. Rubric scores always form one group."""
     rows = _mean_of_trials(requested_verdicts(table.verdicts, table, judge, scale), table, scale)
     if scale.kind == "pair":
         return _groups_of_pairs(table, *_pairs(rows, table))
@@ -189,7 +194,7 @@ def _mean_of_trials(rows: pl.DataFrame, table: Table, scale: Scale) -> pl.DataFr
 
 
 def _with_ids(rows: pl.DataFrame, table: Table, sides: dict[str, pl.Expr]) -> tuple[pl.DataFrame, list[str]]:
-    """`rows` with their item, unit, weight and systems as numbers, and the systems' names."""
+    """Return `rows` with their item, unit, weight and systems as numbers, and the systems' names."""
     cases = table.cases.select("response_id", "weight", overall=is_overall(), **sides)[rows["case"]]
     names = sorted({name for side in sides for name in cases[side].unique()})
     return (
@@ -211,7 +216,7 @@ def _responses(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str
 
 def _pairs(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
     a, b = (pl.col(f"system_{side}").fill_null(f"response_{side}") for side in "ab")
-    # Two sides with no name are places in the table, not systems.
+    # Two sides with no name are positions in the table, not systems.
     named = table.cases.select(pl.any_horizontal(pl.col("system_a", "system_b").is_not_null())).to_series()
     rows, names = _with_ids(rows.filter(named.gather(rows["case"])), table, {"system": a, "versus": b})
     rows = rows.filter(pl.col("system") != pl.col("versus"), pl.col("weight") != 0)
@@ -224,7 +229,7 @@ def _pairs(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
 
 
 def _subset(rows: pl.DataFrame, names: list[str], kept: Ints) -> tuple[pl.DataFrame, list[str]]:
-    """The rows about those systems only, numbered afresh."""
+    """Return the rows about the `kept` systems, renumbered from 0, and their names."""
     sides = pl.selectors.by_name("system", "versus", require_all=False)
     fresh = dict(zip(kept.tolist(), range(len(kept)), strict=True))
     rows = rows.with_columns(sides.replace_strict(fresh, default=None, return_dtype=pl.Int32))
@@ -236,6 +241,7 @@ def _sides_swapped(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _pair_data(table: Table, rows: pl.DataFrame, names: list[str]) -> RankingData:
+    """Choose how to score a connected group: against a baseline, head to head, or by Bradley-Terry."""
     first = (rows["system"][0], rows["versus"][0])
     always = [code for code in first if ((rows["system"] == code) | (rows["versus"] == code)).all()]
     if not always:
@@ -253,6 +259,11 @@ def _pair_data(table: Table, rows: pl.DataFrame, names: list[str]) -> RankingDat
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """The systems' scores and pairwise differences, with the ranks and tiers that follow from them.
+
+    Everything is indexed like `names`. `model` and `strengths` are set for Bradley-Terry only.
+    """
+
     data: RankingData
     scores: list[Estimate]
     differences: Differences
@@ -274,6 +285,7 @@ class Ranking:
 
     @cached_property
     def outscores(self) -> Bools:
+        """Where the row's score is above the column's, significantly or not."""
         return np.asarray(np.subtract.outer(self.points, self.points) > TIED)
 
     @cached_property
@@ -283,6 +295,7 @@ class Ranking:
 
     @cached_property
     def ahead(self) -> Bools:
+        """Where the row both outscores the column and leads it significantly."""
         return self.significant_leads & self.outscores
 
     @cached_property
@@ -295,11 +308,12 @@ class Ranking:
 
     @cached_property
     def separated_pairs(self) -> int:
-        """The pairs whose own interval excludes zero."""
+        """How many pairs have an unadjusted interval that excludes zero."""
         return int(self.differences.ahead(1).sum())
 
 
 def rank_systems(data: RankingData, seed: int, draws: int = FIT_DRAWS) -> Ranking:
+    """Score and compare the systems. `seed` and `draws` are for the Bradley-Terry bootstrap."""
     if data.method != "bradley_terry":
         scores = system_means(data.totals)
         responses = np.bincount(int_column(data.outcomes, "system"), minlength=len(scores))

@@ -1,4 +1,4 @@
-"""The scores by category, criterion and `--by` column, and where the order turns round."""
+"""Sensitivity analyses: would the ranking change with missing verdicts, length, the judge or the slice?"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +27,7 @@ _SLICE_DRAWS = 250
 
 
 def missing_bounds(ranking: Ranking) -> Section:
+    """Bound each score by its values with all missing verdicts against the system, and all for it."""
     data, points = ranking.data, ranking.points
     gaps = data.rows.filter(pl.col("value").is_null())
     if gaps.is_empty():
@@ -58,11 +59,12 @@ def missing_bounds(ranking: Ranking) -> Section:
 
 
 def _strongest() -> pl.Expr:
-    """A missing game may have been a strong preference, if the judge ever gives one."""
+    """Return the games that a missing verdict may be worth: three, if the judge ever prefers strongly."""
     return pl.when(pl.col("games").max() > 1).then(3.0).otherwise(1.0)
 
 
 def _filled(data: RankingData, won: bool) -> Floats:
+    """Return each system's mean score with its missing verdicts all won or all lost."""
     helps = (pl.col("weight") > 0) == won
     rows = data.rows.with_columns(pl.col("value").fill_null(helps.cast(pl.Float64)))
     if data.is_pairs:
@@ -84,6 +86,7 @@ def _refitted(data: RankingData, model: BradleyTerry, won: bool) -> Floats:
 
 
 def length_control(ranking: Ranking) -> Section:
+    """Report the scores as they would be if every system wrote at the same length."""
     data = ranking.data
     if not data.table.has("response_a" if data.is_pairs else "response"):
         return Section()
@@ -118,14 +121,14 @@ def length_control(ranking: Ranking) -> Section:
 
 
 def _longer_than_others(data: RankingData) -> pl.DataFrame:
-    """In doublings of length, against the other responses to the item."""
+    """Add `longer`: the doublings of length over the mean of the item's responses."""
     doublings = (text_lengths(data.table, "response", data.outcomes["unit"]) + 1).log(2)
     rows = data.outcomes.with_columns(longer=doublings).drop_nulls("longer")
     return rows.with_columns(pl.col("longer") - pl.col("longer").mean().over("cluster"))
 
 
 def _longer_than_opponent(data: RankingData) -> pl.DataFrame:
-    """The difference in length over the sum, from -1 to 1."""
+    """Add `longer`: the difference in length over the sum, from -1 to 1."""
     rows, table = data.outcomes, data.table
     a, b = (text_lengths(table, f"response_{side}", rows["unit"]) for side in "ab")
     own = pl.Series(data.names).gather(rows["system"])
@@ -135,7 +138,7 @@ def _longer_than_opponent(data: RankingData) -> pl.DataFrame:
 
 
 def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Mapping[str, float]) -> Section:
-    """`standings` holds every judge's on this scale; `label_scores` is by system, from the labels alone."""
+    """Compare the judge's ranking with each other judge's on this scale, and with that of the labels."""
     own = rankings[judge]
     others = {
         name: dict(zip(other.names, other.points.tolist(), strict=True))
@@ -189,6 +192,7 @@ def _clear_reversals(own: Ranking, other: Ranking, shared: list[int]) -> int:
 
 
 def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
+    """Report the scores by category, criterion and each column of `by`, and where the order reverses."""
     section, table = Section(), whole.data.table
     for column in dict.fromkeys([*by, "category", "criterion"]):
         if table.has(column) and not column.startswith("system"):

@@ -1,4 +1,4 @@
-"""What one number per system hides: upsets on single items, and preferences that run in circles."""
+"""What one score per system hides: upsets on single items, and intransitive preferences (cycles)."""
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ _MARGIN = pl.col("margin")
 
 
 def upsets_and_cycles(ranking: Ranking, seed: int) -> Section:
+    """Report how often the lower of two systems wins an item, and how often preferences form a cycle."""
     section = Section()
     margins = _item_margins(ranking, seed, section)
     if margins.is_empty():
@@ -48,7 +49,7 @@ def upsets_and_cycles(ranking: Ranking, seed: int) -> Section:
 
 
 def _sampled(rows: pl.DataFrame, power: float, seed: int, what: str, section: Section) -> pl.DataFrame:
-    """Whole items of `rows`, as many as fit when an item of n rows costs n to that power."""
+    """Sample whole items of `rows`, as many as fit when an item of n rows costs n to that power."""
     sizes = rows["cluster"].value_counts().sort("cluster").sample(fraction=1, shuffle=True, seed=seed)
     cost = pl.col("count").cast(pl.Float64) ** power / 2
     kept = sizes.filter(cost.cum_sum() - cost < _MOST_ROWS)["cluster"]
@@ -130,7 +131,7 @@ def _majority_cycles(margins: pl.DataFrame, systems: int, section: Section) -> N
 
 
 def _item_cycles(ranking: Ranking, seed: int, section: Section) -> None:
-    """The same circles within one item, where a consistent judge has none."""
+    """Count cycles among the responses to one item, where a consistent judge has none."""
     games = ranking.data.table.attach(ranking.data.outcomes.with_columns(case="unit"), "response_id")
     # Where two systems meet more than once on an item, only the same turn has the same three responses.
     pair = pl.struct(
