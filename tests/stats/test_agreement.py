@@ -160,6 +160,9 @@ def test_no_rows_give_no_value():
     assert agreement.agreement("spearman", [], [], []) == Estimate(None)
     assert agreement.paired_difference("kappa", [], [], [], []) == Estimate(None)
     assert set(agreement.numeric_agreement([], [], []).values()) == {Estimate(None)}
+    assert set(agreement.binary_agreement([], [], []).values()) == {Estimate(None)}
+    assert agreement.paired_difference("spearman", [], [], [], []) == Estimate(None)
+    assert agreement.rate_difference([], [], []) == rate([], []) == Estimate(None)
 
 
 def test_draws_of_many_distinct_items_keep_their_spread_and_a_rare_count_stays_positive():

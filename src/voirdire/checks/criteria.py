@@ -35,14 +35,12 @@ def criteria(table: Table, settings: Settings) -> list[Finding]:
     """Counts and lists of the criteria that are worth rewriting. A criterion is known by its text."""
     if not table.judges:
         return no_verdicts("criteria")
-    others = _means(table)
+    others = _means(table) if len(table.judges) > 1 else None
     return [_criteria(table, judge, scale, others) for judge, scale in table.judges_and_scales()]
 
 
-def _means(table: Table) -> pl.DataFrame | None:
-    """Each judge's mean verdict on each case, where there are several judges."""
-    if len(table.judges) < 2:
-        return None
+def _means(table: Table) -> pl.DataFrame:
+    """Each judge's mean verdict on each case."""
     usable = table.verdicts.select("case", "judge", other="verdict").drop_nulls("other")
     return usable.group_by("judge", "case", maintain_order=True).agg(pl.col("other").mean())
 

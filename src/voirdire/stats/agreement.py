@@ -42,6 +42,8 @@ def weighted_midranks(values: Floats, weights: Floats) -> Floats:
 
 def _centre(values: Floats, weights: Floats) -> tuple[float, float]:
     """Return the weighted mean and standard deviation."""
+    if not values.size:
+        return 0.0, 0.0
     if np.ptp(values) == 0:
         return float(values[0]), 0.0
     mean = np.average(values, weights=weights)
@@ -210,8 +212,6 @@ def agreement(
 ) -> Estimate:
     """Estimate one metric of `binary_agreement` or `numeric_agreement`. `leniency` is the binary one."""
     weight = row_weights(weights, np.size(labels))
-    if not weight.size:
-        return Estimate(None)
     stats, statistic = _sufficient_stats(metric, verdicts, labels, weight)
     return resample(stats, clusters, weight, seed).estimate(statistic)
 
@@ -226,11 +226,8 @@ def binary_agreement(
     only: Sequence[str] = (),
 ) -> dict[str, Estimate]:
     """`balanced_accuracy`, `accuracy`, `kappa`, `f1`, `recall_met`, `recall_unmet` and `leniency`."""
-    only = only or tuple(_BINARY)
-    if not np.size(labels):
-        return dict.fromkeys(only, Estimate(None))
     drawn = resample(confusion(verdicts, labels), clusters, weights, seed)
-    return {name: drawn.estimate(_BINARY[name]) for name in only}
+    return {name: drawn.estimate(_BINARY[name]) for name in only or _BINARY}
 
 
 def numeric_agreement(
@@ -244,17 +241,14 @@ def numeric_agreement(
     only: Sequence[str] = (),
 ) -> dict[str, Estimate]:
     """`spearman`, `pearson`, `quadratic_kappa`, `mae` and `leniency`, on a scale that is `span` wide."""
-    only = only or ("spearman", *_NUMERIC)
     predicted, true = np.asarray(verdicts, dtype=np.float64), np.asarray(labels, dtype=np.float64)
-    if not true.size:
-        return dict.fromkeys(only, Estimate(None))
     weight = row_weights(weights, true.size)
     drawn = resample(moments(predicted, true, weight, span), clusters, weight, seed)
     return {
         name: drawn.estimate(_NUMERIC[name])
         if name in _NUMERIC
         else agreement(name, predicted, true, clusters, weights=weight, seed=seed)
-        for name in only
+        for name in only or ("spearman", *_NUMERIC)
     }
 
 
@@ -308,8 +302,6 @@ def difference(
     seed: int,
 ) -> Estimate:
     """Estimate the statistic of `first` minus that of `second`, on the same rows and bootstrap weights."""
-    if not len(first.rows):
-        return Estimate(None)
     width = first.rows.shape[1]
     drawn = resample(first.beside(second), clusters, weights, seed)
     return drawn.estimate(lambda totals: statistic(totals[:, :width]) - statistic(totals[:, width:]))
@@ -327,11 +319,8 @@ def paired_difference(
 ) -> Estimate:
     """The `agreement` of the `first` verdicts minus that of the `second`, on the same rows."""
     weight = row_weights(weights, np.size(labels))
-    if not weight.size:
-        return Estimate(None)
-    (one, statistic), (other, _) = (
-        _sufficient_stats(metric, verdicts, labels, weight) for verdicts in (first, second)
-    )
+    one, statistic = _sufficient_stats(metric, first, labels, weight)
+    other, _ = _sufficient_stats(metric, second, labels, weight)
     return difference(one, other, statistic, clusters, weight, seed)
 
 

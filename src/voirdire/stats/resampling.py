@@ -61,23 +61,23 @@ def pseudo_weights(count: int, rng: np.random.Generator, draws: int = DRAWS) -> 
     return rng.standard_gamma(0.5, (draws, count))
 
 
-def bootstrap_totals(sums: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
+def bootstrap_totals(sums: Floats, rng: np.random.Generator) -> Floats:
     """Draw the totals (draws × quantities) of `sums` under one exponential weight per cluster.
 
     Past a few hundred distinct clusters, the totals come from their normal limit.
     """
     distinct, counts = _distinct(sums)
     if len(distinct) <= _EXACT_UP_TO:
-        return exact_totals(distinct, counts, rng, draws)
+        return exact_totals(distinct, counts, rng)
     # A quantity that few clusters hold, such as a rare error, is far from normal: those keep exact weights.
     held = distinct != 0
     rare = held[:, held.sum(axis=0) <= _RARE].any(axis=1)
     if rare.sum() > _EXACT_UP_TO:
         rare[:] = False
-    exact = exact_totals(distinct[rare], counts[rare], rng, draws)
+    exact = exact_totals(distinct[rare], counts[rare], rng)
     rest, times = distinct[~rare], counts[~rare]
     spreads, axes = np.linalg.eigh((rest.T * times) @ rest)
-    noise = rng.standard_normal((draws, len(spreads))) * np.sqrt(spreads.clip(min=0))
+    noise = rng.standard_normal((DRAWS, len(spreads))) * np.sqrt(spreads.clip(min=0))
     return np.asarray(exact + times @ rest + noise @ axes.T)
 
 
@@ -165,7 +165,10 @@ def row_weights(weights: ArrayLike | None, n: int) -> Floats:
 def resample(
     stats: SufficientStats, clusters: ArrayLike, weights: ArrayLike | None = None, seed: int = 0
 ) -> BootstrapDraws:
-    """Bootstrap the totals of `stats`, which has at least one row, over `clusters`."""
+    """Bootstrap the totals of `stats` over `clusters`. With no rows, every estimate from them is None."""
+    if not len(stats.rows):
+        undefined = np.full((1, stats.rows.shape[1]), np.nan)
+        return BootstrapDraws(undefined[0], undefined, undefined, 0, 0)
     weight = row_weights(weights, len(stats.rows))
     index, items = cluster_index(clusters)
     sums = _sums(stats.rows, index, weight)
@@ -195,10 +198,7 @@ def rate(
     hits: ArrayLike, clusters: ArrayLike, *, weights: ArrayLike | None = None, seed: int = 0
 ) -> Estimate:
     """Estimate the weighted mean of `hits`, each between 0 and 1, resampling clusters."""
-    stats = hit_counts(hits)
-    if not len(stats.rows):
-        return Estimate(None)
-    return resample(stats, clusters, weights, seed).estimate(hit_rate)
+    return resample(hit_counts(hits), clusters, weights, seed).estimate(hit_rate)
 
 
 def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats:

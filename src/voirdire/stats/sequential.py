@@ -1,7 +1,7 @@
 """Sampling that may stop early: group-sequential intervals, successive halving and a labelling order."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ LOOKS = (25, 50, 100, 200, 400)
 # The shares of the 5% error add up, so all looks hold at once. Late looks decide the close cases.
 _ALPHA_BY_LOOK = (0.004, 0.006, 0.008, 0.012, 0.020)
 _DRAWS = 10_000
+_Pairs = list[tuple[int, int]]
 
 
 def alpha_at_look(items: int, available: int) -> float:
@@ -41,22 +42,21 @@ class SequentialEstimator:
     comparisons: int = 1
 
     def rate(self, hits: ArrayLike) -> Estimate:
-        return self._estimate(np.column_stack([hits, np.ones(np.shape(hits))]), [(0, 1), (1, 1)], (0, 1))
+        return self._estimate(hits, 1, [(0, 1), (1, 1)], (0, 1))
 
     def difference(self, changes: ArrayLike) -> Estimate:
         """The mean of values between -1 and 1."""
-        return self._estimate(
-            np.column_stack([changes, np.ones(np.shape(changes))]), [(-1, 1), (1, 1)], (-1, 1)
-        )
+        return self._estimate(changes, 1, [(-1, 1), (1, 1)], (-1, 1))
 
     def ratio(self, hits: ArrayLike, of: ArrayLike) -> Estimate:
         """The rate of `hits` over the rate of `of` on the same rows, and at most 1."""
-        return self._estimate(np.column_stack([hits, of]), [(0, 1), (1, 0)], (0, 1))
+        return self._estimate(hits, of, [(0, 1), (1, 0)], (0, 1))
 
-    def _estimate(self, rows: Floats, pseudo: Sequence[tuple[int, int]], bounds: tuple[int, int]) -> Estimate:
+    def _estimate(self, hits: ArrayLike, of: ArrayLike, pseudo: _Pairs, bounds: tuple[int, int]) -> Estimate:
+        rows = np.column_stack(np.broadcast_arrays(hits, of, 1))
         if not len(rows):
             return Estimate(None)
-        sums = cluster_sums(np.column_stack([rows, np.ones(len(rows))]), self.clusters)
+        sums = cluster_sums(rows, self.clusters)
         means = sums[:, :2] / sums[:, 2:]
         if not means[:, 1].any():
             return Estimate(None, n=len(rows), items=len(means))

@@ -201,3 +201,19 @@ def test_labelling_is_the_next_step_where_labels_are_wanted_and_there_is_text(la
     finding = ranked([row | {"label": "met" if n < labels else None} for n, row in enumerate(rows)])
     assert "random" in finding.advice
     assert (finding.next_step is not None) == (response is not None)
+
+
+def test_only_the_commonest_slices_are_scored():
+    rows = [
+        row
+        for n in range(14)
+        for row in answers("x", [1] * (n + 1), 20 * n, language=f"l{n:02}" if n else None)
+    ]
+    finding = ranked(rows, by=["language"])
+    assert finding.figures[-1].columns == ["system", *(f"l{n:02}" for n in range(2, 14))]
+    assert "its 12 commonest of 13 values" in said(finding)
+
+
+def test_a_column_of_lists_gives_no_slices():
+    finding = ranked(answers("x", [1, 0], tags=["a"]) + answers("y", [0, 0], tags=["b", "c"]), by=["tags"])
+    assert 'The column "tags" holds lists or objects' in said(finding)

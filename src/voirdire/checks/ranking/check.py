@@ -1,6 +1,7 @@
 """The ranking check: it gathers the sections into one finding, with a summary and advice."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 
 from voirdire.checks.catalog import Settings
 from voirdire.checks.deciding import skipped
@@ -46,44 +47,34 @@ def ranking(table: Table, settings: Settings) -> list[Finding]:
             f"the ranking threshold ({width:g}) is the wanted width of a corrected score's interval. "
             f"Give one above 0 and at most 1, as in {option('thresholds', {'ranking': 0.05})}."
         )
-    keys = list(table.judges_and_scales())
-    found = {
-        (finding.judge, finding.scale): finding
-        for scale in dict.fromkeys(scale for _, scale in keys)
-        for finding in _on_scale(table, [judge for judge, own in keys if own == scale], scale, settings)
-    }
-    return [found[judge, str(scale)] for judge, scale in keys]
+    groups = {key: connected_groups(table, *key) for key in table.judges_and_scales()}
+    skips = {key: _skip(table, *key, found) for key, found in groups.items()}
+    rankings: dict[Scale, dict[str, Ranking]] = defaultdict(dict)
+    for (judge, scale), found in groups.items():
+        if not skips[judge, scale]:
+            rankings[scale][judge] = rank_systems(found.largest[0], settings.seed)
+    return [
+        skips[judge, scale] or _finding(judge, scale, rankings[scale], found, settings)
+        for (judge, scale), found in groups.items()
+    ]
 
 
-def _on_scale(table: Table, judges: list[str], scale: Scale, settings: Settings) -> Iterator[Finding]:
-    ready = {}
-    for judge in judges:
-        groups = connected_groups(table, judge, scale)
-        largest = groups.largest
-        if not largest and scale.kind == "pair" and not table.has("system_a") and not table.has("system_b"):
-            advice = "To rank the sides, name what wrote them in the columns system_a and system_b."
-            yield skipped("ranking", judge, scale, "The pairs name no systems.", advice)
-        elif not largest:
-            yield skipped("ranking", judge, scale, _no_score(scale))
-        elif len(largest[0].names) > MOST_SYSTEMS:
-            missing = (
-                f"{len(largest[0].names):,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
-            )
-            advice = (
-                f"If that column holds ids, name the right one with {option('columns', {'system': 'NAME'})}."
-            )
-            yield skipped("ranking", judge, scale, missing, advice)
-        else:
-            ready[judge] = groups
-    rankings = {judge: rank_systems(groups.largest[0], settings.seed) for judge, groups in ready.items()}
-    for judge, groups in ready.items():
-        yield _finding(judge, scale, rankings, groups, settings)
-
-
-def _no_score(scale: Scale) -> str:
-    if scale.kind == "pair":
-        return "There is no usable verdict on a pair of two different systems."
-    return "No response has a usable verdict of positive weight on this scale, so none has a score."
+def _skip(table: Table, judge: str, scale: Scale, groups: ConnectedGroups) -> Finding | None:
+    """Return the finding that says why nothing can be ranked, if that is so."""
+    advice = ""
+    if groups.largest:
+        if (systems := len(groups.largest[0].names)) <= MOST_SYSTEMS:
+            return None
+        missing = f"{systems:,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
+        advice = f"If that column holds ids, name the right one with {option('columns', {'system': 'NAME'})}."
+    elif scale.kind != "pair":
+        missing = "No response has a usable verdict of positive weight on this scale, so none has a score."
+    elif table.has("system_a") or table.has("system_b"):
+        missing = "There is no usable verdict on a pair of two different systems."
+    else:
+        missing = "The pairs name no systems."
+        advice = "To rank the sides, name what wrote them in the columns system_a and system_b."
+    return skipped("ranking", judge, scale, missing, advice)
 
 
 def _finding(

@@ -1,7 +1,7 @@
 """Sensitivity analyses: would the ranking change with missing verdicts, length, the judge or the slice?"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from scipy import stats
 from voirdire.checks.ranking.leaderboard import Section, and_list, per_system
 from voirdire.checks.ranking.scores import Ranking, RankingData, game_sides, is_connected, rank_systems
 from voirdire.checks.responses import int_column, text_lengths
+from voirdire.checks.slices import cut
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Estimate, Floats
 from voirdire.stats.ranking import (
@@ -198,7 +199,7 @@ def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
         if table.has(column) and not column.startswith("system"):
             parts = {
                 value: rank_systems(part, seed, _SLICE_DRAWS)
-                for value, part in _slices(whole.data, column, column in by, section)
+                for value, part in _slices(whole.data, column, column in by, section.notes).items()
                 if _can_rank(part)
             }
             if parts:
@@ -206,24 +207,23 @@ def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
     return section
 
 
-def _slices(
-    data: RankingData, column: str, wanted: bool, section: Section
-) -> Iterator[tuple[str, RankingData]]:
+def _slices(data: RankingData, column: str, wanted: bool, notes: list[str]) -> dict[str, RankingData]:
     # By criterion, those that are no part of the score are shown too, such as the overall verdict.
     rows = data.verdicts if column == "criterion" else data.rows
     values = data.table.cases[column].gather(rows["case"]).alias("value")
     if column == "criterion" and not wanted and values.head(100_000).n_unique() > MOST_SLICES:
-        return
-    values = values.cast(pl.String)
-    sizes = values.drop_nulls().value_counts().sort("count", "value", descending=[True, False])
-    if sizes.height < 2:
-        return
-    if sizes.height > MOST_SLICES:
-        section.notes.append(
-            f"Scores by {column} cover its {MOST_SLICES} commonest of {sizes.height:,} values."
-        )
-    for value in sorted(sizes["value"].head(MOST_SLICES)):
-        yield value, data.with_rows(rows.filter(values == value))
+        return {}
+    if not values.dtype.is_nested():
+        # Each slice is a ranking of its own, so far fewer are kept than `cut` would keep.
+        values = values.cast(pl.String)
+        sizes = values.drop_nulls().value_counts().sort("count", "value", descending=[True, False])
+        if sizes.height < 2:
+            return {}
+        if sizes.height > MOST_SLICES:
+            notes.append(f"Scores by {column} cover its {MOST_SLICES} commonest of {sizes.height:,} values.")
+            values = values.set(values.is_in(sizes["value"][MOST_SLICES:].implode()).fill_null(False), None)
+    parts = sorted(cut(rows, column, values, notes), key=lambda part: part.value)
+    return {part.value: data.with_rows(part.rows) for part in parts}
 
 
 def _can_rank(part: RankingData) -> bool:
