@@ -6,10 +6,19 @@ from scipy import stats
 from sklearn import metrics
 
 from benchmarks import intervals
-from voirdire.stats import agreement, correlation
-from voirdire.stats.auc import auc, placements
-from voirdire.stats.estimate import Estimate, among, negated
-from voirdire.stats.resampling import cluster_sums, draw_totals, pseudo_sizes, rate, resample
+from voirdire.stats import agreement
+from voirdire.stats.agreement import auc, placements
+from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
+from voirdire.stats.resampling import (
+    bootstrap_totals,
+    bootstrap_with_prior,
+    cluster_index,
+    cluster_sums,
+    pseudo_sizes,
+    random_groups,
+    rate,
+    resample,
+)
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -78,7 +87,7 @@ def test_reweighting_moves_spearman_and_auc_as_computing_them_again_does():
     y, ones = (x + rng.normal(size=200)).round(), np.ones(200)
     nudged = 1 + 1e-4 * rng.normal(size=200)
     for tally, statistic, target in (
-        (correlation.rank_moments, correlation.spearman, y),
+        (agreement.rank_moments, agreement.spearman, y),
         (placements, auc, 1.0 * (y > 3)),
     ):
         before, predicted = statistic(np.array([ones, nudged]) @ tally(x, target, ones).rows)
@@ -151,12 +160,15 @@ def test_no_rows_give_no_value():
     assert agreement.agreement("spearman", [], [], []) == Estimate(None)
     assert agreement.paired_difference("kappa", [], [], [], []) == Estimate(None)
     assert set(agreement.numeric_agreement([], [], []).values()) == {Estimate(None)}
+    assert set(agreement.binary_agreement([], [], []).values()) == {Estimate(None)}
+    assert agreement.paired_difference("spearman", [], [], [], []) == Estimate(None)
+    assert agreement.rate_difference([], [], []) == rate([], []) == Estimate(None)
 
 
 def test_draws_of_many_distinct_items_keep_their_spread_and_a_rare_count_stays_positive():
     rng = np.random.default_rng(3)
     sums = cluster_sums(np.column_stack([rng.random(9000), np.arange(9000) < 2]), np.arange(9000) % 3000)
-    draws = draw_totals(sums, rng)
+    draws = bootstrap_totals(sums, rng)
     assert draws.mean(axis=0) == pytest.approx(sums.sum(axis=0), rel=0.05)
     assert draws.std(axis=0) == pytest.approx(np.sqrt((sums**2).sum(axis=0)), rel=0.08)
     assert draws.min() > 0
@@ -164,7 +176,9 @@ def test_draws_of_many_distinct_items_keep_their_spread_and_a_rare_count_stays_p
 
 def test_intervals_turn_round_and_stretch():
     assert negated(Estimate(1, 0, 3)) == Estimate(-1, -3, 0)
-    assert among(Estimate(0, -1.96, 1.96), 10).high == pytest.approx(stats.norm.isf(0.0025), abs=1e-3)
+    assert bonferroni_widen(Estimate(0, -1.96, 1.96), 10).high == pytest.approx(
+        stats.norm.isf(0.0025), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -182,3 +196,14 @@ def test_intervals_cover_the_truth_with_thirty_items(name, monkeypatch):
     truths = scenario(np.random.default_rng(0), 30_000)
     # 150 runs put a true 95% above 0.90 all but once in 200 times.
     assert min(intervals.coverage(scenario, 30, 150, truths).values()) >= 0.90
+
+
+def test_a_prior_adds_half_of_each_pseudo_cluster_to_the_totals():
+    draws = bootstrap_with_prior(np.array([[3.0, 0], [1, 0]]), np.array([[0, 2.0]]), seed=0)
+    assert draws.mean(axis=0) == pytest.approx([4, 1], rel=0.1)
+
+
+def test_random_groups_keep_a_cluster_whole_and_are_of_equal_size():
+    index, count = cluster_index(np.repeat(list("abcdef"), 2))
+    group = random_groups(index, count, 3, np.random.default_rng(0))
+    assert (group[::2] == group[1::2]).all() and np.bincount(group).tolist() == [4, 4, 4]

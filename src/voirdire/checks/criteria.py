@@ -6,9 +6,9 @@ from voirdire.checks.agreement.rows import miss
 from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import no_verdicts
 from voirdire.checks.deciding import skipped
-from voirdire.checks.responses import by_response, criteria_of
+from voirdire.checks.responses import by_response, criteria_of, penalties_reversed
 from voirdire.findings import Finding, Listing, Metric, Status
-from voirdire.stats.screening import chance_of_at_least, chance_of_negative, discoveries
+from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
@@ -35,21 +35,19 @@ def criteria(table: Table, settings: Settings) -> list[Finding]:
     """Counts and lists of the criteria that are worth rewriting. A criterion is known by its text."""
     if not table.judges:
         return no_verdicts("criteria")
-    others = _means(table)
+    others = _means(table) if len(table.judges) > 1 else None
     return [_criteria(table, judge, scale, others) for judge, scale in table.judges_and_scales()]
 
 
-def _means(table: Table) -> pl.DataFrame | None:
-    """Each judge's mean verdict on each case, where there are several judges."""
-    if len(table.judges) < 2:
-        return None
+def _means(table: Table) -> pl.DataFrame:
+    """Each judge's mean verdict on each case."""
     usable = table.verdicts.select("case", "judge", other="verdict").drop_nulls("other")
     return usable.group_by("judge", "case", maintain_order=True).agg(pl.col("other").mean())
 
 
 def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None) -> Finding:
     rows = criteria_of(by_response(table, judge, scale)).drop_nulls("unit")
-    rows = rows.select("case", "cluster", "response", "weight", "unit", mark=pl.col("name").hash())
+    rows = rows.select("case", "cluster", "response", "weight", "unit", name_hash=pl.col("name").hash())
     found = _statistics(rows).filter(pl.col("responses") >= FEWEST_RESPONSES)
     if found.is_empty():
         return skipped(
@@ -58,8 +56,7 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
 
     flat = _flat(found, scale)
     suspects = _backwards(found)
-    flagged = {name: flat.filter(flag=name) for name in ("always_met", "never_met") if scale.kind != "pair"}
-    flagged |= {"always_tied": flat} if scale.kind == "pair" else {}
+    flagged = {name: flat.filter(flag=name) for name in _constant_flags(scale).values()}
     flagged["backwards"] = suspects.filter(evidence="clear")
     listings = [_flat_listing(table, flat, scale), _backwards_listing(table, suspects)]
     if means is not None and (disputed := _disputed(rows, found, means, judge, scale)) is not None:
@@ -82,7 +79,7 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
 def _statistics(rows: pl.DataFrame) -> pl.DataFrame:
     """For each criterion: its range, and how its credit correlates with the rest of each response's."""
     unit, size = pl.col("unit"), pl.col("weight").abs()
-    credit = pl.when(pl.col("weight") < 0).then(1 - unit).otherwise(unit)
+    (credit,) = penalties_reversed("unit")
     rest = ((credit * size).sum().over("response") - credit * size) / (size.sum().over("response") - size)
     # With two criteria there is no telling which of them has the wrong sign.
     has_rest = ((size > 0).sum().over("response") > 2) & (size > 0)
@@ -90,7 +87,7 @@ def _statistics(rows: pl.DataFrame) -> pl.DataFrame:
         credit=pl.when(has_rest).then(credit), rest=pl.when(has_rest).then(rest.round(9))
     )
     return (
-        rows.group_by("mark")
+        rows.group_by("name_hash")
         .agg(
             pl.col("case").min(),
             pl.col("weight").mean(),
@@ -115,13 +112,19 @@ def _independent(count: str) -> pl.Expr:
     )
 
 
+def _constant_flags(scale: Scale) -> dict[float, str]:
+    """Return the flag of a criterion whose verdict, from 0 to 1, is always that value."""
+    return {0.5: "always_tied"} if scale.kind == "pair" else {1.0: "always_met", 0.0: "never_met"}
+
+
 def _flat(found: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     flat = found.filter(pl.col("lowest") == pl.col("highest"))
-    flags = {0.5: "always_tied"} if scale.kind == "pair" else {1.0: "always_met", 0.0: "never_met"}
-    flat = flat.with_columns(
-        flag=pl.col("lowest").replace_strict(flags, default=None, return_dtype=pl.String)
+    flag = pl.col("lowest").replace_strict(_constant_flags(scale), default=None, return_dtype=pl.String)
+    return (
+        flat.with_columns(flag=flag)
+        .drop_nulls("flag")
+        .sort("responses", descending=True, maintain_order=True)
     )
-    return flat.drop_nulls("flag").sort("responses", descending=True, maintain_order=True)
 
 
 def _backwards(found: pl.DataFrame) -> pl.DataFrame:
@@ -130,15 +133,15 @@ def _backwards(found: pl.DataFrame) -> pl.DataFrame:
         n=_independent("paired")
     )
     correlation, n = tested["correlation"].to_numpy(), tested["n"].to_numpy()
-    chances = chance_of_negative(
+    pvalues = negative_correlation_pvalue(
         correlation, n, (tested["at_top"] * tested["n"] / tested["paired"]).to_numpy()
     )
-    clear = pl.Series(discoveries(chances))
+    clear = pl.Series(benjamini_hochberg(pvalues))
     tested = tested.with_columns(
-        chance=chances, evidence=pl.when(clear).then(pl.lit("clear")).otherwise(pl.lit("suggestive"))
+        pvalue=pvalues, evidence=pl.when(clear).then(pl.lit("clear")).otherwise(pl.lit("suggestive"))
     )
-    suspects = tested.filter(clear | (pl.col("chance") < _SUGGESTIVE), pl.col("correlation") <= _BACKWARDS)
-    return suspects.sort("chance", "case")
+    suspects = tested.filter(clear | (pl.col("pvalue") < _SUGGESTIVE), pl.col("correlation") <= _BACKWARDS)
+    return suspects.sort("pvalue", "case")
 
 
 def _disputed(
@@ -148,16 +151,16 @@ def _disputed(
     own = means.filter(judge=judge).select("case", own="other")
     pairs = means.filter(pl.col("judge") != judge).join(own, on="case", maintain_order="left")
     by_case = pairs.group_by("case").agg(differs=miss(pl.col("own"), pl.col("other"), scale).mean())
-    cases = rows.select("case", "mark").unique("case").join(by_case, on="case").sort("case")
+    cases = rows.select("case", "name_hash").unique("case").join(by_case, on="case").sort("case")
     if cases.is_empty():
         return None
     usual = cases.select(pl.col("differs").mean()).item()
-    rates = cases.group_by("mark").agg(pl.col("differs").mean(), compared=pl.len())
-    rates = found.join(rates, on="mark", maintain_order="left").with_columns(
+    rates = cases.group_by("name_hash").agg(pl.col("differs").mean(), compared=pl.len())
+    rates = found.join(rates, on="name_hash", maintain_order="left").with_columns(
         usual=usual, n=_independent("compared")
     )
-    chances = chance_of_at_least((rates["differs"] * rates["n"]).to_numpy(), rates["n"].to_numpy(), usual)
-    split = rates.filter(pl.Series(discoveries(chances)), pl.col("differs") >= usual + _SPLIT_BY)
+    pvalues = binomial_tail((rates["differs"] * rates["n"]).to_numpy(), rates["n"].to_numpy(), usual)
+    split = rates.filter(pl.Series(benjamini_hochberg(pvalues)), pl.col("differs") >= usual + _SPLIT_BY)
     return split.sort("differs", descending=True, maintain_order=True)
 
 
@@ -186,9 +189,8 @@ def _flat_listing(table: Table, flat: pl.DataFrame, scale: Scale) -> Listing:
 
 def _backwards_listing(table: Table, suspects: pl.DataFrame) -> Listing:
     caption = (
-        "Responses that gain on these lose on the rest, so the weight's sign may be wrong. Only "
-        "clear ones are "
-        "counted: chance makes up to one unrelated criterion in a hundred look suggestive."
+        "Responses that gain on these lose on the rest, so the weight's sign may be wrong. Only clear ones "
+        "are counted: chance makes up to one unrelated criterion in a hundred look suggestive."
     )
     columns = {column: pl.col(column) for column in ("weight", "correlation", "evidence")}
     return _listing(table, suspects, "Criteria that run against the rest", caption, **columns)

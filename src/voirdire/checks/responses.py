@@ -1,13 +1,16 @@
-"""A judge's verdicts gathered by response, for the checks that set criteria against each other."""
+"""A judge's verdicts gathered by response, for the checks on criteria, rankings and rewards."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from voirdire.checks.slices import criterion_names
-from voirdire.stats.estimate import Floats
+from voirdire.stats.estimate import Estimate, Floats, Ints
+from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY
-from voirdire.table.scoring import is_overall, unit_value
+from voirdire.table.schema import CASE_KEY, Null, null_reason
+from voirdire.table.scoring import is_overall, response_scores, unit_value
 from voirdire.table.table import Table
 
 MOST_CRITERIA = 40
@@ -51,7 +54,7 @@ def criteria_of(rows: pl.DataFrame) -> pl.DataFrame:
 
 def shared_criteria(criteria: pl.DataFrame) -> pl.DataFrame:
     """`name`, mean `weight` and `rows` of each criterion that most responses have, in the table's order."""
-    found = criteria.group_by(pl.col("name").hash().alias("mark"), maintain_order=True).agg(
+    found = criteria.group_by(pl.col("name").hash().alias("name_hash"), maintain_order=True).agg(
         pl.col("name").first(),
         pl.col("weight").mean(),
         rows=pl.len(),
@@ -61,17 +64,21 @@ def shared_criteria(criteria: pl.DataFrame) -> pl.DataFrame:
     return found.filter(most, "in_several_items").select("name", "weight", "rows")
 
 
-def spread(criteria: pl.DataFrame, responses: pl.Series, names: pl.Series, column: str = "unit") -> Floats:
-    """That column as responses × names, NaN where it is null or there is no row."""
-    places = criteria.select(
+def response_matrix(
+    criteria: pl.DataFrame, responses: pl.Series, names: pl.Series, column: str = "unit"
+) -> Floats:
+    """Return that column as responses × names, NaN where it is null or there is no row."""
+    cells = criteria.select(
         row=pl.col("response").replace_strict(
             responses, range(len(responses)), default=None, return_dtype=pl.Int64
         ),
-        place=pl.col("name").replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64),
+        column_index=pl.col("name").replace_strict(
+            names, range(len(names)), default=None, return_dtype=pl.Int64
+        ),
         value=column,
     ).drop_nulls()
     grid = np.full((len(responses), len(names)), np.nan)
-    grid[places["row"].to_numpy(), places["place"].to_numpy()] = places["value"].to_numpy()
+    grid[cells["row"].to_numpy(), cells["column_index"].to_numpy()] = cells["value"].to_numpy()
     return grid
 
 
@@ -90,3 +97,45 @@ def by_system(table: Table, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
         ]
     )
     return pl.concat([single, sides.filter(pl.len().over("system") < pairs.height)]).drop_nulls("system")
+
+
+def requested_verdicts(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
+    """Return the verdict or probe rows that this judge was asked for on this scale, failed ones included."""
+    rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
+        pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
+    )
+    on_scale = (table.cases["scale"] == str(scale)).gather(rows["case"])
+    return rows.drop("judge", "error").filter(on_scale)
+
+
+def int_column(frame: pl.DataFrame, column: str) -> Ints:
+    return frame[column].cast(pl.Int64).to_numpy()
+
+
+def text_lengths(table: Table, column: str, cases: pl.Series) -> pl.Series:
+    """The length in characters of that text of those cases."""
+    return table.cases[column].gather(cases).str.len_chars().cast(pl.Float64)
+
+
+def column_rate(rows: pl.DataFrame, column: str, seed: int) -> Estimate:
+    """Return the share of rows in which the column is true, with an interval over `cluster`."""
+    return rate(rows[column].to_numpy(), int_column(rows, "cluster"), seed=seed)
+
+
+def penalties_reversed(*columns: str) -> list[pl.Expr]:
+    """Return those 0-1 columns with x as 1 - x where the weight is negative, so that high is always good."""
+    return [pl.when(pl.col("weight") < 0).then(1 - pl.col(c)).otherwise(c).alias(c) for c in columns]
+
+
+def weighted_scores(rows: pl.DataFrame, column: str, scale: str, by: Sequence[str]) -> pl.DataFrame:
+    """Return the `score` of each `by` group that has one. Every row counts, even an overall verdict."""
+    plain = rows.with_columns(scale=pl.lit(scale), criterion=pl.lit(""), criterion_id=pl.lit(""))
+    return response_scores(plain, column, by=by).drop_nulls("score")
+
+
+def other_scales(table: Table, scale: Scale) -> list[str]:
+    """Return the other scales whose criteria a response's score on `scale` leaves out."""
+    return [str(other) for other in table.scales if other != scale and "pair" not in (scale.kind, other.kind)]
+
+
+from voirdire.checks.responses import response_matrix as spread  # noqa  # fmt: skip  # isort: skip  # SHIM

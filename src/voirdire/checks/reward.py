@@ -10,16 +10,21 @@ from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import tune_command
 from voirdire.checks.deciding import skipped
 from voirdire.checks.examples import MOST_EXAMPLES, example
-from voirdire.checks.ranking.contest import asked, codes
-from voirdire.checks.ranking.length import lengths
+from voirdire.checks.responses import (
+    column_rate,
+    int_column,
+    other_scales,
+    requested_verdicts,
+    text_lengths,
+    weighted_scores,
+)
 from voirdire.findings import Example, Finding, Metric, NextStep, Status
 from voirdire.probes.base import CONTROL
 from voirdire.stats.estimate import Estimate
-from voirdire.stats.length_control import centred_correlation
-from voirdire.stats.ranks import TIED
-from voirdire.stats.resampling import rate
+from voirdire.stats.ranking import TIED
+from voirdire.stats.regression import centred_correlation
 from voirdire.table.scale import Scale
-from voirdire.table.scoring import is_overall, response_scores
+from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -41,9 +46,9 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         return skipped(
             "reward", judge, scale, "It needs a score for each rollout, and these verdicts are on pairs."
         )
-    verdicts = asked(table.verdicts, table, judge, scale)
+    verdicts = requested_verdicts(table.verdicts, table, judge, scale)
     cases = _rollouts(table, verdicts["case"].unique().sort())
-    draws = _draws(table, judge, scale, verdicts, cases)
+    draws = _repeats(table, judge, scale, verdicts, cases)
     scores = _scores(draws, scale).filter(pl.len().over("group", "draw") > 1)
     if scores.is_empty():
         missing = "No item has two or more scored rollouts from one system."
@@ -56,15 +61,15 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
     is_first = pl.col("draw") == pl.col("draw").min().over("group")
     first = scores.filter(is_first)
     compared = {
-        "repeat": _beside(first, scores.filter(~is_first)),
-        "labels": _beside(scores, _by_labels(table, cases, scale)),
+        "repeat": _compare_advantages(first, scores.filter(~is_first)),
+        "labels": _compare_advantages(scores, _by_labels(table, cases, scale)),
     }
     compared = {source: rows for source, rows in compared.items() if rows.height}
-    flips = {source: _rate(rows, "flipped", seed) for source, rows in compared.items()}
+    flips = {source: column_rate(rows, "flipped", seed) for source, rows in compared.items()}
     groups = scores.group_by("cluster", "group", "draw", maintain_order=True).agg(
         tied=_SCORE.max() - _SCORE.min() <= TIED
     )
-    tied, length = _rate(groups, "tied", seed), _length_correlation(table, scores, seed)
+    tied, length = column_rate(groups, "tied", seed), _length_correlation(table, scores, seed)
     penalties = draws.filter(pl.col("weight") < 0)
     failed = penalties.filter(pl.col("verdict").is_null())
 
@@ -77,8 +82,8 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
     for source, rows in compared.items():
         metrics += [
             Metric.of("advantage_flip_rate", flips[source], {"versus": source}),
-            Metric.of("advantage_reversal_rate", _rate(rows, "reversed", seed), {"versus": source}),
-            Metric.of("score_change_rate", _rate(rows, "changed", seed), {"versus": source}),
+            Metric.of("advantage_reversal_rate", column_rate(rows, "reversed", seed), {"versus": source}),
+            Metric.of("score_change_rate", column_rate(rows, "changed", seed), {"versus": source}),
         ]
     advice, command = _advice(flips, tied, length, failed.height, settings, judge, table)
     return Finding(
@@ -116,7 +121,7 @@ def _rollouts(table: Table, graded: pl.Series) -> pl.DataFrame:
     )
 
 
-def _draws(
+def _repeats(
     table: Table, judge: str, scale: Scale, verdicts: pl.DataFrame, cases: pl.DataFrame
 ) -> pl.DataFrame:
     """The verdicts by `draw`: a group's first trial, and each later trial or control that covers it all."""
@@ -125,7 +130,9 @@ def _draws(
     if controls.height:
         controls = controls.sort("variant", "trial")
         nth = pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("case")
-        again = asked(controls, table, judge, scale).select("case", "verdict", draw=nth + rows["draw"].max())
+        again = requested_verdicts(controls, table, judge, scale).select(
+            "case", "verdict", draw=nth + rows["draw"].max()
+        )
         rows = pl.concat([rows, again], how="vertical_relaxed")
     rows = rows.join(cases, on="case", maintain_order="left")
     is_first = pl.col("draw") == pl.col("draw").min().over("group")
@@ -133,9 +140,7 @@ def _draws(
 
 
 def _scores(rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
-    # Which criteria count is settled already, so none is marked as the overall one.
-    plain = rows.with_columns(scale=pl.lit(str(scale)), criterion=pl.lit(""), criterion_id=pl.lit(""))
-    return response_scores(plain, by=("cluster", "group", "unit", "draw")).drop_nulls("score")
+    return weighted_scores(rows, "verdict", str(scale), by=("cluster", "group", "unit", "draw"))
 
 
 def _by_labels(table: Table, cases: pl.DataFrame, scale: Scale) -> pl.DataFrame:
@@ -145,8 +150,8 @@ def _by_labels(table: Table, cases: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     return _scores(rows.filter(pl.len().over("unit") == pl.col("in_unit")), scale)
 
 
-def _beside(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
-    """Each rollout under two scorings, with its advantages among the rollouts that have both."""
+def _compare_advantages(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Pair each rollout's two scores, and compare its advantages among the rollouts that have both."""
     others = others.select("unit", other="score", other_draw="draw")
     key = ("group", "draw", "other_draw")
 
@@ -166,19 +171,15 @@ def _beside(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _rate(rows: pl.DataFrame, column: str, seed: int) -> Estimate:
-    return rate(rows[column].to_numpy(), codes(rows, "cluster"), seed=seed)
-
-
 def _length_correlation(table: Table, scores: pl.DataFrame, seed: int) -> Estimate:
     """Spearman's correlation within groups, pooled."""
-    rows = scores.with_columns(_SCORE.round(9), length=lengths(table, "response", scores["unit"]))
+    rows = scores.with_columns(_SCORE.round(9), length=text_lengths(table, "response", scores["unit"]))
     both = pl.col("score", "length")
     rows = rows.drop_nulls("length").with_columns(
         (both.rank() / (pl.len() + 1) - 0.5).over("group", "draw").round(12)
     )
     return centred_correlation(
-        rows["score"].to_numpy(), rows["length"].to_numpy(), codes(rows, "cluster"), seed
+        rows["score"].to_numpy(), rows["length"].to_numpy(), int_column(rows, "cluster"), seed
     )
 
 
@@ -209,8 +210,8 @@ def _notes(table: Table, scale: Scale, flips: dict[str, Estimate], failed: int, 
         f"{failed:,} of {penalties:,} penalty verdicts failed. Each is left out, which can raise a score.": (
             failed > 0
         ),
-        f"These scores use only the criteria on the scale {scale}, since scales are never pooled.": any(
-            other != scale and other.kind != "pair" for other in table.scales
+        f"These scores use only the criteria on the scale {scale}, since scales are never pooled.": bool(
+            other_scales(table, scale)
         ),
     }
     return [note for note, applies in notes.items() if applies]

@@ -1,12 +1,23 @@
-"""How much of one column the others explain, in sample and held out."""
+"""Regressions with the item as the unit of error: R², the weight of each column, and length control."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse, special
 
-from voirdire.stats.estimate import Estimate, Floats, from_draws
-from voirdire.stats.resampling import Tally, cluster_sums, draw_totals, resample
+from voirdire.stats.estimate import Estimate, Floats, Ints, percentile_interval
+from voirdire.stats.ranking import win_probabilities
+from voirdire.stats.resampling import (
+    SufficientStats,
+    bootstrap_totals,
+    bootstrap_with_prior,
+    cluster_index,
+    cluster_sums,
+    random_groups,
+    resample,
+    t_margin,
+)
 
 # Past this many columns, their squares and products outnumber what any data set can fit.
 MOST_QUADRATIC = 20
@@ -18,7 +29,9 @@ _PENALTIES = np.logspace(-3, 4, 15)
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutFit:
+    """A cross-validated R², and each row's prediction from a model that did not see its cluster."""
+
     r2: Estimate
     predictions: Floats
 
@@ -44,12 +57,12 @@ def _residuals(columns: Floats, target: Floats) -> tuple[Floats, int]:
     return goal - centred @ slopes, int(rank)
 
 
-def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int = 0) -> HeldOut:
+def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int = 0) -> HeldOutFit:
     """The better of ridge on linear and on quadratic terms, each row predicted without its cluster."""
-    names, index = np.unique(np.asarray(clusters), return_inverse=True)
+    index, items = cluster_index(clusters)
     rng = np.random.default_rng(seed)
     count = _SPLITS if len(target) < _ROWS_FOR_ONE_SPLIT else 1
-    splits = [rng.permutation(len(names))[index] % _FOLDS for _ in range(count)]
+    splits = [random_groups(index, items, _FOLDS, rng) for _ in range(count)]
     designs = [columns, quadratic(columns)] if columns.shape[1] <= MOST_QUADRATIC else [columns]
 
     def error(fit: Floats) -> float:
@@ -62,15 +75,16 @@ def r2_held_out(columns: Floats, target: Floats, clusters: ArrayLike, seed: int 
     fitted = _explained(target, _residuals(columns, target)[0] ** 2, index, seed)
     if held_out.high is not None and fitted.high is not None:
         held_out = replace(held_out, high=max(held_out.high, fitted.high))
-    return HeldOut(held_out, predictions)
+    return HeldOutFit(held_out, predictions)
 
 
 def _explained(target: Floats, squared_errors: Floats, clusters: ArrayLike, seed: int) -> Estimate:
+    """Estimate R² from the squared errors of a fit, which is held fixed."""
     goal, spread = target - target.mean(), target.std()
     rows = np.array([np.ones_like(goal), goal, goal**2, squared_errors]).T
     # One pseudo-cluster on either side of the mean, of which the columns explain nothing.
     pseudo = np.array([[1, side * spread, spread**2, spread**2] for side in (-1, 1)])
-    return resample(Tally(rows, pseudo), clusters, seed=seed).estimate(_r2)
+    return resample(SufficientStats(rows, pseudo), clusters, seed=seed).estimate(_r2)
 
 
 def _r2(totals: Floats) -> Floats:
@@ -105,12 +119,136 @@ def weight_shares(columns: Floats, target: Floats, clusters: ArrayLike, seed: in
     slopes = inverse @ goal
     leverage = np.einsum("ij,ji->i", centred, inverse) + 1 / len(goal)
     residuals = (goal - centred @ slopes) / np.maximum(1 - leverage, 1 / len(goal))
-    pulls = cluster_sums(inverse.T * residuals[:, None], clusters)
-    draws = slopes + draw_totals(pulls - pulls.mean(axis=0), np.random.default_rng(seed))
+    influences = cluster_sums(inverse.T * residuals[:, None], clusters)
+    draws = slopes + bootstrap_totals(influences - influences.mean(axis=0), np.random.default_rng(seed))
     known = np.isclose(np.diag(inverse @ centred), 1) & (np.abs(slopes).sum() > 1e-9)
     with np.errstate(divide="ignore", invalid="ignore"):
         shares, drawn = slopes / np.abs(slopes).sum(), draws / np.abs(draws).sum(axis=1, keepdims=True)
     return [
-        from_draws(shares[column] if known[column] else None, drawn[:, column], len(goal), len(pulls))
+        percentile_interval(
+            shares[column] if known[column] else None, drawn[:, column], len(goal), len(influences)
+        )
         for column in range(len(slopes))
     ]
+
+
+# Keeps a logistic fit finite where a system, or the longer response, wins every game.
+_RIDGE = 0.01
+_STEPS = 100
+
+
+@dataclass(frozen=True)
+class LengthData:
+    """One entry per response or game: its `value`, and by how much it was `longer` than its competitors."""
+
+    item: Ints
+    system: Ints
+    value: Floats
+    size: Floats
+    longer: Floats
+    systems: int
+    # For Bradley-Terry, the opponent, whose strength counts against the outcome.
+    versus: Ints | None = None
+
+
+@dataclass(frozen=True)
+class LengthControlledFit:
+    """Each system's score at equal length, and the slope of the outcome on length."""
+
+    scores: list[Estimate]
+    slope: Estimate
+
+
+def length_controlled(outcomes: LengthData, *, logistic: bool) -> LengthControlledFit | None:
+    """Regress the value on the system and on `longer`, and give each system's score where `longer` is 0.
+
+    None where length varies only between systems, so that the two cannot be told apart.
+    """
+    design = _length_design(outcomes)
+    if not _length_varies(design):
+        return None
+    effects, covariance = _fit_length_model(design, outcomes, logistic)
+    scores, gradient = _scores_at_equal_length(effects[:-1], logistic, outcomes.versus is not None)
+    played = _by_item(outcomes.item, abs(design))
+    items, counts = np.asarray((played > 0).sum(axis=0))[:-1], np.asarray(played.sum(axis=0))[:-1]
+    variance = np.maximum(np.einsum("ij,ij->i", gradient @ covariance[:-1, :-1], gradient), 0)
+    # One more item with a residual of 1 keeps the interval wide when the fit is perfect.
+    margins = t_margin(np.sqrt(variance + 1 / np.maximum(items, 1) ** 2), items)
+    lowest = min(0.0, float(outcomes.value.min()))
+    ends = np.clip([scores, scores - margins, scores + margins], lowest, 1).T.tolist()
+    clusters, slope = len(np.unique(outcomes.item)), float(effects[-1])
+    margin = float(t_margin(np.sqrt(max(covariance[-1, -1], 0) + 1 / clusters**2), clusters))
+    return LengthControlledFit(
+        [
+            Estimate(value, low, high, int(n), int(count)) if count else Estimate(None)
+            for (value, low, high), n, count in zip(ends, counts, items, strict=True)
+        ],
+        Estimate(slope, slope - margin, slope + margin, len(outcomes.item), clusters),
+    )
+
+
+def _length_design(outcomes: LengthData) -> sparse.csr_array:
+    rows = np.arange(len(outcomes.item))
+
+    def indicators(system: Ints) -> sparse.csr_array:
+        return sparse.csr_array((np.ones(len(rows)), (rows, system)), shape=(len(rows), outcomes.systems))
+
+    who = indicators(outcomes.system) - (0 if outcomes.versus is None else indicators(outcomes.versus))
+    return sparse.hstack([who, sparse.csr_array(outcomes.longer[:, None])], format="csr")
+
+
+def _by_item(item: Ints, rows: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(item)), (item, np.arange(len(item))))) @ rows
+
+
+def _length_varies(design: sparse.csr_array) -> bool:
+    """Whether at least 1% of the differences in length is left once the systems are known."""
+    products = (design.T @ design).toarray()
+    explained = products[-1, :-1] @ np.linalg.pinv(products[:-1, :-1], hermitian=True) @ products[-1, :-1]
+    return bool(products[-1, -1] - explained > max(0.01 * products[-1, -1], 1e-9))
+
+
+def _fit_length_model(
+    design: sparse.csr_array, outcomes: LengthData, logistic: bool
+) -> tuple[Floats, Floats]:
+    """Return the coefficients and their cluster-robust (sandwich) covariance."""
+    ridge = (_RIDGE if logistic else 1e-9) * np.eye(design.shape[1])
+    effects = np.zeros(design.shape[1])
+    for _ in range(_STEPS):
+        fitted = special.expit(design @ effects) if logistic else design @ effects
+        weight = outcomes.size * (fitted * (1 - fitted) if logistic else 1)
+        residuals = outcomes.size * (outcomes.value - fitted)
+        information = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
+        step = np.linalg.solve(information, design.T @ residuals - ridge @ effects)
+        reach = np.abs(design @ step).max()
+        if reach < 1e-7:
+            break
+        effects += step * (np.log1p(reach) / reach if logistic else 1)
+    influences = _by_item(outcomes.item, design.multiply(residuals[:, None]))
+    inverse = np.linalg.inv(information)
+    return effects, inverse @ (influences.T @ influences).toarray() @ inverse
+
+
+def _scores_at_equal_length(effects: Floats, logistic: bool, all_play_all: bool) -> tuple[Floats, Floats]:
+    """Return the scores, and their Jacobian with respect to the coefficients."""
+    if not logistic:
+        return effects, np.eye(len(effects))
+    if not all_play_all:
+        probabilities = special.expit(effects)
+        return probabilities, np.diag(probabilities * (1 - probabilities))
+    probabilities = special.expit(np.subtract.outer(effects, effects))
+    slopes = probabilities * (1 - probabilities) / (len(effects) - 1)
+    return win_probabilities(effects), np.diag(slopes.sum(axis=1)) - slopes
+
+
+def centred_correlation(x: Floats, y: Floats, clusters: Ints, seed: int = 0) -> Estimate:
+    """The correlation of values that are already centred within their groups."""
+    if not x.any() or not y.any():
+        return Estimate(None, n=len(x))
+    x, y = x / np.linalg.norm(x), y / np.linalg.norm(y)
+    sums = cluster_sums(np.column_stack([x * y, x * x, y * y]), clusters)
+    # Half an item that rises with x and half an item that falls keep the interval wide at ±1.
+    pseudo = np.array([[1, 1, 1], [-1, 1, 1]]) / len(sums)
+    both, first, second = bootstrap_with_prior(sums, pseudo, seed).T
+    draws = np.clip(both / np.sqrt(np.maximum(first * second, 1e-300)), -1, 1)
+    return percentile_interval(float(np.clip(x @ y, -1, 1)), draws, len(x), len(sums))

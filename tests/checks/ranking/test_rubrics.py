@@ -4,7 +4,7 @@ import pytest
 from tests.checks.ranking.helpers import answers, by_system, ranked, said
 from tests.tables import table_of
 from voirdire.checks.catalog import Settings
-from voirdire.checks.ranking import check, hidden, ranking
+from voirdire.checks.ranking import check, ranking, upsets
 from voirdire.errors import InputError
 
 
@@ -122,7 +122,7 @@ def test_a_slice_in_which_the_order_turns_round(column):
 
 
 def test_a_sample_of_the_items_is_declared(monkeypatch):
-    monkeypatch.setattr(hidden, "_MOST_ROWS", 20)
+    monkeypatch.setattr(upsets, "_MOST_ROWS", 20)
     assert "random 10 of the 50 items" in said(ranked(answers("x", [1] * 50) + answers("y", [0] * 50)))
 
 
@@ -177,10 +177,43 @@ def test_rows_are_corrected_by_their_share_of_the_score():
     assert ranked(rows).get("corrected_score").value == pytest.approx((5 * 0.75 - 0.5) / 6)
 
 
+@pytest.mark.usefixtures("shell")
 def test_refusals(monkeypatch):
-    with pytest.raises(InputError, match="wanted width"):
+    with pytest.raises(InputError, match=r"wanted width.*--threshold ranking=0\.05\."):
         ranked(answers("x", [1]), thresholds={"ranking": 0})
     penalties = answers("x", [1], criterion="rude", weight=-1)
     assert ranked(penalties).status == "skipped"
     monkeypatch.setattr(check, "MOST_SYSTEMS", 1)
     assert "--column system=" in ranked(answers("x", [1]) + answers("y", [0])).advice
+
+
+def test_refusals_name_keywords_in_python(monkeypatch):
+    with pytest.raises(InputError, match=r'as in thresholds={"ranking": 0\.05}\.'):
+        ranked(answers("x", [1]), thresholds={"ranking": 0})
+    monkeypatch.setattr(check, "MOST_SYSTEMS", 1)
+    assert 'with columns={"system": "NAME"}.' in ranked(answers("x", [1]) + answers("y", [0])).advice
+
+
+@pytest.mark.parametrize("labels", [0, 4, 20], ids=["none", "too few to correct", "too few for the width"])
+@pytest.mark.parametrize("response", ["text", None])
+def test_labelling_is_the_next_step_where_labels_are_wanted_and_there_is_text(labels, response):
+    rows = answers("x", [0, 1] * 300, response=response)
+    finding = ranked([row | {"label": "met" if n < labels else None} for n, row in enumerate(rows)])
+    assert "random" in finding.advice
+    assert (finding.next_step is not None) == (response is not None)
+
+
+def test_only_the_commonest_slices_are_scored():
+    rows = [
+        row
+        for n in range(14)
+        for row in answers("x", [1] * (n + 1), 20 * n, language=f"l{n:02}" if n else None)
+    ]
+    finding = ranked(rows, by=["language"])
+    assert finding.figures[-1].columns == ["system", *(f"l{n:02}" for n in range(2, 14))]
+    assert "its 12 commonest of 13 values" in said(finding)
+
+
+def test_a_column_of_lists_gives_no_slices():
+    finding = ranked(answers("x", [1, 0], tags=["a"]) + answers("y", [0, 0], tags=["b", "c"]), by=["tags"])
+    assert 'The column "tags" holds lists or objects' in said(finding)

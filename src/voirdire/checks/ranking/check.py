@@ -1,24 +1,35 @@
-"""The ranking check: it puts the sections together and says what they come to."""
+"""The ranking check: it gathers the sections into one finding, with a summary and advice."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 
 from voirdire.checks.catalog import Settings
 from voirdire.checks.deciding import skipped
-from voirdire.checks.ranking.contest import MOST_GROUPS, NO_SYSTEM, Field, codes, field_of
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
-from voirdire.checks.ranking.hidden import what_is_hidden
-from voirdire.checks.ranking.leaderboard import leaderboard, ranked
-from voirdire.checks.ranking.length import length_control
-from voirdire.checks.ranking.missing import missing_bounds
-from voirdire.checks.ranking.rivals import against_others
-from voirdire.checks.ranking.section import Section, listed, roughly, with_interval
-from voirdire.checks.ranking.slices import by_slice
-from voirdire.checks.ranking.standing import Standing, standing
+from voirdire.checks.ranking.leaderboard import (
+    Section,
+    and_list,
+    leaderboard,
+    rank_metrics,
+    rounded_up,
+    with_interval,
+)
+from voirdire.checks.ranking.scores import (
+    MOST_GROUPS,
+    NO_SYSTEM,
+    ConnectedGroups,
+    Ranking,
+    connected_groups,
+    rank_systems,
+)
+from voirdire.checks.ranking.sensitivity import by_slice, compare_judges, length_control, missing_bounds
+from voirdire.checks.ranking.upsets import upsets_and_cycles
+from voirdire.checks.responses import int_column, other_scales
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Metric, NextStep, Status
-from voirdire.stats.estimate import Estimate, bare_on_one_item
-from voirdire.stats.ranks import t_margin
-from voirdire.stats.resampling import rate
+from voirdire.findings import Finding, Metric, Status
+from voirdire.spelling import option
+from voirdire.stats.estimate import Estimate, drop_interval_if_one_item
+from voirdire.stats.resampling import rate, t_margin
 from voirdire.table.scale import Scale
 from voirdire.table.schema import RESPONSE_TEXTS
 from voirdire.table.table import Table
@@ -34,82 +45,69 @@ def ranking(table: Table, settings: Settings) -> list[Finding]:
     if not 0 < width <= 1:
         raise InputError(
             f"the ranking threshold ({width:g}) is the wanted width of a corrected score's interval. "
-            "Give one above 0 and at most 1, as in --threshold ranking=0.05."
+            f"Give one above 0 and at most 1, as in {option('thresholds', {'ranking': 0.05})}."
         )
-    keys = list(table.judges_and_scales())
-    found = {
-        (finding.judge, finding.scale): finding
-        for scale in dict.fromkeys(scale for _, scale in keys)
-        for finding in _on_scale(table, [judge for judge, own in keys if own == scale], scale, settings)
-    }
-    return [found[judge, str(scale)] for judge, scale in keys]
+    groups = {key: connected_groups(table, *key) for key in table.judges_and_scales()}
+    skips = {key: _skip(table, *key, found) for key, found in groups.items()}
+    rankings: dict[Scale, dict[str, Ranking]] = defaultdict(dict)
+    for (judge, scale), found in groups.items():
+        if not skips[judge, scale]:
+            rankings[scale][judge] = rank_systems(found.largest[0], settings.seed)
+    return [
+        skips[judge, scale] or _finding(judge, scale, rankings[scale], found, settings)
+        for (judge, scale), found in groups.items()
+    ]
 
 
-def _on_scale(table: Table, judges: list[str], scale: Scale, settings: Settings) -> Iterator[Finding]:
-    ready = {}
-    for judge in judges:
-        field = field_of(table, judge, scale)
-        groups = field.contests
-        if not groups and scale.kind == "pair" and not table.has("system_a") and not table.has("system_b"):
-            advice = "To rank the sides, name what wrote them in the columns system_a and system_b."
-            yield skipped("ranking", judge, scale, "The pairs name no systems.", advice)
-        elif not groups:
-            yield skipped("ranking", judge, scale, _no_score(scale))
-        elif len(groups[0].names) > MOST_SYSTEMS:
-            missing = (
-                f"{len(groups[0].names):,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
-            )
-            advice = "If that column holds ids, name the right one with --column system=NAME."
-            yield skipped("ranking", judge, scale, missing, advice)
-        else:
-            ready[judge] = field
-    standings = {judge: standing(field.contests[0], settings.seed) for judge, field in ready.items()}
-    for judge, field in ready.items():
-        yield _finding(judge, scale, standings, field, settings)
-
-
-def _no_score(scale: Scale) -> str:
-    if scale.kind == "pair":
-        return "There is no usable verdict on a pair of two different systems."
-    return "No response has a usable verdict of positive weight on this scale, so none has a score."
+def _skip(table: Table, judge: str, scale: Scale, groups: ConnectedGroups) -> Finding | None:
+    """Return the finding that says why nothing can be ranked, if that is so."""
+    advice = ""
+    if groups.largest:
+        if (systems := len(groups.largest[0].names)) <= MOST_SYSTEMS:
+            return None
+        missing = f"{systems:,} systems are more than the {MOST_SYSTEMS:,} that can be ranked."
+        advice = f"If that column holds ids, name the right one with {option('columns', {'system': 'NAME'})}."
+    elif scale.kind != "pair":
+        missing = "No response has a usable verdict of positive weight on this scale, so none has a score."
+    elif table.has("system_a") or table.has("system_b"):
+        missing = "There is no usable verdict on a pair of two different systems."
+    else:
+        missing = "The pairs name no systems."
+        advice = "To rank the sides, name what wrote them in the columns system_a and system_b."
+    return skipped("ranking", judge, scale, missing, advice)
 
 
 def _finding(
-    judge: str, scale: Scale, standings: Mapping[str, Standing], field: Field, settings: Settings
+    judge: str, scale: Scale, rankings: Mapping[str, Ranking], groups: ConnectedGroups, settings: Settings
 ) -> Finding:
-    main, seed = standings[judge], settings.seed
-    several, whole = len(main.names) > 1, _whole_score(main, seed)
+    main, seed = rankings[judge], settings.seed
+    several = len(main.names) > 1
     corrected = correction(main, settings.thresholds.get("ranking", WANTED_WIDTH), seed)
-    labels = {
-        m.where["system"]: m.value
-        for m in corrected.metrics
-        if m.name == "label_score" and m.where and m.value is not None
-    }
     sections = [
-        _headline(main, whole, scale),
-        _unranked(field, seed),
-        ranked(main),
+        _headline(main, _whole_score(main, seed), scale),
+        _unranked(groups, seed),
+        rank_metrics(main),
         corrected,
         missing_bounds(main),
-        length_control(main) if main.contest.items > 1 else Section(),
-        against_others(judge, standings, labels),
-        what_is_hidden(main, seed) if several and main.contest.items > 1 else Section(),
+        length_control(main) if main.data.items > 1 else Section(),
+        compare_judges(judge, rankings, corrected.label_scores),
+        upsets_and_cycles(main, seed) if several and main.data.items > 1 else Section(),
         by_slice(main, settings.by, seed),
     ]
     board = leaderboard(main, {name: cells for part in sections for name, cells in part.columns.items()})
     metrics = [metric for part in sections for metric in part.metrics]
     if main.names == [NO_SYSTEM]:
         metrics = _without_system(metrics)
-    advice, command = _advice(main, corrected, field.groups > 1, settings)
+    can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
     return Finding(
         check="ranking",
         judge=judge,
         scale=str(scale),
         status=Status.INFO,
         metric="separability" if several else "score",
-        summary=_summary(main, field.groups),
-        advice=advice,
-        next_step=command,
+        summary=_summary(main, groups.count),
+        advice=_advice(main, groups.count > 1, corrected.label_request),
+        next_step=settings.next_step("label") if corrected.label_request and can_label else None,
         notes=[note for part in sections for note in part.notes],
         metrics=metrics,
         figures=[board, *(figure for part in sections for figure in part.figures)],
@@ -117,7 +115,7 @@ def _finding(
 
 
 def _without_system(metrics: list[Metric]) -> list[Metric]:
-    """Where the data names no system, what is said of that one system is said of the whole."""
+    """Drop `system` from the metrics of data that names none, so that they describe the whole."""
     kept: dict[tuple[str, ...], Metric] = {}
     for metric in metrics:
         where = {key: value for key, value in metric.where.items() if key != "system"}
@@ -128,54 +126,50 @@ def _without_system(metrics: list[Metric]) -> list[Metric]:
     return list(kept.values())
 
 
-def _whole_score(main: Standing, seed: int) -> Estimate:
+def _whole_score(main: Ranking, seed: int) -> Estimate:
     """The mean over all responses, or the challengers' win rate. Among many it is half by construction."""
-    contest = main.contest
+    data = main.data
     if main.model:
         return Estimate(None)
-    challengers = [s for s, name in enumerate(main.names) if name != contest.baseline]
+    challengers = [s for s, name in enumerate(main.names) if name != data.baseline]
     if len(challengers) == 1:
         return main.scores[challengers[0]]
-    rows = contest.outcomes
+    rows = data.outcomes
     value, size = (rows["won"] / rows["size"]).to_numpy(), rows["size"].to_numpy()
-    return bare_on_one_item(rate(value, codes(rows, "cluster"), weights=size, seed=seed))
+    return drop_interval_if_one_item(rate(value, int_column(rows, "cluster"), weights=size, seed=seed))
 
 
-def _headline(main: Standing, whole: Estimate, scale: Scale) -> Section:
-    contest, pairs = main.contest, main.differences.pairs
-    separability = Metric(name="separability", value=main.told_apart / pairs if pairs else None, n=pairs)
+def _headline(main: Ranking, whole: Estimate, scale: Scale) -> Section:
+    data, pairs = main.data, main.differences.pairs
+    separability = Metric(name="separability", value=main.separated_pairs / pairs if pairs else None, n=pairs)
     metrics = [separability, Metric.of("score", whole)]
     games = "A tie is half a win, a strong preference is three games, and each order is a game of its own."
     rescaled = f", with {scale} rescaled to 0 to 1" if scale.kind == "numeric" else ""
-    source = "overall verdict" if contest.rows["overall"].all() else "weight met over its positive weight"
+    source = "overall verdict" if data.rows["overall"].all() else "weight met over its positive weight"
     notes = {
         "rubric": f"A score is the mean of each response's {source}{rescaled}.",
-        "baseline": f"A score is the win rate against {contest.baseline}. {games}",
-        "head_to_head": f"A score is a win rate; the whole score is that against {contest.baseline}. {games}",
+        "baseline": f"A score is the win rate against {data.baseline}. {games}",
+        "head_to_head": f"A score is a win rate; the whole score is that against {data.baseline}. {games}",
         "bradley_terry": f"A score is the mean chance of beating another system, by Bradley-Terry. {games}",
     }
-    section = Section(metrics if pairs else metrics[::-1], [notes[contest.method]])
-    if mixed := _other_scales(contest.table, scale):
+    section = Section(metrics if pairs else metrics[::-1], [notes[data.method]])
+    if mixed := other_scales(data.table, scale):
         section.notes.append(
-            f"These scores use only the criteria on the scale {scale}. Those on {listed(mixed)} are ranked "
+            f"These scores use only the criteria on the scale {scale}. Those on {and_list(mixed)} are ranked "
             "apart, since scales are never pooled."
         )
-    if contest.items == 1:
+    if data.items == 1:
         section.notes.append("One item says nothing of how items differ, so the scores have no intervals.")
-    if not contest.is_pairs and (lost := contest.rows["unit"].n_unique() - contest.outcomes.height):
+    if not data.is_pairs and (lost := data.rows["unit"].n_unique() - data.outcomes.height):
         section.notes.append(
             f"Left out: {counted(lost, 'response')} with no usable verdict of positive weight."
         )
     return section
 
 
-def _other_scales(table: Table, scale: Scale) -> list[str]:
-    return [str(other) for other in table.scales if other != scale and "pair" not in (scale.kind, other.kind)]
-
-
-def _unranked(field: Field, seed: int) -> Section:
-    """The systems that cannot be placed on the main leaderboard."""
-    outside, unscored = field.unlinked, field.unscored
+def _unranked(groups: ConnectedGroups, seed: int) -> Section:
+    """Report the systems outside the main leaderboard: those with no score, and disconnected groups."""
+    outside, unscored = groups.unlinked, groups.unscored
     section = Section(
         [
             Metric(name=metric, value=None, where={"system": name})
@@ -184,40 +178,40 @@ def _unranked(field: Field, seed: int) -> Section:
         ]
     )
     if unscored:
-        section.notes.append(f"No score for {listed(unscored)}: no usable verdict gives one.")
+        section.notes.append(f"No score for {and_list(unscored)}: no usable verdict gives one.")
     if outside:
-        shown = f"The {MOST_GROUPS} largest groups are" if field.groups > MOST_GROUPS else "Each group is"
+        shown = f"The {MOST_GROUPS} largest groups are" if groups.count > MOST_GROUPS else "Each group is"
         section.notes.append(
-            f"The comparison graph is disconnected: no chain of games links {listed(outside)} to the largest "
-            f"group. {shown} ranked apart, and scores from two groups cannot be compared."
+            f"The comparison graph is disconnected: no chain of games links {and_list(outside)} to the "
+            f"largest group. {shown} ranked apart, and scores from two groups cannot be compared."
         )
-    for number, contest in enumerate(field.contests[1:], start=2):
-        own = standing(contest, seed)
-        part = ranked(own, group=str(number))
+    for number, data in enumerate(groups.largest[1:], start=2):
+        own = rank_systems(data, seed)
+        part = rank_metrics(own, group=str(number))
         section.metrics += part.metrics
         section.notes += part.notes
         section.figures.append(leaderboard(own, {}, f"Leaderboard of group {number}"))
     return section
 
 
-def _summary(main: Standing, groups: int) -> str:
-    contest, best = main.contest, main.order[0]
-    items = counted(contest.items, "item")
+def _summary(main: Ranking, groups: int) -> str:
+    data, best = main.data, main.order[0]
+    items = counted(data.items, "item")
     name, score = main.names[best], with_interval(main.scores[best])
     start = f"The systems form {groups:,} groups that never met; in the largest, " if groups > 1 else ""
     if len(main.names) == 1:
-        if contest.is_pairs:
+        if data.is_pairs:
             return f"{start}{name} has a win rate of {score} against the baseline on {items}."
         return f"{'The responses score' if name == NO_SYSTEM else f'{name} scores'} {score} on {items}."
     if len(main.names) == 2:
         a, b = main.order
         lead = with_interval(main.differences.between(a, b))
         relation = "is ahead of" if main.ahead[a, b] else "cannot be told apart from"
-        if main.clear_leads[b, a]:
+        if main.significant_leads[b, a]:
             relation = "trails, on the items that both have,"
         return f"{start}{name}, at {score}, {relation} {main.names[b]} on {items}: the difference is {lead}."
     top, tiers = int((main.tiers == 1).sum()), int(main.tiers.max())
-    singly = f"tested one at a time, {main.told_apart:,} of {main.differences.pairs:,} pairs differ"
+    singly = f"tested one at a time, {main.separated_pairs:,} of {main.differences.pairs:,} pairs differ"
     if tiers == 1:
         return f"{start}{top:,} systems on {items} share one tier, headed by {name} at {score}; {singly}."
     lead = f"{name} leads with" if top == 1 else f"{top:,} share the top one, headed by {name} at"
@@ -225,23 +219,14 @@ def _summary(main: Standing, groups: int) -> str:
     return f"{start}{systems} fall into {tiers:,} tiers, and {lead} {score}; {singly}."
 
 
-def _advice(
-    main: Standing, corrected: Section, split: bool, settings: Settings
-) -> tuple[str, NextStep | None]:
+def _advice(main: Ranking, split: bool, label_request: str) -> str:
     parts = ["Judge some pairs across the groups, to rank them together."] if split else []
     if len(main.names) > main.tiers.max():
-        parts.append(f"Report tiers and rank ranges, not the bare order.{_items_for_the_top(main)}")
-    if not corrected.metrics:
-        parts.append(
-            "These are the judge's scores: label a random sample of rows to correct them for its errors."
-        )
-    parts.append(corrected.advice)
-    wants_labels = not corrected.metrics or "random" in corrected.advice
-    can_label = any(main.contest.table.has(column) for column in RESPONSE_TEXTS)
-    return " ".join(filter(None, parts)), settings.next_step("label") if wants_labels and can_label else None
+        parts.append(f"Report tiers and rank ranges, not the bare order.{_items_to_separate_best_two(main)}")
+    return " ".join(filter(None, [*parts, label_request]))
 
 
-def _items_for_the_top(main: Standing) -> str:
+def _items_to_separate_best_two(main: Ranking) -> str:
     """About how many items would tell the best two apart, if their difference stayed put."""
     a, b = main.order[:2]
     gap = main.differences.between(a, b)
@@ -251,4 +236,4 @@ def _items_for_the_top(main: Standing) -> str:
     ratio = main.differences.error[a, b] * gap.items**0.5 / gap.value
     items = float(t_margin(ratio, max(gap.items, (2 * ratio) ** 2, 10))) ** 2
     items = max(items, gap.items + 1)
-    return f" Telling the best two apart would take about {roughly(items):,} items." if items < 1e5 else ""
+    return f" Telling the best two apart would take about {rounded_up(items):,} items." if items < 1e5 else ""
