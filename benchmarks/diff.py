@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from voirdire.commands.diff import diff_sides
-from voirdire.commands.diff.sides import Side
+from voirdire.commands.diff.audits import Side
 from voirdire.commands.run import Run
 from voirdire.formats import load
 from voirdire.options import Options

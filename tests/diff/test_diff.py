@@ -7,9 +7,8 @@ import pytest
 
 from tests.tables import table_of
 from voirdire.commands.diff import diff_sides
-from voirdire.commands.diff.moves import Move, unpaired
-from voirdire.commands.diff.sides import Side
-from voirdire.commands.diff.wording import findings_of
+from voirdire.commands.diff.audits import Side
+from voirdire.commands.diff.metrics import Move, findings_of, unpaired
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo, Metric

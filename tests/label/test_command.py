@@ -4,8 +4,7 @@ import polars as pl
 import pytest
 
 from tests.tables import table_of
-from voirdire.commands.label.card import card
-from voirdire.commands.label.server import LabelServer
+from voirdire.commands.label.server import LabelServer, card
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from benchmarks import labelling
 from tests.label.rows import CHAT, graded, pairs, read_csv, write
 from tests.tables import table_of
 from voirdire.commands.label.sample import draw_sample
+from voirdire.commands.label.server import page_state
 from voirdire.commands.label.session import open_session
 from voirdire.errors import InputError
 from voirdire.formats import load
@@ -41,20 +42,24 @@ def test_resuming_keeps_the_sample_for_another_seed_annotator_budget_and_row_ord
     first = start(graded(), seed=5)
     shown = []
     for place in range(3):
-        shown.append(first.state()["card"])
+        shown.append(page_state(first)["card"])
         first.answer(place, "met")
     again = start(graded()[::-1], budget=None)
-    assert (again.budget, again.state()["place"], again.state()["card"]) == (10, 3, first.state()["card"])
-    assert start(graded(), budget=20).state()["card"] == first.state()["card"]
+    assert (again.budget, page_state(again)["place"], page_state(again)["card"]) == (
+        10,
+        3,
+        page_state(first)["card"],
+    )
+    assert page_state(start(graded(), budget=20))["card"] == page_state(first)["card"]
     second = start(graded(), "bob", budget=None, seed=9)
-    assert (second.budget, second.state()["card"]) == (10, shown[0])
+    assert (second.budget, page_state(second)["card"]) == (10, shown[0])
 
 
 def test_labelling_begun_before_grading_goes_on_after_it():
     start(graded(verdict=None, judge=None, rationale=None)).answer(0, "met")
     rows = graded(verdict="met")
     rows[0]["verdict"] = "unmet"
-    assert start(rows).state()["labelled"] == 1
+    assert page_state(start(rows))["labelled"] == 1
 
 
 def test_undo_and_reopening_touch_only_ones_own_answers():
@@ -63,9 +68,9 @@ def test_undo_and_reopening_touch_only_ones_own_answers():
         session.answer(0, "met")
         session.answer(1, None)
         session.answer(2, "unmet")
-    ann.undo(ann.state()["last"])
+    ann.undo(page_state(ann)["last"])
     ann.reopen_skipped()
-    assert [(s["labelled"], s["skipped"], s["place"]) for s in (ann.state(), bob.state())] == [
+    assert [(s["labelled"], s["skipped"], s["place"]) for s in (page_state(ann), page_state(bob))] == [
         (1, 0, 1),
         (2, 1, 3),
     ]
@@ -86,7 +91,7 @@ def test_a_pair_is_shown_either_way_round_and_saved_in_the_tables_terms():
     session = start(pairs(), budget=12)
     picks = []
     for place in range(12):
-        first = session.state()["card"]["sections"][1]["turns"][0]["text"]
+        first = page_state(session)["card"]["sections"][1]["turns"][0]["text"]
         picks.append("a" if first.startswith("good") else "b")
         session.answer(place, picks[-1])
     assert set(picks) == {"a", "b"}
@@ -96,13 +101,13 @@ def test_a_pair_is_shown_either_way_round_and_saved_in_the_tables_terms():
 @pytest.mark.parametrize("rows", [graded(), pairs(), graded(response=CHAT)], ids=["plain", "pairs", "chat"])
 def test_the_page_is_told_no_verdict_reason_judge_or_system(rows):
     session = start(rows)
-    told = json.dumps(session.state())
+    told = json.dumps(page_state(session))
     assert "SECRET" not in told
     assert "verdict" not in told
 
 
 def test_a_trajectory_is_shown_turn_by_turn():
-    turns = start(graded(response=CHAT)).state()["card"]["sections"][1]["turns"]
+    turns = page_state(start(graded(response=CHAT)))["card"]["sections"][1]["turns"]
     assert [turn["role"] for turn in turns] == ["user", "assistant", "tool"]
     assert "run_tests" in turns[1]["text"]
     assert "test_refund" in turns[2]["text"]

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from voirdire.commands.label.sample import write_sheet
 from voirdire.commands.label.session import cautions, default_file, open_session, sheet_session
-from voirdire.commands.label.sheet import write_sheet
 from voirdire.commands.run import Run
 from voirdire.options import Options
 
@@ -37,7 +37,7 @@ def label(run: Run, files: list[Path]) -> None:
         warnings += write_sheet(session.sample, session.budget, out, annotator, earlier)
     elif earlier:
         session.adopt(earlier)
-    finished = len(earlier) == session.budget if out else session.state()["place"] is None
+    finished = len(earlier) == session.budget if out else session.progress().next_index is None
     if finished and session.budget < len(session.sample):
         warnings.append(f"All {session.budget:,} rows of the sample are done. A larger --budget extends it.")
     errors, terminal = Terminal(sys.stderr), Terminal(sys.stdout)
@@ -50,7 +50,7 @@ def label(run: Run, files: list[Path]) -> None:
         terminal.say_whole(f"Wrote {out}. Fill in its label column from the top down.")
     else:
         _serve(session, port, not no_browser, terminal)
-    if out or session.state()["labelled"]:
+    if out or session.progress().labelled:
         own = any(path.resolve() == (out or save).resolve() for path in inputs.labels)
         labels = [*inputs.labels] if own else [*inputs.labels, out or save]
         terminal.say_whole(f"Then: {run.origin.then('audit', labels=[str(path) for path in labels])}", "cyan")
@@ -60,7 +60,7 @@ def _earlier(
     files: list[Path], inputs: Options, table: "Table", session: "Session", annotator: str | None
 ) -> dict[int, str]:
     """Labels to carry over. Those in the data itself would then count twice, so they must be in --labels."""
-    from voirdire.commands.label.earlier import earlier_labels
+    from voirdire.commands.label.sample import earlier_labels
     from voirdire.formats import load
 
     others = [path for path in inputs.labels or () if path.resolve() != session.ledger.path.resolve()]
@@ -91,6 +91,6 @@ def _serve(session: "Session", port: int, open_browser: bool, terminal: "Termina
             # Opening can block until the browser exits, and the browser waits for this server.
             threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
         server.serve_forever()
-    state = session.state()
+    progress = session.progress()
     terminal.say()
-    terminal.say(f"{state['labelled']:,} of {session.budget:,} labelled, {state['skipped']:,} skipped.")
+    terminal.say(f"{progress.labelled:,} of {session.budget:,} labelled, {progress.skipped:,} skipped.")

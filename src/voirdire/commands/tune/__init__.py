@@ -10,13 +10,9 @@ from voirdire.checks.composing import FEWEST_TO_TUNE
 from voirdire.checks.deciding import decide
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
-from voirdire.commands.tune.contest import Outcome, contest
-from voirdire.commands.tune.field import Field
-from voirdire.commands.tune.live import Live
-from voirdire.commands.tune.recorded import Recorded
-from voirdire.commands.tune.saving import CHEAPER, DEFAULT, WINNER, Destination
-from voirdire.commands.tune.variants import pick_shots, takes_styles
-from voirdire.commands.tune.wording import Wording
+from voirdire.commands.tune.report import CHEAPER, DEFAULT, WINNER, Destination, Wording
+from voirdire.commands.tune.search import Outcome, contest
+from voirdire.commands.tune.setups import Field, Live, Recorded, pick_shots, takes_styles
 from voirdire.errors import InputError
 from voirdire.files import check_folder
 from voirdire.findings import Finding, Status, Usage

@@ -1,16 +1,78 @@
 """From the outcome of a contest to findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
 
 from voirdire.checks.deciding import decide, items_to_settle
 from voirdire.commands.scorecard import Scorecard, possible
-from voirdire.commands.tune.contest import Outcome
-from voirdire.commands.tune.saving import CHEAPER, WINNER
+from voirdire.commands.tune.search import Outcome
+from voirdire.errors import InputError
+from voirdire.files import write_text
 from voirdire.findings import Chart, Finding, Listing, Metric, NextStep, Point, Series, Status
+from voirdire.judges import JudgeSpec
+from voirdire.judges.spec import spec_to_toml
 from voirdire.report.words import metric_name, number, spaced
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.racing import CHOOSING_SHARE, ranked
+
+WINNER = "judge.toml"
+CHEAPER = "cheaper.toml"
+_FOLDER = Path("voirdire-tune")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`--out`: a folder for everything, or a `.toml` file for the winner alone."""
+
+    out: Path
+
+    @property
+    def _is_file(self) -> bool:
+        return self.out.suffix.lower() == ".toml"
+
+    @property
+    def folder(self) -> Path:
+        return _FOLDER if self._is_file else self.out
+
+    def path(self, name: str) -> Path:
+        """Where `WINNER` or `CHEAPER` goes."""
+        return self.out if self._is_file and name == WINNER else self.folder / name
+
+    def check(self) -> None:
+        """Refuse, before any call is paid for, to overwrite a judge that the user wrote or edited."""
+        for path in map(self.path, (WINNER, CHEAPER)):
+            if path.exists() and not (path.is_file() and _is_as_written(path)):
+                raise InputError(
+                    f"{path} is not as tune wrote it, and would be overwritten. "
+                    "Move it, or give --out another name."
+                )
+
+    def save(self, specs: Mapping[str, JudgeSpec]) -> None:
+        for name, spec in specs.items():
+            path = self.path(name)
+            write_text(path, _signed(spec_to_toml(spec, path.parent.resolve())))
+        # What an earlier run left would pass for this run's advice.
+        if CHEAPER not in specs:
+            self.path(CHEAPER).unlink(missing_ok=True)
+
+
+DEFAULT = Destination(_FOLDER)
+
+
+def _signed(keys: str) -> str:
+    mark = sha256(keys.encode(errors="replace")).hexdigest()[:8]
+    return f"# Written by voirdire tune ({mark}).\n{keys}"
+
+
+def _is_as_written(path: Path) -> bool:
+    """An empty file has nothing to lose."""
+    try:
+        text = path.read_text(encoding="utf-8")
+    except (OSError, UnicodeDecodeError):
+        return False
+    return text in ("", _signed(text.partition("\n")[2]))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from voirdire.commands.scorecard import Scorecard
-from voirdire.commands.tune.costs import common_unit
-from voirdire.commands.tune.field import Field
+from voirdire.commands.tune.setups import Field, common_unit
 from voirdire.stats import racing
 from voirdire.stats.estimate import Estimate
 

@@ -1,0 +1,464 @@
+"""Panels of judges whose verdicts are already in the table."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import combinations, product
+from typing import Any, Protocol
+
+import polars as pl
+
+from voirdire.commands.grading import grade_cases, preflight
+from voirdire.commands.scorecard import Scorecard
+from voirdire.errors import InputError
+from voirdire.findings import JudgeInfo
+from voirdire.judges import Judge, JudgeSpec, Result, Runner, Task
+from voirdire.judges.base import NOT_ASKED
+from voirdire.judges.call import Call, Job, Reply, digest
+from voirdire.judges.endpoints import Endpoint
+from voirdire.judges.judge import Calls
+from voirdire.judges.panel import Cascade, Panel, Votes
+from voirdire.judges.prices import cost_of
+from voirdire.judges.schema import Example
+from voirdire.judges.spec import judge_from_spec, spec_of
+from voirdire.table import schema
+from voirdire.table.scale import Scale
+from voirdire.table.schema import CASE_KEY
+from voirdire.table.table import Table
+from voirdire.table.view import cases_at
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`tokens` and `dollars` are None once any part of them is not known."""
+
+    calls: float = 0.0
+    tokens: float | None = 0.0
+    dollars: float | None = 0.0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        tokens = None if self.tokens is None or other.tokens is None else self.tokens + other.tokens
+        dollars = None if self.dollars is None or other.dollars is None else self.dollars + other.dollars
+        return Cost(self.calls + other.calls, tokens, dollars)
+
+    def __truediv__(self, count: int) -> "Cost":
+        return Cost(
+            self.calls / count, self.tokens and self.tokens / count, self.dollars and self.dollars / count
+        )
+
+    def amount(self, unit: str) -> float:
+        return float(getattr(self, unit) or 0.0)
+
+
+def common_unit(costs: Iterable[Cost]) -> str:
+    """The best of dollars, tokens and calls that is known for all of them."""
+    known = list(costs)
+    for unit in ("dollars", "tokens"):
+        if all(getattr(cost, unit) is not None for cost in known) and any(
+            cost.amount(unit) for cost in known
+        ):
+            return unit
+    return "calls"
+
+
+class _Meter:
+    """Passes calls on, and adds up what they cost whether they were sent or stored."""
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+        self.note = calls.note
+        self.dry_run = calls.dry_run
+        self.cost = Cost()
+
+    async def ask(self, calls: Sequence[Call]) -> list[Reply]:
+        replies = await self._calls.ask(calls)
+        for call, reply in zip(calls, replies, strict=True):
+            tokens = reply.input_tokens + reply.output_tokens
+            # A server that reports no usage is not free.
+            unknown = not tokens and not reply.error
+            self.cost += Cost(1, None, None) if unknown else Cost(1, tokens, cost_of(call.endpoint, reply))
+        return replies
+
+    async def invoke(self, groups: Sequence[Sequence[Job]]) -> list[list[Reply]]:
+        self.cost += Cost(sum(map(len, groups)), None, None)
+        return await self._calls.invoke(groups)
+
+    def inline(self, judge: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        self.cost += Cost(len(tasks), None, None)
+        return self._calls.inline(judge, tasks)
+
+    def bill(self, cost: Cost) -> None:
+        """Add what an answer from memory cost when it was first given."""
+        self.cost += cost
+        if isinstance(self._calls, _Meter):
+            self._calls.bill(cost)
+
+
+class Metered(Judge):
+    """A judge that keeps its results and their cost for the run.
+
+    Panels and votes made of it repeat none of its calls, even for a function that the store does not keep.
+    """
+
+    def __init__(self, judge: Judge, name: str) -> None:
+        self.name = name
+        self._judge = judge
+        self._seen: dict[str, tuple[Result, Cost]] = {}
+        self._total = Cost()
+        self._verdicts = 0
+
+    @property
+    def cost(self) -> Cost:
+        """For one verdict."""
+        return self._total / max(1, self._verdicts)
+
+    def info(self) -> JudgeInfo:
+        return self._judge.info().model_copy(update={"name": self.name})
+
+    def endpoints(self) -> list[Endpoint]:
+        return self._judge.endpoints()
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        self._judge.check(tasks)
+
+    async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
+        keys = [digest(vars(task.case), task.trial, task.repeat) for task in tasks]
+        known = [self._seen.get(key) for key in keys]
+        if isinstance(calls, _Meter):
+            calls.bill(sum((seen[1] for seen in known if seen), Cost()))
+        due = [place for place, seen in enumerate(known) if seen is None]
+        meter = _Meter(calls)
+        answers = await self._judge.grade([tasks[place] for place in due], meter) if due else []
+        fresh = dict(zip(due, answers, strict=True))
+        if NOT_ASKED not in answers:
+            self._total += meter.cost
+            self._verdicts += len(due)
+        each = meter.cost / max(1, len(due))
+        self._seen.update((keys[place], (result, each)) for place, result in fresh.items())
+        return [seen[0] if seen else fresh[place] for place, seen in enumerate(known)]
+
+
+class Field(Protocol):
+    """Set-ups by name. The first of `names` is today's."""
+
+    names: list[str]
+    # Whether verdicts cost nothing, so that no set-up need be dropped early.
+    free: bool
+
+    def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
+        """`case`, `order` and `verdict` for at least those cases; None if the run stopped short of them."""
+
+    def combinations(self, ranked: list[str]) -> list[str]:
+        """Add the votes, panels and cascades worth trying, given the set-ups so far, best first."""
+
+    def redundant(self, name: str) -> bool:
+        """Whether it has turned out to be another set-up at a higher price."""
+
+    def cost(self, name: str) -> Cost:
+        """For one verdict."""
+
+    def spec(self, name: str) -> JudgeSpec | None:
+        """None for a Python object, which no file can name."""
+
+    def info(self, name: str) -> JudgeInfo: ...
+
+
+RESPONSE = [column for column in CASE_KEY if column != "criterion_id"]
+
+_STYLES = ("standard", "flexible", "strict", "evidence_first")
+_SHOTS = 4
+_LONGEST_SHOT = 6000  # characters
+# Fewer items than this have none to spare for examples.
+_FEWEST_ITEMS = 24
+_EXAMPLE_TEXTS = ("prompt", "response", "response_a", "response_b", "reference", "criterion")
+
+
+def batch_sizes(table: Table) -> list[int | str]:
+    """The numbers of criteria per call that differ on this table."""
+    criteria = table.cases.height / table.cases.select(RESPONSE).n_unique()
+    return [1, *([4] if criteria > 8 else []), *(["all"] if criteria > 1 else [])]
+
+
+def takes_styles(spec: JudgeSpec | None) -> bool:
+    return spec is not None and spec.model is not None and spec.template is None
+
+
+def variants(
+    name: str, spec: JudgeSpec, vary: Collection[str], sizes: Sequence[int | str], shots: list[Example]
+) -> Iterator[JudgeSpec]:
+    """Every other style and batch size, with one vote. A user's own prompt is never replaced."""
+    styles: list[str] = [spec.style]
+    if "style" in vary and takes_styles(spec):
+        styles += [*_STYLES, *(["few_shot"] if shots and not spec.examples else [])]
+    batches: list[int | str] = [spec.criteria_per_call, *(sizes if "batch" in vary and spec.model else [])]
+    votes = 1 if "votes" in vary else spec.votes
+    for size, style in product(dict.fromkeys(batches), dict.fromkeys(styles)):
+        changes: dict[str, tuple[Any, str]] = {
+            "style": (style, style.replace("_", " ")),
+            "criteria_per_call": (size, f"{size} per call"),
+            "votes": (votes, "1 vote"),
+        }
+        changes = {key: change for key, change in changes.items() if change[0] != getattr(spec, key)}
+        if changes:
+            yield spec.model_copy(
+                update={key: value for key, (value, _) in changes.items()}
+                | {"name": ", ".join([name, *(words for _, words in changes.values())])}
+                | ({"examples": shots} if style == "few_shot" and not spec.examples else {})
+            )
+
+
+def pick_shots(table: Table, card: Scorecard, choosing: list[str]) -> tuple[list[Example], list[str]]:
+    """A few short labelled cases, spread over the labels, and their items, on which nothing may be scored."""
+    if len(choosing) < _FEWEST_ITEMS:
+        return [], []
+    place = pl.col("item").replace_strict(choosing, range(len(choosing)))
+    size = pl.sum_horizontal(pl.col(_EXAMPLE_TEXTS).str.len_chars())
+    rows = table.attach(card.on(choosing).rows, *_EXAMPLE_TEXTS).filter(size <= _LONGEST_SHOT)
+    level = (
+        pl.col("label").sign()
+        if card.scale.kind == "pair"
+        else (card.scale.unit(pl.col("label")) * 3).round()
+    )
+    rows = rows.sort(place, "criterion", "response").unique("item", keep="first", maintain_order=True)
+    rows = rows.sort(pl.int_range(pl.len()).over(level), maintain_order=True).head(_SHOTS)
+    # Our prompt offers A, B or tie, and a mean of annotators need not be a mark that anyone gave.
+    labels = rows["label"].sign() if card.scale.kind == "pair" else rows["label"].round(1)
+    shots = [
+        Example(**{text: getattr(case, text) for text in _EXAMPLE_TEXTS}, verdict=str(card.scale.show(label)))
+        for case, label in zip(cases_at(table, rows["case"]), labels, strict=True)
+    ]
+    return shots, rows["item"].to_list()
+
+
+_VOTES = (3, 5)
+_PANELS = (3, 5)
+
+
+@dataclass
+class _Setup:
+    judge: Metered
+    spec: JudgeSpec | None
+    family: str  # the user's judge that it is a variant of
+    voter: str | None = None  # the set-up that it asks several times
+    verdicts: pl.DataFrame = field(default_factory=schema.VERDICTS.to_frame)
+
+
+class Live:
+    """A `Field`."""
+
+    free = False
+
+    def __init__(
+        self,
+        table: Table,
+        runner: Runner,
+        judges: Sequence[tuple[Judge, JudgeSpec | None]],
+        vary: Collection[str],
+        shots: list[Example],
+    ) -> None:
+        self._table, self._runner, self._vary = Table(table.cases), runner, vary
+        self._setups: dict[str, _Setup] = {}
+        preflight(table, [judge for judge, _ in judges], runner)
+        for judge, spec in judges:
+            self._add(judge.name, judge, spec, judge.name)
+        sizes = batch_sizes(table)
+        for judge, spec in judges:
+            for variant in variants(judge.name, spec, vary, sizes, shots) if spec else ():
+                # A user's template may have no place for several criteria.
+                with suppress(InputError):
+                    varied = judge_from_spec(variant)
+                    varied.check([Task(case) for case in cases_at(table, [0])])
+                    self._add(varied.name, varied, variant, judge.name)
+        self.names = list(self._setups)
+
+    def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
+        setup = self._setups[name]
+        due = self._with_siblings(cases) if _batches(setup.spec) else cases
+        due = due.filter(~due.is_in(setup.verdicts["case"].implode()))
+        if due.len():
+            rows = grade_cases(self._table, setup.judge, self._runner, due.to_list()).verdicts
+            unasked = rows.filter(schema.null_reason() == str(schema.Null.NOT_ASKED)).height
+            if unasked and not self._runner.options.dry_run:
+                return None
+            setup.verdicts = pl.concat([setup.verdicts, rows.select(*schema.VERDICTS)])
+        return setup.verdicts
+
+    def combinations(self, ranked: list[str]) -> list[str]:
+        known = set(self._setups)
+        # The best of each of the user's judges comes first: different models share fewer errors.
+        heads = list({self._setups[name].family: name for name in reversed(ranked)}.values())
+        heads.sort(key=ranked.index)
+        if "votes" in self._vary:
+            for votes in _VOTES:
+                self._enter(self._voting(ranked[0], votes))
+        if "panel" in self._vary:
+            pool = [*heads, *(name for name in ranked if name not in heads)]
+            for size in [2] if len(pool) == 2 else [size for size in _PANELS if size <= max(3, len(heads))]:
+                if size <= len(pool):
+                    self._enter(self._joined([self._setups[name] for name in pool[:size]], cascade=False))
+        if "cascade" in self._vary and len(heads) > 1:
+            for cascade in self._cascades(heads):
+                self._enter(cascade)
+        return [name for name in self._setups if name not in known]
+
+    def redundant(self, name: str) -> bool:
+        setup = self._setups[name]
+        if setup.voter is None or self._runner.options.dry_run:
+            return False
+        own, single = (
+            s.verdicts.sort("case", "order")["verdict"] for s in (setup, self._setups[setup.voter])
+        )
+        return own.equals(single)
+
+    def cost(self, name: str) -> Cost:
+        return self._setups[name].judge.cost
+
+    def spec(self, name: str) -> JudgeSpec | None:
+        return self._setups[name].spec
+
+    def info(self, name: str) -> JudgeInfo:
+        return self._setups[name].judge.info()
+
+    def _cascades(self, heads: list[str]) -> Iterator[_Setup]:
+        """The cheapest judge answers twice, and passes a case to the best other where the answers differ."""
+        unit = common_unit(self.cost(name) for name in heads)
+        cheap = min(reversed(heads), key=lambda name: self.cost(name).amount(unit))
+        strong, *rest = (self._setups[name] for name in heads if name != cheap)
+        yield self._joined([self._voting(cheap, 2) or self._setups[cheap], strong], cascade=True)
+        if rest:
+            # A judge may repeat its own errors, so a second judge is tried as the check too.
+            second = min(rest, key=lambda setup: setup.judge.cost.amount(unit))
+            yield self._joined(
+                [self._joined([self._setups[cheap], second], cascade=False), strong], cascade=True
+            )
+
+    def _voting(self, name: str, votes: int) -> _Setup | None:
+        """None where it votes already, or where every vote would be the same."""
+        single = self._setups[name]
+        spec, called = single.spec, f"{name.removesuffix(', 1 vote')}, {votes} votes"
+        if spec and (spec.votes > 1 or spec.members or spec.options.get("temperature") == 0):
+            return None
+        spec = spec and spec.model_copy(update={"votes": votes, "name": called})
+        # A model's votes are sampled at another temperature than its single call, so its spec decides.
+        judge = judge_from_spec(spec) if spec and spec.model else Votes(single.judge, votes)
+        return _Setup(Metered(judge, called), spec, single.family, name)
+
+    def _joined(self, members: list[_Setup], *, cascade: bool) -> _Setup:
+        names = [
+            f"({m.judge.name})" if "," in m.judge.name or "+" in m.judge.name else m.judge.name
+            for m in members
+        ]
+        name = " then ".join(names) if cascade else " + ".join(names)
+        specs: list[str | JudgeSpec] = [member.spec for member in members if member.spec]
+        spec = (
+            JudgeSpec(name=name, members=specs, combine="cascade" if cascade else "majority")
+            if len(specs) == len(members)
+            else None
+        )
+        judge = (Cascade if cascade else Panel)([member.judge for member in members], name)
+        return _Setup(Metered(judge, name), spec, name)
+
+    def _add(self, name: str, judge: Judge, spec: JudgeSpec | None, family: str) -> None:
+        self._enter(_Setup(Metered(judge, name), spec, family))
+
+    def _enter(self, setup: _Setup | None) -> None:
+        if setup is not None:
+            self._setups.setdefault(setup.judge.name, setup)
+
+    def _with_siblings(self, cases: pl.Series) -> pl.Series:
+        """Unlabelled criteria share the call in real use, and sway it, so they do here too."""
+        rows = self._table.cases.select("case", *RESPONSE)
+        return rows.join(rows[cases], on=RESPONSE, how="semi", nulls_equal=True, maintain_order="left")[
+            "case"
+        ]
+
+
+def _batches(spec: JudgeSpec | None) -> bool:
+    return spec is not None and (
+        spec.criteria_per_call != 1 or any(_batches(spec_of(m)) for m in spec.members)
+    )
+
+
+# Panels are drawn from this many of the best judges, which makes at most 120 of them.
+_MOST_MEMBERS = 7
+# A judge takes part if it was asked this share of the labelled cases that today's was.
+_ENOUGH_ASKED = 0.8
+
+
+class Recorded:
+    """A `Field`. Each judge counts with its first trial, as one call would give it."""
+
+    free = True
+
+    def __init__(self, table: Table, scale: Scale, labelled: pl.Series, today: str | None) -> None:
+        if len(table.judges) < 2:
+            raise InputError(
+                "There is nothing to compare: name your judge with --judge, "
+                "or give the recorded verdicts of two or more judges."
+            )
+        today = today or table.judges[0]
+        if today not in table.judges:
+            raise InputError(
+                f'--today "{today}" is no judge of this data. It has: {", ".join(table.judges)}.'
+            )
+        asked = table.verdicts.filter(
+            pl.col("case").is_in(labelled.implode())
+            & schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
+        )
+        rows = asked.sort("trial", maintain_order=True).unique(["judge", "case", "order"], keep="first")
+        rows = rows.filter(pl.col("judge").eq(today).any().over("case"))
+        counts = dict(rows.group_by("judge").agg(pl.col("case").n_unique()).iter_rows())
+        fewest = max(1, _ENOUGH_ASKED * counts.get(today, 0))
+        self.names = [today, *(j for j in table.judges if j != today and counts.get(j, 0) >= fewest)]
+        self.left_out = [judge for judge in table.judges if judge not in self.names]
+        rows = rows.filter(pl.col("judge").is_in(self.names))
+        self._rows = rows.filter(pl.col("judge").n_unique().over("case") == len(self.names))
+        self._scale = scale
+        self._members = {name: [name] for name in self.names}
+
+    @property
+    def cases(self) -> pl.Series:
+        """The labelled cases that every judge was asked."""
+        return self._rows["case"].unique()
+
+    def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame:
+        wanted = pl.col("judge").is_in(self._members[name]) & pl.col("case").is_in(cases.implode())
+        return panel_verdicts(self._rows.filter(wanted), self._scale)
+
+    def combinations(self, ranked: list[str]) -> list[str]:
+        best = sorted(ranked[:_MOST_MEMBERS])
+        panels = {
+            " + ".join(some): list(some)
+            for size in range(2, len(best) + 1)
+            for some in combinations(best, size)
+        }
+        new = {name: members for name, members in panels.items() if name not in self._members}
+        self._members |= new
+        return list(new)
+
+    def redundant(self, name: str) -> bool:
+        return False
+
+    def cost(self, name: str) -> Cost:
+        return Cost(len(self._members[name]), None, None)
+
+    def spec(self, name: str) -> JudgeSpec:
+        members = [JudgeSpec(name=member, model=member) for member in self._members[name]]
+        return members[0] if len(members) == 1 else JudgeSpec(name=name, members=[*members])
+
+    def info(self, name: str) -> JudgeInfo:
+        return JudgeInfo(name=name, kind="recorded" if len(self._members[name]) == 1 else "panel")
+
+
+def panel_verdicts(rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
+    """What `judges.panel.combine` gives, for all cases at once; of a preference, only its side."""
+    usable = pl.col("verdict").drop_nulls()
+    if scale.kind == "numeric":
+        # Sorted and rounded, so that neither the members' order nor rounding error breaks a tie of ranks.
+        verdict = usable.sort().mean().round(9)
+    else:
+        sides = (-1.0, 0.0, 1.0)
+        verdict = pl.coalesce(
+            pl.when(2 * (usable.sign() == side).sum() > usable.len()).then(side) for side in sides
+        )
+    return rows.group_by("case", "order").agg(verdict=verdict).sort("case", "order")
