@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import polars as pl
 
-from voirdire.commands.diff import diff_sides
-from voirdire.commands.diff.audits import Side
+from voirdire.commands.diff import diff_audits
+from voirdire.commands.diff.audits import AuditSnapshot
 from voirdire.commands.run import Run
 from voirdire.formats import load
 from voirdire.options import Options
@@ -34,15 +34,15 @@ def audit(labels, loss, rng):
             "label": labels,
         }
         frames.append(pl.DataFrame(rows))
-    return Side("audit", load(pl.concat(frames)))
+    return AuditSnapshot("audit", load(pl.concat(frames)))
 
 
 def trips(loss, seed):
     rng = np.random.default_rng(seed)
     labels = rng.random(ITEMS * ROLLOUTS) < 0.6
-    return diff_sides(Run("diff", Options(seed=seed)), audit(labels, 0, rng), audit(labels, loss, rng)).trips(
-        "fail"
-    )
+    return diff_audits(
+        Run("diff", Options(seed=seed)), audit(labels, 0, rng), audit(labels, loss, rng)
+    ).trips("fail")
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from tests.tables import table_of
-from voirdire.commands.diff import diff_sides
-from voirdire.commands.diff.audits import Side
-from voirdire.commands.diff.metrics import Move, findings_of, unpaired
+from voirdire.commands.diff import diff_audits
+from voirdire.commands.diff.audits import AuditSnapshot
+from voirdire.commands.diff.metrics import MetricChange, change_findings, unpaired_change
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo, Metric
@@ -36,7 +36,9 @@ def rows(error=0.1, seed=0, items=450, judge="grader", criteria=CRITERIA[:1]):
 
 
 def compare(old, new):
-    return diff_sides(Run("diff", Options()), Side("old", table_of(old)), Side("new", table_of(new)))
+    return diff_audits(
+        Run("diff", Options()), AuditSnapshot("old", table_of(old)), AuditSnapshot("new", table_of(new))
+    )
 
 
 def found(report, check):
@@ -213,8 +215,8 @@ def test_the_same_verdicts_on_a_few_rows_do_not_pass():
 @pytest.mark.parametrize(("value", "status"), [(0.02, "info"), (0.4, "fail")])
 def test_leakage_trips_a_gate_only_when_it_is_really_worse(value, status):
     old, new = (Metric(name="excess_auc", value=v, low=v - 0.1, high=v + 0.1, n=99) for v in (0, value))
-    move = Move("grader", None, "leakage", "below", old, new, lambda _: unpaired(old, new))
-    assert findings_of([move])[0].status == status
+    move = MetricChange("grader", None, "leakage", "below", old, new, lambda _: unpaired_change(old, new))
+    assert change_findings([move])[0].status == status
 
 
 def test_the_command_takes_two_tables(cli):
@@ -258,5 +260,7 @@ def test_a_check_that_the_audit_left_out_is_not_compared(cli):
 def test_other_probe_rows_do_not_unsettle_a_check_that_uses_none():
     table = table_of(rows(items=40, criteria=CRITERIA))
     probe = table.verdicts.head(1).with_columns(probe=pl.lit("blind"), variant=pl.lit("empty"))
-    report = diff_sides(Run("diff", Options()), Side("old", table), Side("new", table.with_probes(probe)))
+    report = diff_audits(
+        Run("diff", Options()), AuditSnapshot("old", table), AuditSnapshot("new", table.with_probes(probe))
+    )
     assert "stayed at" in found(report, "psychometrics").summary

@@ -29,10 +29,10 @@ def loaded():
 
 def test_labels_land_on_their_cases_with_chances_that_hold_on_stopping_early():
     session = start(graded())
-    for place, label in enumerate(["met", None, "unmet", "met"]):
-        session.answer(place, label)
+    for index, label in enumerate(["met", None, "unmet", "met"]):
+        session.answer(index, label)
     table = loaded()
-    wanted = {session.sample.row(place)["case"]: value for place, value in [(0, 1), (2, 0), (3, 1)]}
+    wanted = {session.sample.row(index)["case"]: value for index, value in [(0, 1), (2, 0), (3, 1)]}
     assert dict(table.labels.select("case", "label").iter_rows()) == wanted
     assert table.labels["label_probability"].to_list() == pytest.approx([3 / 48] * 3)
     assert (table.cases.height, table.warnings) == (48, ())
@@ -41,9 +41,9 @@ def test_labels_land_on_their_cases_with_chances_that_hold_on_stopping_early():
 def test_resuming_keeps_the_sample_for_another_seed_annotator_budget_and_row_order():
     first = start(graded(), seed=5)
     shown = []
-    for place in range(3):
+    for index in range(3):
         shown.append(page_state(first)["card"])
-        first.answer(place, "met")
+        first.answer(index, "met")
     again = start(graded()[::-1], budget=None)
     assert (again.budget, page_state(again)["place"], page_state(again)["card"]) == (
         10,
@@ -90,10 +90,10 @@ def test_a_few_low_marks_do_not_shrink_the_scale():
 def test_a_pair_is_shown_either_way_round_and_saved_in_the_tables_terms():
     session = start(pairs(), budget=12)
     picks = []
-    for place in range(12):
+    for index in range(12):
         first = page_state(session)["card"]["sections"][1]["turns"][0]["text"]
         picks.append("a" if first.startswith("good") else "b")
-        session.answer(place, picks[-1])
+        session.answer(index, picks[-1])
     assert set(picks) == {"a", "b"}
     assert loaded().labels["label"].to_list() == [1.0] * 12
 
@@ -139,7 +139,7 @@ def test_two_processes_at_once_lose_nothing():
         "from voirdire.commands.label.session import open_session\n"
         "session = open_session(load('data.jsonl'), pathlib.Path('labels.csv'), sys.argv[1], 48, 0)\n"
         "print(flush=True); input()\n"
-        "for place in range(48): session.answer(place, 'met')"
+        "for index in range(48): session.answer(index, 'met')"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     both = [subprocess.Popen([sys.executable, "-c", script, name], **pipes) for name in ("ann", "bob")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from voirdire.commands.label.sample import write_sheet
-from voirdire.commands.label.session import cautions, default_file, open_session, sheet_session
+from voirdire.commands.label.session import default_file, open_session, session_warnings, sheet_session
 from voirdire.commands.run import Run
 from voirdire.options import Options
 
@@ -32,7 +32,7 @@ def label(run: Run, files: list[Path]) -> None:
         # The new file holds these labels too, so it takes the place of the old ones.
         session = replace(session, budget=max(session.budget, max(earlier) + 1))
         inputs = replace(inputs, labels=())
-    warnings = [*table.warnings, *cautions(table, session, seed)]
+    warnings = [*table.warnings, *session_warnings(table, session, seed)]
     if out:
         warnings += write_sheet(session.sample, session.budget, out, annotator, earlier)
     elif earlier:
@@ -63,7 +63,7 @@ def _earlier(
     from voirdire.commands.label.sample import earlier_labels
     from voirdire.formats import load
 
-    others = [path for path in inputs.labels or () if path.resolve() != session.ledger.path.resolve()]
+    others = [path for path in inputs.labels or () if path.resolve() != session.label_file.path.resolve()]
     earlier = earlier_labels(table, session.sample, annotator) if others else {}
     return {} if earlier and load(files, replace(inputs, labels=())).labels.height else earlier
 
@@ -85,7 +85,7 @@ def _serve(session: "Session", port: int, open_browser: bool, terminal: "Termina
     with LabelServer(session, port) as server, suppress(KeyboardInterrupt):
         terminal.say_whole(f"Label at {server.url}", "bold")
         terminal.say_whole(
-            f"Each label of {session.annotator} is saved at once to {session.ledger.path}. Ctrl-C stops."
+            f"Each label of {session.annotator} is saved at once to {session.label_file.path}. Ctrl-C stops."
         )
         if open_browser:
             # Opening can block until the browser exits, and the browser waits for this server.

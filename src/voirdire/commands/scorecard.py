@@ -20,7 +20,10 @@ from voirdire.table.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Scorecard:
-    """Labelled cases of one scale: `case`, `item`, `cluster`, `label` and `weight`."""
+    """Scores verdicts against the labelled cases of one scale.
+
+    `rows` has the columns `case`, `item`, `cluster`, `label` and `weight`. `metric` names the score.
+    """
 
     rows: pl.DataFrame
     scale: Scale
@@ -28,7 +31,7 @@ class Scorecard:
     seed: int
 
     @classmethod
-    def of(cls, table: Table, scale: Scale, seed: int) -> "Scorecard":
+    def from_table(cls, table: Table, scale: Scale, seed: int) -> "Scorecard":
         labelled = table.attach(table.consensus.drop_nulls("label"), "item", "cluster", "scale")
         rows = labelled.filter(pl.col("scale") == str(scale)).select(
             "case", "item", "cluster", "label", weight=1 / pl.col("label_probability").fill_null(1)
@@ -39,60 +42,64 @@ class Scorecard:
         )
         return cls(rows, scale, metric, seed)
 
-    def where(self, kept: pl.Expr) -> "Scorecard":
-        return Scorecard(self.rows.filter(kept), self.scale, self.metric, self.seed)
+    def where(self, condition: pl.Expr) -> "Scorecard":
+        return Scorecard(self.rows.filter(condition), self.scale, self.metric, self.seed)
 
-    def on(self, items: list[str]) -> "Scorecard":
+    def on_items(self, items: list[str]) -> "Scorecard":
         return self.where(pl.col("item").is_in(items))
 
     def accuracy(self, verdicts: pl.DataFrame) -> Estimate:
-        """The metric for verdicts with the columns `case`, `order` and `verdict`."""
-        said, clusters, weights = self._said(verdicts), self.rows["cluster"], self.rows["weight"]
-        if self._flat(said):
-            return Estimate(0.0, 0.0, 0.0, len(said), clusters.n_unique())
+        """Score `verdicts`, which has the columns `case`, `order` and `verdict`."""
+        predicted, clusters, weights = self._predictions(verdicts), self.rows["cluster"], self.rows["weight"]
+        if self._is_constant(predicted):
+            return Estimate(0.0, 0.0, 0.0, len(predicted), clusters.n_unique())
         if self.scale.kind == "pair":
-            return rate(said, clusters, weights=weights, seed=self.seed)
-        return agreement(self.metric, said, self.rows["label"], clusters, weights=weights, seed=self.seed)
+            return rate(predicted, clusters, weights=weights, seed=self.seed)
+        return agreement(
+            self.metric, predicted, self.rows["label"], clusters, weights=weights, seed=self.seed
+        )
 
     def gain(self, old: pl.DataFrame, new: pl.DataFrame) -> Estimate:
-        """The metric for `new` minus that for `old`, with a paired interval."""
-        before, after = self._said(old), self._said(new)
+        """Return the score of `new` minus that of `old`, with a paired interval."""
+        before, after = self._predictions(old), self._predictions(new)
         labels, clusters, weights = (self.rows[name].to_numpy() for name in ("label", "cluster", "weight"))
-        if self._flat(before) or self._flat(after):
-            return self.accuracy(new) if self._flat(before) else negated(self.accuracy(old))
+        if self._is_constant(before) or self._is_constant(after):
+            return self.accuracy(new) if self._is_constant(before) else negated(self.accuracy(old))
         if self.scale.kind == "pair":
             return rate_change(before, after, clusters, weights)
         if self.metric == "spearman":
-            one, other = (rank_moments(said, labels, weights) for said in (before, after))
+            one, other = (rank_moments(predicted, labels, weights) for predicted in (before, after))
             return paired_change(one, other, spearman, clusters, weights)
         if self.metric == "accuracy":
             return rate_change(1 - abs(before - labels), 1 - abs(after - labels), clusters, weights)
         return paired_change(confusion(before, labels), confusion(after, labels), balanced, clusters, weights)
 
-    def _flat(self, said: Floats) -> bool:
-        """One mark for everything has no correlation to compute. It tells nothing, so it counts as 0."""
-        return self.metric == "spearman" and len(np.unique(said)) == 1 and self.rows["label"].n_unique() > 1
+    def _is_constant(self, predicted: Floats) -> bool:
+        """Whether every case got one score. That has no correlation and tells nothing, so it counts as 0."""
+        return (
+            self.metric == "spearman" and len(np.unique(predicted)) == 1 and self.rows["label"].n_unique() > 1
+        )
 
-    def _said(self, verdicts: pl.DataFrame) -> Floats:
-        """For each case, the verdict, with the worst one for a null. For a pair, whether it is right."""
+    def _predictions(self, verdicts: pl.DataFrame) -> Floats:
+        """Return each case's verdict, with the worst one for a null; for a pair, whether it is right."""
         rows = self.rows.join(
             verdicts.select("case", "verdict"), on="case", how="left", maintain_order="left"
         )
         verdict, label = pl.col("verdict"), pl.col("label")
         if self.scale.kind == "pair":
             side = verdict.sign().sum().sign()
-            said = (verdict.is_not_null().any() & (side == label.first().sign())).cast(pl.Float64)
+            predicted = (verdict.is_not_null().any() & (side == label.first().sign())).cast(pl.Float64)
         elif self.scale.kind == "binary":
-            said = verdict.fill_null(1 - label).mean()
+            predicted = verdict.fill_null(1 - label).mean()
         else:
             worst = pl.when(label > self.rows["label"].mean()).then(self.scale.low).otherwise(self.scale.high)
-            said = verdict.fill_null(worst).mean()
-        each = rows.group_by("case", maintain_order=True).agg(said=said)
-        return np.asarray(each["said"].to_numpy(), dtype=np.float64)
+            predicted = verdict.fill_null(worst).mean()
+        each = rows.group_by("case", maintain_order=True).agg(predicted=predicted)
+        return np.asarray(each["predicted"].to_numpy(), dtype=np.float64)
 
 
-def possible(change: Estimate, metric: str) -> Estimate:
-    """A change in a rate or a correlation, with its interval cut to what such a change can be."""
+def clip_change(change: Estimate, metric: str) -> Estimate:
+    """Clip the interval of a change in a rate or a correlation to the range that is possible."""
     if change.low is None or change.high is None:
         return change
     reach = 2.0 if metric == "spearman" else 1.0

@@ -1,4 +1,4 @@
-"""Finding the cases and the judges that two tables have in common."""
+"""Reading the two audits, and aligning the cases and judges that they have in common."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,9 @@ _ENVELOPE = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"(version|findings)"')
 
 
 @dataclass(frozen=True)
-class Side:
+class AuditSnapshot:
+    """One of the two audits: its table, and its report unless only a graded table was given."""
+
     name: str
     table: Table
     report: Report | None = None
@@ -37,7 +39,7 @@ class Side:
         return list(self.report.inputs if self.report else self.table.inputs)
 
     def ran(self, check: str) -> bool:
-        """False for a check that the audit left out, as with `--only`."""
+        """Whether the audit ran that check. A table with no report counts as having run them all."""
         findings = self.report.findings if self.report else []
         return not findings or any(finding.check == check for finding in findings)
 
@@ -47,7 +49,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Summary:
+class AuditSummary:
     """A report with no table, such as the output of `--json`."""
 
     name: str
@@ -58,16 +60,16 @@ class Summary:
         return list(dict.fromkeys(finding.judge for finding in self.report.findings if finding.judge))
 
 
-def read_side(path: Path, options: ReadOptions) -> Side | Summary:
+def read_audit(path: Path, options: ReadOptions) -> AuditSnapshot | AuditSummary:
     """`options` apply to a plain table. A report's table is already under voirdire's own names."""
     file = path / saving.JSON if path.is_dir() else path
     if not _is_report(file):
-        return Side(str(path), load(path, options))
+        return AuditSnapshot(str(path), load(path, options))
     report, table = Report.read(file), file.with_name(saving.TABLE)
     # A report saved under another name may lie beside the table of some other run.
     if not table.is_file() or file.name != saving.JSON:
-        return Summary(str(path), report)
-    return Side(str(path), load(table), report)
+        return AuditSummary(str(path), report)
+    return AuditSnapshot(str(path), load(table), report)
 
 
 def _is_report(file: Path) -> bool:
@@ -81,8 +83,8 @@ def _is_report(file: Path) -> bool:
 _PLAIN_KEY = ("item", "system", "response_id", "criterion_id")
 
 
-def keyed(table: Table, other: Table) -> pl.DataFrame:
-    """Each case's key over the columns that both tables have, whichever way round a pair is."""
+def case_keys(table: Table, other: Table) -> pl.DataFrame:
+    """Return each case's key over the columns that both tables have, whichever way round a pair is."""
 
     def common(column: str) -> pl.Series:
         if table.has(column) and other.has(column):
@@ -114,19 +116,22 @@ def keyed(table: Table, other: Table) -> pl.DataFrame:
 
 
 def shared_cases(old: Table, new: Table) -> pl.DataFrame:
-    """`old` and `new` are a case's numbers. `sign` is -1 where a pair has a and b exchanged.
+    """Return a row for each case that both tables have.
 
-    A response whose text changed under the same id is another response, so its cases are not shared.
+    `old` and `new` are its case numbers, and `sign` is -1 where a pair has a and b exchanged. A response
+    whose text changed under the same id is another response, so its cases are not shared.
     """
     key = [*_PLAIN_KEY, "low", "high", "scale", "text"]
-    before, after = (keyed(*two).filter(pl.struct(key).is_unique()) for two in ((old, new), (new, old)))
+    before, after = (case_keys(*two).filter(pl.struct(key).is_unique()) for two in ((old, new), (new, old)))
     both = after.join(before, on=key, nulls_equal=True, maintain_order="left", suffix="_old")
     sign = pl.when(pl.col("side").ne_missing(pl.col("side_old"))).then(-1.0).otherwise(1.0)
     return both.select("scale", old="case_old", new="case", sign=sign)
 
 
-def judge_pairs(old: Side | Summary, new: Side | Summary) -> list[tuple[str, str]]:
-    """Judges of one name, and the two left over where each side has just one."""
+def match_judges(
+    old: AuditSnapshot | AuditSummary, new: AuditSnapshot | AuditSummary
+) -> list[tuple[str, str]]:
+    """Pair the judges by name. Where each audit has one left over, those two are a pair as well."""
     for side in (old, new):
         if not side.judges:
             raise InputError(
@@ -134,9 +139,9 @@ def judge_pairs(old: Side | Summary, new: Side | Summary) -> list[tuple[str, str
             )
     before, after = old.judges, new.judges
     pairs = [(judge, judge) for judge in after if judge in before]
-    gone, come = [j for j in before if j not in after], [j for j in after if j not in before]
-    if len(gone) == len(come) == 1:
-        pairs.append((gone[0], come[0]))
+    removed, added = [j for j in before if j not in after], [j for j in after if j not in before]
+    if len(removed) == len(added) == 1:
+        pairs.append((removed[0], added[0]))
     if not pairs:
         raise InputError(
             f"No judge of {old.name} ({', '.join(before)}) is in {new.name} ({', '.join(after)}). "
@@ -146,7 +151,7 @@ def judge_pairs(old: Side | Summary, new: Side | Summary) -> list[tuple[str, str
 
 
 @dataclass(frozen=True, eq=False)
-class Twins:
+class AlignedAudits:
     """One judge before and after, on one scale: two tables with the same case numbers and labels.
 
     Each keeps its own way round for a pair; `sign` turns the old values into the new table's terms.
@@ -164,37 +169,37 @@ class Twins:
     @cached_property
     def before(self) -> pl.DataFrame:
         """The old verdicts in the new table's terms: `case`, `order` and `verdict`, trials averaged."""
-        rows = _means(self.old)
+        rows = _mean_verdicts(self.old)
         return rows.with_columns(pl.col("verdict") * self.sign.gather(rows["case"]) + 0.0)
 
     @cached_property
     def after(self) -> pl.DataFrame:
-        return _means(self.new)
+        return _mean_verdicts(self.new)
 
     @cached_property
     def same_verdicts(self) -> bool:
         """Whether the judge gave every verdict as before, on most of the rows."""
-        return self.mostly_shared and _alike(self.old.verdicts, self.new.verdicts)
+        return self.mostly_shared and _same_rows(self.old.verdicts, self.new.verdicts)
 
     @cached_property
     def identical(self) -> bool:
-        """Whether it did so on the probes too."""
-        return self.same_verdicts and _alike(
+        """Whether the verdicts on the probes are the same too."""
+        return self.same_verdicts and _same_rows(
             self.old.probes, self.new.probes, "probe", "variant", "discarded"
         )
 
 
-def _alike(old: pl.DataFrame, new: pl.DataFrame, *more: str) -> bool:
+def _same_rows(old: pl.DataFrame, new: pl.DataFrame, *more: str) -> bool:
     by = ["case", "trial", "order", "verdict", *more]
     return old.select(by).sort(by).equals(new.select(by).sort(by))
 
 
-def _means(table: Table) -> pl.DataFrame:
+def _mean_verdicts(table: Table) -> pl.DataFrame:
     return table.verdicts.group_by("case", "order").agg(pl.col("verdict").mean()).sort("case", "order")
 
 
-def twins(old: Table, new: Table, shared: pl.DataFrame, judges: tuple[str, str]) -> Iterator[Twins]:
-    """For each scale, the shared cases that the judge was asked both times."""
+def align(old: Table, new: Table, shared: pl.DataFrame, judges: tuple[str, str]) -> Iterator[AlignedAudits]:
+    """Yield, for each scale, the shared cases that the judge was asked in both audits."""
     old, new = _asked(old, judges[0]), _asked(new, judges[1])
     asked = shared.filter(
         pl.col("old").is_in(old.verdicts["case"].implode())
@@ -202,15 +207,15 @@ def twins(old: Table, new: Table, shared: pl.DataFrame, judges: tuple[str, str])
     )
     mostly_shared = 2 * asked.height >= max(table.verdicts["case"].n_unique() for table in (old, new))
     for (scale,), part in asked.group_by("scale", maintain_order=True):
-        before, after = only(old, part["old"]), only(new, part["new"])
+        before, after = select_cases(old, part["old"]), select_cases(new, part["new"])
         # Both are held to the same labels, the newest, or relabelling would pass for a change of judge.
-        kept = _signed(before.labels, part["sign"]).join(after.labels, on="case", how="anti")
+        kept = _oriented(before.labels, part["sign"]).join(after.labels, on="case", how="anti")
         labels = pl.concat([after.labels.select(*schema.LABELS), kept.select(*schema.LABELS)])
-        before, after = replace(before, labels=_signed(labels, part["sign"])), replace(after, labels=labels)
-        yield Twins(before, after, *judges, Scale.parse(scale), part["sign"], mostly_shared)
+        before, after = replace(before, labels=_oriented(labels, part["sign"])), replace(after, labels=labels)
+        yield AlignedAudits(before, after, *judges, Scale.parse(scale), part["sign"], mostly_shared)
 
 
-def _signed(labels: pl.DataFrame, sign: pl.Series) -> pl.DataFrame:
+def _oriented(labels: pl.DataFrame, sign: pl.Series) -> pl.DataFrame:
     return labels.with_columns(pl.col("label") * sign.gather(labels["case"]) + 0.0)
 
 
@@ -221,8 +226,8 @@ def _asked(table: Table, judge: str) -> Table:
     )
 
 
-def only(table: Table, cases: pl.Series) -> Table:
-    """The table of just those cases, numbered in that order."""
+def select_cases(table: Table, cases: pl.Series) -> Table:
+    """Return the table of just those cases, renumbered in that order."""
     numbers = pl.DataFrame({"case": cases}).with_row_index("_number")
 
     def kept(rows: pl.DataFrame) -> pl.DataFrame:

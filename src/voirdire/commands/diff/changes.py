@@ -1,4 +1,4 @@
-"""Whether the judge, the rubric or the data changed."""
+"""What lies behind the metrics' changes: flipped verdicts, and changes to the judge, rubric or data."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ import polars as pl
 from voirdire.checks.catalog import CATALOG
 from voirdire.checks.examples import MOST_EXAMPLES, example
 from voirdire.checks.probed.trials import differ
-from voirdire.commands.diff.audits import Side, Twins, keyed
+from voirdire.commands.diff.audits import AlignedAudits, AuditSnapshot, case_keys
 from voirdire.findings import Example, Finding, Listing, Metric, Status
+from voirdire.report.report import Report
 from voirdire.stats.estimate import among
 from voirdire.stats.jackknife import rate_change
 from voirdire.stats.resampling import rate
@@ -19,10 +20,11 @@ from voirdire.table.table import Table
 from voirdire.text import truncated
 
 
-def flips(twins: Twins, seed: int) -> Finding:
-    rows = _side_by_side(twins)
+def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
+    """Say which cases got another verdict, and whether the scores moved with them."""
+    rows = _side_by_side(aligned)
     usable = rows.drop_nulls(["old", "new"])
-    before, after = usable.select(twins.scale.unit(pl.col("old", "new")))
+    before, after = usable.select(aligned.scale.unit(pl.col("old", "new")))
     flip_rate = rate(rows["flipped"], rows["cluster"], seed=seed)
     shift = rate_change(before, after, usable["cluster"])
     count, labelled = int(rows["flipped"].sum()), rows["label"].is_not_null().any()
@@ -33,14 +35,14 @@ def flips(twins: Twins, seed: int) -> Finding:
             f": {(flipped > 0).sum():,} moved away from their label and {(flipped < 0).sum():,} towards it"
         )
     shifted = shift.low is not None and shift.high is not None and not shift.low <= 0 <= shift.high
-    if shifted and twins.scale.kind != "pair":
+    if shifted and aligned.scale.kind != "pair":
         summary += f", and the judge is really {'more lenient' if (shift.value or 0) > 0 else 'stricter'}"
     # With no labels, a change beyond a judge's usual noise cannot be called better or worse.
     unexplained = not labelled and (shifted or (flip_rate.low or 0) > (CATALOG["stability"].threshold or 0))
     return Finding(
         check="flips",
-        judge=twins.judge,
-        scale=str(twins.scale),
+        judge=aligned.judge,
+        scale=str(aligned.scale),
         status=Status.INCONCLUSIVE if unexplained else Status.INFO,
         metric="changed_rate",
         summary=summary + ".",
@@ -50,35 +52,35 @@ def flips(twins: Twins, seed: int) -> Finding:
         metrics=[
             Metric.of("changed_rate", flip_rate),
             Metric.of("mean_verdict_change", shift),
-            *_score_changes(twins, usable),
+            *_score_changes(aligned, usable),
         ],
-        examples=_examples(twins, rows),
+        examples=_examples(aligned, rows),
     )
 
 
-def _side_by_side(twins: Twins) -> pl.DataFrame:
+def _side_by_side(aligned: AlignedAudits) -> pl.DataFrame:
     """One row per case: `old`, `new`, `label`, `flipped`, and `harm`, its move away from the label."""
     old, new = (
         rows.group_by("case").agg(pl.col("verdict").mean().alias(name))
-        for rows, name in ((twins.before, "old"), (twins.after, "new"))
+        for rows, name in ((aligned.before, "old"), (aligned.after, "new"))
     )
-    rows = old.join(new, on="case").join(twins.new.consensus.select("case", "label"), on="case", how="left")
-    before, after, label = (twins.scale.unit(pl.col(name)) for name in ("old", "new", "label"))
-    moved = differ(before, after, twins.scale)
+    rows = old.join(new, on="case").join(aligned.new.consensus.select("case", "label"), on="case", how="left")
+    before, after, label = (aligned.scale.unit(pl.col(name)) for name in ("old", "new", "label"))
+    moved = differ(before, after, aligned.scale)
     harm = (after - label).abs().fill_null(1) - (before - label).abs().fill_null(1)
     rows = rows.with_columns(flipped=moved.fill_null(before.is_null() != after.is_null()), harm=harm)
-    return twins.new.attach(rows.sort("case"), "cluster")
+    return aligned.new.attach(rows.sort("case"), "cluster")
 
 
-def _score_changes(twins: Twins, usable: pl.DataFrame) -> Iterator[Metric]:
-    if twins.scale.kind == "pair" or not twins.new.has("system"):
+def _score_changes(aligned: AlignedAudits, usable: pl.DataFrame) -> Iterator[Metric]:
+    if aligned.scale.kind == "pair" or not aligned.new.has("system"):
         return
-    rows = twins.new.attach(usable, "system", "response_id", "criterion", "criterion_id", "scale")
+    rows = aligned.new.attach(usable, "system", "response_id", "criterion", "criterion_id", "scale")
     by = ("system", "cluster", "response_id")
     # Each audit's own weights, so that a reweighted rubric shows here.
     old, new = (
         response_scores(table.attach(rows, "weight"), name, by).rename({"score": name})
-        for table, name in ((twins.old, "old"), (twins.new, "new"))
+        for table, name in ((aligned.old, "old"), (aligned.new, "new"))
     )
     systems = old.with_columns(new["new"]).drop_nulls(["system", "old", "new"]).partition_by("system")
     for part in systems:
@@ -86,17 +88,17 @@ def _score_changes(twins: Twins, usable: pl.DataFrame) -> Iterator[Metric]:
         yield Metric.of("score_change", change, {"system": part["system"][0]})
 
 
-def _examples(twins: Twins, rows: pl.DataFrame) -> list[Example]:
+def _examples(aligned: AlignedAudits, rows: pl.DataFrame) -> list[Example]:
     worst = rows.filter("flipped").sort("harm", descending=True, maintain_order=True).head(MOST_EXAMPLES)
-    reasons = twins.new.verdicts.drop_nulls("rationale").join(worst, on="case", how="semi")
+    reasons = aligned.new.verdicts.drop_nulls("rationale").join(worst, on="case", how="semi")
     rationale = dict(reasons.select("case", "rationale").iter_rows())
 
     def shown(value: float | None) -> str:
-        return "no verdict" if value is None else str(twins.scale.show(round(value, 2)))
+        return "no verdict" if value is None else str(aligned.scale.show(round(value, 2)))
 
     return [
         example(
-            twins.new.cases.row(case, named=True)
+            aligned.new.cases.row(case, named=True)
             | {"verdict": new, "label": label, "rationale": rationale.get(case)},
             f"Was {shown(old)}, now {shown(new)}.",
         )
@@ -111,22 +113,25 @@ _MOST_COMPARISONS = 20_000
 
 
 @dataclass(frozen=True)
-class _Change:
+class _InputChange:
     part: str
     what: str
     count: int
     instance: str = ""
 
 
-def causes(old: Side, new: Side, shared: pl.DataFrame, judges: list[tuple[str, str]]) -> Finding:
+def causes_finding(
+    old: AuditSnapshot, new: AuditSnapshot, shared: pl.DataFrame, judges: list[tuple[str, str]]
+) -> Finding:
+    """Say whether the judge, the rubric or the data changed, and how."""
     found = [*_judges(old, new, judges), *_rubric(old.table, new.table), *_data(old.table, new.table, shared)]
     found = [change for change in found if change.count]
     unknown = any(old.judge(a).sha256 is None or new.judge(b).sha256 is None for a, b in judges)
-    said = []
+    clauses = []
     for part in _PARTS:
         changes = ", ".join(f"{c.what}: {c.count:,}" for c in found if c.part == part)
         same = "has the same name" if part == "judge" and unknown else "is the same"
-        said.append(f"the {part} changed ({changes})" if changes else f"the {part} {same}")
+        clauses.append(f"the {part} changed ({changes})" if changes else f"the {part} {same}")
     listing = Listing(
         title="What changed",
         columns=["part", "change", "count", "for instance"],
@@ -135,7 +140,7 @@ def causes(old: Side, new: Side, shared: pl.DataFrame, judges: list[tuple[str, s
     return Finding(
         check="changes",
         status=Status.INFO,
-        summary="T" + "; ".join(said)[1:] + ".",
+        summary="T" + "; ".join(clauses)[1:] + ".",
         notes=[
             "Recorded verdicts carry no spec, so a change of prompt or model under one name cannot be seen."
         ]
@@ -148,7 +153,7 @@ def causes(old: Side, new: Side, shared: pl.DataFrame, judges: list[tuple[str, s
     )
 
 
-def _judges(old: Side, new: Side, pairs: list[tuple[str, str]]) -> Iterator[_Change]:
+def _judges(old: AuditSnapshot, new: AuditSnapshot, pairs: list[tuple[str, str]]) -> Iterator[_InputChange]:
     infos = [(old.judge(before), new.judge(after)) for before, after in pairs]
     differences = {
         "judges renamed": [f"{a.name} → {b.name}" for a, b in infos if a.name != b.name],
@@ -164,10 +169,10 @@ def _judges(old: Side, new: Side, pairs: list[tuple[str, str]]) -> Iterator[_Cha
         "judges removed": [judge for judge in old.table.judges if judge not in dict(pairs)],
     }
     for what, found in differences.items():
-        yield _Change("judge", what, len(found), ", ".join(found))
+        yield _InputChange("judge", what, len(found), ", ".join(found))
 
 
-def _rubric(old: Table, new: Table) -> Iterator[_Change]:
+def _rubric(old: Table, new: Table) -> Iterator[_InputChange]:
     """Criteria are compared within the items that both have, and counted once however many items use them."""
     columns = ("item", "criterion_id", "criterion", "weight", "scale")
     before, after = (
@@ -183,7 +188,7 @@ def _rubric(old: Table, new: Table) -> Iterator[_Change]:
         rows = both.filter(pl.col(column) != pl.col(f"{column}_new"))
         return rows.select("criterion_id", column, f"{column}_new").unique(maintain_order=True).rows()
 
-    def lone(one: pl.DataFrame, other: pl.DataFrame) -> list[str]:
+    def only_in(one: pl.DataFrame, other: pl.DataFrame) -> list[str]:
         rows = one.join(other, on=key, how="anti", nulls_equal=True, maintain_order="left")
         return (
             rows.select(pl.coalesce("criterion", "criterion_id"))
@@ -193,7 +198,7 @@ def _rubric(old: Table, new: Table) -> Iterator[_Change]:
             .to_list()
         )
 
-    removed, added = lone(before, after), lone(after, before)
+    removed, added = only_in(before, after), only_in(after, before)
     reworded = [row[1:] for row in differing("criterion")] + _take_reworded(removed, added)
     differences = {
         "criteria added": added,
@@ -203,7 +208,7 @@ def _rubric(old: Table, new: Table) -> Iterator[_Change]:
         "criteria rescaled": [f"{name}: {was} → {now}" for name, was, now in differing("scale")],
     }
     for what, found in differences.items():
-        yield _Change("rubric", what, len(found), found[0] if found else "")
+        yield _InputChange("rubric", what, len(found), found[0] if found else "")
 
 
 def _take_reworded(removed: list[str], added: list[str]) -> list[tuple[str, str]]:
@@ -217,31 +222,31 @@ def _take_reworded(removed: list[str], added: list[str]) -> list[tuple[str, str]
     return pairs
 
 
-def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_Change]:
-    before, after = keyed(old, new), keyed(new, old)
+def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_InputChange]:
+    before, after = case_keys(old, new), case_keys(new, old)
 
-    def lone(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    def only_in(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
         rows = one.select(key).unique(maintain_order=True)
         return rows.join(
             other.select(key).unique(), on=key, how="anti", nulls_equal=True, maintain_order="left"
         )
 
-    def of(what: str, rows: pl.DataFrame) -> _Change:
-        return _Change("data", what, rows.height, f"item {rows['item'][0]}" if rows.height else "")
+    def of(what: str, rows: pl.DataFrame) -> _InputChange:
+        return _InputChange("data", what, rows.height, f"item {rows['item'][0]}" if rows.height else "")
 
-    yield of("items added", lone(after, before, ["item"]))
-    yield of("items removed", lone(before, after, ["item"]))
+    yield of("items added", only_in(after, before, ["item"]))
+    yield of("items removed", only_in(before, after, ["item"]))
     common = pl.col("item").is_in(before["item"].implode()) & pl.col("item").is_in(after["item"].implode())
     before, after = before.filter(common), after.filter(common)
-    yield of("prompts changed", lone(after, before, ["item", "prompt"]))
-    come, gone = (
-        lone(*two, [*_RESPONSE, "response_id", "text"]) for two in ((after, before), (before, after))
+    yield of("prompts changed", only_in(after, before, ["item", "prompt"]))
+    added, removed = (
+        only_in(*two, [*_RESPONSE, "response_id", "text"]) for two in ((after, before), (before, after))
     )
     yield of(
         "responses changed",
-        come.join(gone, on=_RESPONSE, how="semi", nulls_equal=True, maintain_order="left"),
+        added.join(removed, on=_RESPONSE, how="semi", nulls_equal=True, maintain_order="left"),
     )
-    for what, one, other in (("responses added", come, gone), ("responses removed", gone, come)):
+    for what, one, other in (("responses added", added, removed), ("responses removed", removed, added)):
         yield of(what, one.join(other, on=_RESPONSE, how="anti", nulls_equal=True, maintain_order="left"))
 
     cases = shared.with_columns(new.cases["item"].gather(shared["new"]))
@@ -255,3 +260,20 @@ def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_Change]:
     yield of("labels added", cases.filter(earlier.is_null() & later.is_not_null()))
     yield of("labels removed", cases.filter(earlier.is_not_null() & later.is_null()))
     yield of("labels changed", cases.filter((earlier - later).abs() > 1e-9))
+
+
+def summary_causes_finding(old: Report, new: Report) -> Finding:
+    """Say what changed, by the reports' hashes. These cannot tell a file's rubric from its rows."""
+    judges = {(j.name, j.sha256) for j in old.judges} != {(j.name, j.sha256) for j in new.judges}
+    inputs = {source.sha256 for source in old.inputs} != {source.sha256 for source in new.inputs}
+    judge = "The judges changed" if judges else "The judges have the same names and specs"
+    files = "changed, in their rubric, data or recorded verdicts" if inputs else "are the same"
+    return Finding(
+        check="changes",
+        status=Status.INFO,
+        summary=f"{judge}; the input files {files}.",
+        metrics=[
+            Metric(name="judge_changed", value=float(judges)),
+            *(Metric(name=f"{part}_changed", value=None if inputs else 0) for part in ("rubric", "data")),
+        ],
+    )

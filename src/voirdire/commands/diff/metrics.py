@@ -1,4 +1,4 @@
-"""From moved metrics to findings that a gate can act on."""
+"""How far each check's deciding metric changed, with an interval, as findings that a gate can act on."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,10 +10,11 @@ import polars as pl
 from voirdire.checks import run_checks
 from voirdire.checks.catalog import CATALOG, Settings, about
 from voirdire.checks.deciding import skipped
-from voirdire.commands.diff.audits import Twins, only
-from voirdire.commands.scorecard import Scorecard, possible
+from voirdire.commands.diff.audits import AlignedAudits, select_cases
+from voirdire.commands.scorecard import Scorecard, clip_change
 from voirdire.findings import Finding, Metric, Side, Status
 from voirdire.probes.base import CONTROL
+from voirdire.report.report import Report
 from voirdire.report.words import metric_name, number
 from voirdire.stats.estimate import Estimate, among, negated
 from voirdire.stats.jackknife import jackknife, rate_change
@@ -24,16 +25,22 @@ from voirdire.table.view import item_order
 
 _RERUN = [name for name in CATALOG if about(name).good and name not in ("coverage", "agreement")]
 # This check trains a classifier, which is too slow to repeat for each group of items.
-NEVER_PAIRED = "leakage"
+_UNPAIRED_CHECK = "leakage"
 _GROUPS = 20
 _MOST_ITEMS = 2000
+# A check passes where a loss larger than this is ruled out.
+_TOLERANCE = 0.05
+# On fewer rows, the same verdicts twice say too little to pass.
+_FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Move:
-    """A metric before and after. `change` gives an interval that holds for so many moves at once.
+class MetricChange:
+    """A check's deciding metric in the old audit and in the new one.
 
-    It is None where the verdicts are as before, and so is `new` where the check no longer runs.
+    `new` is None where the new audit cannot measure it. `change(n)` estimates the difference, with an
+    interval that holds for n comparisons at once; it is None where the verdicts are as before. `gated` says
+    whether the check can trip a gate.
     """
 
     judge: str
@@ -47,75 +54,85 @@ class Move:
     note: str = ""
 
 
-def moves(twins: Twins, seed: int, wanted: Callable[[str], bool]) -> Iterator[Move]:
+def metric_changes(
+    aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]
+) -> Iterator[MetricChange]:
+    """Compare the `wanted` checks on the shared rows, pairing the two audits by item."""
     if wanted("coverage"):
-        yield _coverage(twins, seed)
-    card = Scorecard.of(twins.new, twins.scale, seed)
-    if card.rows.height and wanted("agreement"):
-        old, new = (Metric.of(card.metric, card.accuracy(rows)) for rows in (twins.before, twins.after))
-        same = twins.mostly_shared and twins.before.equals(twins.after)
-        change = None if same else partial(among, card.gain(twins.before, twins.after))
+        yield _coverage(aligned, seed)
+    scorecard = Scorecard.from_table(aligned.new, aligned.scale, seed)
+    if scorecard.rows.height and wanted("agreement"):
+        old, new = (
+            Metric.of(scorecard.metric, scorecard.accuracy(rows)) for rows in (aligned.before, aligned.after)
+        )
+        same = aligned.mostly_shared and aligned.before.equals(aligned.after)
+        change = None if same else partial(among, scorecard.gain(aligned.before, aligned.after))
         note = "A missing verdict counts as wrong here, and both audits are held to the newest labels."
         if old.value is not None:
-            yield Move(twins.judge, twins.scale, "agreement", "above", old, new, change, note=note)
-    yield from _rerun(twins, seed, wanted)
+            yield MetricChange(
+                aligned.judge, aligned.scale, "agreement", "above", old, new, change, note=note
+            )
+    yield from _rerun(aligned, seed, wanted)
 
 
-def _coverage(twins: Twins, seed: int) -> Move:
+def _coverage(aligned: AlignedAudits, seed: int) -> MetricChange:
     old, new = (
         table.verdicts.group_by("case").agg(pl.col("verdict").is_not_null().mean()).sort("case")["verdict"]
-        for table in (twins.old, twins.new)
+        for table in (aligned.old, aligned.new)
     )
-    clusters = twins.new.clusters
-    same = twins.mostly_shared and old.equals(new)
+    clusters = aligned.new.clusters
+    same = aligned.mostly_shared and old.equals(new)
     change = None if same else partial(among, rate_change(old, new, clusters))
     before, after = (Metric.of("usable_rate", rate(usable, clusters, seed=seed)) for usable in (old, new))
-    return Move(twins.judge, twins.scale, "coverage", "above", before, after, change)
+    return MetricChange(aligned.judge, aligned.scale, "coverage", "above", before, after, change)
 
 
-def _rerun(twins: Twins, seed: int, wanted: Callable[[str], bool]) -> Iterator[Move]:
-    """The other checks, run again on the shared rows."""
-    items = item_order(twins.new, seed)
+def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> Iterator[MetricChange]:
+    """Compare the other checks by running them again on the shared rows."""
+    items = item_order(aligned.new, seed)
     probed = {
-        item for t in (twins.old, twins.new) for item in t.cases["item"].gather(t.probes["case"].unique())
+        item for t in (aligned.old, aligned.new) for item in t.cases["item"].gather(t.probes["case"].unique())
     }
-    kept = [item for place, item in enumerate(items) if place < _MOST_ITEMS or item in probed]
+    kept = [item for index, item in enumerate(items) if index < _MOST_ITEMS or item in probed]
     note = f"Measured on {len(kept):,} of the {len(items):,} shared items." if len(kept) < len(items) else ""
-    old, new = _of_items(twins.old, kept), _of_items(twins.new, kept)
+    old, new = _select_items(aligned.old, kept), _select_items(aligned.new, kept)
     probes_then, probes_now = (set(table.probes["probe"]) - {CONTROL} for table in (old, new))
-    before = _measured(old, list(filter(wanted, dict.fromkeys([*_RERUN, *sorted(probes_then)]))), seed)
+    before = _deciding_metrics(
+        old, list(filter(wanted, dict.fromkeys([*_RERUN, *sorted(probes_then)]))), seed
+    )
     # A check that was probed in only one audit would compare an experiment with an observation.
     comparable = [check for check in before if (check in probes_then) == (check in probes_now)]
-    after = before if twins.identical else _measured(new, comparable, seed)
+    after = before if aligned.identical else _deciding_metrics(new, comparable, seed)
     after = {check: found for check, found in after.items() if found[0].metric == before[check][0].metric}
     # Where only the probes differ, a check that uses none is as it was.
     moved = [
         c
         for c in after
         if not (
-            twins.identical or (twins.same_verdicts and c not in probes_then and after[c][1] == before[c][1])
+            aligned.identical
+            or (aligned.same_verdicts and c not in probes_then and after[c][1] == before[c][1])
         )
     ]
-    paired = [check for check in moved if check != NEVER_PAIRED]
-    left_out = _left_out(old, new, kept, paired, seed)
+    paired = [check for check in moved if check != _UNPAIRED_CHECK]
+    left_out = _leave_group_out(old, new, kept, paired, seed)
     for check, (finding, was) in before.items():
         now = after[check][1] if check in after else None
         change: Callable[[int], Estimate] | None = None
         if now is not None and check in paired:
             count = max(1, min(len(kept), was.n, now.n))
-            change = partial(jackknife, _gap(check, was, now), left_out[check], count)
+            change = partial(jackknife, _difference(check, was, now), left_out[check], count)
         elif now is not None and check in moved:
-            change = partial(among, unpaired(was, now))
+            change = partial(among, unpaired_change(was, now))
         good, gated = about(check).good or "above", finding.status != Status.INFO
-        yield Move(twins.judge, twins.scale, check, good, was, now, change, gated, note)
+        yield MetricChange(aligned.judge, aligned.scale, check, good, was, now, change, gated, note)
 
 
-def _of_items(table: Table, items: list[str]) -> Table:
-    return only(table, table.cases.filter(pl.col("item").is_in(items))["case"])
+def _select_items(table: Table, items: list[str]) -> Table:
+    return select_cases(table, table.cases.filter(pl.col("item").is_in(items))["case"])
 
 
-def _measured(table: Table, checks: list[str], seed: int) -> dict[str, tuple[Finding, Metric]]:
-    """Each of those checks that has a deciding metric on this table of one judge and scale."""
+def _deciding_metrics(table: Table, checks: list[str], seed: int) -> dict[str, tuple[Finding, Metric]]:
+    """Run `checks` on a table of one judge and scale, and return those that have a deciding metric."""
     found = run_checks(table, Settings(seed=seed, only=checks)) if checks else []
     return {
         finding.check: (finding, metric)
@@ -124,29 +141,29 @@ def _measured(table: Table, checks: list[str], seed: int) -> dict[str, tuple[Fin
     }
 
 
-def _left_out(
+def _leave_group_out(
     old: Table, new: Table, items: list[str], checks: list[str], seed: int
 ) -> dict[str, list[float]]:
-    """Each check's change, measured again without each group of items in turn."""
-    gaps: dict[str, list[float]] = {check: [] for check in checks}
+    """Return each check's change, measured again without each group of items in turn."""
+    differences: dict[str, list[float]] = {check: [] for check in checks}
     groups = min(_GROUPS, len(items)) if checks and len(items) > 1 else 0
     for group in range(groups):
-        rest = [item for place, item in enumerate(items) if place % groups != group]
-        before, after = (_measured(_of_items(table, rest), checks, seed) for table in (old, new))
+        rest = [item for index, item in enumerate(items) if index % groups != group]
+        before, after = (_deciding_metrics(_select_items(table, rest), checks, seed) for table in (old, new))
         for check in before.keys() & after.keys():
-            gaps[check].append(_gap(check, before[check][1], after[check][1]))
+            differences[check].append(_difference(check, before[check][1], after[check][1]))
     # A metric that hangs on one group gets no interval.
-    return {check: found if len(found) == groups else [] for check, found in gaps.items()}
+    return {check: found if len(found) == groups else [] for check, found in differences.items()}
 
 
-def _gap(check: str, old: Metric, new: Metric) -> float:
-    """New minus old; where either direction is bad, in distance from zero."""
+def _difference(check: str, old: Metric, new: Metric) -> float:
+    """Return new minus old; where either direction is bad, in distance from zero."""
     before, after = old.value or 0.0, new.value or 0.0
     return abs(after) - abs(before) if about(check).good == "within" else after - before
 
 
-def unpaired(old: Metric, new: Metric) -> Estimate:
-    """The difference as if the two were independent, which gives a wider interval than pairing."""
+def unpaired_change(old: Metric, new: Metric) -> Estimate:
+    """Estimate the difference as if the two were independent, which gives a wider interval than pairing."""
     before, after = old.value or 0.0, new.value or 0.0
     if old.low is None or old.high is None or new.low is None or new.high is None:
         return Estimate(after - before, n=new.n)
@@ -154,36 +171,59 @@ def unpaired(old: Metric, new: Metric) -> Estimate:
     return Estimate(after - before, after - before - down, after - before + up, new.n)
 
 
-# A check passes where a loss larger than this is ruled out.
-TOLERANCE = 0.05
-# On fewer rows, the same verdicts twice say too little to pass.
-_FEWEST_ROWS = 10
+def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Iterator[MetricChange]:
+    after = {(f.check, f.scale, f.metric): f.get() for f in new.findings if f.judge == judge}
+    for finding in old.findings:
+        was, good = finding.get(), about(finding.check).good
+        if finding.judge != old_judge or good is None or was is None or was.value is None:
+            continue
+        now = after.get((finding.check, finding.scale, finding.metric))
+        now = None if now is None or now.value is None else now
+        change = None
+        if now is not None and (now.value, now.n) != (was.value, was.n):
+            ends = (_magnitude(was), _magnitude(now)) if good == "within" else (was, now)
+            change = partial(among, unpaired_change(*ends))
+        scale = Scale.parse(finding.scale) if finding.scale else None
+        yield MetricChange(judge, scale, finding.check, good, was, now, change, finding.status != Status.INFO)
 
 
-def findings_of(moves: list[Move]) -> list[Finding]:
-    """The intervals hold together, so that more checks give noise no more chances to trip a gate."""
-    tested = max(1, sum(move.gated and move.change is not None for move in moves))
-    return [_finding(move, tested) for move in moves]
+def _magnitude(shift: Metric) -> Metric:
+    """Return the metric's distance from zero, for one that is bad in either direction."""
+    if shift.low is None or shift.high is None:
+        return Metric(name=shift.name, value=abs(shift.value or 0), n=shift.n)
+    ends = {"low": max(0.0, shift.low, -shift.high), "high": max(-shift.low, shift.high)}
+    return shift.model_copy(update={"value": abs(shift.value or 0), **ends})
 
 
-def _finding(move: Move, tested: int) -> Finding:
-    judge, scale, old, new = move.judge, move.scale, move.old, move.new
+def change_findings(changes: list[MetricChange]) -> list[Finding]:
+    """Return a finding for each change.
+
+    The intervals hold together, so that more checks give noise no more chances to trip a gate.
+    """
+    tested = max(1, sum(each.gated and each.change is not None for each in changes))
+    return [_finding(each, tested) for each in changes]
+
+
+def _finding(compared: MetricChange, tested: int) -> Finding:
+    judge, scale, old, new = compared.judge, compared.scale, compared.old, compared.new
     if new is None:
         missing = "The new audit lacks the rows to measure this as the old one did."
-        return skipped(move.check, judge, scale, missing, "Run both audits with the same --judge and --only.")
-    change = Estimate(0.0, 0.0, 0.0, new.n) if move.change is None else move.change(tested)
-    if move.check in ("coverage", "agreement"):
-        change = possible(change, old.name)
-    status, verdict = _judged(change if move.good == "above" else negated(change))
-    gated = move.gated
-    if move.check == NEVER_PAIRED and status == Status.INCONCLUSIVE:
+        return skipped(
+            compared.check, judge, scale, missing, "Run both audits with the same --judge and --only."
+        )
+    change = Estimate(0.0, 0.0, 0.0, new.n) if compared.change is None else compared.change(tested)
+    if compared.check in ("coverage", "agreement"):
+        change = clip_change(change, old.name)
+    status, verdict = _decide(change if compared.good == "above" else negated(change))
+    gated = compared.gated
+    if compared.check == _UNPAIRED_CHECK and status == Status.INCONCLUSIVE:
         # Its interval is too wide to rule out a small loss at any usual size, so no gate could ever pass.
         gated, verdict = False, "that may be noise, and only a large change would show here"
-    name = metric_name(old.name, move.check)
+    name = metric_name(old.name, compared.check)
     before, after = number(old.value, 3), number(new.value, 3)
     summary = f"{name} went from {before} to {after} (n = {new.n:,}): {verdict}."
-    notes = [move.note] if move.note else []
-    if move.change is None:
+    notes = [compared.note] if compared.note else []
+    if compared.change is None:
         summary = f"{name} stayed at {after} (n = {new.n:,})."
         if new.n < _FEWEST_ROWS:
             gated, change = False, Estimate(0.0, n=new.n)
@@ -195,7 +235,7 @@ def _finding(move: Move, tested: int) -> Finding:
         Status.INCONCLUSIVE: "Audit more items both times to tell a loss from noise.",
     }
     return Finding(
-        check=move.check,
+        check=compared.check,
         judge=judge,
         scale=str(scale),
         status=status if gated else Status.INFO,
@@ -211,13 +251,13 @@ def _finding(move: Move, tested: int) -> Finding:
     )
 
 
-def _judged(gain: Estimate) -> tuple[Status, str]:
+def _decide(gain: Estimate) -> tuple[Status, str]:
     if gain.low is None or gain.high is None:
         return Status.INCONCLUSIVE, "too few items to tell"
     if gain.high < 0:
         return Status.FAIL, "really worse"
     if gain.low > 0:
         return Status.PASS, "really better"
-    if gain.low >= -TOLERANCE:
+    if gain.low >= -_TOLERANCE:
         return Status.PASS, "within noise"
-    return Status.INCONCLUSIVE, f"that may be noise, but a loss of over {TOLERANCE} is not ruled out"
+    return Status.INCONCLUSIVE, f"that may be noise, but a loss of over {_TOLERANCE} is not ruled out"

@@ -1,4 +1,4 @@
-"""Going on from a sheet of the same sample, so that nobody labels a row twice."""
+"""The sample of rows to label: drawing it, writing it as a spreadsheet, and going on from a filled one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,7 +33,10 @@ _RARE_BELOW = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Every case that may be labelled, in the order of labelling. A row's number there is its `place`."""
+    """Every case that may be labelled, in the order of labelling. A row is known by its index in that order.
+
+    `risk` is each row's relative chance of being picked.
+    """
 
     cases: pl.DataFrame
     risk: Floats
@@ -48,7 +51,7 @@ class Sample:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever a place would come to mean another case."""
+        """A digest that changes whenever an index would come to mean another case."""
         keys = self.cases.select(*self.key_columns, "scale").write_csv(include_header=False)
         return blake2b(keys.encode(), digest_size=6).hexdigest()
 
@@ -62,19 +65,19 @@ class Sample:
             return f"The sample is all {budget:,} rows, in random order."
         return f"The sample is {budget:,} of {len(self):,} rows, picked at random, {how}."
 
-    def row(self, place: int) -> dict[str, Any]:
-        return self.cases.row(place, named=True)
+    def row(self, index: int) -> dict[str, Any]:
+        return self.cases.row(index, named=True)
 
-    def probabilities(self, places: list[int]) -> dict[int, float]:
-        """The chance that each of these rows had of being among them."""
-        distinct = sorted(set(places))
+    def probabilities(self, indices: list[int]) -> dict[int, float]:
+        """Return, by index, the probability that each of these rows had of being picked among them."""
+        distinct = sorted(set(indices))
         return dict(
             zip(distinct, inclusion(self.risk, np.array(distinct, dtype=np.intp)).tolist(), strict=True)
         )
 
-    def swapped(self, place: int) -> bool:
+    def is_swapped(self, index: int) -> bool:
         """Whether a pair is shown with b first, so that a side tells nothing of who wrote it."""
-        return bool(random_bits(place + 1, self.seed + 1)[-1] & np.uint64(1))
+        return bool(random_bits(index + 1, self.seed + 1)[-1] & np.uint64(1))
 
 
 def draw_sample(table: Table, seed: int, *, uniform: bool = False) -> Sample:
@@ -86,7 +89,7 @@ def draw_sample(table: Table, seed: int, *, uniform: bool = False) -> Sample:
 
 
 def _risk(table: Table) -> Floats:
-    """Higher where judges, trials or orders disagree, and where a binary verdict is the rare one."""
+    """Weight each case: more where judges, trials or orders disagree, or a binary verdict is the rare one."""
     risk = np.ones(table.cases.height)
     verdicts = table.attach(table.verdicts.select("case", "verdict").drop_nulls(), "scale")
     if verdicts.is_empty():
@@ -122,13 +125,13 @@ def write_sheet(
     columns: dict[str, list[Any]] = {
         **dict(_shown(cases[name], column) for name, column in texts.items()),
         "scale": cases["scale"].to_list(),
-        "label": [filled.get(place) for place in range(budget)],
+        "label": [filled.get(index) for index in range(budget)],
         "annotator": [annotator] * budget,
         "label_probability": list(sample.probabilities(list(range(budget))).values()),
         **{name: cases[name].to_list() for name in sample.key_columns},
     }
     if kind == ".csv":
-        # The mark tells a spreadsheet that the file is UTF-8.
+        # The byte order mark tells a spreadsheet that the file is UTF-8.
         write_text(path, "\ufeff" + csv_text(list(columns), zip(*columns.values(), strict=True)))
     else:
         _write_workbook(columns, sample.key_columns, path)
@@ -141,7 +144,7 @@ def write_sheet(
 
 
 def _shown(cells: pl.Series, texts: list[str]) -> tuple[str, list[str]]:
-    """A column of text. One that differs from the table's is renamed, or loading would see a conflict."""
+    """Return a text column's name and cells. If they differ from the table's, loading needs another name."""
     fitted = [excerpt(text, _LONGEST_CELL) for text in texts]
     return cells.name if fitted == cells.fill_null("").to_list() else f"{cells.name}_shown", fitted
 
@@ -172,16 +175,16 @@ def _write_workbook(columns: dict[str, list[Any]], keys: list[str], path: Path) 
 
 
 def earlier_labels(table: Table, sample: Sample, annotator: str | None) -> dict[int, str]:
-    """The table's labels by place, if all are this annotator's and are the start of this sample."""
+    """Return the table's labels by index, if all are this annotator's and are the start of this sample."""
     labels = table.labels
     if labels["label_probability"].null_count() or labels["annotator"].ne_missing(annotator).any():
         return {}
-    places = sample.cases.select("case", "scale").with_row_index("place")
-    rows = places.join(labels.select("case", "label"), on="case", maintain_order="left")
+    indices = sample.cases.select("case", "scale").with_row_index("index")
+    rows = indices.join(labels.select("case", "label"), on="case", maintain_order="left")
     # Some rows may have been left blank, but the labels of another seed would lie all over the order.
-    if rows.is_empty() or 2 * rows.height <= rows["place"][-1]:
+    if rows.is_empty() or 2 * rows.height <= rows["index"][-1]:
         return {}
     return {
-        place: str(Scale.parse(scale).show(label))
-        for place, scale, label in rows.select("place", "scale", "label").iter_rows()
+        index: str(Scale.parse(scale).show(label))
+        for index, scale, label in rows.select("index", "scale", "label").iter_rows()
     }

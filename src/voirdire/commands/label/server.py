@@ -1,4 +1,4 @@
-"""The labelling page's server. It answers this machine's own browser, and no other site's pages."""
+"""The labelling page: what it is shown of a case, and its server."""
 
 import json
 import secrets
@@ -31,25 +31,26 @@ _PAIR = [
 def page_state(session: Session) -> dict[str, Any]:
     """Return the body of `/state`, which is all that the page is told. Its keys are public."""
     progress, sample = session.progress(), session.sample
-    place = progress.next_index
+    index = progress.next_index
     return {
         "annotator": session.annotator,
-        "file": session.ledger.path.name,
+        "file": session.label_file.path.name,
         "budget": session.budget,
         "labelled": progress.labelled,
         "skipped": progress.skipped,
         "last": progress.last_index,
-        "place": place,
-        "card": None if place is None else card(sample.row(place), sample.swapped(place)),
+        "place": index,
+        "card": None if index is None else card(sample.row(index), sample.is_swapped(index)),
     }
 
 
-def card(row: Mapping[str, Any], swapped: bool) -> dict[str, Any]:
+def card(row: Mapping[str, Any], is_swapped: bool) -> dict[str, Any]:
+    """Return what an annotator sees of a case. It is built from named columns, so nothing else slips in."""
     scale = Scale.parse(row["scale"])
     choices = _choices(scale)
     question, criterion = _question(scale, row["criterion"])
     return {
-        "sections": _sections(row, scale, swapped),
+        "sections": _sections(row, scale, is_swapped),
         "question": question,
         "criterion": printable(criterion),
         "choices": [{"label": label, "text": text, "keys": list(keys)} for label, text, keys in choices],
@@ -58,28 +59,31 @@ def card(row: Mapping[str, Any], swapped: bool) -> dict[str, Any]:
 
 
 def _choices(scale: Scale) -> list[tuple[str, str, str]]:
-    """One key for each answer; none for a scale whose marks must be typed."""
+    """Return the answers and their keys; none for a scale whose scores must be typed."""
     if scale.kind != "numeric":
         return _BINARY if scale.kind == "binary" else _PAIR
     whole = scale.low == int(scale.low) and scale.high == int(scale.high)
     if not whole or scale.low < 0 or scale.high - scale.low < 2 or scale.high > (10 if scale.low else 9):
         return []
-    return [(str(mark), str(mark), str(mark % 10)) for mark in range(int(scale.low), int(scale.high) + 1)]
+    return [(str(score), str(score), str(score % 10)) for score in range(int(scale.low), int(scale.high) + 1)]
 
 
 def _question(scale: Scale, criterion: str | None) -> tuple[str, str]:
-    """A small lead-in, and the line that is to be answered."""
-    marks = f"From {scale.low:g} to {scale.high:g}"
+    """Return a small lead-in, and the line that is to be answered."""
+    score_range = f"From {scale.low:g} to {scale.high:g}"
     specific, general = {
         "binary": ("Is this true of the response?", "Is the response acceptable?"),
         "pair": ("Which response is better on this?", "Which response is better?"),
-        "numeric": (f"{marks}, how does the response do on this?", f"{marks}, how good is the response?"),
+        "numeric": (
+            f"{score_range}, how does the response do on this?",
+            f"{score_range}, how good is the response?",
+        ),
     }[scale.kind]
     return (specific, criterion) if criterion and criterion != OVERALL else ("Overall", general)
 
 
-def _sections(row: Mapping[str, Any], scale: Scale, swapped: bool) -> list[dict[str, Any]]:
-    first, second = ("response_b", "response_a") if swapped else ("response_a", "response_b")
+def _sections(row: Mapping[str, Any], scale: Scale, is_swapped: bool) -> list[dict[str, Any]]:
+    first, second = ("response_b", "response_a") if is_swapped else ("response_a", "response_b")
     pair = scale.kind == "pair"
     shown = [("Prompt", row["prompt"], False) if row["prompt"] else ("Item", row["item"], False)]
     if pair:
@@ -126,11 +130,13 @@ _HEADERS = {
 
 class _Action(BaseModel, extra="forbid", strict=True):
     action: Literal["label", "skip", "undo", "reopen"]
-    place: int = -1
+    place: int = -1  # the row's index in the sample
     label: str = ""
 
 
 class LabelServer(ThreadingHTTPServer):
+    """Serves the page to this machine's own browser, and to no other site's pages."""
+
     def __init__(self, session: Session, port: int) -> None:
         try:
             super().__init__((_LOOPBACK, port), _Handler)

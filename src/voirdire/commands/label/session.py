@@ -1,4 +1,4 @@
-"""One annotator's way through a sample. All of its state is in the labels file."""
+"""An annotator's session, and the labels file that holds all of its state."""
 
 import csv
 import re
@@ -19,16 +19,16 @@ from voirdire.table.schema import CASE_KEY, RESPONSE_TEXTS
 from voirdire.table.table import Table
 
 _OWN_COLUMNS = ["label", "annotator", "label_probability", "picked_by"]
-_MARK = re.compile(r"voirdire seed=(\d+) budget=(\d+) sample=(\w+) place=(\d+)")
+_PICKED_BY = re.compile(r"voirdire seed=(\d+) budget=(\d+) sample=(\w+) place=(\d+)")
 _LOCK_SECONDS = 30
 _LONGEST_HEADER = 4096
 
 
 @dataclass(frozen=True)
-class Entry:
+class LabelEntry:
     """One annotator's answer on one row of a sample. An empty `label` is a skip."""
 
-    place: int
+    index: int
     annotator: str
     label: str
     seed: int
@@ -36,8 +36,9 @@ class Entry:
     fingerprint: str
 
     @property
-    def mark(self) -> str:
-        return f"voirdire seed={self.seed} budget={self.budget} sample={self.fingerprint} place={self.place}"
+    def picked_by(self) -> str:
+        """The cell that ties this row to its sample. Released files hold it, so its form is fixed."""
+        return f"voirdire seed={self.seed} budget={self.budget} sample={self.fingerprint} place={self.index}"
 
 
 def is_foreign(path: Path) -> bool:
@@ -50,8 +51,8 @@ def is_foreign(path: Path) -> bool:
     return bool(header) and _OWN_COLUMNS[-1].encode() not in header
 
 
-def read_entries(path: Path) -> list[Entry]:
-    """The answers so far, oldest first. A file that `label` did not write is refused."""
+def read_entries(path: Path) -> list[LabelEntry]:
+    """Return the answers so far, oldest first. A file that `label` did not write is refused."""
     foreign = (
         "is not a labels file as `voirdire label` writes it, and saving would overwrite it. "
         "Choose another file with --save."
@@ -71,10 +72,14 @@ def read_entries(path: Path) -> list[Entry]:
         raise InputError(f"{path} {foreign}")
     entries = []
     for number, row in enumerate(rows, 2):
-        mark = _MARK.fullmatch(row[-1]) if len(row) == len(header) else None
-        if mark is not None:
+        picked_by = _PICKED_BY.fullmatch(row[-1]) if len(row) == len(header) else None
+        if picked_by is not None:
             label = row[-4].removeprefix("'")
-            entries.append(Entry(int(mark[4]), row[-3], label, int(mark[1]), int(mark[2]), mark[3]))
+            entries.append(
+                LabelEntry(
+                    int(picked_by[4]), row[-3], label, int(picked_by[1]), int(picked_by[2]), picked_by[3]
+                )
+            )
         elif any(row):
             raise InputError(
                 f"{path}, row {number}: `voirdire label` did not write this row, and saving would lose it. "
@@ -84,15 +89,15 @@ def read_entries(path: Path) -> list[Entry]:
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """The labels file of one sample."""
+class LabelFile:
+    """The labels of one sample, in a CSV that `--labels` reads and several processes may write at once."""
 
     path: Path
     sample: Sample
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[LabelEntry]:
         entries = read_entries(self.path)
-        if any(e.fingerprint != self.sample.fingerprint or e.place >= len(self.sample) for e in entries):
+        if any(e.fingerprint != self.sample.fingerprint or e.index >= len(self.sample) for e in entries):
             raise InputError(
                 f"{self.path} holds labels for another sample: the rows or their verdicts have changed. "
                 "Give the data and flags that you started with, or start a new file with --save."
@@ -116,26 +121,26 @@ class Ledger:
             lock.release()
 
     @contextmanager
-    def editing(self) -> Iterator[list[Entry]]:
+    def editing(self) -> Iterator[list[LabelEntry]]:
         """Yield everybody's answers as they are on disk now, and put the changed list back."""
         with self.locked():
             entries = self.read()
             yield entries
             write_text(self.path.resolve(), self._text(entries))
 
-    def _text(self, entries: list[Entry]) -> str:
+    def _text(self, entries: list[LabelEntry]) -> str:
         # The chances are of the rows labelled so far, so they hold whenever the labelling stops.
-        chance = self.sample.probabilities([entry.place for entry in entries if entry.label])
+        probabilities = self.sample.probabilities([entry.index for entry in entries if entry.label])
         # Without the scale, loading would infer one from the first few labels.
         columns = [*self.sample.key_columns, "scale"]
-        keys = self.sample.cases[columns][[entry.place for entry in entries]].rows()
+        keys = self.sample.cases[columns][[entry.index for entry in entries]].rows()
         rows = [
             [
                 *key,
                 entry.label,
                 entry.annotator,
-                chance[entry.place] if entry.label else None,
-                entry.mark,
+                probabilities[entry.index] if entry.label else None,
+                entry.picked_by,
             ]
             for key, entry in zip(keys, entries, strict=True)
         ]
@@ -157,63 +162,67 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Session:
-    ledger: Ledger
+    """One annotator's way through the first `budget` rows of a sample."""
+
+    label_file: LabelFile
     annotator: str
     budget: int
 
     @property
     def sample(self) -> Sample:
-        return self.ledger.sample
+        return self.label_file.sample
 
     def progress(self) -> Progress:
-        mine = [entry for entry in self.ledger.read() if self._is_mine(entry)]
-        done = {entry.place for entry in mine}
+        mine = [entry for entry in self.label_file.read() if self._is_mine(entry)]
+        done = {entry.index for entry in mine}
         skipped = sum(not entry.label for entry in mine)
-        next_index = next((place for place in range(self.budget) if place not in done), None)
-        return Progress(len(mine) - skipped, skipped, mine[-1].place if mine else None, next_index)
+        next_index = next((index for index in range(self.budget) if index not in done), None)
+        return Progress(len(mine) - skipped, skipped, mine[-1].index if mine else None, next_index)
 
-    def answer(self, place: int, shown: str | None) -> None:
+    def answer(self, index: int, shown: str | None) -> None:
         """Save a label, given for the row as the page showed it; None skips the row."""
-        if not 0 <= place < self.budget:
+        if not 0 <= index < self.budget:
             raise InputError("That row is not in the sample. Reload the page.")
-        label = "" if shown is None else self._label(place, shown)
-        entry = Entry(place, self.annotator, label, self.sample.seed, self.budget, self.sample.fingerprint)
-        with self.ledger.editing() as entries:
-            entries[:] = [*(e for e in entries if not (self._is_mine(e) and e.place == place)), entry]
+        label = "" if shown is None else self._label(index, shown)
+        entry = LabelEntry(
+            index, self.annotator, label, self.sample.seed, self.budget, self.sample.fingerprint
+        )
+        with self.label_file.editing() as entries:
+            entries[:] = [*(e for e in entries if not (self._is_mine(e) and e.index == index)), entry]
 
     def adopt(self, labels: Mapping[int, str]) -> None:
-        """Save labels given elsewhere, by place, for the rows that this annotator has not answered here."""
+        """Save labels given elsewhere, by index, for the rows that this annotator has not answered here."""
         sample = self.sample
-        with self.ledger.editing() as entries:
-            done = {entry.place for entry in entries if entry.annotator == self.annotator}
+        with self.label_file.editing() as entries:
+            done = {entry.index for entry in entries if entry.annotator == self.annotator}
             entries.extend(
-                Entry(place, self.annotator, label, sample.seed, self.budget, sample.fingerprint)
-                for place, label in labels.items()
-                if place not in done
+                LabelEntry(index, self.annotator, label, sample.seed, self.budget, sample.fingerprint)
+                for index, label in labels.items()
+                if index not in done
             )
 
-    def undo(self, place: int) -> None:
-        with self.ledger.editing() as entries:
-            entries[:] = [e for e in entries if not (self._is_mine(e) and e.place == place)]
+    def undo(self, index: int) -> None:
+        with self.label_file.editing() as entries:
+            entries[:] = [e for e in entries if not (self._is_mine(e) and e.index == index)]
 
     def reopen_skipped(self) -> None:
-        with self.ledger.editing() as entries:
+        with self.label_file.editing() as entries:
             entries[:] = [e for e in entries if e.label or not self._is_mine(e)]
 
-    def _is_mine(self, entry: Entry) -> bool:
-        return entry.annotator == self.annotator and entry.place < self.budget
+    def _is_mine(self, entry: LabelEntry) -> bool:
+        return entry.annotator == self.annotator and entry.index < self.budget
 
-    def _label(self, place: int, shown: str) -> str:
-        scale = Scale.parse(self.sample.row(place)["scale"])
+    def _label(self, index: int, shown: str) -> str:
+        scale = Scale.parse(self.sample.row(index)["scale"])
         value = scale.read(shown)
         if value is None:
             raise InputError(f'"{shown}" is not {scale.expects}.')
-        mirrored = scale.kind == "pair" and self.sample.swapped(place)
+        mirrored = scale.kind == "pair" and self.sample.is_swapped(index)
         return str(scale.show(-value if mirrored else value))
 
 
 def default_file() -> Path:
-    """`labels.csv`, unless that is a file of the user's own, which is what many call theirs."""
+    """Return `labels.csv`, or another name where the user has a file of their own called that."""
     return _SPARE_FILE if is_foreign(_USUAL_FILE) else _USUAL_FILE
 
 
@@ -226,27 +235,28 @@ def open_session(table: Table, path: Path, annotator: str, budget: int | None, s
     if entries and entries[0].fingerprint != sample.fingerprint:
         # The labelling may have begun before the rows were graded.
         sample = draw_sample(table, sample.seed, uniform=True)
-    ledger = Ledger(path, sample)
-    with ledger.locked():  # finds a folder that cannot be written now, and not at the first label
-        ledger.read()
+    label_file = LabelFile(path, sample)
+    with label_file.locked():  # finds a folder that cannot be written now, and not at the first label
+        label_file.read()
     if budget is None:
         mine = [entry for entry in entries if entry.annotator == annotator]
         budget = max((entry.budget for entry in mine or entries), default=DEFAULT_BUDGET)
-    return Session(ledger, annotator, min(budget, len(sample)))
+    return Session(label_file, annotator, min(budget, len(sample)))
 
 
 def sheet_session(table: Table, path: Path, annotator: str, budget: int | None, seed: int) -> Session:
-    """The sample for a sheet: that of the page where `path` holds one for this table, else a new one."""
+    """Open the session for a sheet: the page's, if `path` holds one for this table, or else a new one."""
     if path.is_file():
         with suppress(InputError):
             return open_session(table, path, annotator, budget, seed)
     sample = draw_sample(table, seed)
-    return Session(Ledger(path, sample), annotator, min(budget or DEFAULT_BUDGET, len(sample)))
+    return Session(LabelFile(path, sample), annotator, min(budget or DEFAULT_BUDGET, len(sample)))
 
 
-def cautions(table: Table, session: Session, seed: int) -> Iterator[str]:
+def session_warnings(table: Table, session: Session, seed: int) -> Iterator[str]:
     if session.sample.seed != seed:
-        yield f"{session.ledger.path} was begun with --seed {session.sample.seed}, so that sample goes on."
+        path = session.label_file.path
+        yield f"{path} was begun with --seed {session.sample.seed}, so that sample goes on."
     if not any(table.has(column) for column in RESPONSE_TEXTS):
         yield "The data has no response text to show. If it has such a column, add --column response=NAME."
     if unweighted := table.labels["label_probability"].null_count():

@@ -6,8 +6,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from voirdire.checks.deciding import decide, items_to_settle
-from voirdire.commands.scorecard import Scorecard, possible
-from voirdire.commands.tune.search import Outcome
+from voirdire.commands.scorecard import Scorecard, clip_change
+from voirdire.commands.tune.search import SearchResult
 from voirdire.errors import InputError
 from voirdire.files import write_text
 from voirdire.findings import Chart, Finding, Listing, Metric, NextStep, Point, Series, Status
@@ -23,7 +23,7 @@ _FOLDER = Path("voirdire-tune")
 
 
 @dataclass(frozen=True)
-class Destination:
+class JudgeFiles:
     """`--out`: a folder for everything, or a `.toml` file for the winner alone."""
 
     out: Path
@@ -43,7 +43,7 @@ class Destination:
     def check(self) -> None:
         """Refuse, before any call is paid for, to overwrite a judge that the user wrote or edited."""
         for path in map(self.path, (WINNER, CHEAPER)):
-            if path.exists() and not (path.is_file() and _is_as_written(path)):
+            if path.exists() and not (path.is_file() and _is_unedited(path)):
                 raise InputError(
                     f"{path} is not as tune wrote it, and would be overwritten. "
                     "Move it, or give --out another name."
@@ -52,57 +52,57 @@ class Destination:
     def save(self, specs: Mapping[str, JudgeSpec]) -> None:
         for name, spec in specs.items():
             path = self.path(name)
-            write_text(path, _signed(spec_to_toml(spec, path.parent.resolve())))
+            write_text(path, _with_checksum(spec_to_toml(spec, path.parent.resolve())))
         # What an earlier run left would pass for this run's advice.
         if CHEAPER not in specs:
             self.path(CHEAPER).unlink(missing_ok=True)
 
 
-DEFAULT = Destination(_FOLDER)
+DEFAULT = JudgeFiles(_FOLDER)
 
 
-def _signed(keys: str) -> str:
-    mark = sha256(keys.encode(errors="replace")).hexdigest()[:8]
-    return f"# Written by voirdire tune ({mark}).\n{keys}"
+def _with_checksum(keys: str) -> str:
+    checksum = sha256(keys.encode(errors="replace")).hexdigest()[:8]
+    return f"# Written by voirdire tune ({checksum}).\n{keys}"
 
 
-def _is_as_written(path: Path) -> bool:
+def _is_unedited(path: Path) -> bool:
     """An empty file has nothing to lose."""
     try:
         text = path.read_text(encoding="utf-8")
     except (OSError, UnicodeDecodeError):
         return False
-    return text in ("", _signed(text.partition("\n")[2]))
+    return text in ("", _with_checksum(text.partition("\n")[2]))
 
 
 @dataclass(frozen=True)
-class Wording:
+class TuneFindings:
     """For `WINNER` and `CHEAPER`, `files` holds the path, and `commands` a command that audits that judge."""
 
-    outcome: Outcome
-    card: Scorecard
-    enough: float
+    result: SearchResult
+    scorecard: Scorecard
+    threshold: float
     files: dict[str, str]
     commands: dict[str, NextStep]
     label_command: NextStep | None
 
     def findings(self) -> Iterator[Finding]:
         yield self._best()
-        if self.outcome.cheap in self.outcome.gains:
-            yield self._cheaper(str(self.outcome.cheap))
+        if self.result.cheaper in self.result.gains:
+            yield self._cheaper(str(self.result.cheaper))
 
     def _best(self) -> Finding:
-        outcome, gain = self.outcome, self.outcome.gain
-        status, summary, advice = self._verdict()
+        result, gain = self.result, self.result.gain
+        status, summary, advice = self._conclusion()
         more = items_to_settle(gain, 0, "above") if (gain.value or 0) > 0 else None
-        switch = outcome.winner != outcome.today
+        switch = result.winner != result.today
         if switch and not self.commands:
             advice += " Before you call it, put in the provider/MODEL and the prompt behind each name."
         tested = status != Status.INFO and gain.value is not None
         return Finding(
             check="tune",
-            judge=outcome.winner,
-            scale=str(self.card.scale),
+            judge=result.winner,
+            scale=str(self.scorecard.scale),
             status=status,
             metric="gain",
             threshold=0 if tested else None,
@@ -113,21 +113,21 @@ class Wording:
             more_items=more and int(float(f"{more / (1 - CHOOSING_SHARE):.2g}")),
             notes=[
                 f'"{name}" left {count:,} held-out verdicts missing, and they count as wrong.'
-                for name, count in outcome.missing.items()
+                for name, count in result.missing.items()
                 if count
             ],
             metrics=[
-                Metric.of("gain", possible(gain, self.card.metric)),
-                *(m for name in outcome.held_out for m in self._measures(name, {"setup": name})),
+                Metric.of("gain", clip_change(gain, self.scorecard.metric)),
+                *(m for name in result.held_out for m in self._metrics(name, {"setup": name})),
             ],
-            figures=[self._chart(), self._listing()] if outcome.choosing else [],
+            figures=[self._chart(), self._listing()] if result.choosing else [],
         )
 
-    def _verdict(self) -> tuple[Status, str, str]:
-        outcome, gain, leader = self.outcome, self.outcome.gain, self.outcome.leader
+    def _conclusion(self) -> tuple[Status, str, str]:
+        result, gain, leader = self.result, self.result.gain, self.result.leader
         file = self.files[WINNER]
-        if not outcome.held_out:
-            ahead = ranked({name: score.value for name, score in outcome.choosing.items()})
+        if not result.held_out:
+            ahead = ranked({name: score.value for name, score in result.choosing.items()})
             so_far = f', and "{ahead[0]}" is ahead so far' if len(ahead) > 1 else ""
             return (
                 Status.INCONCLUSIVE,
@@ -140,18 +140,18 @@ class Wording:
                 "Nothing is really better: there was no set-up to try that differs from today's.",
                 "Add other judges with more --judge flags. Your own prompt is never rewritten.",
             )
-        before, after = (number(outcome.held_out[name].value, 3) for name in (outcome.today, leader))
+        before, after = (number(result.held_out[name].value, 3) for name in (result.today, leader))
         measured = (
-            f"has {spaced(self.card.metric)} {after} against today's {before} "
-            f"on {gain.items:,} held-out items, {self._price(leader)}"
+            f"has {spaced(self.scorecard.metric)} {after} against today's {before} "
+            f"on {gain.items:,} held-out items, {self._describe_cost(leader)}"
         )
-        if outcome.proven:
+        if result.is_significant:
             return Status.PASS, f'"{leader}" is really better: it {measured}.', f"Switch to {file}."
         summary = (
             "Nothing is really better than today's set-up, as far as these labels can tell: "
             f'the best of the others, "{leader}", {measured}.'
         )
-        if outcome.winner == leader:
+        if result.winner == leader:
             advice = f"{file} holds it, as it led on both parts of the items, but that lead may be chance."
         else:
             advice = f"Keep today's set-up, which {file} holds."
@@ -162,91 +162,89 @@ class Wording:
         )
 
     def _shortfall(self) -> str:
-        score = self.outcome.held_out.get(self.outcome.winner, Estimate(None))
-        if decide(score, self.enough, "above") != Status.FAIL:
+        score = self.result.held_out.get(self.result.winner, Estimate(None))
+        if decide(score, self.threshold, "above") != Status.FAIL:
             return ""
-        return f" It is still short of {self.enough:g}: try a stronger model, or clearer criteria."
+        return f" It is still short of {self.threshold:g}: try a stronger model, or clearer criteria."
 
     def _cheaper(self, name: str) -> Finding:
-        outcome, score = self.outcome, self.outcome.held_out[name]
-        status = decide(score, self.enough, "above")
+        result, score = self.result, self.result.held_out[name]
+        status = decide(score, self.threshold, "above")
         claim = {Status.PASS: "is", Status.FAIL: "is not"}.get(status, "may be")
-        saves = outcome.costs[name] < outcome.costs[outcome.today]
-        price = self._price(name) + ("" if saves else f', which is less than "{outcome.leader}" takes')
+        saves = result.costs[name] < result.costs[result.today]
+        price = self._describe_cost(name) + ("" if saves else f', which is less than "{result.leader}" takes')
         return Finding(
             check="cheaper",
             judge=name,
-            scale=str(self.card.scale),
+            scale=str(self.scorecard.scale),
             status=status,
-            metric=self.card.metric,
-            threshold=self.enough,
+            metric=self.scorecard.metric,
+            threshold=self.threshold,
             good="above",
             summary=(
-                f'"{name}" {claim} accurate enough {price}: it has {spaced(self.card.metric)} '
+                f'"{name}" {claim} accurate enough {price}: it has {spaced(self.scorecard.metric)} '
                 f"{number(score.value, 3)} on {score.items:,} held-out items, where today's has "
-                f"{number(outcome.held_out[outcome.today].value, 3)}."
+                f"{number(result.held_out[result.today].value, 3)}."
             ),
             advice="" if status == Status.FAIL else f"{self.files[CHEAPER]} holds it.",
             next_step=self.commands.get(CHEAPER),
             metrics=[
-                *self._measures(name, {}),
-                Metric.of("gain", possible(outcome.gains[name], self.card.metric)),
+                *self._metrics(name, {}),
+                Metric.of("gain", clip_change(result.gains[name], self.scorecard.metric)),
             ],
         )
 
-    def _price(self, name: str) -> str:
-        today = self.outcome.costs[self.outcome.today]
-        what = "cost" if self.outcome.unit == "dollars" else self.outcome.unit
+    def _describe_cost(self, name: str) -> str:
+        today = self.result.costs[self.result.today]
+        what = "cost" if self.result.unit == "dollars" else self.result.unit
         if not today:
-            return f"at {number(self.outcome.costs[name])} {self.outcome.unit} for 1,000 verdicts"
-        ratio = self.outcome.costs[name] / today
+            return f"at {number(self.result.costs[name])} {self.result.unit} for 1,000 verdicts"
+        ratio = self.result.costs[name] / today
         return f"at about the same {what}" if abs(ratio - 1) < 0.05 else f"at {ratio:.2g} times the {what}"
 
-    def _measures(self, name: str, where: dict[str, str]) -> list[Metric]:
-        cost = Metric(name=f"{self.outcome.unit}_per_1000", value=self.outcome.costs[name], where=where)
-        return [Metric.of(self.card.metric, self.outcome.held_out[name], where), cost]
+    def _metrics(self, name: str, where: dict[str, str]) -> list[Metric]:
+        cost = Metric(name=f"{self.result.unit}_per_1000", value=self.result.costs[name], where=where)
+        return [Metric.of(self.scorecard.metric, self.result.held_out[name], where), cost]
 
     def _chart(self) -> Chart:
-        outcome = self.outcome
+        result = self.result
 
         def point(name: str, score: Estimate) -> Point:
-            if name not in outcome.held_out:
-                return Point(x=outcome.costs[name], y=score.value)
-            label = (
-                "today" if name == outcome.today else "best other" if name == outcome.leader else "cheaper"
-            )
-            return Point(x=outcome.costs[name], y=score.value, low=score.low, high=score.high, label=label)
+            if name not in result.held_out:
+                return Point(x=result.costs[name], y=score.value)
+            label = "today" if name == result.today else "best other" if name == result.leader else "cheaper"
+            return Point(x=result.costs[name], y=score.value, low=score.low, high=score.high, label=label)
 
-        others = [point(name, s) for name, s in outcome.choosing.items() if name not in outcome.held_out]
+        others = [point(name, s) for name, s in result.choosing.items() if name not in result.held_out]
         series = [
             Series(name="choosing items", points=others),
-            Series(name="held-out items", points=[point(*entry) for entry in outcome.held_out.items()]),
+            Series(name="held-out items", points=[point(*entry) for entry in result.held_out.items()]),
         ]
         return Chart(
             title="Accuracy against cost",
             caption="Scores on the choosing items are rough, and the highest of them are partly luck.",
-            x_axis=f"{outcome.unit} for 1,000 verdicts",
-            y_axis=metric_name(self.card.metric),
+            x_axis=f"{result.unit} for 1,000 verdicts",
+            y_axis=metric_name(self.scorecard.metric),
             series=[one for one in series if one.points],
         )
 
     def _listing(self) -> Listing:
-        outcome = self.outcome
+        result = self.result
         order = sorted(
-            outcome.choosing.items(),
-            key=lambda entry: (entry[0] not in outcome.held_out, -entry[1].items, -(entry[1].value or -1)),
+            result.choosing.items(),
+            key=lambda entry: (entry[0] not in result.held_out, -entry[1].items, -(entry[1].value or -1)),
         )
         return Listing(
             title="Every set-up",
             caption="A set-up with fewer items was dropped earlier.",
-            columns=["set-up", "held out", "choosing", "items", f"{outcome.unit} per 1,000"],
+            columns=["set-up", "held out", "choosing", "items", f"{result.unit} per 1,000"],
             rows=[
                 [
-                    f"{name} (today)" if name == outcome.today else name,
-                    outcome.held_out.get(name, Estimate(None)).value,
+                    f"{name} (today)" if name == result.today else name,
+                    result.held_out.get(name, Estimate(None)).value,
                     score.value,
                     score.items,
-                    outcome.costs[name],
+                    result.costs[name],
                 ]
                 for name, score in order
             ],

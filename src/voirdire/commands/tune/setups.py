@@ -1,4 +1,4 @@
-"""Panels of judges whose verdicts are already in the table."""
+"""The set-ups that `tune` compares: judges, their variants and their combinations, and what each costs."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ from voirdire.table.view import cases_at
 
 @dataclass(frozen=True)
 class Cost:
-    """`tokens` and `dollars` are None once any part of them is not known."""
+    """Calls, tokens and dollars. `tokens` and `dollars` are None once any part of them is unknown."""
 
     calls: float = 0.0
     tokens: float | None = 0.0
@@ -51,7 +51,7 @@ class Cost:
 
 
 def common_unit(costs: Iterable[Cost]) -> str:
-    """The best of dollars, tokens and calls that is known for all of them."""
+    """Return the first of dollars, tokens and calls that is known for all of `costs`."""
     known = list(costs)
     for unit in ("dollars", "tokens"):
         if all(getattr(cost, unit) is not None for cost in known) and any(
@@ -61,7 +61,7 @@ def common_unit(costs: Iterable[Cost]) -> str:
     return "calls"
 
 
-class _Meter:
+class _CostMeter:
     """Passes calls on, and adds up what they cost whether they were sent or stored."""
 
     def __init__(self, calls: Calls) -> None:
@@ -87,15 +87,15 @@ class _Meter:
         self.cost += Cost(len(tasks), None, None)
         return self._calls.inline(judge, tasks)
 
-    def bill(self, cost: Cost) -> None:
-        """Add what an answer from memory cost when it was first given."""
+    def add_cost(self, cost: Cost) -> None:
+        """Add what a cached result cost when it was first given."""
         self.cost += cost
-        if isinstance(self._calls, _Meter):
-            self._calls.bill(cost)
+        if isinstance(self._calls, _CostMeter):
+            self._calls.add_cost(cost)
 
 
-class Metered(Judge):
-    """A judge that keeps its results and their cost for the run.
+class MeteredJudge(Judge):
+    """A judge that caches its results for the run, and records what they cost with nothing stored.
 
     Panels and votes made of it repeat none of its calls, even for a function that the store does not keep.
     """
@@ -103,13 +103,13 @@ class Metered(Judge):
     def __init__(self, judge: Judge, name: str) -> None:
         self.name = name
         self._judge = judge
-        self._seen: dict[str, tuple[Result, Cost]] = {}
+        self._cache: dict[str, tuple[Result, Cost]] = {}
         self._total = Cost()
         self._verdicts = 0
 
     @property
     def cost(self) -> Cost:
-        """For one verdict."""
+        """The mean cost of one verdict."""
         return self._total / max(1, self._verdicts)
 
     def info(self) -> JudgeInfo:
@@ -123,39 +123,39 @@ class Metered(Judge):
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         keys = [digest(vars(task.case), task.trial, task.repeat) for task in tasks]
-        known = [self._seen.get(key) for key in keys]
-        if isinstance(calls, _Meter):
-            calls.bill(sum((seen[1] for seen in known if seen), Cost()))
-        due = [place for place, seen in enumerate(known) if seen is None]
-        meter = _Meter(calls)
-        answers = await self._judge.grade([tasks[place] for place in due], meter) if due else []
-        fresh = dict(zip(due, answers, strict=True))
+        known = [self._cache.get(key) for key in keys]
+        if isinstance(calls, _CostMeter):
+            calls.add_cost(sum((cached[1] for cached in known if cached), Cost()))
+        pending = [index for index, cached in enumerate(known) if cached is None]
+        meter = _CostMeter(calls)
+        answers = await self._judge.grade([tasks[index] for index in pending], meter) if pending else []
+        fresh = dict(zip(pending, answers, strict=True))
         if NOT_ASKED not in answers:
             self._total += meter.cost
-            self._verdicts += len(due)
-        each = meter.cost / max(1, len(due))
-        self._seen.update((keys[place], (result, each)) for place, result in fresh.items())
-        return [seen[0] if seen else fresh[place] for place, seen in enumerate(known)]
+            self._verdicts += len(pending)
+        each = meter.cost / max(1, len(pending))
+        self._cache.update((keys[index], (result, each)) for index, result in fresh.items())
+        return [cached[0] if cached else fresh[index] for index, cached in enumerate(known)]
 
 
-class Field(Protocol):
-    """Set-ups by name. The first of `names` is today's."""
+class Setups(Protocol):
+    """The candidates of a search, called or recorded, by name. The first of `names` is today's."""
 
     names: list[str]
     # Whether verdicts cost nothing, so that no set-up need be dropped early.
-    free: bool
+    is_free: bool
 
     def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
-        """`case`, `order` and `verdict` for at least those cases; None if the run stopped short of them."""
+        """Return `case`, `order` and `verdict` for at least `cases`, or None if the run stopped first."""
 
     def combinations(self, ranked: list[str]) -> list[str]:
-        """Add the votes, panels and cascades worth trying, given the set-ups so far, best first."""
+        """Add the votes, panels and cascades worth trying, and return their names. `ranked` is best first."""
 
-    def redundant(self, name: str) -> bool:
-        """Whether it has turned out to be another set-up at a higher price."""
+    def is_redundant(self, name: str) -> bool:
+        """Whether the set-up has turned out to give another's verdicts at a higher cost."""
 
     def cost(self, name: str) -> Cost:
-        """For one verdict."""
+        """Return the mean cost of one verdict."""
 
     def spec(self, name: str) -> JudgeSpec | None:
         """None for a Python object, which no file can name."""
@@ -163,33 +163,33 @@ class Field(Protocol):
     def info(self, name: str) -> JudgeInfo: ...
 
 
-RESPONSE = [column for column in CASE_KEY if column != "criterion_id"]
+_RESPONSE_KEY = [column for column in CASE_KEY if column != "criterion_id"]
 
 _STYLES = ("standard", "flexible", "strict", "evidence_first")
-_SHOTS = 4
-_LONGEST_SHOT = 6000  # characters
+_EXAMPLE_COUNT = 4
+_LONGEST_EXAMPLE = 6000  # characters
 # Fewer items than this have none to spare for examples.
 _FEWEST_ITEMS = 24
 _EXAMPLE_TEXTS = ("prompt", "response", "response_a", "response_b", "reference", "criterion")
 
 
 def batch_sizes(table: Table) -> list[int | str]:
-    """The numbers of criteria per call that differ on this table."""
-    criteria = table.cases.height / table.cases.select(RESPONSE).n_unique()
+    """Return the values of `criteria_per_call` that make a difference on this table."""
+    criteria = table.cases.height / table.cases.select(_RESPONSE_KEY).n_unique()
     return [1, *([4] if criteria > 8 else []), *(["all"] if criteria > 1 else [])]
 
 
-def takes_styles(spec: JudgeSpec | None) -> bool:
+def uses_builtin_prompt(spec: JudgeSpec | None) -> bool:
     return spec is not None and spec.model is not None and spec.template is None
 
 
 def variants(
-    name: str, spec: JudgeSpec, vary: Collection[str], sizes: Sequence[int | str], shots: list[Example]
+    name: str, spec: JudgeSpec, vary: Collection[str], sizes: Sequence[int | str], examples: list[Example]
 ) -> Iterator[JudgeSpec]:
-    """Every other style and batch size, with one vote. A user's own prompt is never replaced."""
+    """Yield `spec` in every other style and batch size, with one vote. A user's own prompt is kept."""
     styles: list[str] = [spec.style]
-    if "style" in vary and takes_styles(spec):
-        styles += [*_STYLES, *(["few_shot"] if shots and not spec.examples else [])]
+    if "style" in vary and uses_builtin_prompt(spec):
+        styles += [*_STYLES, *(["few_shot"] if examples and not spec.examples else [])]
     batches: list[int | str] = [spec.criteria_per_call, *(sizes if "batch" in vary and spec.model else [])]
     votes = 1 if "votes" in vary else spec.votes
     for size, style in product(dict.fromkeys(batches), dict.fromkeys(styles)):
@@ -203,31 +203,36 @@ def variants(
             yield spec.model_copy(
                 update={key: value for key, (value, _) in changes.items()}
                 | {"name": ", ".join([name, *(words for _, words in changes.values())])}
-                | ({"examples": shots} if style == "few_shot" and not spec.examples else {})
+                | ({"examples": examples} if style == "few_shot" and not spec.examples else {})
             )
 
 
-def pick_shots(table: Table, card: Scorecard, choosing: list[str]) -> tuple[list[Example], list[str]]:
-    """A few short labelled cases, spread over the labels, and their items, on which nothing may be scored."""
+def pick_examples(table: Table, scorecard: Scorecard, choosing: list[str]) -> tuple[list[Example], list[str]]:
+    """Pick a few short labelled cases, spread over the labels, as few-shot examples.
+
+    Returns the examples and their items, on which no set-up may be scored.
+    """
     if len(choosing) < _FEWEST_ITEMS:
         return [], []
-    place = pl.col("item").replace_strict(choosing, range(len(choosing)))
+    index = pl.col("item").replace_strict(choosing, range(len(choosing)))
     size = pl.sum_horizontal(pl.col(_EXAMPLE_TEXTS).str.len_chars())
-    rows = table.attach(card.on(choosing).rows, *_EXAMPLE_TEXTS).filter(size <= _LONGEST_SHOT)
+    rows = table.attach(scorecard.on_items(choosing).rows, *_EXAMPLE_TEXTS).filter(size <= _LONGEST_EXAMPLE)
     level = (
         pl.col("label").sign()
-        if card.scale.kind == "pair"
-        else (card.scale.unit(pl.col("label")) * 3).round()
+        if scorecard.scale.kind == "pair"
+        else (scorecard.scale.unit(pl.col("label")) * 3).round()
     )
-    rows = rows.sort(place, "criterion", "response").unique("item", keep="first", maintain_order=True)
-    rows = rows.sort(pl.int_range(pl.len()).over(level), maintain_order=True).head(_SHOTS)
-    # Our prompt offers A, B or tie, and a mean of annotators need not be a mark that anyone gave.
-    labels = rows["label"].sign() if card.scale.kind == "pair" else rows["label"].round(1)
-    shots = [
-        Example(**{text: getattr(case, text) for text in _EXAMPLE_TEXTS}, verdict=str(card.scale.show(label)))
+    rows = rows.sort(index, "criterion", "response").unique("item", keep="first", maintain_order=True)
+    rows = rows.sort(pl.int_range(pl.len()).over(level), maintain_order=True).head(_EXAMPLE_COUNT)
+    # Our prompt offers A, B or tie, and a mean of annotators need not be a score that anyone gave.
+    labels = rows["label"].sign() if scorecard.scale.kind == "pair" else rows["label"].round(1)
+    examples = [
+        Example(
+            **{text: getattr(case, text) for text in _EXAMPLE_TEXTS}, verdict=str(scorecard.scale.show(label))
+        )
         for case, label in zip(cases_at(table, rows["case"]), labels, strict=True)
     ]
-    return shots, rows["item"].to_list()
+    return examples, rows["item"].to_list()
 
 
 _VOTES = (3, 5)
@@ -236,17 +241,17 @@ _PANELS = (3, 5)
 
 @dataclass
 class _Setup:
-    judge: Metered
+    judge: MeteredJudge
     spec: JudgeSpec | None
     family: str  # the user's judge that it is a variant of
-    voter: str | None = None  # the set-up that it asks several times
+    voted: str | None = None  # the set-up that it asks several times
     verdicts: pl.DataFrame = field(default_factory=schema.VERDICTS.to_frame)
 
 
-class Live:
-    """A `Field`."""
+class LiveSetups:
+    """Set-ups that are called: the user's judges, their variants, and combinations of the best."""
 
-    free = False
+    is_free = False
 
     def __init__(
         self,
@@ -254,7 +259,7 @@ class Live:
         runner: Runner,
         judges: Sequence[tuple[Judge, JudgeSpec | None]],
         vary: Collection[str],
-        shots: list[Example],
+        examples: list[Example],
     ) -> None:
         self._table, self._runner, self._vary = Table(table.cases), runner, vary
         self._setups: dict[str, _Setup] = {}
@@ -263,7 +268,7 @@ class Live:
             self._add(judge.name, judge, spec, judge.name)
         sizes = batch_sizes(table)
         for judge, spec in judges:
-            for variant in variants(judge.name, spec, vary, sizes, shots) if spec else ():
+            for variant in variants(judge.name, spec, vary, sizes, examples) if spec else ():
                 # A user's template may have no place for several criteria.
                 with suppress(InputError):
                     varied = judge_from_spec(variant)
@@ -273,10 +278,10 @@ class Live:
 
     def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
         setup = self._setups[name]
-        due = self._with_siblings(cases) if _batches(setup.spec) else cases
-        due = due.filter(~due.is_in(setup.verdicts["case"].implode()))
-        if due.len():
-            rows = grade_cases(self._table, setup.judge, self._runner, due.to_list()).verdicts
+        pending = self._with_siblings(cases) if _batches_criteria(setup.spec) else cases
+        pending = pending.filter(~pending.is_in(setup.verdicts["case"].implode()))
+        if pending.len():
+            rows = grade_cases(self._table, setup.judge, self._runner, pending.to_list()).verdicts
             unasked = rows.filter(schema.null_reason() == str(schema.Null.NOT_ASKED)).height
             if unasked and not self._runner.options.dry_run:
                 return None
@@ -286,27 +291,29 @@ class Live:
     def combinations(self, ranked: list[str]) -> list[str]:
         known = set(self._setups)
         # The best of each of the user's judges comes first: different models share fewer errors.
-        heads = list({self._setups[name].family: name for name in reversed(ranked)}.values())
-        heads.sort(key=ranked.index)
+        leaders = list({self._setups[name].family: name for name in reversed(ranked)}.values())
+        leaders.sort(key=ranked.index)
         if "votes" in self._vary:
             for votes in _VOTES:
-                self._enter(self._voting(ranked[0], votes))
+                self._register(self._voting(ranked[0], votes))
         if "panel" in self._vary:
-            pool = [*heads, *(name for name in ranked if name not in heads)]
-            for size in [2] if len(pool) == 2 else [size for size in _PANELS if size <= max(3, len(heads))]:
+            pool = [*leaders, *(name for name in ranked if name not in leaders)]
+            for size in [2] if len(pool) == 2 else [size for size in _PANELS if size <= max(3, len(leaders))]:
                 if size <= len(pool):
-                    self._enter(self._joined([self._setups[name] for name in pool[:size]], cascade=False))
-        if "cascade" in self._vary and len(heads) > 1:
-            for cascade in self._cascades(heads):
-                self._enter(cascade)
+                    self._register(
+                        self._combined([self._setups[name] for name in pool[:size]], cascade=False)
+                    )
+        if "cascade" in self._vary and len(leaders) > 1:
+            for cascade in self._cascades(leaders):
+                self._register(cascade)
         return [name for name in self._setups if name not in known]
 
-    def redundant(self, name: str) -> bool:
+    def is_redundant(self, name: str) -> bool:
         setup = self._setups[name]
-        if setup.voter is None or self._runner.options.dry_run:
+        if setup.voted is None or self._runner.options.dry_run:
             return False
         own, single = (
-            s.verdicts.sort("case", "order")["verdict"] for s in (setup, self._setups[setup.voter])
+            s.verdicts.sort("case", "order")["verdict"] for s in (setup, self._setups[setup.voted])
         )
         return own.equals(single)
 
@@ -319,31 +326,31 @@ class Live:
     def info(self, name: str) -> JudgeInfo:
         return self._setups[name].judge.info()
 
-    def _cascades(self, heads: list[str]) -> Iterator[_Setup]:
+    def _cascades(self, leaders: list[str]) -> Iterator[_Setup]:
         """The cheapest judge answers twice, and passes a case to the best other where the answers differ."""
-        unit = common_unit(self.cost(name) for name in heads)
-        cheap = min(reversed(heads), key=lambda name: self.cost(name).amount(unit))
-        strong, *rest = (self._setups[name] for name in heads if name != cheap)
-        yield self._joined([self._voting(cheap, 2) or self._setups[cheap], strong], cascade=True)
+        unit = common_unit(self.cost(name) for name in leaders)
+        cheap = min(reversed(leaders), key=lambda name: self.cost(name).amount(unit))
+        strong, *rest = (self._setups[name] for name in leaders if name != cheap)
+        yield self._combined([self._voting(cheap, 2) or self._setups[cheap], strong], cascade=True)
         if rest:
             # A judge may repeat its own errors, so a second judge is tried as the check too.
             second = min(rest, key=lambda setup: setup.judge.cost.amount(unit))
-            yield self._joined(
-                [self._joined([self._setups[cheap], second], cascade=False), strong], cascade=True
+            yield self._combined(
+                [self._combined([self._setups[cheap], second], cascade=False), strong], cascade=True
             )
 
     def _voting(self, name: str, votes: int) -> _Setup | None:
-        """None where it votes already, or where every vote would be the same."""
+        """Return the set-up with that many votes; None if it votes already or all would be the same."""
         single = self._setups[name]
-        spec, called = single.spec, f"{name.removesuffix(', 1 vote')}, {votes} votes"
+        spec, voting_name = single.spec, f"{name.removesuffix(', 1 vote')}, {votes} votes"
         if spec and (spec.votes > 1 or spec.members or spec.options.get("temperature") == 0):
             return None
-        spec = spec and spec.model_copy(update={"votes": votes, "name": called})
+        spec = spec and spec.model_copy(update={"votes": votes, "name": voting_name})
         # A model's votes are sampled at another temperature than its single call, so its spec decides.
         judge = judge_from_spec(spec) if spec and spec.model else Votes(single.judge, votes)
-        return _Setup(Metered(judge, called), spec, single.family, name)
+        return _Setup(MeteredJudge(judge, voting_name), spec, single.family, name)
 
-    def _joined(self, members: list[_Setup], *, cascade: bool) -> _Setup:
+    def _combined(self, members: list[_Setup], *, cascade: bool) -> _Setup:
         names = [
             f"({m.judge.name})" if "," in m.judge.name or "+" in m.judge.name else m.judge.name
             for m in members
@@ -356,39 +363,42 @@ class Live:
             else None
         )
         judge = (Cascade if cascade else Panel)([member.judge for member in members], name)
-        return _Setup(Metered(judge, name), spec, name)
+        return _Setup(MeteredJudge(judge, name), spec, name)
 
     def _add(self, name: str, judge: Judge, spec: JudgeSpec | None, family: str) -> None:
-        self._enter(_Setup(Metered(judge, name), spec, family))
+        self._register(_Setup(MeteredJudge(judge, name), spec, family))
 
-    def _enter(self, setup: _Setup | None) -> None:
+    def _register(self, setup: _Setup | None) -> None:
         if setup is not None:
             self._setups.setdefault(setup.judge.name, setup)
 
     def _with_siblings(self, cases: pl.Series) -> pl.Series:
-        """Unlabelled criteria share the call in real use, and sway it, so they do here too."""
-        rows = self._table.cases.select("case", *RESPONSE)
-        return rows.join(rows[cases], on=RESPONSE, how="semi", nulls_equal=True, maintain_order="left")[
+        """Add the other criteria of the same responses: in real use they share the call, and sway it."""
+        rows = self._table.cases.select("case", *_RESPONSE_KEY)
+        return rows.join(rows[cases], on=_RESPONSE_KEY, how="semi", nulls_equal=True, maintain_order="left")[
             "case"
         ]
 
 
-def _batches(spec: JudgeSpec | None) -> bool:
+def _batches_criteria(spec: JudgeSpec | None) -> bool:
     return spec is not None and (
-        spec.criteria_per_call != 1 or any(_batches(spec_of(m)) for m in spec.members)
+        spec.criteria_per_call != 1 or any(_batches_criteria(spec_of(m)) for m in spec.members)
     )
 
 
 # Panels are drawn from this many of the best judges, which makes at most 120 of them.
 _MOST_MEMBERS = 7
 # A judge takes part if it was asked this share of the labelled cases that today's was.
-_ENOUGH_ASKED = 0.8
+_MIN_ASKED_SHARE = 0.8
 
 
-class Recorded:
-    """A `Field`. Each judge counts with its first trial, as one call would give it."""
+class RecordedSetups:
+    """The judges whose verdicts are in the table, and panels of them.
 
-    free = True
+    Each judge counts with its first trial, as one call would give it.
+    """
+
+    is_free = True
 
     def __init__(self, table: Table, scale: Scale, labelled: pl.Series, today: str | None) -> None:
         if len(table.judges) < 2:
@@ -408,7 +418,7 @@ class Recorded:
         rows = asked.sort("trial", maintain_order=True).unique(["judge", "case", "order"], keep="first")
         rows = rows.filter(pl.col("judge").eq(today).any().over("case"))
         counts = dict(rows.group_by("judge").agg(pl.col("case").n_unique()).iter_rows())
-        fewest = max(1, _ENOUGH_ASKED * counts.get(today, 0))
+        fewest = max(1, _MIN_ASKED_SHARE * counts.get(today, 0))
         self.names = [today, *(j for j in table.judges if j != today and counts.get(j, 0) >= fewest)]
         self.left_out = [judge for judge in table.judges if judge not in self.names]
         rows = rows.filter(pl.col("judge").is_in(self.names))
@@ -436,7 +446,7 @@ class Recorded:
         self._members |= new
         return list(new)
 
-    def redundant(self, name: str) -> bool:
+    def is_redundant(self, name: str) -> bool:
         return False
 
     def cost(self, name: str) -> Cost:
@@ -451,7 +461,7 @@ class Recorded:
 
 
 def panel_verdicts(rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
-    """What `judges.panel.combine` gives, for all cases at once; of a preference, only its side."""
+    """Combine verdicts as a live panel does, for all cases at once. A pair keeps only its side."""
     usable = pl.col("verdict").drop_nulls()
     if scale.kind == "numeric":
         # Sorted and rounded, so that neither the members' order nor rounding error breaks a tie of ranks.
