@@ -9,11 +9,7 @@ import sys
 import numpy as np
 import polars as pl
 
-from voirdire.commands.diff import diff_audits
-from voirdire.commands.diff.audits import AuditSnapshot
-from voirdire.commands.run import Run
-from voirdire.formats import load
-from voirdire.options import Options
+import voirdire
 
 ITEMS, ROLLOUTS, JUDGES = 150, 3, 3
 ERROR, MISSING = 0.10, 0.03
@@ -34,15 +30,13 @@ def audit(labels, loss, rng):
             "label": labels,
         }
         frames.append(pl.DataFrame(rows))
-    return AuditSnapshot("audit", load(pl.concat(frames)))
+    return pl.concat(frames)
 
 
 def trips(loss, seed):
     rng = np.random.default_rng(seed)
     labels = rng.random(ITEMS * ROLLOUTS) < 0.6
-    return diff_audits(
-        Run("diff", Options(seed=seed)), audit(labels, 0, rng), audit(labels, loss, rng)
-    ).trips("fail")
+    return voirdire.diff(audit(labels, 0, rng), audit(labels, loss, rng), seed=seed).trips("fail")
 
 
 if __name__ == "__main__":

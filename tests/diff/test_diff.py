@@ -5,14 +5,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+import voirdire
 from tests.tables import table_of
-from voirdire.commands.diff import diff_audits
-from voirdire.commands.diff.audits import AuditSnapshot
 from voirdire.commands.diff.metrics import MetricChange, change_findings, unpaired_change
-from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo, Metric
-from voirdire.options import Options
 from voirdire.report.report import Report
 
 CRITERIA = ["names the refund period", "is polite", "links to the form"]
@@ -36,9 +33,7 @@ def rows(error=0.1, seed=0, items=450, judge="grader", criteria=CRITERIA[:1]):
 
 
 def compare(old, new):
-    return diff_audits(
-        Run("diff", Options()), AuditSnapshot("old", table_of(old)), AuditSnapshot("new", table_of(new))
-    )
+    return voirdire.diff(table_of(old), table_of(new))
 
 
 def found(report, check):
@@ -76,7 +71,7 @@ def test_a_worse_judge_fails_and_a_better_one_passes():
     assert found(worse, "agreement").get().value == pytest.approx(recalls[1].mean() - recalls[0].mean())
     flipped = (old["verdict"] != new["verdict"]).sum()
     assert found(worse, "flips").summary.startswith(f"{flipped} of 450 ")
-    assert all(example.verdict != example.label for example in found(worse, "flips").examples)
+    assert {example.verdict != example.label for example in found(worse, "flips").examples} == {True}
     assert "really better" in found(compare(new, old), "agreement").summary
     assert not compare(new, old).trips("fail")
 
@@ -215,7 +210,7 @@ def test_the_same_verdicts_on_a_few_rows_do_not_pass():
 @pytest.mark.parametrize(("value", "status"), [(0.02, "info"), (0.4, "fail")])
 def test_leakage_trips_a_gate_only_when_it_is_really_worse(value, status):
     old, new = (Metric(name="excess_auc", value=v, low=v - 0.1, high=v + 0.1, n=99) for v in (0, value))
-    move = MetricChange("grader", None, "leakage", "below", old, new, lambda _: unpaired_change(old, new))
+    move = MetricChange("grader", None, "leakage", old, new, lambda _: unpaired_change(old, new))
     assert change_findings([move])[0].status == status
 
 
@@ -260,7 +255,58 @@ def test_a_check_that_the_audit_left_out_is_not_compared(cli):
 def test_other_probe_rows_do_not_unsettle_a_check_that_uses_none():
     table = table_of(rows(items=40, criteria=CRITERIA))
     probe = table.verdicts.head(1).with_columns(probe=pl.lit("blind"), variant=pl.lit("empty"))
-    report = diff_audits(
-        Run("diff", Options()), AuditSnapshot("old", table), AuditSnapshot("new", table.with_probes(probe))
-    )
+    report = voirdire.diff(table, table.with_probes(probe))
     assert "stayed at" in found(report, "psychometrics").summary
+
+
+@pytest.mark.parametrize(
+    "form",
+    [pl.DataFrame.clone, pl.DataFrame.to_dicts, table_of, lambda frame: Report(table=table_of(frame))],
+    ids=["frame", "rows", "table", "report"],
+)
+def test_python_takes_objects_and_paths_alike(form):
+    old, new = rows(0.05, items=60), rows(0.4, 1, 60)
+    old.write_csv("old.csv")
+    new.write_csv("new.csv")
+    from_files, in_memory = voirdire.diff("old.csv", Path("new.csv")), voirdire.diff(form(old), form(new))
+    assert (from_files.title, in_memory.title) == ("old.csv → new.csv", "old → new")
+    assert in_memory.findings == from_files.findings == voirdire.diff(form(old), "new.csv").findings
+    assert in_memory.trips("fail")
+    assert sorted(path.name for path in Path().iterdir()) == ["new.csv", "old.csv"]
+
+
+def test_reports_give_the_findings_of_their_folders():
+    def judge(reads_criterion):
+        return lambda case: ("good" in case.response) == (case.criterion == "is good" or not reads_criterion)
+
+    texts = [f"{'good' if item % 2 else 'poor'} {item:02}" for item in range(30)]
+    rubric = {"criterion": "is good", "criterion_reversed": "is poor"}
+    data = pl.DataFrame({"response": texts, **rubric, "label": [item % 2 for item in range(30)]})
+    only = "coverage,agreement,criterion_reversal"
+    old = voirdire.audit(data, judge(True), only=only, store=None, out="old")
+    new = voirdire.audit(data, judge(False), only=only, sample=24, store=None, out="new")
+    expected = voirdire.diff("old", "new")
+    assert found(expected, "criterion_reversal").status == "fail"
+    assert voirdire.diff(old, new).to_dict() == expected.to_dict()
+    read = [Report.read(name).model_copy(update={"folder": Path(name)}) for name in ("old", "new")]
+    assert voirdire.diff(*read).to_dict() == expected.to_dict()
+    with pytest.raises(InputError, match='out="old" would overwrite'):
+        voirdire.diff(read[0], new, out="old")
+
+
+def test_a_report_with_no_table_is_compared_by_its_figures():
+    old, new = (voirdire.audit(frame, only="agreement") for frame in (rows(0.05), rows(0.35, 1)))
+    Path("old.json").write_text(json.dumps(old.to_dict()))
+    report = voirdire.diff(Report.read("old.json"), new)
+    assert found(report, "agreement").status == "fail"
+    assert report.warnings[0].startswith("There is no table.parquet for old, ")
+    assert "voirdire.audit() returned" in report.warnings[0]
+
+
+def test_python_errors_name_the_side_and_the_keywords():
+    with pytest.raises(InputError, match=r"^new: .*float cannot be read"):
+        voirdire.diff(rows(items=5), 3.14)
+    with pytest.raises(InputError, match=r"^old and new share no.*same `sample=` and `seed=`"):
+        voirdire.diff(rows(items=5), rows(items=10).tail(5))
+    with pytest.raises(InputError, match=r"^old holds no verdicts"):
+        voirdire.diff(rows(items=5).drop("judge", "verdict"), rows(items=5))

@@ -123,7 +123,7 @@ def test_the_users_own_prompt_is_never_replaced(cli):
             f'name = "mine"\nmodel = "openai/m"\nbase_url = "{server.url}"\n{template}'
         )
         ran = cli("tune", "data.csv", "--judge", "mine.toml", "--json")
-    assert all(request.text.startswith("MINE") for request in server.requests)
+    assert {request.text[:4] for request in server.requests} == {"MINE"}
     assert tried(ran) == ["mine (today)", "mine, 3 votes", "mine, 5 votes"]
 
 

@@ -81,7 +81,7 @@ def test_abstaining_does_not_win():
 def test_what_cannot_be_tuned_is_refused():
     one, two = judged("a", 0.1, 1), judged("b", 0.1, 2)
     for frames, options, message in [
-        ([one], {}, "--judge"),
+        ([one], {}, "`judge=`"),
         ([one, two], {"today": "c"}, "It has: a, b"),
         ([one.head(9), two.head(9)], {}, "at least 10 labelled items"),
         ([one.drop("label"), two.drop("label")], {}, "voirdire label"),

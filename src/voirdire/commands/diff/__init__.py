@@ -1,15 +1,13 @@
 """`diff`: what changed between two audits, on the rows that they share."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
-from voirdire.checks.catalog import about
 from voirdire.commands.diff.audits import (
-    AlignedAudits,
+    Audit,
     AuditSnapshot,
     AuditSummary,
     align,
+    audit_folder,
     match_judges,
     read_audit,
     shared_cases,
@@ -18,90 +16,83 @@ from voirdire.commands.diff.changes import causes_finding, flips_finding, summar
 from voirdire.commands.diff.metrics import change_findings, metric_changes, summary_changes
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Metric, Status
+from voirdire.findings import Finding
 from voirdire.report import outline, saving
 from voirdire.report.report import Report
-from voirdire.spelling import option
-from voirdire.stats.estimate import among
-from voirdire.table.scale import Scale
+from voirdire.spelling import flag_name, option
 
 
 def diff(run: Run, old: Any, new: Any) -> Report:
     out = run.options.out
     run.save_to(out)
-    before, after = (read_audit(path, run.options) for path in (old, new))
-    audits = [path if path.is_dir() else path.parent for path in (old, new)]
-    if out and (out / "report.json").exists() and any(out.resolve() == folder.resolve() for folder in audits):
+    before, after = read_audit(run, old, "old"), read_audit(run, new, "new")
+    folders = [folder.resolve() for folder in map(audit_folder, (old, new)) if folder]
+    if out and (out / saving.JSON).exists() and out.resolve() in folders:
         raise InputError(f"{option('out', str(out))} would overwrite one of the audits. Name another folder.")
-    return diff_audits(run, before, after)
+    if isinstance(before, AuditSnapshot) and isinstance(after, AuditSnapshot):
+        findings = _diff_tables(run, before, after)
+    else:
+        findings = _diff_summaries(run, before, after)
+    return run.report(findings, title=f"{before.name} → {after.name}")
 
 
-def diff_audits(run: Run, old: AuditSnapshot | AuditSummary, new: AuditSnapshot | AuditSummary) -> Report:
+def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> list[Finding]:
     seed = run.options.seed
-    if isinstance(old, AuditSummary) or isinstance(new, AuditSummary):
-        return _diff_summaries(run, old, new)
     shared = shared_cases(old.table, new.table)
     judges = match_judges(old, new)
-    changed = causes_finding(old, new, shared, judges)
+    causes = causes_finding(old, new, shared, judges)
     compared = [aligned for pair in judges for aligned in align(old.table, new.table, shared, pair)]
     if not compared:
         raise InputError(
-            f"{old.name} and {new.name} share no graded rows, so nothing can be compared. {changed.summary} "
+            f"{old.name} and {new.name} share no graded rows, so nothing can be compared. {causes.summary} "
             "A row is shared where the item, system, response, criterion and scale are the same. "
-            "Audit the same rows both times, with the same --sample and --seed."
+            f"Audit the same rows both times, with the same {option('sample')} and {option('seed')}."
         )
-    moved = [each for aligned in compared for each in metric_changes(aligned, seed, old.ran)]
     run.inputs += [*old.inputs, *new.inputs]
     run.judge_infos += [new.judge(after) for _, after in judges]
     run.notes.append(
         f"Compared on {shared.height:,} shared cases, of {old.table.cases.height:,} old "
         f"and {new.table.cases.height:,} new."
     )
-    run.warnings += _warnings(old, new, compared)
-    findings = [*change_findings(moved), *(flips_finding(aligned, seed) for aligned in compared), changed]
-    return run.report(findings, title=f"{old.name} → {new.name}")
-
-
-def _warnings(old: AuditSnapshot, new: AuditSnapshot, compared: list[AlignedAudits]) -> Iterator[str]:
+    warn = run.warnings.append
     if not all(aligned.mostly_shared for aligned in compared):
-        yield "Fewer than half of the graded rows are shared, and the findings speak only of those."
-    for side, seen in ((old, {t.old_judge for t in compared}), (new, {t.judge for t in compared})):
-        if side.report and side.report.stopped:
-            yield f"{side.name} stopped early, so only what it settled is compared."
-        if alone := [judge for judge in side.table.judges if judge not in seen]:
-            yield f"Not compared, for want of a counterpart: {', '.join(alone)} in {side.name}."
+        warn("Fewer than half of the graded rows are shared, and the findings speak only of those.")
+    for audit, seen in ((old, {a.old_judge for a in compared}), (new, {a.judge for a in compared})):
+        if audit.report and audit.report.stopped:
+            warn(f"{audit.name} stopped early, so only what it settled is compared.")
+        if alone := [judge for judge in audit.judges if judge not in seen]:
+            warn(f"Not compared, for want of a counterpart: {', '.join(alone)} in {audit.name}.")
+    changes = [change for aligned in compared for change in metric_changes(aligned, seed, old.ran)]
+    return [*change_findings(changes), *(flips_finding(aligned, seed) for aligned in compared), causes]
 
 
-_WAY_OUT = "Give the whole folders that `voirdire audit --out` wrote."
-
-
-def _diff_summaries(
-    run: Run, one: AuditSnapshot | AuditSummary, other: AuditSnapshot | AuditSummary
-) -> Report:
+def _diff_summaries(run: Run, *audits: Audit) -> list[Finding]:
     """Compare what two reports allow without their rows: the deciding metrics, unpaired."""
-    bare = " and ".join(dict.fromkeys(side.name for side in (one, other) if isinstance(side, AuditSummary)))
+    bare = " and ".join(dict.fromkeys(audit.name for audit in audits if isinstance(audit, AuditSummary)))
     lack = f"There is no {saving.TABLE} for {bare}"
-    old, new = _summary(one, lack), _summary(other, lack)
+    way_out = (
+        "Give the whole folders that `voirdire audit --out` wrote."
+        if option("out") == flag_name("out")
+        else "Give the reports that voirdire.audit() returned, or the whole folders that they were saved in."
+    )
+
+    def summary(audit: Audit) -> AuditSummary:
+        if audit.report is None:
+            raise InputError(f"{lack}, so it cannot be compared with the table {audit.name}. {way_out}")
+        if not outline.is_audit(audit.report):
+            raise InputError(f"{audit.name} is a report of `{audit.report.command}`, not an audit. {way_out}")
+        return AuditSummary(audit.name, audit.report)
+
+    old, new = map(summary, audits)
     judges = match_judges(old, new)
-    moved = [each for pair in judges for each in summary_changes(old.report, new.report, *pair)]
-    if all(each.new is None for each in moved):
-        raise InputError(f"{lack}, and the two reports have no measured check in common. {_WAY_OUT}")
+    changes = [change for pair in judges for change in summary_changes(old.report, new.report, *pair)]
+    if all(change.new is None for change in changes):
+        raise InputError(f"{lack}, and the two reports have no measured check in common. {way_out}")
     run.inputs += [*old.report.inputs, *new.report.inputs]
     run.judge_infos += [judge for judge in new.report.judges if judge.name in dict(judges).values()]
     run.warnings += [
         f"{lack}, so only the reports' figures are compared. The intervals are wider, no flipped case "
-        f"can be shown, and a change may come from other rows or labels. {_WAY_OUT}",
-        *(f"{side.name} stopped early." for side in (old, new) if side.report.stopped),
+        f"can be shown, and a change may come from other rows or labels. {way_out}",
+        *(f"{audit.name} stopped early." for audit in (old, new) if audit.report.stopped),
     ]
-    return run.report(
-        [*change_findings(moved), summary_causes_finding(old.report, new.report)],
-        title=f"{old.name} → {new.name}",
-    )
-
-
-def _summary(side: AuditSnapshot | AuditSummary, lack: str) -> AuditSummary:
-    if side.report is None:
-        raise InputError(f"{lack}, so it cannot be compared with the table {side.name}. {_WAY_OUT}")
-    if not outline.is_audit(side.report):
-        raise InputError(f"{side.name} is a report of `{side.report.command}`, not an audit. {_WAY_OUT}")
-    return AuditSummary(side.name, side.report)
+    return [*change_findings(changes), summary_causes_finding(old.report, new.report)]

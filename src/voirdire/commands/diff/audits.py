@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import polars as pl
 
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import InputInfo, JudgeInfo
 from voirdire.formats import load
-from voirdire.options import ReadOptions
 from voirdire.report import saving
 from voirdire.report.report import Report
+from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -60,16 +63,48 @@ class AuditSummary:
         return list(dict.fromkeys(finding.judge for finding in self.report.findings if finding.judge))
 
 
-def read_audit(path: Path, options: ReadOptions) -> AuditSnapshot | AuditSummary:
-    """`options` apply to a plain table. A report's table is already under voirdire's own names."""
+Audit: TypeAlias = AuditSnapshot | AuditSummary
+
+
+def read_audit(run: Run, given: Any, name: str) -> Audit:
+    """Read one of the two audits. It is called by its path, or by `name` if it is an object in memory.
+
+    The reading options apply to plain data only: a report's table is already under voirdire's own names.
+    """
+    if isinstance(given, Report):
+        # Loaded as its saved file would be, so that a report and its folder give the same findings.
+        rows = given.table.to_polars() if given.table is not None else None
+        return _of_report(name, given, _saved_table(audit_folder(given)) if rows is None else rows)
+    if not isinstance(given, str | PathLike):
+        try:
+            table = run.load(given)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+        return AuditSnapshot(name, table)
+    path = Path(given).expanduser()
     file = path / saving.JSON if path.is_dir() else path
     if not _is_report(file):
-        return AuditSnapshot(str(path), load(path, options))
-    report, table = Report.read(file), file.with_name(saving.TABLE)
+        return AuditSnapshot(str(path), run.load(path))
     # A report saved under another name may lie beside the table of some other run.
-    if not table.is_file() or file.name != saving.JSON:
-        return AuditSummary(str(path), report)
-    return AuditSnapshot(str(path), load(table), report)
+    return _of_report(
+        str(path), Report.read(file), _saved_table(file.parent if file.name == saving.JSON else None)
+    )
+
+
+def audit_folder(given: Any) -> Path | None:
+    """Return the folder that an audit was read from, if any."""
+    if isinstance(given, str | PathLike):
+        path = Path(given).expanduser()
+        return path if path.is_dir() else path.parent
+    return getattr(given, "folder", None) if isinstance(given, Report) else None
+
+
+def _saved_table(folder: Path | None) -> Path | None:
+    return folder / saving.TABLE if folder and (folder / saving.TABLE).is_file() else None
+
+
+def _of_report(name: str, report: Report, rows: pl.DataFrame | Path | None) -> Audit:
+    return AuditSummary(name, report) if rows is None else AuditSnapshot(name, load(rows), report)
 
 
 def _is_report(file: Path) -> bool:
@@ -128,9 +163,7 @@ def shared_cases(old: Table, new: Table) -> pl.DataFrame:
     return both.select("scale", old="case_old", new="case", sign=sign)
 
 
-def match_judges(
-    old: AuditSnapshot | AuditSummary, new: AuditSnapshot | AuditSummary
-) -> list[tuple[str, str]]:
+def match_judges(old: Audit, new: Audit) -> list[tuple[str, str]]:
     """Pair the judges by name. Where each audit has one left over, those two are a pair as well."""
     for side in (old, new):
         if not side.judges:
@@ -145,7 +178,7 @@ def match_judges(
     if not pairs:
         raise InputError(
             f"No judge of {old.name} ({', '.join(before)}) is in {new.name} ({', '.join(after)}). "
-            "Give the judges the same names in both audits, with --judge NAME=SPEC."
+            f"Give the judges the same names in both audits, with {option('judge', 'NAME=SPEC')}."
         )
     return pairs
 

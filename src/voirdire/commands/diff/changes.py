@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from voirdire.checks.catalog import CATALOG
+from voirdire.checks.catalog import about
 from voirdire.checks.examples import MOST_EXAMPLES, example
 from voirdire.checks.probed.trials import differ
 from voirdire.commands.diff.audits import AlignedAudits, AuditSnapshot, case_keys
@@ -38,7 +38,7 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
     if shifted and aligned.scale.kind != "pair":
         summary += f", and the judge is really {'more lenient' if (shift.value or 0) > 0 else 'stricter'}"
     # With no labels, a change beyond a judge's usual noise cannot be called better or worse.
-    unexplained = not labelled and (shifted or (flip_rate.low or 0) > (CATALOG["stability"].threshold or 0))
+    unexplained = not labelled and (shifted or (flip_rate.low or 0) > (about("stability").threshold or 0))
     return Finding(
         check="flips",
         judge=aligned.judge,

@@ -12,10 +12,11 @@ from voirdire.checks.catalog import CATALOG, Settings, about
 from voirdire.checks.deciding import skipped
 from voirdire.commands.diff.audits import AlignedAudits, select_cases
 from voirdire.commands.scorecard import Scorecard, clip_change
-from voirdire.findings import Finding, Metric, Side, Status
+from voirdire.findings import Finding, Metric, Status
 from voirdire.probes.base import CONTROL
 from voirdire.report.report import Report
 from voirdire.report.words import metric_name, number
+from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, among, negated
 from voirdire.stats.jackknife import jackknife, rate_change
 from voirdire.stats.resampling import rate
@@ -23,7 +24,9 @@ from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
-_RERUN = [name for name in CATALOG if about(name).good and name not in ("coverage", "agreement")]
+# These are compared case by case. Every other check with a good side is run again.
+_CASE_BY_CASE = ("coverage", "agreement")
+_RERUN = [name for name in CATALOG if about(name).good and name not in _CASE_BY_CASE]
 # This check trains a classifier, which is too slow to repeat for each group of items.
 _UNPAIRED_CHECK = "leakage"
 _GROUPS = 20
@@ -46,7 +49,6 @@ class MetricChange:
     judge: str
     scale: Scale | None
     check: str
-    good: Side
     old: Metric
     new: Metric | None
     change: Callable[[int], Estimate] | None = None
@@ -69,9 +71,7 @@ def metric_changes(
         change = None if same else partial(among, scorecard.gain(aligned.before, aligned.after))
         note = "A missing verdict counts as wrong here, and both audits are held to the newest labels."
         if old.value is not None:
-            yield MetricChange(
-                aligned.judge, aligned.scale, "agreement", "above", old, new, change, note=note
-            )
+            yield MetricChange(aligned.judge, aligned.scale, "agreement", old, new, change, note=note)
     yield from _rerun(aligned, seed, wanted)
 
 
@@ -84,7 +84,7 @@ def _coverage(aligned: AlignedAudits, seed: int) -> MetricChange:
     same = aligned.mostly_shared and old.equals(new)
     change = None if same else partial(among, rate_change(old, new, clusters))
     before, after = (Metric.of("usable_rate", rate(usable, clusters, seed=seed)) for usable in (old, new))
-    return MetricChange(aligned.judge, aligned.scale, "coverage", "above", before, after, change)
+    return MetricChange(aligned.judge, aligned.scale, "coverage", before, after, change)
 
 
 def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> Iterator[MetricChange]:
@@ -105,14 +105,9 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
     after = before if aligned.identical else _deciding_metrics(new, comparable, seed)
     after = {check: found for check, found in after.items() if found[0].metric == before[check][0].metric}
     # Where only the probes differ, a check that uses none is as it was.
-    moved = [
-        c
-        for c in after
-        if not (
-            aligned.identical
-            or (aligned.same_verdicts and c not in probes_then and after[c][1] == before[c][1])
-        )
-    ]
+    unprobed = {c for c in after if c not in probes_then and after[c][1] == before[c][1]}
+    unchanged = set(after) if aligned.identical else unprobed if aligned.same_verdicts else set()
+    moved = [check for check in after if check not in unchanged]
     paired = [check for check in moved if check != _UNPAIRED_CHECK]
     left_out = _leave_group_out(old, new, kept, paired, seed)
     for check, (finding, was) in before.items():
@@ -123,8 +118,8 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
             change = partial(jackknife, _difference(check, was, now), left_out[check], count)
         elif now is not None and check in moved:
             change = partial(among, unpaired_change(was, now))
-        good, gated = about(check).good or "above", finding.status != Status.INFO
-        yield MetricChange(aligned.judge, aligned.scale, check, good, was, now, change, gated, note)
+        gated = finding.status != Status.INFO
+        yield MetricChange(aligned.judge, aligned.scale, check, was, now, change, gated, note)
 
 
 def _select_items(table: Table, items: list[str]) -> Table:
@@ -184,7 +179,7 @@ def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Ite
             ends = (_magnitude(was), _magnitude(now)) if good == "within" else (was, now)
             change = partial(among, unpaired_change(*ends))
         scale = Scale.parse(finding.scale) if finding.scale else None
-        yield MetricChange(judge, scale, finding.check, good, was, now, change, finding.status != Status.INFO)
+        yield MetricChange(judge, scale, finding.check, was, now, change, finding.status != Status.INFO)
 
 
 def _magnitude(shift: Metric) -> Metric:
@@ -205,21 +200,20 @@ def change_findings(changes: list[MetricChange]) -> list[Finding]:
 
 
 def _finding(compared: MetricChange, tested: int) -> Finding:
-    judge, scale, old, new = compared.judge, compared.scale, compared.old, compared.new
+    check, judge, scale, old, new = compared.check, compared.judge, compared.scale, compared.old, compared.new
     if new is None:
         missing = "The new audit lacks the rows to measure this as the old one did."
-        return skipped(
-            compared.check, judge, scale, missing, "Run both audits with the same --judge and --only."
-        )
+        way_out = f"Run both audits with the same {option('judge')} and {option('only')}."
+        return skipped(check, judge, scale, missing, way_out)
     change = Estimate(0.0, 0.0, 0.0, new.n) if compared.change is None else compared.change(tested)
-    if compared.check in ("coverage", "agreement"):
+    if check in _CASE_BY_CASE:
         change = clip_change(change, old.name)
-    status, verdict = _decide(change if compared.good == "above" else negated(change))
+    status, verdict = _decide(negated(change) if about(check).good in ("below", "within") else change)
     gated = compared.gated
-    if compared.check == _UNPAIRED_CHECK and status == Status.INCONCLUSIVE:
+    if check == _UNPAIRED_CHECK and status == Status.INCONCLUSIVE:
         # Its interval is too wide to rule out a small loss at any usual size, so no gate could ever pass.
         gated, verdict = False, "that may be noise, and only a large change would show here"
-    name = metric_name(old.name, compared.check)
+    name = metric_name(old.name, check)
     before, after = number(old.value, 3), number(new.value, 3)
     summary = f"{name} went from {before} to {after} (n = {new.n:,}): {verdict}."
     notes = [compared.note] if compared.note else []
@@ -235,7 +229,7 @@ def _finding(compared: MetricChange, tested: int) -> Finding:
         Status.INCONCLUSIVE: "Audit more items both times to tell a loss from noise.",
     }
     return Finding(
-        check=compared.check,
+        check=check,
         judge=judge,
         scale=str(scale),
         status=status if gated else Status.INFO,

@@ -15,7 +15,7 @@ from voirdire.errors import InputError
 from voirdire.files import write_text
 from voirdire.formats.csv_out import csv_text
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY, RESPONSE_TEXTS
+from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
 
 _OWN_COLUMNS = ["label", "annotator", "label_probability", "picked_by"]
@@ -251,16 +251,3 @@ def sheet_session(table: Table, path: Path, annotator: str, budget: int | None, 
             return open_session(table, path, annotator, budget, seed)
     sample = draw_sample(table, seed)
     return Session(LabelFile(path, sample), annotator, min(budget or DEFAULT_BUDGET, len(sample)))
-
-
-def session_warnings(table: Table, session: Session, seed: int) -> Iterator[str]:
-    if session.sample.seed != seed:
-        path = session.label_file.path
-        yield f"{path} was begun with --seed {session.sample.seed}, so that sample goes on."
-    if not any(table.has(column) for column in RESPONSE_TEXTS):
-        yield "The data has no response text to show. If it has such a column, add --column response=NAME."
-    if unweighted := table.labels["label_probability"].null_count():
-        yield (
-            f"The data already has {unweighted:,} labels with no label_probability. The sample is drawn from "
-            "all rows, and estimates are unbiased only with its labels alone."
-        )

@@ -1,17 +1,23 @@
-"""Finding a judge set-up that is more accurate than today's, or as good for less."""
+"""`tune`: finding a judge set-up that is more accurate than today's, or as good for less."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import FEWEST_TO_TUNE
 from voirdire.checks.deciding import decide
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
-from voirdire.commands.tune.report import CHEAPER, DEFAULT, WINNER, JudgeFiles, TuneFindings
-from voirdire.commands.tune.search import SearchResult, search_setups
+from voirdire.commands.tune.report import (
+    CHEAPER,
+    WINNER,
+    JudgeFiles,
+    TuneFindings,
+    TuneReport,
+    dry_run_finding,
+)
+from voirdire.commands.tune.search import search_setups
 from voirdire.commands.tune.setups import (
     LiveSetups,
     RecordedSetups,
@@ -21,13 +27,9 @@ from voirdire.commands.tune.setups import (
 )
 from voirdire.errors import InputError
 from voirdire.files import check_folder
-from voirdire.findings import Finding, Status, Usage
-from voirdire.findings import NextStep as NextStep
-from voirdire.judges import Judge as Judge
-from voirdire.judges import JudgeSpec, Runner, resolve_judge
+from voirdire.findings import Status
+from voirdire.judges import Judge, JudgeSpec
 from voirdire.judges.spec import spec_of
-from voirdire.options import Options
-from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.stats.racing import choosing_items
 from voirdire.table.table import Table
@@ -38,6 +40,8 @@ _VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade")
 
 @dataclass(frozen=True)
 class _Plan:
+    """The set-ups to compare, and the labelled items to choose on and to report on."""
+
     setups: Setups
     scorecard: Scorecard
     choosing: list[str]
@@ -45,137 +49,117 @@ class _Plan:
     notes: list[str]
 
 
-def tune(run: Run, data: Any) -> Report:
+def tune(run: Run, data: Any) -> TuneReport:
     options = run.options
     if unknown := set(options.vary) - {"none", *_VARY_CHOICES}:
         raise InputError(
             f'{option("vary")} "{min(unknown)}" is unknown. Give none, or some of {",".join(_VARY_CHOICES)}.'
         )
-    destination = JudgeFiles(options.out) if options.out else DEFAULT
-    if options.out:
-        run.save_to(destination.folder)
-        check_folder(destination.path(WINNER).parent)
-        destination.check()
-    if options.dry_run:
-        run.folder = None
-    thresholds = run.thresholds(["agreement"])
-    table, runner = run.load(data), run.runner
-    settings = run.settings(thresholds=thresholds)
-    scorecards = [Scorecard.from_table(table, scale, settings.seed) for scale in table.scales]
-    scorecard = max(scorecards, key=lambda scorecard: scorecard.rows.height)
-    plan = (
-        _live(table, scorecard, runner, options, settings)
-        if options.judge
-        else _recorded(table, scorecard, options, settings)
-    )
-    threshold = settings.threshold("agreement", scorecard.scale) or 0.0
-    result = search_setups(plan.setups, plan.scorecard, plan.choosing, plan.held_out, threshold)
-    dry = runner.options.dry_run and not plan.setups.is_free
-    specs = {} if runner.options.dry_run else _specs(plan.setups, result, threshold)
-    files = {name: str(destination.path(name)) for name in (WINNER, CHEAPER)}
-    commands = {
-        name: settings.next_step("audit", judge=files[name])
-        for name in specs
-        if options.judge  # a recorded judge's file must be completed before it can be called
-    }
-    unlabelled = scorecard.rows["item"].n_unique() < table.cases["item"].n_unique()
-    wording = TuneFindings(
-        result,
-        plan.scorecard,
-        threshold,
-        files,
-        commands,
-        settings.next_step("label") if unlabelled else None,
-    )
-    several = sum(bool(other.rows.height) for other in scorecards) > 1
+    files = JudgeFiles.from_out(options.out) if options.out else None
+    if files:  # before any call is paid for
+        run.save_to(None if options.dry_run else files.folder)
+        check_folder(files.path(WINNER).parent)
+        files.check(f"give {option('out')} another name")
+    settings = run.settings(thresholds=run.thresholds(["agreement"]))
+    table = run.load(data)
     run.add_source(table)
+    scorecard = _main_scorecard(run, table)
+    plan = (_live_plan if options.judge else _recorded_plan)(run, table, scorecard)
+    threshold = settings.threshold("agreement", plan.scorecard.scale) or 0.0
+    result = search_setups(plan.setups, plan.scorecard, plan.choosing, plan.held_out, threshold)
     run.judge_infos += [plan.setups.info(name) for name in result.held_out or [result.today]]
     run.notes += [
         f"Set-ups are chosen on {len(plan.choosing):,} labelled items and reported on "
         f'{len(plan.held_out):,} others. Today\'s is "{result.today}".',
         *plan.notes,
     ]
-    run.warnings += [f"Only the scale with the most labels, {scorecard.scale}, was used."] * several
-    if specs and options.out:
-        destination.save(specs)
-    report = run.report([_estimate(result, runner.planned)] if dry else list(wording.findings()))
-    report.planned = report.planned if dry else None
-    return report
+    if options.dry_run and options.judge:
+        report = run.report([dry_run_finding(result, run.runner.planned)])
+        return TuneReport(**dict(report), best_judge=plan.setups.judge(result.today))
+
+    judges = {WINNER: plan.setups.judge(result.winner)}
+    cheaper = result.cheaper
+    if cheaper in result.gains and decide(result.held_out[cheaper], threshold, "above") != Status.FAIL:
+        judges[CHEAPER] = plan.setups.judge(cheaper)
+    paths = {name: str(files.path(name)) for name in judges if files and isinstance(judges[name], JudgeSpec)}
+    if files and (unwritten := [name for name in judges if name not in paths]):
+        run.notes.append(f"No {' or '.join(unwritten)} is written, as no file can name a Python object.")
+    holders = {WINNER: "`report.best_judge`", CHEAPER: "`report.cheaper_judge`"} | paths
+    # A recorded judge's spec must be completed before it can be called.
+    commands = {name: run.origin.then("audit", judge=paths.get(name)) for name in judges if options.judge}
+    unlabelled = scorecard.rows["item"].n_unique() < table.item_count
+    label_command = run.origin.then("label") if unlabelled else None
+    findings = TuneFindings(result, plan.scorecard, threshold, holders, commands, label_command).findings()
+    return TuneReport(
+        **dict(run.report(list(findings))),
+        best_judge=judges[WINNER],
+        cheaper_judge=judges.get(CHEAPER),
+        judge_files=files,
+    )
 
 
-def _split(
-    table: Table, scorecard: Scorecard, sample: int | None, settings: Settings
-) -> tuple[list[str], list[str]]:
-    labelled = set(scorecard.rows["item"])
-    items = [item for item in item_order(table, settings.seed) if item in labelled][:sample]
+def _main_scorecard(run: Run, table: Table) -> Scorecard:
+    scorecards = [Scorecard.from_table(table, scale, run.options.seed) for scale in table.scales]
+    main = max(scorecards, key=lambda scorecard: scorecard.rows.height)
+    if sum(bool(scorecard.rows.height) for scorecard in scorecards) > 1:
+        run.warnings.append(f"Only the scale with the most labels, {main.scale}, was used.")
+    return main
+
+
+def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], list[str]]:
+    """Split the labelled items at random into those to choose on and those to hold out."""
+    labelled, label_command = set(scorecard.rows["item"]), run.origin.then("label")
+    items = [item for item in item_order(table, run.options.seed) if item in labelled][: run.options.sample]
     if len(items) < FEWEST_TO_TUNE:
-        more = f"Get more with `{settings.next_step('label')}`, and add them with --labels."
+        more = f"Get more with `{label_command}`, and add them with {option('labels')}."
         raise InputError(
             f"tune needs at least {FEWEST_TO_TUNE} labelled items, and has {len(items)}. "
-            + ("Raise --sample." if len(labelled) >= FEWEST_TO_TUNE else more)
+            + (f"Raise {option('sample')}." if len(labelled) >= FEWEST_TO_TUNE else more)
         )
-    if scorecard.rows["label"].n_unique() == 1 and scorecard.scale.kind != "pair":
+    labels = scorecard.rows["label"]
+    if labels.n_unique() == 1 and scorecard.scale.kind != "pair":
         raise InputError(
-            f"Every label is {scorecard.scale.show(scorecard.rows['label'][0])}, so always saying so would win. "
-            f"Label more rows with `{settings.next_step('label')}`."
+            f"Every label is {scorecard.scale.show(labels[0])}, so always saying so would win. "
+            f"Label more rows with `{label_command}`."
         )
     return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
 
 
-def _live(table: Table, scorecard: Scorecard, runner: Runner, options: Options, settings: Settings) -> _Plan:
+def _live_plan(run: Run, table: Table, scorecard: Scorecard) -> _Plan:
+    options, judge = run.options, option("judge")
     if options.today:
-        raise InputError("--today picks among recorded judges. With --judge, the first one is today's.")
-    choosing, held_out = _split(table, scorecard, options.sample, settings)
-    url = runner.options.base_url
-    judges = [(resolve_judge(j, url), spec_of(j, url) if isinstance(j, str) else None) for j in options.judge]
-    wanted = "style" in options.vary and any(uses_builtin_prompt(spec) for _, spec in judges)
-    examples, example_items = pick_examples(table, scorecard, choosing) if wanted else ([], [])
-    notes = (
-        [f"{len(example_items)} more items give the few-shot examples, and no set-up is scored on them."]
-        if example_items
-        else []
-    )
-    if wanted and not examples:
+        raise InputError(
+            f"{option('today')} picks among recorded judges. With {judge}, the first one is today's."
+        )
+    choosing, held_out = _split(run, table, scorecard)
+    sources = [
+        j if callable(j) or isinstance(j, Judge) else spec_of(j, options.base_url) for j in options.judge
+    ]
+    wanted = "style" in options.vary and any(map(uses_builtin_prompt, sources))
+    examples, used = pick_examples(table, scorecard, choosing) if wanted else ([], [])
+    notes = []
+    if examples:
+        notes.append(f"{len(used)} more items give the few-shot examples, and no set-up is scored on them.")
+    elif wanted:
         notes.append(
             "Few-shot prompts were not tried: there are too few labelled items, or all are too long."
         )
     if table.judges:
-        notes.append("With --judge, the recorded verdicts take no part: every set-up grades the rows anew.")
-    setups = LiveSetups(table, runner, judges, options.vary, examples)
-    return _Plan(setups, scorecard, [item for item in choosing if item not in example_items], held_out, notes)
+        notes.append(f"With {judge}, the recorded verdicts take no part: every set-up grades the rows anew.")
+    setups = LiveSetups(
+        table, run.runner, list(zip(run.judges, sources, strict=True)), options.vary, examples
+    )
+    return _Plan(setups, scorecard, [item for item in choosing if item not in used], held_out, notes)
 
 
-def _recorded(table: Table, scorecard: Scorecard, options: Options, settings: Settings) -> _Plan:
-    setups = RecordedSetups(table, scorecard.scale, scorecard.rows["case"], options.today)
+def _recorded_plan(run: Run, table: Table, scorecard: Scorecard) -> _Plan:
+    setups = RecordedSetups(table, scorecard.scale, scorecard.rows["case"], run.options.today)
     scorecard = scorecard.where(pl.col("case").is_in(setups.cases.implode()))
+    specs = "judge files" if run.options.out else "report's specs"
     notes = [
-        "--today NAME makes another recorded judge today's. The judge files take each judge's name for its "
-        "model: before you call one, put in the provider/MODEL and the prompt behind that name."
+        f"{option('today', 'NAME')} makes another recorded judge today's. The {specs} take each judge's name "
+        "for its model: before you call one, put in the provider/MODEL and the prompt behind that name."
     ]
     if setups.left_out:
         notes.append(f"Left out, as they graded too few of the labelled rows: {', '.join(setups.left_out)}.")
-    return _Plan(setups, scorecard, *_split(table, scorecard, options.sample, settings), notes)
-
-
-def _specs(setups: Setups, result: SearchResult, threshold: float) -> dict[str, JudgeSpec]:
-    names = {WINNER: result.winner}
-    if (
-        result.cheaper in result.gains
-        and decide(result.held_out[result.cheaper], threshold, "above") != Status.FAIL
-    ):
-        names[CHEAPER] = result.cheaper
-    return {file: spec for file, name in names.items() if (spec := setups.spec(name))}
-
-
-def _estimate(result: SearchResult, planned: Usage) -> Finding:
-    """A dry run races with no answers, so it cannot know which set-ups would last."""
-    price = "" if planned.cost is None else f" and ${planned.cost:,.2f}"
-    return Finding(
-        check="tune",
-        status=Status.INFO,
-        summary=(
-            f"A dry run: {len(result.choosing):,} set-ups would take about {planned.calls:,} calls{price}, "
-            "more if the dearer ones last longest."
-        ),
-        advice="Spend less with --sample or --vary, and set a limit with --max-calls or --max-cost.",
-    )
+    return _Plan(setups, scorecard, *_split(run, table, scorecard), notes)

@@ -1,64 +1,97 @@
-"""From the outcome of a contest to findings."""
+"""What `tune` gives back: its findings, its report and the judge files."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
+from os import PathLike
 from pathlib import Path
+
+from pydantic import Field, SkipValidation
+from pydantic.json_schema import SkipJsonSchema
 
 from voirdire.checks.deciding import decide, items_to_settle
 from voirdire.commands.scorecard import Scorecard, clip_change
 from voirdire.commands.tune.search import SearchResult
+from voirdire.commands.tune.setups import TunedJudge
 from voirdire.errors import InputError
 from voirdire.files import write_text
-from voirdire.findings import Chart, Finding, Listing, Metric, NextStep, Point, Series, Status
+from voirdire.findings import Chart, Finding, Listing, Metric, NextStep, Point, Series, Status, Usage
 from voirdire.judges import JudgeSpec
 from voirdire.judges.spec import spec_to_toml
+from voirdire.report.report import Report
 from voirdire.report.words import metric_name, number, spaced
+from voirdire.spelling import flag_name, option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.racing import CHOOSING_SHARE, ranked
 
 WINNER = "judge.toml"
 CHEAPER = "cheaper.toml"
-_FOLDER = Path("voirdire-tune")
+_DEFAULT_FOLDER = Path("voirdire-tune")
 
 
 @dataclass(frozen=True)
 class JudgeFiles:
-    """`--out`: a folder for everything, or a `.toml` file for the winner alone."""
+    """Where the winner and the cheaper judge are written: in `folder`, unless `winner` is another path."""
 
-    out: Path
+    folder: Path
+    winner: Path | None = None
 
-    @property
-    def _is_file(self) -> bool:
-        return self.out.suffix.lower() == ".toml"
-
-    @property
-    def folder(self) -> Path:
-        return _FOLDER if self._is_file else self.out
+    @classmethod
+    def from_out(cls, out: Path) -> "JudgeFiles":
+        """`out` is a folder for everything, or a `.toml` file for the winner alone."""
+        return cls(_DEFAULT_FOLDER, out) if out.suffix.lower() == ".toml" else cls(out)
 
     def path(self, name: str) -> Path:
-        """Where `WINNER` or `CHEAPER` goes."""
-        return self.out if self._is_file and name == WINNER else self.folder / name
+        """Return the path for `WINNER` or `CHEAPER`."""
+        return self.winner if self.winner and name == WINNER else self.folder / name
 
-    def check(self) -> None:
-        """Refuse, before any call is paid for, to overwrite a judge that the user wrote or edited."""
+    def check(self, way_out: str) -> None:
+        """Refuse to overwrite a judge that the user wrote or edited."""
         for path in map(self.path, (WINNER, CHEAPER)):
             if path.exists() and not (path.is_file() and _is_unedited(path)):
                 raise InputError(
-                    f"{path} is not as tune wrote it, and would be overwritten. "
-                    "Move it, or give --out another name."
+                    f"{path} is not as tune wrote it, and would be overwritten. Move it, or {way_out}."
                 )
 
-    def save(self, specs: Mapping[str, JudgeSpec]) -> None:
-        for name, spec in specs.items():
+    def write(self, judges: Mapping[str, TunedJudge | None]) -> None:
+        self.check("save to another folder")
+        for name, judge in judges.items():
             path = self.path(name)
-            write_text(path, _with_checksum(spec_to_toml(spec, path.parent.resolve())))
-        # What an earlier run left would pass for this run's advice.
-        if CHEAPER not in specs:
-            self.path(CHEAPER).unlink(missing_ok=True)
+            if isinstance(judge, JudgeSpec):
+                write_text(path, _with_checksum(spec_to_toml(judge, path.parent.resolve())))
+            elif path.exists():
+                path.unlink()  # what an earlier run left would pass for this run's advice
 
 
-DEFAULT = JudgeFiles(_FOLDER)
+class TuneReport(Report):
+    """The report of `tune`, with the judges that it advises.
+
+    Attributes:
+        best_judge: The set-up to use, which is today's unless another won. It is a `JudgeSpec`, or your own
+            function, or the votes, panel or cascade made of your functions. `audit` takes any of them.
+        cheaper_judge: A set-up that costs less and may be accurate enough, in the same forms, or None.
+    """
+
+    best_judge: SkipJsonSchema[SkipValidation[TunedJudge]] = Field(exclude=True, repr=False)
+    cheaper_judge: SkipJsonSchema[SkipValidation[TunedJudge | None]] = Field(None, exclude=True, repr=False)
+    # Where the run's `out` put the judge files.
+    judge_files: SkipJsonSchema[JudgeFiles | None] = Field(None, exclude=True, repr=False)
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Report:
+        """Open a saved report as a plain `Report`. Its judges are the files beside it."""
+        return Report.read(path)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write the report, and the judges that are specs as `judge.toml` and `cheaper.toml`.
+
+        Nothing is written if that would overwrite a judge file that you wrote or edited.
+        """
+        own, files = self.judge_files, JudgeFiles(Path(folder))
+        if self.planned is None:
+            judges = {WINNER: self.best_judge, CHEAPER: self.cheaper_judge}
+            (own if own and own.folder == files.folder else files).write(judges)
+        return super().save(folder)
 
 
 def _with_checksum(keys: str) -> str:
@@ -77,12 +110,16 @@ def _is_unedited(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class TuneFindings:
-    """For `WINNER` and `CHEAPER`, `files` holds the path, and `commands` a command that audits that judge."""
+    """Words the result of a search.
+
+    For `WINNER` and `CHEAPER`, `holders` names the file or the attribute that holds that judge, and
+    `commands` has the command that audits it. Recorded judges cannot be called, and have no commands.
+    """
 
     result: SearchResult
     scorecard: Scorecard
     threshold: float
-    files: dict[str, str]
+    holders: dict[str, str]
     commands: dict[str, NextStep]
     label_command: NextStep | None
 
@@ -125,20 +162,23 @@ class TuneFindings:
 
     def _conclusion(self) -> tuple[Status, str, str]:
         result, gain, leader = self.result, self.result.gain, self.result.leader
-        file = self.files[WINNER]
+        holder = self.holders[WINNER]
         if not result.held_out:
             ahead = ranked({name: score.value for name, score in result.choosing.items()})
             so_far = f', and "{ahead[0]}" is ahead so far' if len(ahead) > 1 else ""
             return (
                 Status.INCONCLUSIVE,
                 f"The run stopped before any set-up could be confirmed; it scored {len(ahead):,}{so_far}.",
-                f"{file} holds today's set-up. Run again to go on, or try less with --sample or --vary.",
+                f"{holder} holds today's set-up. Run again to go on, "
+                f"or try less with {option('sample')} or {option('vary')}.",
             )
         if leader is None:
+            judge = option("judge")
+            how = f"with more {judge} flags" if judge == flag_name("judge") else f"to the list in {judge}"
             return (
                 Status.INFO,
                 "Nothing is really better: there was no set-up to try that differs from today's.",
-                "Add other judges with more --judge flags. Your own prompt is never rewritten.",
+                f"Add other judges {how}. Your own prompt is never rewritten.",
             )
         before, after = (number(result.held_out[name].value, 3) for name in (result.today, leader))
         measured = (
@@ -146,15 +186,15 @@ class TuneFindings:
             f"on {gain.items:,} held-out items, {self._describe_cost(leader)}"
         )
         if result.is_significant:
-            return Status.PASS, f'"{leader}" is really better: it {measured}.', f"Switch to {file}."
+            return Status.PASS, f'"{leader}" is really better: it {measured}.', f"Switch to {holder}."
         summary = (
             "Nothing is really better than today's set-up, as far as these labels can tell: "
             f'the best of the others, "{leader}", {measured}.'
         )
         if result.winner == leader:
-            advice = f"{file} holds it, as it led on both parts of the items, but that lead may be chance."
+            advice = f"{holder} holds it, as it led on both parts of the items, but that lead may be chance."
         else:
-            advice = f"Keep today's set-up, which {file} holds."
+            advice = f"Keep today's set-up, which {holder} holds."
         return (
             Status.INFO if gain.high is not None and gain.high < 0 else Status.INCONCLUSIVE,
             summary,
@@ -186,7 +226,7 @@ class TuneFindings:
                 f"{number(score.value, 3)} on {score.items:,} held-out items, where today's has "
                 f"{number(result.held_out[result.today].value, 3)}."
             ),
-            advice="" if status == Status.FAIL else f"{self.files[CHEAPER]} holds it.",
+            advice="" if status == Status.FAIL else f"{self.holders[CHEAPER]} holds it.",
             next_step=self.commands.get(CHEAPER),
             metrics=[
                 *self._metrics(name, {}),
@@ -249,3 +289,20 @@ class TuneFindings:
                 for name, score in order
             ],
         )
+
+
+def dry_run_finding(result: SearchResult, planned: Usage) -> Finding:
+    """Estimate the calls. With no answers, a dry run cannot know which set-ups would last."""
+    price = "" if planned.cost is None else f" and ${planned.cost:,.2f}"
+    return Finding(
+        check="tune",
+        status=Status.INFO,
+        summary=(
+            f"A dry run: {len(result.choosing):,} set-ups would take about {planned.calls:,} calls{price}, "
+            "more if the dearer ones last longest."
+        ),
+        advice=(
+            f"Spend less with {option('sample')} or {option('vary')}, "
+            f"and set a limit with {option('max_calls')} or {option('max_cost')}."
+        ),
+    )

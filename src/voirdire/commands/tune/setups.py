@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations, product
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
@@ -12,20 +12,27 @@ from voirdire.commands.grading import grade_cases, preflight
 from voirdire.commands.scorecard import Scorecard
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
-from voirdire.judges import Judge, JudgeSpec, Result, Runner, Task
+from voirdire.judges import Judge, JudgeSpec, Result, Runner, Task, resolve_judge
 from voirdire.judges.base import NOT_ASKED
 from voirdire.judges.call import Call, Job, Reply, digest
 from voirdire.judges.endpoints import Endpoint
+from voirdire.judges.function import FunctionJudge
 from voirdire.judges.judge import Calls
 from voirdire.judges.panel import Cascade, Panel, Votes
 from voirdire.judges.prices import cost_of
 from voirdire.judges.schema import Example
 from voirdire.judges.spec import judge_from_spec, spec_of
+from voirdire.spelling import option
 from voirdire.table import schema
+from voirdire.table.case import Case
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
 from voirdire.table.view import cases_at
+
+# A set-up in a form that `audit` takes: a spec wherever there is one, else the user's function, else the
+# votes, panel or cascade that was built around such functions.
+TunedJudge: TypeAlias = JudgeSpec | Callable[[Case], Any] | Judge
 
 
 @dataclass(frozen=True)
@@ -157,8 +164,8 @@ class Setups(Protocol):
     def cost(self, name: str) -> Cost:
         """Return the mean cost of one verdict."""
 
-    def spec(self, name: str) -> JudgeSpec | None:
-        """None for a Python object, which no file can name."""
+    def judge(self, name: str) -> TunedJudge:
+        """Return the set-up for use after the run."""
 
     def info(self, name: str) -> JudgeInfo: ...
 
@@ -179,8 +186,8 @@ def batch_sizes(table: Table) -> list[int | str]:
     return [1, *([4] if criteria > 8 else []), *(["all"] if criteria > 1 else [])]
 
 
-def uses_builtin_prompt(spec: JudgeSpec | None) -> bool:
-    return spec is not None and spec.model is not None and spec.template is None
+def uses_builtin_prompt(spec: TunedJudge) -> bool:
+    return isinstance(spec, JudgeSpec) and spec.model is not None and spec.template is None
 
 
 def variants(
@@ -242,10 +249,14 @@ _PANELS = (3, 5)
 @dataclass
 class _Setup:
     judge: MeteredJudge
-    spec: JudgeSpec | None
+    source: TunedJudge
     family: str  # the user's judge that it is a variant of
     voted: str | None = None  # the set-up that it asks several times
     verdicts: pl.DataFrame = field(default_factory=schema.VERDICTS.to_frame)
+
+    @property
+    def spec(self) -> JudgeSpec | None:
+        return self.source if isinstance(self.source, JudgeSpec) else None
 
 
 class LiveSetups:
@@ -257,23 +268,25 @@ class LiveSetups:
         self,
         table: Table,
         runner: Runner,
-        judges: Sequence[tuple[Judge, JudgeSpec | None]],
+        judges: Sequence[tuple[Judge, TunedJudge]],
         vary: Collection[str],
         examples: list[Example],
     ) -> None:
         self._table, self._runner, self._vary = Table(table.cases), runner, vary
         self._setups: dict[str, _Setup] = {}
         preflight(table, [judge for judge, _ in judges], runner)
-        for judge, spec in judges:
-            self._add(judge.name, judge, spec, judge.name)
+        for judge, source in judges:
+            self._register(_Setup(MeteredJudge(judge, judge.name), source, judge.name))
         sizes = batch_sizes(table)
         for judge, spec in judges:
-            for variant in variants(judge.name, spec, vary, sizes, examples) if spec else ():
+            for variant in (
+                variants(judge.name, spec, vary, sizes, examples) if isinstance(spec, JudgeSpec) else ()
+            ):
                 # A user's template may have no place for several criteria.
                 with suppress(InputError):
                     varied = judge_from_spec(variant)
                     varied.check([Task(case) for case in cases_at(table, [0])])
-                    self._add(varied.name, varied, variant, judge.name)
+                    self._register(_Setup(MeteredJudge(varied, varied.name), variant, judge.name))
         self.names = list(self._setups)
 
     def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
@@ -298,11 +311,9 @@ class LiveSetups:
                 self._register(self._voting(ranked[0], votes))
         if "panel" in self._vary:
             pool = [*leaders, *(name for name in ranked if name not in leaders)]
-            for size in [2] if len(pool) == 2 else [size for size in _PANELS if size <= max(3, len(leaders))]:
-                if size <= len(pool):
-                    self._register(
-                        self._combined([self._setups[name] for name in pool[:size]], cascade=False)
-                    )
+            largest = min(len(pool), max(3, len(leaders)))
+            for size in [2] if len(pool) == 2 else [size for size in _PANELS if size <= largest]:
+                self._register(self._combined([self._setups[name] for name in pool[:size]], cascade=False))
         if "cascade" in self._vary and len(leaders) > 1:
             for cascade in self._cascades(leaders):
                 self._register(cascade)
@@ -320,8 +331,8 @@ class LiveSetups:
     def cost(self, name: str) -> Cost:
         return self._setups[name].judge.cost
 
-    def spec(self, name: str) -> JudgeSpec | None:
-        return self._setups[name].spec
+    def judge(self, name: str) -> TunedJudge:
+        return self._setups[name].source
 
     def info(self, name: str) -> JudgeInfo:
         return self._setups[name].judge.info()
@@ -348,7 +359,10 @@ class LiveSetups:
         spec = spec and spec.model_copy(update={"votes": votes, "name": voting_name})
         # A model's votes are sampled at another temperature than its single call, so its spec decides.
         judge = judge_from_spec(spec) if spec and spec.model else Votes(single.judge, votes)
-        return _Setup(MeteredJudge(judge, voting_name), spec, single.family, name)
+        # Under the function's own name, an audit would take its recorded verdicts for those of the votes.
+        voter = FunctionJudge(single.source, voting_name) if callable(single.source) else single.source
+        source = spec or Votes(resolve_judge(voter), votes)
+        return _Setup(MeteredJudge(judge, voting_name), source, single.family, name)
 
     def _combined(self, members: list[_Setup], *, cascade: bool) -> _Setup:
         names = [
@@ -357,16 +371,13 @@ class LiveSetups:
         ]
         name = " then ".join(names) if cascade else " + ".join(names)
         specs: list[str | JudgeSpec] = [member.spec for member in members if member.spec]
-        spec = (
+        composite = Cascade if cascade else Panel
+        source = (
             JudgeSpec(name=name, members=specs, combine="cascade" if cascade else "majority")
             if len(specs) == len(members)
-            else None
+            else composite([resolve_judge(member.source) for member in members], name)
         )
-        judge = (Cascade if cascade else Panel)([member.judge for member in members], name)
-        return _Setup(MeteredJudge(judge, name), spec, name)
-
-    def _add(self, name: str, judge: Judge, spec: JudgeSpec | None, family: str) -> None:
-        self._register(_Setup(MeteredJudge(judge, name), spec, family))
+        return _Setup(MeteredJudge(composite([member.judge for member in members], name), name), source, name)
 
     def _register(self, setup: _Setup | None) -> None:
         if setup is not None:
@@ -375,9 +386,8 @@ class LiveSetups:
     def _with_siblings(self, cases: pl.Series) -> pl.Series:
         """Add the other criteria of the same responses: in real use they share the call, and sway it."""
         rows = self._table.cases.select("case", *_RESPONSE_KEY)
-        return rows.join(rows[cases], on=_RESPONSE_KEY, how="semi", nulls_equal=True, maintain_order="left")[
-            "case"
-        ]
+        siblings = rows.join(rows[cases], _RESPONSE_KEY, "semi", nulls_equal=True, maintain_order="left")
+        return siblings["case"]
 
 
 def _batches_criteria(spec: JudgeSpec | None) -> bool:
@@ -403,13 +413,13 @@ class RecordedSetups:
     def __init__(self, table: Table, scale: Scale, labelled: pl.Series, today: str | None) -> None:
         if len(table.judges) < 2:
             raise InputError(
-                "There is nothing to compare: name your judge with --judge, "
+                f"There is nothing to compare: name your judge with {option('judge')}, "
                 "or give the recorded verdicts of two or more judges."
             )
         today = today or table.judges[0]
         if today not in table.judges:
             raise InputError(
-                f'--today "{today}" is no judge of this data. It has: {", ".join(table.judges)}.'
+                f'{option("today")} "{today}" is no judge of this data. It has: {", ".join(table.judges)}.'
             )
         asked = table.verdicts.filter(
             pl.col("case").is_in(labelled.implode())
@@ -452,7 +462,7 @@ class RecordedSetups:
     def cost(self, name: str) -> Cost:
         return Cost(len(self._members[name]), None, None)
 
-    def spec(self, name: str) -> JudgeSpec:
+    def judge(self, name: str) -> JudgeSpec:
         members = [JudgeSpec(name=member, model=member) for member in self._members[name]]
         return members[0] if len(members) == 1 else JudgeSpec(name=name, members=[*members])
 
