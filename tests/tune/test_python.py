@@ -70,16 +70,17 @@ def test_a_panel_of_functions_can_be_audited_and_leaves_no_earlier_judge_file():
 
 
 def test_votes_of_a_function_can_be_audited_under_their_own_name():
-    write_data(60)
-    asked = set()
+    write_data(120)
+    asked = {}
 
     def shaky(case):
         """Wrong on a third of the cases, but only the first time that it sees them."""
-        is_new = case.response not in asked
-        asked.add(case.response)
-        return right(case) != (is_new and int(case.item) % 3 == 0)
+        call = object()
+        is_new = asked.setdefault(case.response, call) is call
+        return right(case) != (is_new and int(case.response[6:-1]) % 3 == 0)
 
     report = voirdire.tune("data.csv", shaky, vary="votes", store=None)
+    assert report.findings[0].notes == []  # no call of the function failed
     asked.clear()
     audited = accuracy(report.best_judge)
     assert (audited.judge, audited.get().value) == (report.findings[0].judge, 1)

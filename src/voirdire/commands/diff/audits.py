@@ -71,24 +71,26 @@ def read_audit(run: Run, given: Any, name: str) -> Audit:
 
     The reading options apply to plain data only: a report's table is already under voirdire's own names.
     """
-    if isinstance(given, Report):
-        # Loaded as its saved file would be, so that a report and its folder give the same findings.
-        rows = given.table.to_polars() if given.table is not None else None
-        return _of_report(name, given, _saved_table(audit_folder(given)) if rows is None else rows)
-    if not isinstance(given, str | PathLike):
+    if isinstance(given, str | PathLike):
+        path = Path(given).expanduser()
+        name, file = str(path), path / saving.JSON if path.is_dir() else path
+        if not _is_report(file):
+            return AuditSnapshot(name, run.load(path))
+        # A report saved under another name may lie beside the table of some other run.
+        report, folder = Report.read(file), file.parent if file.name == saving.JSON else None
+    elif isinstance(given, Report):
+        report, folder = given, audit_folder(given)
+    else:
         try:
-            table = run.load(given)
+            return AuditSnapshot(name, run.load(given))
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
-        return AuditSnapshot(name, table)
-    path = Path(given).expanduser()
-    file = path / saving.JSON if path.is_dir() else path
-    if not _is_report(file):
-        return AuditSnapshot(str(path), run.load(path))
-    # A report saved under another name may lie beside the table of some other run.
-    return _of_report(
-        str(path), Report.read(file), _saved_table(file.parent if file.name == saving.JSON else None)
-    )
+    if report.table is not None:
+        # Loaded as its saved file would be, so that a report and its folder give the same findings.
+        return AuditSnapshot(name, load(report.table.to_polars()), report)
+    if folder and (folder / saving.TABLE).is_file():
+        return AuditSnapshot(name, load(folder / saving.TABLE), report)
+    return AuditSummary(name, report)
 
 
 def audit_folder(given: Any) -> Path | None:
@@ -97,14 +99,6 @@ def audit_folder(given: Any) -> Path | None:
         path = Path(given).expanduser()
         return path if path.is_dir() else path.parent
     return getattr(given, "folder", None) if isinstance(given, Report) else None
-
-
-def _saved_table(folder: Path | None) -> Path | None:
-    return folder / saving.TABLE if folder and (folder / saving.TABLE).is_file() else None
-
-
-def _of_report(name: str, report: Report, rows: pl.DataFrame | Path | None) -> Audit:
-    return AuditSummary(name, report) if rows is None else AuditSnapshot(name, load(rows), report)
 
 
 def _is_report(file: Path) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from voirdire.checks.probed.trials import differ
 from voirdire.commands.diff.audits import AlignedAudits, AuditSnapshot, case_keys
 from voirdire.findings import Example, Finding, Listing, Metric, Status
 from voirdire.report.report import Report
+from voirdire.spelling import command_name
 from voirdire.stats.estimate import among
 from voirdire.stats.jackknife import rate_change
 from voirdire.stats.resampling import rate
@@ -39,6 +41,7 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
         summary += f", and the judge is really {'more lenient' if (shift.value or 0) > 0 else 'stricter'}"
     # With no labels, a change beyond a judge's usual noise cannot be called better or worse.
     unexplained = not labelled and (shifted or (flip_rate.low or 0) > (about("stability").threshold or 0))
+    advice = f"Only labels can tell which audit is right. Get some with `{command_name('label')}`."
     return Finding(
         check="flips",
         judge=aligned.judge,
@@ -46,9 +49,7 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
         status=Status.INCONCLUSIVE if unexplained else Status.INFO,
         metric="changed_rate",
         summary=summary + ".",
-        advice="Only labels can tell which audit is right. Get some with `voirdire label`."
-        if unexplained
-        else "",
+        advice=advice if unexplained else "",
         metrics=[
             Metric.of("changed_rate", flip_rate),
             Metric.of("mean_verdict_change", shift),
@@ -132,6 +133,7 @@ def causes_finding(
         changes = ", ".join(f"{c.what}: {c.count:,}" for c in found if c.part == part)
         same = "has the same name" if part == "judge" and unknown else "is the same"
         clauses.append(f"the {part} changed ({changes})" if changes else f"the {part} {same}")
+    caveat = "Recorded verdicts carry no spec, so a change of prompt or model under one name cannot be seen."
     listing = Listing(
         title="What changed",
         columns=["part", "change", "count", "for instance"],
@@ -141,10 +143,7 @@ def causes_finding(
         check="changes",
         status=Status.INFO,
         summary="T" + "; ".join(clauses)[1:] + ".",
-        notes=[
-            "Recorded verdicts carry no spec, so a change of prompt or model under one name cannot be seen."
-        ]
-        * unknown,
+        notes=[caveat] if unknown else [],
         metrics=[
             *(Metric(name=f"{p}_changed", value=float(any(c.part == p for c in found))) for p in _PARTS),
             *(Metric(name=c.what.replace(" ", "_"), value=c.count) for c in found),
@@ -189,14 +188,8 @@ def _rubric(old: Table, new: Table) -> Iterator[_InputChange]:
         return rows.select("criterion_id", column, f"{column}_new").unique(maintain_order=True).rows()
 
     def only_in(one: pl.DataFrame, other: pl.DataFrame) -> list[str]:
-        rows = one.join(other, on=key, how="anti", nulls_equal=True, maintain_order="left")
-        return (
-            rows.select(pl.coalesce("criterion", "criterion_id"))
-            .to_series()
-            .drop_nulls()
-            .unique(maintain_order=True)
-            .to_list()
-        )
+        texts = _join(one, other, key, "anti").select(pl.coalesce("criterion", "criterion_id")).to_series()
+        return texts.drop_nulls().unique(maintain_order=True).to_list()
 
     removed, added = only_in(before, after), only_in(after, before)
     reworded = [row[1:] for row in differing("criterion")] + _take_reworded(removed, added)
@@ -226,10 +219,7 @@ def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_InputChange
     before, after = case_keys(old, new), case_keys(new, old)
 
     def only_in(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-        rows = one.select(key).unique(maintain_order=True)
-        return rows.join(
-            other.select(key).unique(), on=key, how="anti", nulls_equal=True, maintain_order="left"
-        )
+        return _join(one.select(key).unique(maintain_order=True), other, key, "anti")
 
     def of(what: str, rows: pl.DataFrame) -> _InputChange:
         return _InputChange("data", what, rows.height, f"item {rows['item'][0]}" if rows.height else "")
@@ -239,15 +229,11 @@ def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_InputChange
     common = pl.col("item").is_in(before["item"].implode()) & pl.col("item").is_in(after["item"].implode())
     before, after = before.filter(common), after.filter(common)
     yield of("prompts changed", only_in(after, before, ["item", "prompt"]))
-    added, removed = (
-        only_in(*two, [*_RESPONSE, "response_id", "text"]) for two in ((after, before), (before, after))
-    )
-    yield of(
-        "responses changed",
-        added.join(removed, on=_RESPONSE, how="semi", nulls_equal=True, maintain_order="left"),
-    )
-    for what, one, other in (("responses added", added, removed), ("responses removed", removed, added)):
-        yield of(what, one.join(other, on=_RESPONSE, how="anti", nulls_equal=True, maintain_order="left"))
+    key = [*_RESPONSE, "response_id", "text"]
+    added, removed = only_in(after, before, key), only_in(before, after, key)
+    yield of("responses changed", _join(added, removed, _RESPONSE, "semi"))
+    yield of("responses added", _join(added, removed, _RESPONSE, "anti"))
+    yield of("responses removed", _join(removed, added, _RESPONSE, "anti"))
 
     cases = shared.with_columns(new.cases["item"].gather(shared["new"]))
     if old.has("reference") and new.has("reference"):
@@ -260,6 +246,12 @@ def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_InputChange
     yield of("labels added", cases.filter(earlier.is_null() & later.is_not_null()))
     yield of("labels removed", cases.filter(earlier.is_not_null() & later.is_null()))
     yield of("labels changed", cases.filter((earlier - later).abs() > 1e-9))
+
+
+def _join(
+    one: pl.DataFrame, other: pl.DataFrame, key: list[str], how: Literal["semi", "anti"]
+) -> pl.DataFrame:
+    return one.join(other, on=key, how=how, nulls_equal=True, maintain_order="left")
 
 
 def summary_causes_finding(old: Report, new: Report) -> Finding:

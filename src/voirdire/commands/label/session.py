@@ -41,16 +41,6 @@ class LabelEntry:
         return f"voirdire seed={self.seed} budget={self.budget} sample={self.fingerprint} place={self.index}"
 
 
-def is_foreign(path: Path) -> bool:
-    """Whether a file is there that `label` did not begin. One that it began may have been edited since."""
-    try:
-        with path.open("rb") as file:
-            header = file.readline(_LONGEST_HEADER)
-    except OSError:
-        return False
-    return bool(header) and _OWN_COLUMNS[-1].encode() not in header
-
-
 def read_entries(path: Path) -> list[LabelEntry]:
     """Return the answers so far, oldest first. A file that `label` did not write is refused."""
     foreign = (
@@ -74,12 +64,9 @@ def read_entries(path: Path) -> list[LabelEntry]:
     for number, row in enumerate(rows, 2):
         picked_by = _PICKED_BY.fullmatch(row[-1]) if len(row) == len(header) else None
         if picked_by is not None:
-            label = row[-4].removeprefix("'")
-            entries.append(
-                LabelEntry(
-                    int(picked_by[4]), row[-3], label, int(picked_by[1]), int(picked_by[2]), picked_by[3]
-                )
-            )
+            seed, budget, fingerprint, index = picked_by.groups()
+            label, annotator = row[-4].removeprefix("'"), row[-3]
+            entries.append(LabelEntry(int(index), annotator, label, int(seed), int(budget), fingerprint))
         elif any(row):
             raise InputError(
                 f"{path}, row {number}: `voirdire label` did not write this row, and saving would lose it. "
@@ -135,14 +122,8 @@ class LabelFile:
         columns = [*self.sample.key_columns, "scale"]
         keys = self.sample.cases[columns][[entry.index for entry in entries]].rows()
         rows = [
-            [
-                *key,
-                entry.label,
-                entry.annotator,
-                probabilities[entry.index] if entry.label else None,
-                entry.picked_by,
-            ]
-            for key, entry in zip(keys, entries, strict=True)
+            [*key, e.label, e.annotator, probabilities[e.index] if e.label else None, e.picked_by]
+            for key, e in zip(keys, entries, strict=True)
         ]
         return csv_text([*columns, *_OWN_COLUMNS], rows)
 
@@ -183,23 +164,15 @@ class Session:
         """Save a label, given for the row as the page showed it; None skips the row."""
         if not 0 <= index < self.budget:
             raise InputError("That row is not in the sample. Reload the page.")
-        label = "" if shown is None else self._label(index, shown)
-        entry = LabelEntry(
-            index, self.annotator, label, self.sample.seed, self.budget, self.sample.fingerprint
-        )
+        entry = self._entry(index, "" if shown is None else self._label(index, shown))
         with self.label_file.editing() as entries:
             entries[:] = [*(e for e in entries if not (self._is_mine(e) and e.index == index)), entry]
 
     def adopt(self, labels: Mapping[int, str]) -> None:
         """Save labels given elsewhere, by index, for the rows that this annotator has not answered here."""
-        sample = self.sample
         with self.label_file.editing() as entries:
             done = {entry.index for entry in entries if entry.annotator == self.annotator}
-            entries.extend(
-                LabelEntry(index, self.annotator, label, sample.seed, self.budget, sample.fingerprint)
-                for index, label in labels.items()
-                if index not in done
-            )
+            entries.extend(self._entry(index, label) for index, label in labels.items() if index not in done)
 
     def undo(self, index: int) -> None:
         with self.label_file.editing() as entries:
@@ -208,6 +181,10 @@ class Session:
     def reopen_skipped(self) -> None:
         with self.label_file.editing() as entries:
             entries[:] = [e for e in entries if e.label or not self._is_mine(e)]
+
+    def _entry(self, index: int, label: str) -> LabelEntry:
+        sample = self.sample
+        return LabelEntry(index, self.annotator, label, sample.seed, self.budget, sample.fingerprint)
 
     def _is_mine(self, entry: LabelEntry) -> bool:
         return entry.annotator == self.annotator and entry.index < self.budget
@@ -223,7 +200,12 @@ class Session:
 
 def default_file() -> Path:
     """Return `labels.csv`, or another name where the user has a file of their own called that."""
-    return _SPARE_FILE if is_foreign(_USUAL_FILE) else _USUAL_FILE
+    with suppress(OSError), _USUAL_FILE.open("rb") as file:
+        # Only the header tells: a file that `label` began may have been edited since.
+        header = file.readline(_LONGEST_HEADER)
+        if header and _OWN_COLUMNS[-1].encode() not in header:
+            return _SPARE_FILE
+    return _USUAL_FILE
 
 
 def open_session(table: Table, path: Path, annotator: str, budget: int | None, seed: int) -> Session:

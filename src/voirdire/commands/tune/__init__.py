@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 
 from voirdire.checks.composing import FEWEST_TO_TUNE
-from voirdire.checks.deciding import decide
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.report import (
@@ -17,7 +16,7 @@ from voirdire.commands.tune.report import (
     TuneReport,
     dry_run_finding,
 )
-from voirdire.commands.tune.search import search_setups
+from voirdire.commands.tune.search import Search
 from voirdire.commands.tune.setups import (
     LiveSetups,
     RecordedSetups,
@@ -66,21 +65,21 @@ def tune(run: Run, data: Any) -> TuneReport:
     scorecard = _main_scorecard(run, table)
     plan = (_live_plan if options.judge else _recorded_plan)(run, table, scorecard)
     threshold = settings.threshold("agreement", plan.scorecard.scale) or 0.0
-    result = search_setups(plan.setups, plan.scorecard, plan.choosing, plan.held_out, threshold)
-    run.judge_infos += [plan.setups.info(name) for name in result.held_out or [result.today]]
+    search = Search(plan.setups, plan.scorecard, threshold)
+    search.run(plan.choosing, plan.held_out)
+    run.judge_infos += [plan.setups.info(name) for name in search.held_out or [search.today]]
     run.notes += [
         f"Set-ups are chosen on {len(plan.choosing):,} labelled items and reported on "
-        f'{len(plan.held_out):,} others. Today\'s is "{result.today}".',
+        f'{len(plan.held_out):,} others. Today\'s is "{search.today}".',
         *plan.notes,
     ]
     if options.dry_run and options.judge:
-        report = run.report([dry_run_finding(result, run.runner.planned)])
-        return TuneReport(**dict(report), best_judge=plan.setups.judge(result.today))
+        report = run.report([dry_run_finding(search, run.runner.planned)])
+        return TuneReport(**dict(report), best_judge=plan.setups.judge(search.today))
 
-    judges = {WINNER: plan.setups.judge(result.winner)}
-    cheaper = result.cheaper
-    if cheaper in result.gains and decide(result.held_out[cheaper], threshold, "above") != Status.FAIL:
-        judges[CHEAPER] = plan.setups.judge(cheaper)
+    judges = {WINNER: plan.setups.judge(search.winner)}
+    if search.cheaper in search.gains and search.status(search.cheaper) != Status.FAIL:
+        judges[CHEAPER] = plan.setups.judge(search.cheaper)
     paths = {name: str(files.path(name)) for name in judges if files and isinstance(judges[name], JudgeSpec)}
     if files and (unwritten := [name for name in judges if name not in paths]):
         run.notes.append(f"No {' or '.join(unwritten)} is written, as no file can name a Python object.")
@@ -89,7 +88,7 @@ def tune(run: Run, data: Any) -> TuneReport:
     commands = {name: run.origin.then("audit", judge=paths.get(name)) for name in judges if options.judge}
     unlabelled = scorecard.rows["item"].n_unique() < table.item_count
     label_command = run.origin.then("label") if unlabelled else None
-    findings = TuneFindings(result, plan.scorecard, threshold, holders, commands, label_command).findings()
+    findings = TuneFindings(search, holders, commands, label_command).findings()
     return TuneReport(
         **dict(run.report(list(findings))),
         best_judge=judges[WINNER],

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import Field, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
-from voirdire.checks.deciding import decide, items_to_settle
-from voirdire.commands.scorecard import Scorecard, clip_change
-from voirdire.commands.tune.search import SearchResult
+from voirdire.checks.deciding import items_to_settle
+from voirdire.commands.scorecard import clip_change
+from voirdire.commands.tune.search import Search
 from voirdire.commands.tune.setups import TunedJudge
 from voirdire.errors import InputError
 from voirdire.files import write_text
@@ -116,55 +116,57 @@ class TuneFindings:
     `commands` has the command that audits it. Recorded judges cannot be called, and have no commands.
     """
 
-    result: SearchResult
-    scorecard: Scorecard
-    threshold: float
+    search: Search
     holders: dict[str, str]
     commands: dict[str, NextStep]
     label_command: NextStep | None
 
     def findings(self) -> Iterator[Finding]:
         yield self._best()
-        if self.result.cheaper in self.result.gains:
-            yield self._cheaper(str(self.result.cheaper))
+        if self.search.cheaper in self.search.gains:
+            yield self._cheaper(str(self.search.cheaper))
 
     def _best(self) -> Finding:
-        result, gain = self.result, self.result.gain
+        search, gain = self.search, self.search.gain
         status, summary, advice = self._conclusion()
         more = items_to_settle(gain, 0, "above") if (gain.value or 0) > 0 else None
-        switch = result.winner != result.today
+        switch = search.winner != search.today
         if switch and not self.commands:
             advice += " Before you call it, put in the provider/MODEL and the prompt behind each name."
+        if search.status(search.winner) == Status.FAIL:
+            advice += (
+                f" It is still short of {search.threshold:g}: try a stronger model, or clearer criteria."
+            )
         tested = status != Status.INFO and gain.value is not None
         return Finding(
             check="tune",
-            judge=result.winner,
-            scale=str(self.scorecard.scale),
+            judge=search.winner,
+            scale=str(search.scorecard.scale),
             status=status,
             metric="gain",
             threshold=0 if tested else None,
             good="above" if tested else None,
             summary=summary,
-            advice=advice + self._shortfall(),
+            advice=advice,
             next_step=self.commands.get(WINNER) if switch else self.label_command if more else None,
             more_items=more and int(float(f"{more / (1 - CHOOSING_SHARE):.2g}")),
             notes=[
                 f'"{name}" left {count:,} held-out verdicts missing, and they count as wrong.'
-                for name, count in result.missing.items()
+                for name, count in search.missing.items()
                 if count
             ],
             metrics=[
-                Metric.of("gain", clip_change(gain, self.scorecard.metric)),
-                *(m for name in result.held_out for m in self._metrics(name, {"setup": name})),
+                Metric.of("gain", clip_change(gain, search.scorecard.metric)),
+                *(m for name in search.held_out for m in self._metrics(name, {"setup": name})),
             ],
-            figures=[self._chart(), self._listing()] if result.choosing else [],
+            figures=[self._chart(), self._listing()] if search.choosing else [],
         )
 
     def _conclusion(self) -> tuple[Status, str, str]:
-        result, gain, leader = self.result, self.result.gain, self.result.leader
+        search, gain, leader = self.search, self.search.gain, self.search.leader
         holder = self.holders[WINNER]
-        if not result.held_out:
-            ahead = ranked({name: score.value for name, score in result.choosing.items()})
+        if not search.held_out:
+            ahead = ranked({name: score.value for name, score in search.choosing.items()})
             so_far = f', and "{ahead[0]}" is ahead so far' if len(ahead) > 1 else ""
             return (
                 Status.INCONCLUSIVE,
@@ -180,125 +182,116 @@ class TuneFindings:
                 "Nothing is really better: there was no set-up to try that differs from today's.",
                 f"Add other judges {how}. Your own prompt is never rewritten.",
             )
-        before, after = (number(result.held_out[name].value, 3) for name in (result.today, leader))
+        before, after = (number(search.held_out[name].value, 3) for name in (search.today, leader))
         measured = (
-            f"has {spaced(self.scorecard.metric)} {after} against today's {before} "
+            f"has {spaced(search.scorecard.metric)} {after} against today's {before} "
             f"on {gain.items:,} held-out items, {self._describe_cost(leader)}"
         )
-        if result.is_significant:
+        if search.is_significant:
             return Status.PASS, f'"{leader}" is really better: it {measured}.', f"Switch to {holder}."
         summary = (
             "Nothing is really better than today's set-up, as far as these labels can tell: "
             f'the best of the others, "{leader}", {measured}.'
         )
-        if result.winner == leader:
+        if search.winner == leader:
             advice = f"{holder} holds it, as it led on both parts of the items, but that lead may be chance."
         else:
             advice = f"Keep today's set-up, which {holder} holds."
-        return (
-            Status.INFO if gain.high is not None and gain.high < 0 else Status.INCONCLUSIVE,
-            summary,
-            advice,
-        )
-
-    def _shortfall(self) -> str:
-        score = self.result.held_out.get(self.result.winner, Estimate(None))
-        if decide(score, self.threshold, "above") != Status.FAIL:
-            return ""
-        return f" It is still short of {self.threshold:g}: try a stronger model, or clearer criteria."
+        is_worse = gain.high is not None and gain.high < 0
+        return Status.INFO if is_worse else Status.INCONCLUSIVE, summary, advice
 
     def _cheaper(self, name: str) -> Finding:
-        result, score = self.result, self.result.held_out[name]
-        status = decide(score, self.threshold, "above")
+        search, score = self.search, self.search.held_out[name]
+        status = search.status(name)
         claim = {Status.PASS: "is", Status.FAIL: "is not"}.get(status, "may be")
-        saves = result.costs[name] < result.costs[result.today]
-        price = self._describe_cost(name) + ("" if saves else f', which is less than "{result.leader}" takes')
+        saves = search.costs[name] < search.costs[search.today]
+        price = self._describe_cost(name) + ("" if saves else f', which is less than "{search.leader}" takes')
         return Finding(
             check="cheaper",
             judge=name,
-            scale=str(self.scorecard.scale),
+            scale=str(search.scorecard.scale),
             status=status,
-            metric=self.scorecard.metric,
-            threshold=self.threshold,
+            metric=search.scorecard.metric,
+            threshold=search.threshold,
             good="above",
             summary=(
-                f'"{name}" {claim} accurate enough {price}: it has {spaced(self.scorecard.metric)} '
+                f'"{name}" {claim} accurate enough {price}: it has {spaced(search.scorecard.metric)} '
                 f"{number(score.value, 3)} on {score.items:,} held-out items, where today's has "
-                f"{number(result.held_out[result.today].value, 3)}."
+                f"{number(search.held_out[search.today].value, 3)}."
             ),
             advice="" if status == Status.FAIL else f"{self.holders[CHEAPER]} holds it.",
             next_step=self.commands.get(CHEAPER),
             metrics=[
                 *self._metrics(name, {}),
-                Metric.of("gain", clip_change(result.gains[name], self.scorecard.metric)),
+                Metric.of("gain", clip_change(search.gains[name], search.scorecard.metric)),
             ],
         )
 
     def _describe_cost(self, name: str) -> str:
-        today = self.result.costs[self.result.today]
-        what = "cost" if self.result.unit == "dollars" else self.result.unit
+        today = self.search.costs[self.search.today]
+        what = "cost" if self.search.unit == "dollars" else self.search.unit
         if not today:
-            return f"at {number(self.result.costs[name])} {self.result.unit} for 1,000 verdicts"
-        ratio = self.result.costs[name] / today
+            return f"at {number(self.search.costs[name])} {self.search.unit} for 1,000 verdicts"
+        ratio = self.search.costs[name] / today
         return f"at about the same {what}" if abs(ratio - 1) < 0.05 else f"at {ratio:.2g} times the {what}"
 
     def _metrics(self, name: str, where: dict[str, str]) -> list[Metric]:
-        cost = Metric(name=f"{self.result.unit}_per_1000", value=self.result.costs[name], where=where)
-        return [Metric.of(self.scorecard.metric, self.result.held_out[name], where), cost]
+        cost = Metric(name=f"{self.search.unit}_per_1000", value=self.search.costs[name], where=where)
+        return [Metric.of(self.search.scorecard.metric, self.search.held_out[name], where), cost]
 
     def _chart(self) -> Chart:
-        result = self.result
+        search = self.search
 
         def point(name: str, score: Estimate) -> Point:
-            if name not in result.held_out:
-                return Point(x=result.costs[name], y=score.value)
-            label = "today" if name == result.today else "best other" if name == result.leader else "cheaper"
-            return Point(x=result.costs[name], y=score.value, low=score.low, high=score.high, label=label)
+            if name not in search.held_out:
+                return Point(x=search.costs[name], y=score.value)
+            label = "today" if name == search.today else "best other" if name == search.leader else "cheaper"
+            return Point(x=search.costs[name], y=score.value, low=score.low, high=score.high, label=label)
 
-        others = [point(name, s) for name, s in result.choosing.items() if name not in result.held_out]
+        others = [point(name, s) for name, s in search.choosing.items() if name not in search.held_out]
         series = [
             Series(name="choosing items", points=others),
-            Series(name="held-out items", points=[point(*entry) for entry in result.held_out.items()]),
+            Series(name="held-out items", points=[point(*entry) for entry in search.held_out.items()]),
         ]
         return Chart(
             title="Accuracy against cost",
             caption="Scores on the choosing items are rough, and the highest of them are partly luck.",
-            x_axis=f"{result.unit} for 1,000 verdicts",
-            y_axis=metric_name(self.scorecard.metric),
+            x_axis=f"{search.unit} for 1,000 verdicts",
+            y_axis=metric_name(search.scorecard.metric),
             series=[one for one in series if one.points],
         )
 
     def _listing(self) -> Listing:
-        result = self.result
+        search = self.search
         order = sorted(
-            result.choosing.items(),
-            key=lambda entry: (entry[0] not in result.held_out, -entry[1].items, -(entry[1].value or -1)),
+            search.choosing.items(),
+            key=lambda entry: (entry[0] not in search.held_out, -entry[1].items, -(entry[1].value or -1)),
         )
         return Listing(
             title="Every set-up",
             caption="A set-up with fewer items was dropped earlier.",
-            columns=["set-up", "held out", "choosing", "items", f"{result.unit} per 1,000"],
+            columns=["set-up", "held out", "choosing", "items", f"{search.unit} per 1,000"],
             rows=[
                 [
-                    f"{name} (today)" if name == result.today else name,
-                    result.held_out.get(name, Estimate(None)).value,
+                    f"{name} (today)" if name == search.today else name,
+                    search.held_out.get(name, Estimate(None)).value,
                     score.value,
                     score.items,
-                    result.costs[name],
+                    search.costs[name],
                 ]
                 for name, score in order
             ],
         )
 
 
-def dry_run_finding(result: SearchResult, planned: Usage) -> Finding:
+def dry_run_finding(search: Search, planned: Usage) -> Finding:
     """Estimate the calls. With no answers, a dry run cannot know which set-ups would last."""
     price = "" if planned.cost is None else f" and ${planned.cost:,.2f}"
     return Finding(
         check="tune",
         status=Status.INFO,
         summary=(
-            f"A dry run: {len(result.choosing):,} set-ups would take about {planned.calls:,} calls{price}, "
+            f"A dry run: {len(search.choosing):,} set-ups would take about {planned.calls:,} calls{price}, "
             "more if the dearer ones last longest."
         ),
         advice=(

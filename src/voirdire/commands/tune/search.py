@@ -1,11 +1,11 @@
 """Choosing a set-up on one part of the items, and measuring the choice on the rest."""
 
-from dataclasses import dataclass, field
-
 import polars as pl
 
+from voirdire.checks.deciding import decide
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.setups import Setups, common_unit
+from voirdire.findings import Status
 from voirdire.stats import racing
 from voirdire.stats.estimate import Estimate
 
@@ -17,24 +17,32 @@ _MAX_COST_RATIO = 2.0
 _CHUNK_ITEMS = 40
 
 
-@dataclass
-class SearchResult:
-    """The scores and costs of the set-ups, by name.
+class Search:
+    """A race among the set-ups, and its result: their scores and costs, by name.
 
     `choosing` holds each set-up's score on the choosing items that it reached. Only the finalists (today's,
-    `leader` and `cheaper`) are in `held_out`, and `gains` holds their scores minus today's.
+    `leader` and `cheaper`) are in `held_out`, and `gains` holds their scores minus today's. `threshold` is
+    the score that counts as accurate enough.
     """
 
-    today: str
-    choosing: dict[str, Estimate] = field(default_factory=dict)
-    leader: str | None = None  # the best of the other set-ups
-    led_while_choosing: bool = False  # whether it was ahead of today's while choosing
-    cheaper: str | None = None
-    held_out: dict[str, Estimate] = field(default_factory=dict)
-    gains: dict[str, Estimate] = field(default_factory=dict)
-    missing: dict[str, int] = field(default_factory=dict)  # null verdicts on the held-out items
-    unit: str = "calls"
-    costs: dict[str, float] = field(default_factory=dict)  # for 1,000 verdicts
+    def __init__(self, setups: Setups, scorecard: Scorecard, threshold: float) -> None:
+        self.setups, self.scorecard, self.threshold = setups, scorecard, threshold
+        self.today = setups.names[0]
+        self.leader: str | None = None  # the best of the other set-ups
+        self.cheaper: str | None = None
+        self.choosing: dict[str, Estimate] = {}
+        self.held_out: dict[str, Estimate] = {}
+        self.gains: dict[str, Estimate] = {}
+        self.missing: dict[str, int] = {}  # null verdicts on the held-out items
+        self.unit = "calls"
+        self.costs: dict[str, float] = {}  # in `unit`, for 1,000 verdicts
+        self._led_while_choosing = False
+
+    def run(self, choosing: list[str], held_out: list[str]) -> None:
+        """Race the set-ups on the `choosing` items, then score the finalists on the `held_out` ones."""
+        if self._race(choosing):
+            self._hold_out(held_out)
+        self._update_costs()
 
     @property
     def gain(self) -> Estimate:
@@ -50,99 +58,79 @@ class SearchResult:
         if self.leader is None or (self.gain.value or 0) <= 0:
             return self.today
         alike = self.costs[self.leader] < _MAX_COST_RATIO * self.costs[self.today]
-        return self.leader if self.is_significant or (self.led_while_choosing and alike) else self.today
+        return self.leader if self.is_significant or (self._led_while_choosing and alike) else self.today
 
+    def status(self, name: str) -> Status:
+        """Decide whether the set-up is accurate enough on the held-out items."""
+        return decide(self.held_out.get(name, Estimate(None)), self.threshold, "above")
 
-def search_setups(
-    setups: Setups, scorecard: Scorecard, choosing: list[str], held_out: list[str], threshold: float
-) -> SearchResult:
-    """Race the set-ups on the `choosing` items, then score the finalists on the `held_out` ones."""
-    result = SearchResult(setups.names[0])
-    if _race(setups, scorecard, choosing, threshold, result):
-        _hold_out(setups, scorecard, held_out, result)
-    _update_costs(setups, result)
-    return result
-
-
-def _race(
-    setups: Setups, scorecard: Scorecard, items: list[str], threshold: float, result: SearchResult
-) -> bool:
-    """Score the set-ups on ever more items, dropping the worse half each round. False if cut short."""
-
-    def score_all(names: list[str], part: Scorecard) -> bool:
-        for name in names:
-            verdicts = setups.verdicts(name, part.rows["case"])
-            if verdicts is None:
+    def _race(self, items: list[str]) -> bool:
+        """Score the set-ups on ever more items, dropping the worse half each round. False if cut short."""
+        setups, running = self.setups, list(self.setups.names)
+        ends = [len(items)] if setups.is_free else racing.round_ends(len(items))
+        for end in ends:
+            part = self.scorecard.on_items(items[:end])
+            if not self._score(running, part):
                 return False
-            result.choosing[name] = part.accuracy(verdicts)
-        _update_costs(setups, result)
+            if end == ends[0]:
+                combined = setups.combinations(racing.ranked(self._scores(running)))
+                if not self._score(combined, part):
+                    return False
+                running += [name for name in combined if not setups.is_redundant(name)]
+            best = racing.ranked(self._scores(running))
+            leader = next((name for name in best if name != self.today), None)
+            cheaper = self._cheapest(leader or self.today)
+            running = list(dict.fromkeys(filter(None, [*racing.survivors(self._scores(running)), cheaper])))
+        self.leader, self.cheaper, self._led_while_choosing = leader, cheaper, best[0] != self.today
         return True
 
-    def scores(names: list[str]) -> dict[str, float | None]:
-        # Cheapest first, so that a tie goes to the cheaper.
-        return {name: result.choosing[name].value for name in sorted(names, key=result.costs.__getitem__)}
-
-    running = list(setups.names)
-    ends = [len(items)] if setups.is_free else racing.round_ends(len(items))
-    for end in ends:
-        part = scorecard.on_items(items[:end])
-        if not score_all(running, part):
-            return False
-        if end == ends[0]:
-            combined = setups.combinations(racing.ranked(scores(running)))
-            if not score_all(combined, part):
+    def _score(self, names: list[str], part: Scorecard) -> bool:
+        for name in names:
+            verdicts = self.setups.verdicts(name, part.rows["case"])
+            if verdicts is None:
                 return False
-            running += [name for name in combined if not setups.is_redundant(name)]
-        best = racing.ranked(scores(running))
-        others = [name for name in best if name != result.today]
-        cheaper = _cheapest(result, others[:1], threshold)
-        running = list(dict.fromkeys([*racing.survivors(scores(running)), *filter(None, [cheaper])]))
-    result.leader, result.led_while_choosing, result.cheaper = (
-        next(iter(others), None),
-        best[0] != result.today,
-        cheaper,
-    )
-    return True
+            self.choosing[name] = part.accuracy(verdicts)
+        self._update_costs()
+        return True
 
+    def _scores(self, names: list[str]) -> dict[str, float | None]:
+        # Cheapest first, so that a tie goes to the cheaper.
+        return {name: self.choosing[name].value for name in sorted(names, key=self.costs.__getitem__)}
 
-def _cheapest(result: SearchResult, leader: list[str], threshold: float) -> str | None:
-    """Return the cheapest set-up that is surely accurate enough so far, or else the best that may be."""
-    costs = result.costs
-    limit = _CHEAPER_RATIO * max(costs[name] for name in [result.today, *leader])
-    adequate = {
-        name: s
-        for name, s in result.choosing.items()
-        if costs[name] <= limit and (s.value or -1) >= threshold
-    }
-    sure = [name for name, score in adequate.items() if (score.low or -1) >= threshold]
-    best_first = racing.ranked({name: adequate[name].value for name in sure or adequate})
-    found = min(best_first, key=costs.__getitem__) if sure else next(iter(best_first), None)
-    # Dearer than today's is no saving where today's is accurate enough itself.
-    if found is None or (result.today in adequate and costs[found] > _CHEAPER_RATIO * costs[result.today]):
-        return None
-    return found
+    def _cheapest(self, leader: str) -> str | None:
+        """Return the cheapest set-up that is surely accurate enough so far, or else the best that may be."""
+        costs, threshold = self.costs, self.threshold
+        limit = _CHEAPER_RATIO * max(costs[self.today], costs[leader])
+        affordable = {name: score for name, score in self.choosing.items() if costs[name] <= limit}
+        adequate = [name for name, score in affordable.items() if (score.value or -1) >= threshold]
+        sure = [name for name in adequate if (affordable[name].low or -1) >= threshold]
+        best_first = racing.ranked({name: affordable[name].value for name in sure or adequate})
+        found = min(best_first, key=costs.__getitem__) if sure else next(iter(best_first), None)
+        # Dearer than today's is no saving where today's is accurate enough itself.
+        if found is None or (self.today in adequate and costs[found] > _CHEAPER_RATIO * costs[self.today]):
+            return None
+        return found
 
+    def _hold_out(self, items: list[str]) -> None:
+        setups = self.setups
+        finalists = list(dict.fromkeys(filter(None, [self.today, self.leader, self.cheaper])))
+        verdicts: dict[str, pl.DataFrame] = {}
+        reached: list[str] = []
+        chunk = len(items) if setups.is_free else _CHUNK_ITEMS
+        for end in range(chunk, len(items) + chunk, chunk):
+            cases = self.scorecard.on_items(items[:end]).rows["case"]
+            found = {name: rows for name in finalists if (rows := setups.verdicts(name, cases)) is not None}
+            if len(found) < len(finalists):
+                break
+            verdicts, reached = found, items[:end]
+        part = self.scorecard.on_items(reached)
+        for name, rows in verdicts.items():
+            self.held_out[name] = part.accuracy(rows)
+            self.missing[name] = rows.join(part.rows, on="case", how="semi")["verdict"].null_count()
+            if name != self.today:
+                self.gains[name] = part.gain(verdicts[self.today], rows)
 
-def _hold_out(setups: Setups, scorecard: Scorecard, items: list[str], result: SearchResult) -> None:
-    finalists = list(dict.fromkeys(filter(None, [result.today, result.leader, result.cheaper])))
-    verdicts: dict[str, pl.DataFrame] = {}
-    reached: list[str] = []
-    chunk = len(items) if setups.is_free else _CHUNK_ITEMS
-    for end in range(chunk, len(items) + chunk, chunk):
-        cases = scorecard.on_items(items[:end]).rows["case"]
-        found = {name: rows for name in finalists if (rows := setups.verdicts(name, cases)) is not None}
-        if len(found) < len(finalists):
-            break
-        verdicts, reached = found, items[:end]
-    part = scorecard.on_items(reached)
-    for name, rows in verdicts.items():
-        result.held_out[name] = part.accuracy(rows)
-        result.missing[name] = rows.join(part.rows, on="case", how="semi")["verdict"].null_count()
-        if name != result.today:
-            result.gains[name] = part.gain(verdicts[result.today], rows)
-
-
-def _update_costs(setups: Setups, result: SearchResult) -> None:
-    costs = {name: setups.cost(name) for name in result.choosing}
-    result.unit = common_unit(costs.values())
-    result.costs = {name: 1000 * cost.amount(result.unit) for name, cost in costs.items()}
+    def _update_costs(self) -> None:
+        costs = {name: self.setups.cost(name) for name in self.choosing}
+        self.unit = common_unit(costs.values())
+        self.costs = {name: 1000 * cost.amount(self.unit) for name, cost in costs.items()}

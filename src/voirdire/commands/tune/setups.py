@@ -61,9 +61,8 @@ def common_unit(costs: Iterable[Cost]) -> str:
     """Return the first of dollars, tokens and calls that is known for all of `costs`."""
     known = list(costs)
     for unit in ("dollars", "tokens"):
-        if all(getattr(cost, unit) is not None for cost in known) and any(
-            cost.amount(unit) for cost in known
-        ):
+        amounts = [getattr(cost, unit) for cost in known]
+        if None not in amounts and any(amounts):
             return unit
     return "calls"
 
