@@ -1,16 +1,24 @@
-"""The rows to label, in order."""
+"""The sample of rows to label: drawing it, writing it as a spreadsheet, and going on from a filled one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from voirdire.checks.examples import excerpt
+from voirdire.errors import InputError
+from voirdire.files import replacing, write_text
+from voirdire.formats.csv_out import csv_text
 from voirdire.stats.estimate import Floats
 from voirdire.stats.picking import inclusion, picking_order, random_bits
-from voirdire.table.schema import CASE_KEY
+from voirdire.table.chat import render
+from voirdire.table.scale import Scale
+from voirdire.table.schema import CASE_KEY, RESPONSE_TEXTS
 from voirdire.table.scoring import unit_value
 from voirdire.table.table import Table
 
@@ -25,7 +33,10 @@ _RARE_BELOW = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Every case that may be labelled, in the order of labelling. A row's number there is its `place`."""
+    """Every case that may be labelled, in the order of labelling. A row is known by its index in that order.
+
+    `risk` is each row's relative chance of being picked.
+    """
 
     cases: pl.DataFrame
     risk: Floats
@@ -40,7 +51,7 @@ class Sample:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever a place would come to mean another case."""
+        """A digest that changes whenever an index would come to mean another case."""
         keys = self.cases.select(*self.key_columns, "scale").write_csv(include_header=False)
         return blake2b(keys.encode(), digest_size=6).hexdigest()
 
@@ -54,19 +65,19 @@ class Sample:
             return f"The sample is all {budget:,} rows, in random order."
         return f"The sample is {budget:,} of {len(self):,} rows, picked at random, {how}."
 
-    def row(self, place: int) -> dict[str, Any]:
-        return self.cases.row(place, named=True)
+    def row(self, index: int) -> dict[str, Any]:
+        return self.cases.row(index, named=True)
 
-    def probabilities(self, places: list[int]) -> dict[int, float]:
-        """The chance that each of these rows had of being among them."""
-        distinct = sorted(set(places))
+    def probabilities(self, indices: list[int]) -> dict[int, float]:
+        """Return, by index, the probability that each of these rows had of being picked among them."""
+        distinct = sorted(set(indices))
         return dict(
             zip(distinct, inclusion(self.risk, np.array(distinct, dtype=np.intp)).tolist(), strict=True)
         )
 
-    def swapped(self, place: int) -> bool:
+    def is_swapped(self, index: int) -> bool:
         """Whether a pair is shown with b first, so that a side tells nothing of who wrote it."""
-        return bool(random_bits(place + 1, self.seed + 1)[-1] & np.uint64(1))
+        return bool(random_bits(index + 1, self.seed + 1)[-1] & np.uint64(1))
 
 
 def draw_sample(table: Table, seed: int, *, uniform: bool = False) -> Sample:
@@ -78,7 +89,7 @@ def draw_sample(table: Table, seed: int, *, uniform: bool = False) -> Sample:
 
 
 def _risk(table: Table) -> Floats:
-    """Higher where judges, trials or orders disagree, and where a binary verdict is the rare one."""
+    """Weight each case: more where judges, trials or orders disagree, or a binary verdict is the rare one."""
     risk = np.ones(table.cases.height)
     verdicts = table.attach(table.verdicts.select("case", "verdict").drop_nulls(), "scale")
     if verdicts.is_empty():
@@ -93,3 +104,87 @@ def _risk(table: Table) -> Floats:
         risk[by_case.filter(pl.col("met") == float(share < 0.5))["case"].to_numpy()] = _RARE
     risk[by_case.filter("doubted")["case"].to_numpy()] = _DOUBTED
     return risk
+
+
+_TEXTS = ("prompt", *RESPONSE_TEXTS, "reference", "criterion")
+# A spreadsheet's cell holds 32,767 characters.
+_LONGEST_CELL = 32_000
+
+
+def write_sheet(
+    sample: Sample, budget: int, path: Path, annotator: str | None, filled: Mapping[int, str]
+) -> list[str]:
+    """Write the first `budget` rows of the sample, with the labels in `filled`, and return any warnings."""
+    kind = path.suffix.lower()
+    if kind not in (".csv", ".xlsx"):
+        raise InputError(f"{path}: a sheet is a .csv or an .xlsx file. Give --out such a name.")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold labels. Delete it, or give --out another name.")
+    cases = sample.cases.head(budget)
+    texts = {c: [render(cell) for cell in cases[c]] for c in _TEXTS if cases[c].null_count() < budget}
+    columns: dict[str, list[Any]] = {
+        **dict(_shown(cases[name], column) for name, column in texts.items()),
+        "scale": cases["scale"].to_list(),
+        "label": [filled.get(index) for index in range(budget)],
+        "annotator": [annotator] * budget,
+        "label_probability": list(sample.probabilities(list(range(budget))).values()),
+        **{name: cases[name].to_list() for name in sample.key_columns},
+    }
+    if kind == ".csv":
+        # The byte order mark tells a spreadsheet that the file is UTF-8.
+        write_text(path, "\ufeff" + csv_text(list(columns), zip(*columns.values(), strict=True)))
+    else:
+        _write_workbook(columns, sample.key_columns, path)
+    cut = sum(len(text) > _LONGEST_CELL for column in texts.values() for text in column)
+    return (
+        [f"{cut:,} texts are too long for a cell and lack their middle. The page shows them whole."]
+        if cut
+        else []
+    )
+
+
+def _shown(cells: pl.Series, texts: list[str]) -> tuple[str, list[str]]:
+    """Return a text column's name and cells. If they differ from the table's, loading needs another name."""
+    fitted = [excerpt(text, _LONGEST_CELL) for text in texts]
+    return cells.name if fitted == cells.fill_null("").to_list() else f"{cells.name}_shown", fitted
+
+
+def _write_workbook(columns: dict[str, list[Any]], keys: list[str], path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    with replacing(path) as scratch, scratch.open("wb") as file, Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("labels")
+        wrapped = book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"})
+        plain = book.add_format({"valign": "top"})
+        bold = book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        for column, (name, cells) in enumerate(columns.items()):
+            look = plain if name == "label_probability" else wrapped
+            # The keys name the system, which the annotator should not know.
+            sheet.set_column(
+                column,
+                column,
+                50 if name.removesuffix("_shown") in _TEXTS else 16,
+                look,
+                {"hidden": name in keys},
+            )
+            sheet.write_string(0, column, name, bold)
+            for row, cell in enumerate(cells, 1):
+                if cell:
+                    (sheet.write_string if isinstance(cell, str) else sheet.write_number)(row, column, cell)
+
+
+def earlier_labels(table: Table, sample: Sample, annotator: str | None) -> dict[int, str]:
+    """Return the table's labels by index, if all are this annotator's and are the start of this sample."""
+    labels = table.labels
+    if labels["label_probability"].null_count() or labels["annotator"].ne_missing(annotator).any():
+        return {}
+    indices = sample.cases.select("case", "scale").with_row_index("index")
+    rows = indices.join(labels.select("case", "label"), on="case", maintain_order="left")
+    # Some rows may have been left blank, but the labels of another seed would lie all over the order.
+    if rows.is_empty() or 2 * rows.height <= rows["index"][-1]:
+        return {}
+    return {
+        index: str(Scale.parse(scale).show(label))
+        for index, scale, label in rows.select("index", "scale", "label").iter_rows()
+    }
