@@ -64,3 +64,11 @@ def open_archive(path: Path) -> zipfile.ZipFile:
         archive.close()
         raise
     return archive
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{name}: has {width:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            "Give it a row for each criterion instead of a column."
+        )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.formats.reading import read, refusal, saved
 from voirdire import InputError, limits
 from voirdire.formats import load
-from voirdire.formats.base import InputFile
+from voirdire.formats.containers.file import InputFile
 
 
 def test_file_size():

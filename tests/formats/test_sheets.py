@@ -7,7 +7,8 @@ from xlsxwriter import Workbook
 
 from tests.formats.reading import cells, read, refusal, said, saved
 from voirdire import InputError
-from voirdire.formats import delimited, load
+from voirdire.formats import load
+from voirdire.formats.containers import grids
 
 
 @pytest.mark.parametrize("left", [0, 2])
@@ -66,8 +67,8 @@ def test_odd_pandas_objects():
 def test_rows_that_span_the_blocks_of_a_large_file(monkeypatch):
     rows = "\ufeffid,response,verdict\n" + "\n".join(f'{i},"é {i},\n""x""",met' for i in range(12))
     for size in (7, 19, 64):
-        monkeypatch.setattr(delimited, "_BLOCK", size)
-        monkeypatch.setattr(delimited, "_irregular", None)
+        monkeypatch.setattr(grids, "_BLOCK", size)
+        monkeypatch.setattr(grids, "_irregular", None)
         assert cells(read(rows), "response") == [(f'é {i},\n"x"',) for i in range(12)]
 
 

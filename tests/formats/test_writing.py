@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from tests.formats.reading import read, saved
 from voirdire import InputError
 from voirdire.formats import check_writable, load, write_graders, write_table
-from voirdire.formats.csv_out import csv_text
-from voirdire.formats.writing import SUFFIXES
+from voirdire.table.writing import SUFFIXES, csv_text
 
 AWKWARD = [
     "=1+1",

@@ -6,8 +6,8 @@ import pytest
 
 from tests.rubrics.helpers import node
 from voirdire import InputError, formats
-from voirdire.formats.rubric_files import read_rubric
-from voirdire.formats.rubric_out import write_rubric
+from voirdire.formats.loading import read_rubric
+from voirdire.formats.rubrics.writing import write_rubric
 from voirdire.options import ReadOptions
 from voirdire.table.rubric import Criterion
 

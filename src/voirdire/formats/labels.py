@@ -7,7 +7,7 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats import vocabulary
-from voirdire.formats.tidying import folded
+from voirdire.formats.columns.tidying import folded
 from voirdire.formats.vocabulary import plain
 from voirdire.table import schema
 from voirdire.table.source import Source

@@ -12,23 +12,27 @@ import polars as pl
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.findings import InputInfo
-from voirdire.formats import labels, names, raw, tables
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.criteria import with_rubric
-from voirdire.formats.generic import Reading, interpret
-from voirdire.formats.raw import Raw
-from voirdire.formats.rubric_files import read_rubric
+from voirdire.formats import labels
+from voirdire.formats.columns import mapping
+from voirdire.formats.columns.interpret import Reading, interpret
+from voirdire.formats.containers import detection, raw
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.containers.raw import Raw
+from voirdire.formats.rubrics.applying import with_rubric
+from voirdire.formats.rubrics.reading import read_rubric_file, rubric_of_table
 from voirdire.formats.tools import READERS
+from voirdire.formats.tools.base import Reader
 from voirdire.formats.vocabulary import plain
 from voirdire.options import ReadOptions
 from voirdire.table.build import build_table
+from voirdire.table.rubric import Rubric
 from voirdire.table.schema import AUTO, ROW
 from voirdire.table.source import Source
 from voirdire.table.table import Table
 from voirdire.text import listed
 
 _REPORT_TABLE = "table.parquet"
-_DATA_SUFFIXES = (".eval", ".ndjson", *(f".{name}" for name in tables.FORMATS))
+_DATA_SUFFIXES = (".eval", ".ndjson", *(f".{name}" for name in detection.FORMATS))
 _MOST_CRITERIA = 5_000
 
 
@@ -37,7 +41,7 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
     if isinstance(data, Table) and not options.given_for_reading():
         return data
     _check_format(options.format)
-    loader = _Loader(options, names.checked(options.columns))
+    loader = _Loader(options, mapping.checked(options.columns))
     lines = None if options.rubric is None else loader.read_rubric(Path(options.rubric))
     reading = Reading(
         _for_data(loader.columns, options),
@@ -62,7 +66,7 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
 
 
 def _check_format(name: str | None) -> None:
-    known = [*tables.FORMATS, *(reader.name for reader in READERS)]
+    known = [*detection.FORMATS, *(reader.name for reader in READERS)]
     if name is not None and name.lower() not in known:
         raise InputError(f'--format "{name}" is not known. It can be {", ".join(known)}.')
 
@@ -137,7 +141,7 @@ class _Loader:
         for ours, theirs in self.columns.items():
             if ours not in self.met and self.seen:
                 had = "; ".join(f"{name} has {listed(own, 30)}" for name, own in list(self.seen.items())[:3])
-                raise InputError(f"{names.flag(ours, theirs)}: no such column. {had}.")
+                raise InputError(f"{mapping.flag(ours, theirs)}: no such column. {had}.")
 
     def _interpreted(self, cells: Raw, reading: Reading, format: str, sha256: str) -> Source:
         own = cells.columns
@@ -146,7 +150,7 @@ class _Loader:
         except InputError as error:
             # A misspelt --column is the likelier cause of whatever went wrong after it.
             missed = [
-                names.flag(*two)
+                mapping.flag(*two)
                 for two in self.columns.items()
                 if _lacks(own, *two) and two[0] not in self.met
             ]
@@ -183,9 +187,11 @@ class _Loader:
         format = self._format(reading)
         if reader := next((r for r in READERS if (r.name == format if format else r.detects(file))), None):
             return self._by_reader(reader, file, reading)
-        detected = tables.detect(file) if format in (None, "csv", "tsv") else None
+        detected = detection.detect(file) if format in (None, "csv", "tsv") else None
         format = format or str(detected)
-        return [self._interpreted(tables.read_cells(file, format, sheet), reading, format, _hash(file.path))]
+        return [
+            self._interpreted(detection.read_cells(file, format, sheet), reading, format, _hash(file.path))
+        ]
 
     def _by_reader(self, reader: Reader, file: InputFile, reading: Reading) -> list[Source]:
         return self._adopted(reader, [file.path], reader.read(file, self.options), reading)
@@ -198,7 +204,7 @@ class _Loader:
         for source in sources:
             cells = Raw(source.name, source.frame, renamed=renamed)
             self.seen[source.name] = cells.columns
-            naming = names.Naming(cells, reading.columns, reading.values)
+            naming = mapping.Naming(cells, reading.columns, reading.values)
             naming.apply_stated()
             naming.describe()
             self.met |= naming.met(reading.standing)
@@ -247,7 +253,9 @@ def _is_log_of(reader: Reader, path: Path) -> bool:
 
 def _lacks(own: Sequence[str], ours: str, theirs: str) -> bool:
     is_one = (
-        ours not in names.LISTS and theirs.lower() not in (names.NONE, AUTO) and not set(theirs) & set("+,.")
+        ours not in mapping.LISTS
+        and theirs.lower() not in (mapping.NONE, AUTO)
+        and not set(theirs) & set("+,.")
     )
     return is_one and plain(theirs) not in map(plain, own)
 
@@ -276,8 +284,8 @@ def _in_memory(data: Any, name: str) -> Raw:
         return raw.from_polars(name, data)
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         return raw.from_pandas(name, data)
-    if isinstance(data, Mapping) and tables.is_columns(data):
-        return tables.from_columns(name, data)
+    if isinstance(data, Mapping) and detection.is_columns(data):
+        return detection.from_columns(name, data)
     if isinstance(data, Mapping | list | tuple):
         return raw.from_records(name, enumerate([data] if isinstance(data, Mapping) else data, 1))
     if hasattr(data, "to_frame"):
@@ -303,3 +311,16 @@ def _frame_hash(frame: pl.DataFrame) -> str:
     for part in frame.drop(ROW).iter_slices(20_000):
         digest.update(part.write_csv().encode())
     return digest.hexdigest()
+
+
+def read_rubric(path: str | Path) -> Rubric:
+    """A rubric file, or the criteria of any table or log."""
+    return read_rubric_file(Path(path)) or rubric_of_table(load(Path(path)), str(path))
+
+
+def input_info(path: Path, format: str = "rubric") -> InputInfo:
+    digest = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+        with file.open("rb") as opened:
+            hashlib.file_digest(opened, lambda: digest)
+    return InputInfo(name=str(path), format=format, sha256=digest.hexdigest())

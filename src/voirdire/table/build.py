@@ -1,21 +1,157 @@
 """From readers' rows to a table."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.options import ReadOptions
-from voirdire.table import oddities, schema, values
-from voirdire.table.conflicts import agreed, folded, per_case
-from voirdire.table.matching import combine
-from voirdire.table.places import FILE, first, place, places
-from voirdire.table.preparing import IS_VERDICT, OWN, prepare
-from voirdire.table.scale import tidy
-from voirdire.table.source import Source
+from voirdire.table import schema, values
+from voirdire.table.joining import combine
+from voirdire.table.scale import Scale, tidy
+from voirdire.table.scoring import RESPONSE_KEY, is_overall
+from voirdire.table.source import FILE, IS_VERDICT, OWN, Source, beside, first, place, places, prepare
 from voirdire.table.table import Table
 from voirdire.table.text import marks
 from voirdire.text import quoted
+
+_APART = {
+    "verdict": "For different systems or judges, add a system or judge column.",
+    "label": "If different people gave them, add an annotator column; if they are about different "
+    "responses, a system or response_id column.",
+    "criterion": "Give each criterion of an item its own criterion_id.",
+    "prompt": "Give each prompt its own item, or each turn its own response_id.",
+    "response": "Give each response its own response_id.",
+}
+
+
+def per_case(rows: pl.DataFrame, column: str, count: int) -> tuple[pl.Series, pl.Series]:
+    """Each case's first value in that column, and for each row whether it holds another."""
+    values = rows[column]
+    case = rows["case"].to_numpy()
+    filled = np.flatnonzero(values.is_not_null().to_numpy())
+    earliest = np.full(count, rows.height)
+    np.minimum.at(earliest, case[filled], filled)
+    firsts = values.gather(pl.Series(earliest).replace(rows.height, None))
+    return firsts, (values != firsts.gather(rows["case"])).fill_null(False)
+
+
+def agreed(rows: pl.DataFrame, column: str, count: int) -> pl.Series:
+    """Each case's value in a column that must not differ within a case."""
+    firsts, differs = per_case(rows, column, count)
+    for row in rows.filter(differs).iter_rows(named=True):
+        earlier = firsts[row["case"]]
+        if str(row[column]).split() != str(earlier).split():
+            other = first(rows, (pl.col("case") == row["case"]) & pl.col(column).is_not_null()) or row
+            fix = _APART.get(column.removesuffix("_a").removesuffix("_b"), "")
+            raise InputError(
+                f"{place(row)}: {column} {quoted(row[column])} conflicts with {quoted(earlier)} in "
+                f"{beside(row, other)}, which is about the same case. {fix or 'Correct one of them.'}"
+            )
+    return firsts
+
+
+def folded(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.DataFrame:
+    """One row per key. A row with a value stands for one without."""
+    if rows["case"].n_unique() == rows.height or not rows.select(key).is_duplicated().any():
+        return rows
+    value = pl.col(column)
+    slim = rows.select(*key, column).with_row_index("at")
+    kept = slim.sort(value.is_null(), maintain_order=True).unique(key, keep="first")
+    both = slim.join(kept, on=key, nulls_equal=True, maintain_order="left")
+    if clash := first(both, value != pl.col(f"{column}_right")):
+        row, other = (rows.row(clash[at], named=True) for at in ("at", "at_right"))
+        apart = f"{how_to_tell_apart(rows, key)} " * (column == "verdict") + _APART[column]
+        show = Scale.parse(row["scale"]).show
+        raise InputError(
+            f"{place(row)}: {column} {quoted(show(row[column]))} conflicts with "
+            f"{quoted(show(other[column]))} in {beside(row, other)}, a duplicate with the same item, "
+            f"response and criterion. {apart} Otherwise remove one."
+        )
+    return rows[kept["at"].sort()]
+
+
+def how_to_tell_apart(rows: pl.DataFrame, key: Sequence[str]) -> str:
+    """The flags that make verdicts under one key distinct: by a column that numbers them, else by order."""
+    repeats = rows.filter(pl.struct(key).is_duplicated()).head(10_000)
+    own = [c for c in rows.columns if c not in (*schema.COLUMNS, *key, "spelled") and c[:1] != "_"]
+    numbering = (
+        column
+        for column in own
+        if repeats[column].cast(pl.String).str.contains(r"^[0-9]{1,3}$").all()
+        and not repeats.select(*key, column).is_duplicated().any()
+    )
+    by = next(numbering, schema.AUTO)
+    rollouts, trials = (shlex.quote(f"{ours}={by}") for ours in ("response_id", "trial"))
+    return (
+        f"If they are separate rollouts, use --column {rollouts}; if repeats by the judge, --column {trials}."
+    )
+
+
+_MIN_VERDICTS = 20
+
+
+def _weight_warnings(rows: pl.DataFrame, cases: pl.DataFrame) -> Iterator[str]:
+    if cases["weight"].null_count() == cases.height:
+        return
+    scored = cases.select("case", "weight", "criterion", *schema.CASE_KEY).filter(~is_overall())
+    no_positive = ~(pl.col("weight").fill_null(1) > 0).any().over(RESPONSE_KEY)
+    for odd, what in (
+        (pl.col("weight").is_null(), "The weight is empty or NaN, and counts as 1, in"),
+        (no_positive, "A response whose weights are all zero or negative has no score:"),
+    ):
+        if (found := scored.filter(odd)["case"]).len():
+            yield f"{what} {places(rows.filter(pl.col('case').is_in(found.implode())))}."
+
+
+def _label_file_warnings(sources: Sequence[Source]) -> Iterator[str]:
+    for source in sources:
+        if source.labels_only and "label" in source.frame.columns and not source.frame["label"].count():
+            yield f"{source.name}: its label column is empty, so it adds no labels. Fill it in and save it."
+
+
+def _verdict_warnings(verdicts: pl.DataFrame, key: Sequence[str]) -> Iterator[str]:
+    whole = pl.struct(*key, "annotator")
+    if (
+        verdicts["case"].n_unique() < verdicts.height
+        and (repeats := verdicts.filter(~whole.is_first_distinct())).height
+    ):
+        yield (
+            f"Duplicate rows that repeat an earlier verdict count once: {places(repeats)}. "
+            + how_to_tell_apart(verdicts, [*key, "annotator"])
+        )
+    if (both := verdicts.filter(pl.col("verdict").is_not_null() & pl.col("error").is_not_null())).height:
+        yield (
+            f"A verdict stands beside an error, and was used, in {places(both)}. "
+            "If it is a fallback value, empty the cell so that it counts as missing."
+        )
+
+
+def _scale_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
+    """Judges that seem to use another scale than the labels or the other judges do."""
+    outside = pl.col("verdict").is_null() & pl.col("spelled").cast(pl.Float64, strict=False).is_not_null()
+    judges = (
+        verdicts.select("judge", "scale", "verdict", outside=outside)
+        .group_by("judge", "scale")
+        .agg(pl.len(), pl.col("outside").sum(), top=pl.col("verdict").max())
+        .sort("judge", "scale")
+    )
+    for judge, name, count, out, top in judges.iter_rows():
+        scale = Scale.parse(name)
+        if 10 * out > count:
+            yield (
+                f"{out:,} of {count:,} verdicts of {quoted(judge)} are outside the inferred scale {name}. "
+                "If it grades on another scale, those that happen to fit are misread too. Set the scale "
+                "with --scale, or map the values with --value."
+            )
+        elif scale.high >= 10 and count >= _MIN_VERDICTS and top is not None and top <= scale.high / 2:
+            yield (
+                f"No verdict of {quoted(judge)} is above {top:g} on the inferred scale {name}. If it grades "
+                "on another scale, audit it on its own, or map the values with --value."
+            )
+
 
 _VERDICT_KEY = ("case", "judge", "trial", "order")
 _SPELLED = pl.Schema((column, pl.String()) for column in schema.COLUMNS if column not in schema.PROBE_MARKS)
@@ -28,7 +164,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     rows, warnings = _numbered(rows)
     cases, row_extras = _cases(rows)
     scales, inferred = values.scales_of(cases, rows, options.scale)
-    warnings += oddities.of_weights(rows, cases)
+    warnings += _weight_warnings(rows, cases)
     cases = cases.with_columns(pl.col("weight").fill_null(1.0), scale=scales)
     # Even an empty column takes room in each copy, so the cases' own go no further.
     rows = rows.drop(c for c in cases.columns if c != "case").with_columns(scale=scales.gather(rows["case"]))
@@ -36,9 +172,9 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     verdicts = values.read_verdicts(rows)
     values.require_readable(verdicts)
     labels = values.read_labels(rows)
-    warnings += oddities.of_label_files(sources)
-    warnings += oddities.of_verdicts(verdicts, _VERDICT_KEY)
-    warnings += oddities.of_inferred_scales(verdicts) if inferred else []
+    warnings += _label_file_warnings(sources)
+    warnings += _verdict_warnings(verdicts, _VERDICT_KEY)
+    warnings += _scale_warnings(verdicts) if inferred else []
     verdicts = folded(verdicts, _VERDICT_KEY, "verdict")
     labels = folded(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.

@@ -7,10 +7,9 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.table.inference import infer_scales
-from voirdire.table.places import FILE, first, place
-from voirdire.table.preparing import FLIPPED, IS_VERDICT
 from voirdire.table.scale import PAIR, Scale, as_number, tidy
 from voirdire.table.schema import RECORDED, Null
+from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first, place
 from voirdire.text import quoted
 
 _NOTHING = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}

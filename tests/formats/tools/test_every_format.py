@@ -8,7 +8,7 @@ from tests.formats.tools.helpers import write
 from tests.formats.tools.test_inspect import as_json
 from voirdire.errors import InputError
 from voirdire.formats import load
-from voirdire.formats.base import InputFile
+from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools import READERS
 from voirdire.options import ReadOptions
 

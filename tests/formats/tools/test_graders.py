@@ -11,13 +11,13 @@ from tests.formats.tools.test_inspect import as_json
 from tests.server import Server
 from voirdire.errors import InputError
 from voirdire.formats import load
-from voirdire.formats.judge_files import write_graders
-from voirdire.formats.tools import inspect_archive
+from voirdire.formats.tools import inspect_ai
 from voirdire.formats.tools.graders import Shown, repeat_grader
 from voirdire.judges import JudgeSpec, Runner, Task, resolve_judge
 from voirdire.options import CallOptions
 from voirdire.table.case import Case
 from voirdire.table.view import cases_at
+from voirdire.table.writing import write_graders
 
 
 def sent(judge, case):
@@ -34,7 +34,7 @@ def judged(path, base_url="http://never-called.invalid/v1"):
 
 
 def inspect_prompts(path, scorer):
-    samples = (sample.fields for sample in inspect_archive.samples_of(path))
+    samples = (sample.fields for sample in inspect_ai.samples_of(path))
     return {
         (str(s["id"]), str(s["epoch"])): s["scores"][scorer]["metadata"]["grading"][0]["content"]
         for s in samples

@@ -13,15 +13,15 @@ from tests.formats.tools.helpers import HARBOUR, rows, write
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats import load
-from voirdire.formats.tools import inspect_archive
+from voirdire.formats.tools import inspect_ai
 
 GRADER = "model_graded_qa (mockllm/examiner)"
 
 
 def as_json():
     """The fixture, which Inspect 0.3.298 wrote with its mock model, in the other log format."""
-    samples = [sample.fields for sample in inspect_archive.samples_of(HARBOUR)]
-    return inspect_archive.header_of(HARBOUR).fields | {"samples": samples}
+    samples = [sample.fields for sample in inspect_ai.samples_of(HARBOUR)]
+    return inspect_ai.header_of(HARBOUR).fields | {"samples": samples}
 
 
 def graded(path):

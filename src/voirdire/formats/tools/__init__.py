@@ -1,6 +1,5 @@
 """Readers for the files of other tools and of published benchmarks."""
 
-from voirdire.formats.base import Reader
 from voirdire.formats.tools import (
     alpaca_eval,
     arena_hard,
@@ -15,6 +14,7 @@ from voirdire.formats.tools import (
     rubricbench,
     ruverbench,
 )
+from voirdire.formats.tools.base import Reader
 
 READERS: list[Reader] = [
     inspect_ai.READER,

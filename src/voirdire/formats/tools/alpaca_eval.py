@@ -1,8 +1,17 @@
 """AlpacaEval annotations: a preference from 1 (the first output wins) to 2, fractions included."""
 
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import Row, null_verdict, sides, source_of, verdict_on
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    Reader,
+    Record,
+    Row,
+    null_verdict,
+    records_of,
+    sides,
+    source_of,
+    starts_with,
+    verdict_on,
+)
 from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR, as_number
 from voirdire.table.schema import ROW, Null

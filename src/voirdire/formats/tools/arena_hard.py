@@ -5,10 +5,19 @@ from collections import defaultdict
 from pathlib import Path
 
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    ORDERS,
+    Reader,
+    Record,
+    Row,
+    records_of,
+    shown_preference,
+    sides,
+    source_of,
+    starts_with,
+)
 from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import ORDERS, Row, shown_preference, sides, source_of
 from voirdire.options import ReadOptions
 from voirdire.table.schema import ROW
 from voirdire.table.source import Source

@@ -5,11 +5,19 @@ from collections import Counter
 from collections.abc import Iterator
 
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.raw import cell_text
-from voirdire.formats.tools.record import Record, document_of, starts_with
-from voirdire.formats.tools.rows import Row, null_verdict, source_of, verdict_on
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    Reader,
+    Record,
+    Row,
+    document_of,
+    null_verdict,
+    source_of,
+    starts_with,
+    verdict_on,
+)
 from voirdire.options import ReadOptions
+from voirdire.table.cells import cell_text
 from voirdire.table.scale import BINARY, Scale
 from voirdire.table.schema import ROW, Null
 from voirdire.table.source import Source

@@ -3,12 +3,22 @@
 import re
 from collections import defaultdict
 
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.raw import cell_text
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    ORDERS,
+    Reader,
+    Record,
+    Row,
+    null_verdict,
+    records_of,
+    sides,
+    source_of,
+    starts_with,
+    verdict_on,
+)
 from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import ORDERS, Row, null_verdict, sides, source_of, verdict_on
 from voirdire.options import ReadOptions
+from voirdire.table.cells import cell_text
 from voirdire.table.scale import PAIR, Scale
 from voirdire.table.schema import ROW, Null
 from voirdire.table.source import Source

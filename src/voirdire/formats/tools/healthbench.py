@@ -3,9 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.tools.record import Record, document_of, records_of, starts_with
-from voirdire.formats.tools.rows import Row, source_of, verdict_on
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    Reader,
+    Record,
+    Row,
+    document_of,
+    records_of,
+    source_of,
+    starts_with,
+    verdict_on,
+)
 from voirdire.options import ReadOptions
 from voirdire.table.scale import BINARY
 from voirdire.table.schema import ROW

@@ -2,22 +2,283 @@
 
 import math
 import re
+import struct
+import zipfile
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
+from voirdire import limits
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.tools import inspect_archive
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import Reader, Record, Row, document_of, null_verdict, source_of
 from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.formats.tools.inspect_samples import Sample, final_answer_only, has_trajectory, sample_of
-from voirdire.formats.tools.record import Record, document_of
-from voirdire.formats.tools.rows import Row, null_verdict, source_of
 from voirdire.options import ReadOptions
+from voirdire.table import schema
+from voirdire.table.cells import cell_text, dump_json, json_error, parse_json
 from voirdire.table.schema import Null
 from voirdire.table.source import Source
+
+# A run that was killed has only the second.
+_HEADERS = ("header.json", "_journal/start.json")
+_ZSTANDARD = 93
+# A member's local header, as far as the lengths of the name and the extra field that follow it.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_DAMAGE = (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, struct.error, EOFError, OSError, RuntimeError)
+
+
+def is_eval(path: Path, head: bytes) -> bool:
+    """Inspect writes its journal first, so even a cut-off log is known by its start."""
+    return head.startswith(b"PK") and (
+        path.suffix == ".eval" or any(head[30:].startswith(name.encode()) for name in _HEADERS)
+    )
+
+
+def header_of(path: Path) -> Record:
+    with limits.open_archive(path) as archive:
+        name = next((name for name in _HEADERS if name in archive.namelist()), None)
+        if name is None:
+            raise InputError(f"{path}: has no header.json, so it is not an Inspect log.")
+        return _member(path, archive, name)
+
+
+def samples_of(path: Path) -> Iterator[Record]:
+    """One at a time, since a sample's events are far larger than what is kept of it."""
+    with limits.open_archive(path) as archive:
+        # A sample that was scored again is appended under its old name, and the last one counts.
+        names = dict.fromkeys(
+            n for n in archive.namelist() if n.startswith("samples/") and n.endswith(".json")
+        )
+        for row, name in enumerate(names, 1):
+            yield Record(_member(path, archive, name).fields, str(path), row)
+
+
+def _member(path: Path, archive: zipfile.ZipFile, name: str) -> Record:
+    member = archive.getinfo(name)
+    try:
+        if member.compress_type == _ZSTANDARD:
+            content = _unpacked(path, member)
+        else:
+            with archive.open(member) as stream:
+                content = stream.read(member.file_size)
+    except _DAMAGE as error:
+        raise InputError(f"{path}: its part {name} cannot be unpacked ({error}). Copy it again.") from error
+    try:
+        fields = parse_json(content.decode(errors="replace"))
+    except ValueError as error:
+        raise json_error(f"{path}, part {name}", error) from error
+    if not isinstance(fields, dict):
+        raise InputError(f"{path}: its part {name} is not a JSON object, so it is not an Inspect log.")
+    return Record(fields, str(path))
+
+
+def _unpacked(path: Path, member: zipfile.ZipInfo) -> bytes:
+    """Before Python 3.14, zipfile lists a Zstandard member and cannot open it."""
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
+        packed = file.read(min(member.compress_size, path.stat().st_size))
+    # The limits were checked against the stated size, so no more than that is unpacked.
+    with zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True) as stream:
+        content = stream.read(member.file_size)
+    if zlib.crc32(content) != member.CRC:
+        raise zipfile.BadZipFile("its size or checksum is not the one stated")
+    return content
+
+
+Message = dict[str, Any]
+
+_ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
+# A scorer is shown the final answer, whereas the table keeps the whole trajectory.
+_FINAL_ANSWER = "(messages[-1].content if messages else response)"
+_OPTIONS = ("temperature", "top_p", "max_tokens", "seed", "reasoning_effort")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request that a scorer made. `user` is None unless it was one plain message with no tools."""
+
+    model: str
+    user: str | None
+    system: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sample:
+    case: Row
+    target: str | None
+    fields: dict[str, str | None]  # the texts that a scorer's template may hold, by their name in ours
+    scores: dict[str, Record]
+    calls: dict[str, list[Call]]
+    error: str | None
+
+
+def sample_of(record: Record) -> Sample:
+    attachments = record.child("attachments").fields
+    kept = {key: value for key, value in record.fields.items() if key not in ("events", "attachments")}
+    sample = replace(record, fields=_resolved(kept, attachments))
+    prompt, question = _prompt(sample)
+    answer = _answer(sample)
+    passed = _metadata(sample) | ({} if prompt == question else {"input_text": question})
+    response = _trajectory(sample, answer) or answer
+    target = sample.raw("target")
+    scores = sample.child("scores")
+    return Sample(
+        case={
+            schema.ROW: sample.row,
+            "item": sample.need("id"),
+            "response_id": sample.text("epoch") or "1",
+            "prompt": prompt,
+            "response": response,
+            **passed,
+        },
+        target="\n".join(map(str, target)) if isinstance(target, list) else cell_text(target),
+        fields={
+            "response" if response == answer else _FINAL_ANSWER: answer,
+            "prompt": prompt,
+            **{f"extra[{dump_json(key)}]": passed[key] for key in passed if key != "category"},
+        },
+        scores={name: _kept(scores.child(name)) for name in scores.fields},
+        calls=_calls(sample, record.children("events"), attachments),
+        error=sample.child("error").text("message"),
+    )
+
+
+def final_answer_only(sample: Sample) -> dict[str, str | None]:
+    """The sample's fields for a log in which some response is a trajectory."""
+    return {_FINAL_ANSWER if name == "response" else name: text for name, text in sample.fields.items()}
+
+
+def has_trajectory(sample: Sample) -> bool:
+    return _FINAL_ANSWER in sample.fields
+
+
+def _kept(score: Record) -> Record:
+    return replace(score, fields={key: score.raw(key) for key in ("value", "explanation")})
+
+
+def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
+    """Inspect stores a long text once, and refers to it by its hash."""
+    if isinstance(value, dict):
+        return {key: _resolved(part, attachments) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_resolved(part, attachments) for part in value]
+    link = _ATTACHMENT.fullmatch(value) if isinstance(value, str) else None
+    return attachments.get(link[1], value) if link else value
+
+
+def _text(message: Record) -> str:
+    if not isinstance(message.raw("content"), list):
+        return message.text("content") or ""
+    return "\n".join(p.text("text") or "" for p in message.children("content") if p.raw("type") == "text")
+
+
+def _message(message: Record) -> Message:
+    """In OpenAI's form. Media stay as bare parts, so that nothing is graded as if they were not there."""
+    parts = message.children("content") if isinstance(message.raw("content"), list) else []
+    media = [
+        {"type": p.raw("type")} for p in parts if p.raw("type") in ("image", "audio", "video", "document")
+    ]
+    text = _text(message) or message.child("error").text("message") or ""
+    found = {
+        "role": message.need("role"),
+        "content": [{"type": "text", "text": text}, *media] if media else text,
+    }
+    calls = [
+        {
+            "id": call.text("id"),
+            "type": "function",
+            "function": {"name": call.text("function"), "arguments": call.text("arguments")},
+        }
+        for call in message.children("tool_calls")
+    ]
+    answers = message.text("tool_call_id") if found["role"] == "tool" else None
+    return found | ({"tool_calls": calls} if calls else {}) | ({"tool_call_id": answers} if answers else {})
+
+
+def _prompt(sample: Record) -> tuple[str | None, str | None]:
+    """The input as a cell, and the one message of it that Inspect's scorers take for the question."""
+    if not isinstance(sample.raw("input"), list):
+        return sample.text("input"), sample.text("input")
+    said = sample.children("input")
+    question = next((_text(m) for m in reversed(said) if m.raw("role") == "user"), None)
+    chat = [_message(message) for message in said]
+    return question if chat == [{"role": "user", "content": question}] else cell_text(chat), question
+
+
+def _answer(sample: Record) -> str:
+    output = sample.child("output")
+    choices = output.children("choices")
+    return output.text("completion") or (_text(choices[0].child("message")) if choices else "")
+
+
+def _trajectory(sample: Record, answer: str) -> str | None:
+    """Everything from the model's first turn on, ending with its answer; None if that is all there is."""
+    said = sample.children("messages")
+    turns = (i for i, m in enumerate(said) if m.raw("role") == "assistant" and m.raw("source") != "input")
+    chat = [_message(message) for message in said[next(turns, len(said)) :]]
+    last = {"role": "assistant", "content": answer}
+    if chat in ([], [last]):
+        return None
+    return cell_text(chat if chat[-1] == last else [*chat, last])
+
+
+def _metadata(sample: Record) -> Row:
+    taken = set(schema.COLUMNS) - {"category"} | {"case", "cluster"}
+    return {
+        f"metadata_{key}" if key in taken or key.startswith("_") else key: cell_text(value)
+        for key, value in sample.child("metadata").fields.items()
+        if isinstance(value, str | int | float)
+    }
+
+
+def _calls(sample: Record, events: list[Record], attachments: dict[str, Any]) -> dict[str, list[Call]]:
+    """Scorers run one after another, so a model event belongs to the last scorer that began."""
+    calls: dict[str, list[Call]] = {}
+    pool = sample.child("events_data").children("messages")
+    scorer = None
+    for event in events:
+        kind = event.raw("event")
+        if kind in ("span_begin", "step") and event.raw("type") == "scorer":
+            scorer = event.text("name")
+        elif kind == "model" and scorer is not None:
+            request = replace(event, fields=_resolved(event.fields, attachments))
+            calls.setdefault(scorer, []).append(_call(request, _input(request, pool)))
+    scores = sample.child("scores")
+    for name in scores.fields.keys() - calls.keys():
+        metadata = scores.child(name).child("metadata")
+        grading = metadata.raw("grading")
+        if isinstance(grading, list) and grading and all(isinstance(message, dict) for message in grading):
+            *sent, reply = metadata.children("grading")
+            calls[name] = [_call(reply, sent)]
+    return calls
+
+
+def _input(event: Record, pool: list[Record]) -> list[Record]:
+    """Newer logs hold each message once, and an event has ranges of them."""
+    try:
+        pooled = [
+            message for start, end in event.get("input_refs", list) or [] for message in pool[start:end]
+        ]
+    except (TypeError, ValueError) as error:
+        raise event.error(f'"{event.inside}input_refs" is not a list of ranges') from error
+    return event.children("input") or pooled
+
+
+def _call(event: Record, sent: list[Record]) -> Call:
+    model, roles = event.text("model") or "", [message.raw("role") for message in sent]
+    if event.raw("tools") or roles not in (["user"], ["system", "user"]):
+        return Call(model, None)
+    config = event.child("config")
+    options = {name: config.raw(name) for name in _OPTIONS if config.raw(name) is not None}
+    return Call(model, _text(sent[-1]), _text(sent[0]) if len(sent) > 1 else None, options)
+
 
 # N is a grade: the response gave no answer, and Inspect scores that 0.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -42,7 +303,7 @@ class _Log:
 
 
 def _is_log(file: InputFile) -> bool:
-    if inspect_archive.is_eval(file.path, file.head):
+    if is_eval(file.path, file.head):
         return True
     is_object = '"eval"' in file.head_text and isinstance(file.document, dict)
     return is_object and isinstance(about := file.document.get("eval"), dict) and "task" in about
@@ -100,7 +361,7 @@ def _read_together(files: Sequence[InputFile]) -> list[Source]:
 
 def _open(file: InputFile) -> _Log:
     if file.head.startswith(b"PK"):
-        header, records = inspect_archive.header_of(file.path), inspect_archive.samples_of(file.path)
+        header, records = header_of(file.path), samples_of(file.path)
     else:
         header = document_of(file)
         records = iter(header.rows("samples") if header.raw("samples") else [])

@@ -1,8 +1,16 @@
 """JudgeBench pairs, and the outputs of a judge on them."""
 
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import ORDERS, Row, shown_preference, source_of
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    ORDERS,
+    Reader,
+    Record,
+    Row,
+    records_of,
+    shown_preference,
+    source_of,
+    starts_with,
+)
 from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import RECORDED, ROW

@@ -8,12 +8,21 @@ from pathlib import Path
 
 import polars as pl
 
-from voirdire.formats import json_text, tables
-from voirdire.formats.base import InputFile, Reader
+from voirdire.formats.containers import detection
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    Reader,
+    Record,
+    Row,
+    records_of,
+    sides,
+    source_of,
+    starts_with,
+    verdict_on,
+)
 from voirdire.formats.tools.fastchat import after_first_question
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import Row, sides, source_of, verdict_on
 from voirdire.options import ReadOptions
+from voirdire.table.cells import parse_nested
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import ROW
 from voirdire.table.source import Source
@@ -37,8 +46,8 @@ def _votes(file: InputFile) -> Iterator[Record]:
     if file.is_json or file.path.is_dir():
         yield from records_of(file)
         return
-    for cells in tables.read_cells(file, tables.detect(file)).frame.iter_rows(named=True):
-        fields = {name: json_text.nested(cell) or cell or None for name, cell in cells.items() if name != ROW}
+    for cells in detection.read_cells(file, detection.detect(file)).frame.iter_rows(named=True):
+        fields = {name: parse_nested(cell) or cell or None for name, cell in cells.items() if name != ROW}
         yield Record(fields, str(file.path), cells[ROW])
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.rubric_entries import rubric_from_entries
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.rubrics.entries import rubric_from_entries
+from voirdire.formats.tools.base import Reader
 from voirdire.options import ReadOptions
 from voirdire.table.rubric import Rubric
 from voirdire.table.scale import as_number

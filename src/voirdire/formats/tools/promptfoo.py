@@ -4,10 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    Reader,
+    Record,
+    Row,
+    document_of,
+    null_verdict,
+    records_of,
+    source_of,
+    starts_with,
+    verdict_on,
+)
 from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.formats.tools.record import Record, document_of, records_of, starts_with
-from voirdire.formats.tools.rows import Row, null_verdict, source_of, verdict_on
 from voirdire.options import ReadOptions
 from voirdire.table.chat import messages_of
 from voirdire.table.scale import BINARY

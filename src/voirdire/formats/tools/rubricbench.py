@@ -1,8 +1,7 @@
 """RubricBench: pairs with a label and a rubric that people wrote from the instruction alone."""
 
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import Row, source_of
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import Reader, Record, Row, records_of, source_of, starts_with
 from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR, tidy
 from voirdire.table.schema import ROW

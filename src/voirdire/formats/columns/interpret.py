@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from voirdire.formats import chats, nested, rollouts, tidying, vocabulary
-from voirdire.formats.layout import Layout
-from voirdire.formats.names import Naming, flag
-from voirdire.formats.raw import NO_TABLE, Raw, check_cells
-from voirdire.formats.unpivot import lengthen
+from voirdire.formats import vocabulary
+from voirdire.formats.columns import nested, tidying
+from voirdire.formats.columns.layout import Layout, lengthen
+from voirdire.formats.columns.mapping import Naming, flag
+from voirdire.formats.containers.raw import NO_TABLE, Raw, check_cells
 from voirdire.formats.vocabulary import plain
 from voirdire.table import schema
 from voirdire.text import listed
@@ -42,14 +42,14 @@ def interpret(raw: Raw, reading: Reading) -> set[str]:
     naming.apply_stated()
     naming.apply_own_names()
     if not ours:
-        rollouts.spread(naming)
+        nested.spread(naming)
         naming.apply_stated()
         naming.apply_own_names()
         nested.expand(naming)
         naming.apply_stated()
         _judge_as_verdict(naming)
     naming.apply_aliases()
-    chats.split_chats(naming)
+    nested.split_chats(naming)
     _chosen_and_rejected(naming)
     if not ours:
         tidying.fill_merged(naming)
@@ -68,7 +68,7 @@ def interpret(raw: Raw, reading: Reading) -> set[str]:
     tidying.numbered_sides(naming)
     for column in ("response_id", "trial"):
         if naming.is_auto(column) and not reading.as_labels:
-            rollouts.number_repeats(raw, column)
+            nested.number_repeats(raw, column)
             naming.found.add(column)
     naming.describe()
     return naming.met(reading.standing if ours else ())

@@ -2,17 +2,78 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
+from typing import IO, Any
 
 import polars as pl
+import tomli_w
 
 from voirdire import files
 from voirdire.errors import InputError
-from voirdire.formats.csv_out import write_csv
-from voirdire.formats.raw import from_polars
-from voirdire.table.schema import ROW
+from voirdire.limits import check_width
+from voirdire.table.cells import as_text, safe_name, text_series
 from voirdire.table.table import Table
+
+_RISKY = r"'*(?:[\t\r]|\s*[=+\-@])"
+_NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+_BATCH = 50_000
+
+
+def guarded(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    risky = cells.str.contains(f"^{_RISKY}") & ~cells.str.contains(_NUMBER)
+    return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name) if risky.any() else cells
+
+
+def unguarded(cells: pl.Series) -> pl.Series:
+    """Undo `guarded`, and the `="007"` with which other programs keep a spreadsheet from dropping zeros."""
+    marked = (cells.str.starts_with('="') | cells.str.starts_with("'")).arg_true()
+    if not marked.len():
+        return cells
+    # Only those cells are rewritten: the column may be most of a large file.
+    bare = cells.gather(marked).str.replace(r'^="([\w .\-]*)"$', "$1").str.replace(f"^'({_RISKY})", "$1")
+    places = pl.int_range(cells.len(), eager=True).scatter(
+        marked, pl.int_range(cells.len(), cells.len() + marked.len(), eager=True)
+    )
+    return pl.concat([cells, bare], rechunk=True).gather(places)
+
+
+def write_csv(frame: pl.DataFrame, file: IO[bytes], separator: str = ",") -> None:
+    file.write(_lines([pl.Series([name]) for name in frame.columns], separator).encode())
+    for part in frame.iter_slices(_BATCH):
+        file.write(_lines(part.get_columns(), separator).encode())
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A header and rows of Python values as CSV. None is an empty cell."""
+    cells = list(zip(columns, *rows, strict=True))
+    return _lines([text_series("", column) for column in cells], ",")
+
+
+def _lines(columns: Sequence[pl.Series], separator: str) -> str:
+    frame = pl.DataFrame({str(place): guarded(cells) for place, cells in enumerate(columns)})
+    return frame.write_csv(include_header=False, separator=separator)
+
+
+def write_graders(table: Table, folder: str | Path) -> list[Path]:
+    """Write each grader as a TOML. Where a file of that name says something else, it gets the next name."""
+    paths: list[Path] = []
+    for spec in table.graders:
+        text = tomli_w.dumps(
+            {k: v for k, v in spec.items() if v is not None}, multiline_strings="\\r" not in repr(spec)
+        )
+        stem = re.sub(r"[^\w.-]+", "-", str(spec.get("name") or "grader"))[:80].strip("-.") or "grader"
+        names = (Path(folder) / f"{stem}{f'-{n}' * (n > 1)}.judge.toml" for n in count(1))
+        path = next(p for p in names if not p.exists() or (p.is_file() and p.read_bytes() == text.encode()))
+        if not path.exists():
+            files.write_text(path, text)
+        if path not in paths:
+            paths.append(path)
+    return paths
+
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
 
@@ -56,7 +117,8 @@ def write_table(data: Table | pl.DataFrame, path: str | Path) -> None:
     frame = data.to_polars() if isinstance(data, Table) else data
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv", ".xlsx"):
-        frame = from_polars(str(path), frame).frame.drop(ROW)
+        check_width(str(path), frame.width)
+        frame = pl.DataFrame({safe_name(cells.name): as_text(cells.alias("")) for cells in frame})
     with files.replacing(path) as scratch:
         if suffix == ".xlsx":
             _write_xlsx(frame, scratch, path)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from voirdire.formats.names import Naming
-from voirdire.formats.raw import Raw, safe_name
+from voirdire.formats.columns.mapping import Naming
+from voirdire.formats.containers.raw import Raw
 from voirdire.table import schema
+from voirdire.table.cells import safe_name
 from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
 from voirdire.table.schema import ROW
 from voirdire.text import listed

@@ -1,19 +1,168 @@
 """Cells that hold more than one value: a list of criteria, or verdicts by criterion."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
-from voirdire.formats import json_text, vocabulary
-from voirdire.formats.headings import read_heading
-from voirdire.formats.names import Naming
-from voirdire.formats.raw import Raw, from_records
-from voirdire.formats.vocabulary import plain
+from voirdire.formats import vocabulary
+from voirdire.formats.columns.mapping import Naming
+from voirdire.formats.containers.raw import Raw, from_records
+from voirdire.formats.vocabulary import plain, read_heading
 from voirdire.table import chat, schema
-from voirdire.table.text import marks
+from voirdire.table.cells import (
+    distinct_cells,
+    dump_json,
+    parse_nested,
+    per_distinct,
+    text_series,
+)
+from voirdire.table.text import marks, response_hash
 from voirdire.text import listed
+
+
+def split_chats(naming: Naming) -> None:
+    """Make a column of whole conversations into the prompt and the response that are missing."""
+    raw = naming.raw
+    _chats_as_json(naming)
+    chats = [
+        name for name in naming.free if plain(name) in vocabulary.CHATS and _holds_chats(raw.frame[name])
+    ]
+    if naming.has("response_a") or naming.has("prompt") & naming.has("response") or not chats:
+        return
+    if len(chats) > 1:
+        raise naming.two_candidates("response", chats)
+    distinct, places = distinct_cells(raw.frame[chats[0]])
+    halves = [_halves(cell, has_prompt=naming.has("prompt")) for cell in distinct]
+    made = {
+        name: text_series(name, [two[side] for two in halves]).gather(places)
+        for side, name in enumerate(("prompt", "response"))
+        if not naming.has(name) and any(two[side] for two in halves)
+    }
+    raw.frame = raw.frame.drop(pl.selectors.by_name(chats[0])).hstack(list(made.values()))
+    naming.renamed[" and ".join(made)] = chats[0]
+
+
+def _halves(cell: str, has_prompt: bool) -> tuple[Any, Any]:
+    """The response starts after the last thing that the user said; beside a prompt column, the first."""
+    messages = chat.messages_of(cell)
+    if messages is None:
+        return None, cell
+    roles = [chat.speaker(message) for message in messages]
+    starts = [at for at, role in enumerate(roles) if role == "assistant"]
+    if not starts:
+        return messages, None
+    asked = max((at for at in range(starts[-1]) if roles[at] == "user"), default=-1)
+    cut = starts[0] if has_prompt else next(at for at in starts if at > asked)
+    return messages[:cut] or None, messages[cut:]
+
+
+def _holds_chats(cells: pl.Series) -> bool:
+    return any(chat.messages_of(cell) for cell in cells.drop_nulls().head(20))
+
+
+def _chats_as_json(naming: Naming) -> None:
+    """A lone message is a chat too, and so is the Python spelling of one that pandas writes to CSV."""
+
+    def respelled(cell: str) -> str:
+        value = parse_nested(cell)
+        text = dump_json([value] if isinstance(value, dict) and "content" in value else value)
+        return text if chat.messages_of(text) else cell
+
+    for name in naming.raw.columns:
+        if name in ("prompt", *schema.RESPONSE_TEXTS) or plain(name) in vocabulary.CHATS:
+            cells = naming.raw.frame[name]
+            if cells.str.contains(r"""^(?:\[\{'|\{["'](?:role|content)["'])""").any():
+                cells = per_distinct(cells, lambda texts: text_series("", [respelled(t) for t in texts]))
+                naming.raw.frame = naming.raw.frame.with_columns(cells.alias(name))
+
+
+_RESPONSES = ("responses", "completions", "rollouts", "generations", "outputs", "samples")
+_IDENTITY = (*schema.CASE_KEY, *schema.ALTERABLE, "judge", "trial", "order", "annotator")
+
+
+def spread(naming: Naming) -> None:
+    """Give each response in a list its own row. Lists of the same length, such as rewards, go with it."""
+    raw = naming.raw
+    if not any(plain(name) in _RESPONSES for name in raw.columns):
+        return
+    lists = {name: cells for name in raw.columns if (cells := _parse_lists(raw.frame[name]))}
+    listing = next((name for name in lists if plain(name) in _RESPONSES), None)
+    if listing is None or naming.has("response", "response_a"):
+        return
+    sizes = list(map(len, lists[listing]))
+    beside = {name: cells for name, cells in lists.items() if name != listing and _goes_along(name)}
+    for name, cells in beside.items():
+        odd = (at for at, values in enumerate(cells) if len(values) != sizes[at])
+        if plain(name) in ("rewards", "scores", "verdicts", "labels") and (at := next(odd, None)) is not None:
+            raise raw.error(
+                f'"{name}" lists {len(cells[at])} values for {sizes[at]} responses. Give one for each.',
+                raw.frame[schema.ROW][at],
+            )
+    beside = {name: cells for name, cells in beside.items() if list(map(len, cells)) == sizes}
+    found = from_records(raw.name, _responses(lists[listing], beside)).frame
+    kept = (cells.gather(found[schema.ROW]) for cells in raw.frame if cells.name not in (listing, *beside))
+    rows = {cells.name: cells for cells in (*kept, *found.drop(schema.ROW))}
+    raw.frame = pl.DataFrame(rows)
+    naming.forget()
+    raw.note(f"each response in {listed([listing, *beside])} became a row.")
+
+
+def _goes_along(name: str) -> bool:
+    """A list of as many criteria as there are responses is still about each of them."""
+    return plain(name) not in (
+        "criteria",
+        "rubric",
+        "rubrics",
+        "checklist",
+        "requirements",
+        "weights",
+        "tags",
+    )
+
+
+def _parse_lists(cells: pl.Series) -> list[list[Any]] | None:
+    """The cells as lists, if each is one and they are no chats."""
+    if (
+        cells.null_count()
+        or not cells.str.starts_with("[").all()
+        or any(map(chat.messages_of, cells.head(20)))
+    ):
+        return None
+    values = [parse_nested(cell) for cell in cells]
+    return [v for v in values if isinstance(v, list)] if any(values) and None not in values else None
+
+
+def _responses(
+    listing: list[list[Any]], beside: dict[str, list[list[Any]]]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    for at, responses in enumerate(listing):
+        if not responses:
+            yield at, {"response": None}
+        for place, response in enumerate(responses):
+            is_record = isinstance(response, dict) and "role" not in response
+            row = dict(response) if is_record else {"response": response}
+            if field := next((key for key in ("response", "text", "content") if key in row), None):
+                row["response"] = row.pop(field)
+            # Its own id would be taken for the item's.
+            row["response_id"] = row.pop("id", row.get("response_id", place))
+            yield at, row | {name.removesuffix("s"): cells[at][place] for name, cells in beside.items()}
+
+
+def number_repeats(raw: Raw, column: str) -> None:
+    """`--column response_id=auto` and `trial=auto`: the second row like an earlier one is a second one."""
+    frame = raw.frame
+    if not (identity := [name for name in _IDENTITY if name in frame.columns]):
+        return
+    alike = marks(frame.select(identity))
+    count = alike.select(pl.int_range(pl.len()).over(alike.columns)).to_series().cast(pl.String)
+    if column == "response_id":
+        texts = schema.conform(frame, pl.Schema(dict.fromkeys((column, *schema.RESPONSE_TEXTS), pl.String())))
+        base = texts[column].fill_null(response_hash(texts))
+        count = pl.select(pl.concat_str(base, count, separator="-", ignore_nulls=True)).to_series()
+    raw.frame = frame.with_columns(count.alias(column))
+
 
 _CRITERIA = {"criterion", *vocabulary.ALIASES["criterion"], "checklist", "requirements", "assertions"}
 _CRITERION_FIELDS = (
@@ -84,14 +233,14 @@ def _may_nest(name: str) -> bool:
 def _is_nested(cells: pl.Series) -> bool:
     """Most cells must be, since a criterion or a rationale may itself start with a bracket."""
     sample = cells.drop_nulls().head(200)
-    values = [json_text.nested(cell) for cell in sample.filter(sample.str.contains(_LIST_OR_OBJECT))]
-    values = [value for value in values if value is not None and not chat.messages_of(json_text.dump(value))]
+    values = [parse_nested(cell) for cell in sample.filter(sample.str.contains(_LIST_OR_OBJECT))]
+    values = [value for value in values if value is not None and not chat.messages_of(dump_json(value))]
     return len(values) > sample.len() / 2
 
 
 def _children(cells: Mapping[str, Any], listing: str | None, fail: Callable[[str], Exception]) -> list[Child]:
     """The rows that one row's cells give: at least one."""
-    parsed = {name: cell if (v := json_text.nested(cell)) is None else v for name, cell in cells.items()}
+    parsed = {name: cell if (v := parse_nested(cell)) is None else v for name, cell in cells.items()}
     children = _listed(parsed.pop(listing), None) if listing else []
     whole: Child = {}
     for name, value in sorted(parsed.items(), key=lambda entry: plain(entry[0]) in _BESIDE):

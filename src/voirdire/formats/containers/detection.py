@@ -1,0 +1,201 @@
+"""The general formats, in which the columns are the user's own: which one a file is, and its cells."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from voirdire import limits
+from voirdire.errors import InputError
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.containers.grids import is_workbook, read_delimited, read_workbook
+from voirdire.formats.containers.raw import Raw, from_polars, from_records
+from voirdire.formats.vocabulary import ALIASES, is_known, plain
+from voirdire.table.cells import held_once, safe_name
+from voirdire.table.schema import ROW
+from voirdire.text import listed
+
+FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
+
+_BATCH_CHARACTERS = 8_000_000
+_FLAT_OBJECT = r'^\{(?:[^"\[{}]|"(?:[^"\\]|\\[^u]|\\u(?:[^dD]|[dD][0-7]))*")*\}$'
+_OF_A_ROW = {"item", "response", *ALIASES["response"], *ALIASES["item"]}
+_OTHER_FILES = {
+    b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it first.",
+    b"\xd0\xcf\x11\xe0": "is an old or password-protected Office file. Save it as plain .xlsx or as CSV.",
+    b"%PDF": "is a PDF, not a table. Export the table as CSV.",
+    b"SQLite format 3": "is a SQLite database, not a table. Export the table as CSV.",
+    b"version https://git-lfs": "is a Git LFS pointer, not the data. Fetch that with: git lfs pull",
+}
+
+
+def detect(file: InputFile) -> str:
+    """One of `FORMATS`, or an error that says what the file is instead."""
+    for mark, cause in _OTHER_FILES.items():
+        if file.head.startswith(mark):
+            raise InputError(f"{file.path}: {cause}")
+    if file.head.startswith(b"PAR1"):
+        return "parquet"
+    if file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        if is_workbook(file.path):
+            return "xlsx"
+        raise InputError(
+            f"{file.path}: is a zip archive, but no .xlsx workbook or known log. Unpack it first."
+        )
+    start = file.head_text[:2000]
+    if not file.head_text.strip():
+        raise InputError(f"{file.path}: is empty.")
+    if sum(letter < " " and letter not in "\t\n\r\x0c\x1b" for letter in start) > max(2, len(start) / 20):
+        raise InputError(f"{file.path}: is binary data, not a table. Tables are {', '.join(FORMATS)}.")
+    if start.lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
+        raise InputError(f"{file.path}: is HTML or XML, not a table. Export the table as CSV.")
+    if start.lstrip().startswith("```"):
+        raise InputError(f"{file.path}: starts with a code fence (```). Remove the first and the last line.")
+    if file.is_json or re.match(r"(?:\s*+(?://|#).*+)++\s*[\[{]", start):
+        return "jsonl" if file.is_json_lines else "json"
+    return "tsv" if "\t" in start.partition("\n")[0] else "csv"
+
+
+def read_cells(file: InputFile, format: str, sheet: str | None = None) -> Raw:
+    if format == "xlsx":
+        return read_workbook(file.path, sheet)
+    if format == "parquet":
+        return _read_parquet(file)
+    if format in ("csv", "tsv"):
+        return read_delimited(file)
+    if file.is_json_lines:
+        return _read_lines(file)
+    if isinstance(file.document, dict):
+        return _read_object(file, file.document)
+    if isinstance(file.document, list) and file.document and all(isinstance(r, list) for r in file.document):
+        return _from_lists(str(file.path), file.document[0], file.document[1:])
+    return from_records(str(file.path), file.stream())
+
+
+def _read_lines(file: InputFile) -> Raw:
+    name, parts = str(file.path), []
+    for batch in _batches(file.lines()):
+        flat = _flat_lines(batch)
+        parts.append(from_records(name, file.records_in(batch)).frame if flat is None else flat)
+    frame = pl.concat(parts, how="diagonal")
+    limits.check_width(name, frame.width - 1)
+    return Raw(name, frame)
+
+
+def _batches(lines: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        size += len(line[1])
+        if size > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _flat_lines(batch: list[tuple[int, str]]) -> pl.DataFrame | None:
+    """The fast way, only for plain values: polars has no limit on nesting, and names no line."""
+    lines = pl.Series([line for _, line in batch])
+    if len(batch) < 1000 or not lines.str.contains(_FLAT_OBJECT).all():
+        return None
+    content = lines.str.join("\n").item().encode()
+    try:
+        names = pl.scan_ndjson(content, infer_schema_length=None).collect_schema().names()
+        if not names or len(names) > limits.MAX_COLUMNS or any(name != safe_name(name) for name in names):
+            return None
+        frame = pl.read_ndjson(content, schema=dict.fromkeys(names, pl.String))
+    except pl.exceptions.PolarsError:
+        return None
+    return pl.DataFrame([*map(held_once, frame), pl.Series(ROW, [row for row, _ in batch])])
+
+
+@contextmanager
+def _without_panic_text() -> Iterator[None]:
+    """On a damaged file polars' Rust code prints its own report, past `sys.stderr`, before it raises."""
+    with ExitStack() as undo:
+        with suppress(OSError):
+            kept = os.dup(2)
+            undo.callback(os.close, kept)
+            undo.callback(os.dup2, kept, 2)
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+        yield
+
+
+def _read_parquet(file: InputFile) -> Raw:
+    try:
+        with file.path.open("rb") as opened, _without_panic_text():
+            rows = pl.scan_parquet(opened).select(pl.len()).collect().item()
+            if rows > limits.MAX_ROWS:
+                raise InputError(
+                    f"{file.path}: has {rows:,} rows, over the limit of {limits.MAX_ROWS:,}. Take a sample."
+                )
+            opened.seek(0)
+            frame = pl.read_parquet(opened)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{file.path}: is not a readable Parquet file ({cause}). Write it again.") from error
+    return from_polars(str(file.path), frame)
+
+
+def _read_object(file: InputFile, document: dict[str, Any]) -> Raw:
+    """One JSON object: columns, a wrapper around the rows, rows under their ids, or a single row."""
+    name, values = str(file.path), list(document.values())
+    if any(isinstance(cell, str) and plain(key) in _OF_A_ROW for key, cell in document.items()) or (
+        file.path.suffix.lower() in (".jsonl", ".ndjson")
+    ):
+        return from_records(name, [(1, document)])
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return _from_lists(name, document["columns"], document["data"])
+    if is_columns(document):
+        return from_columns(name, document)
+    if values and all(isinstance(value, dict) for value in values):
+        if any(map(is_known, document)):
+            rows = dict.fromkeys(row for column in values for row in column)
+            return from_columns(
+                name, {key: [column.get(r) for r in rows] for key, column in document.items()}
+            )
+        return from_records(name, enumerate(({"id": key, **row} for key, row in document.items()), 1))
+    lists = [key for key, value in document.items() if _is_rows(value) and "role" not in value[0]]
+    if len(lists) > 1:
+        raise InputError(
+            f"{name}: holds several lists of rows ({listed(lists)}). Save the one to read alone."
+        )
+    if not lists:
+        return from_records(name, [(1, document)])
+    # What stands beside the list, such as the judge's name, holds for every row.
+    beside = {key: value for key, value in document.items() if key in ("judge", "model", "system", "scale")}
+    beside = {key: value for key, value in beside.items() if isinstance(value, str)}
+    table = from_records(name, enumerate(({**beside, **row} for row in document[lists[0]]), 1))
+    table.note(f'the rows are the list "{lists[0]}".')
+    return table
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
+
+
+def is_columns(data: Mapping[Any, Any]) -> bool:
+    columns = list(data.values())
+    lengths = {len(column) if isinstance(column, list | tuple) else -1 for column in columns}
+    return len(lengths) == 1 and -1 not in lengths and not all(map(_is_rows, columns))
+
+
+def from_columns(name: str, columns: Mapping[Any, Any]) -> Raw:
+    return _from_lists(name, list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _from_lists(name: str, header: list[Any], rows: list[Any]) -> Raw:
+    names = [str(cell) for cell in header]
+    if len(set(names)) < len(names):
+        raise InputError(f"{name}: the header ({listed(names)}) repeats a name. Rename one.")
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple) or len(row) != len(names):
+            raise InputError(f"{name}, row {number}: is not a list of {len(names)} cells, as the header is.")
+    return from_records(name, enumerate((dict(zip(names, row, strict=True)) for row in rows), 1))

@@ -1,0 +1,127 @@
+"""Any file that holds criteria, as a `Rubric`."""
+
+from pathlib import Path
+
+import polars as pl
+
+from voirdire.errors import InputError
+from voirdire.formats.containers import detection
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.rubrics.entries import (
+    Entry,
+    field_name,
+    names_a_criterion,
+    read_yaml,
+    rubric_from_entries,
+)
+from voirdire.formats.rubrics.markdown import rubric_from_list
+from voirdire.formats.tools import READERS
+from voirdire.formats.tools.paperbench import read_tree, tree_of
+from voirdire.formats.vocabulary import ALIASES, plain
+from voirdire.table.cells import parse_json
+from voirdire.table.chat import render
+from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
+from voirdire.table.schema import ROW
+from voirdire.table.scoring import is_overall
+from voirdire.table.table import Table
+from voirdire.text import listed
+
+_LISTS = (".md", ".markdown", ".txt", ".text", "")
+_OF_RESPONSES = ("response", "response_a", "response_id", "system", "judge", "annotator")
+_RESPONSE_COLUMNS = frozenset(_OF_RESPONSES).union(*(ALIASES[column] for column in _OF_RESPONSES))
+
+
+def read_rubric_file(path: Path) -> Rubric | None:
+    """The rubric, with its grades if it has any; None for a table of responses or a tool's log."""
+    if path.is_dir():
+        return None
+    try:
+        return _read(InputFile(path), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
+
+
+def _read(file: InputFile, name: str) -> Rubric | None:
+    suffix = file.path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        return rubric_from_entries(read_yaml(file.text, name), name)
+    if tree_of(file):
+        return read_tree(file)
+    if any(reader.detects(file) for reader in READERS):
+        return None
+    format = detection.detect(file)
+    # A list that starts "[2] ..." only looks like JSON.
+    is_text = format not in ("xlsx", "parquet") and file.document is None and not file.first_record
+    if suffix in _LISTS and is_text and not _starts_with_header(file):
+        return rubric_from_list(file.text, name)
+    if format not in ("json", "jsonl"):
+        return _from_cells(file, format)
+    document = file.document
+    if _RESPONSE_COLUMNS & set(map(plain, file.first_record)):
+        return None
+    if isinstance(document, dict):
+        return rubric_from_entries(document, name)
+    return rubric_from_entries([row for _, row in file.records] if document is None else document, name)
+
+
+def _starts_with_header(file: InputFile) -> bool:
+    first = file.head_text.strip().partition("\n")[0]
+    return any(mark in first and any(map(names_a_criterion, first.split(mark))) for mark in "\t,;")
+
+
+def _from_cells(file: InputFile, format: str) -> Rubric | None:
+    raw = detection.read_cells(file, format)
+    if (_RESPONSE_COLUMNS | ALIASES["prompt"] | {"prompt"}) & set(map(plain, raw.columns)):
+        return None
+    if not any(map(names_a_criterion, raw.columns)):
+        if raw.frame.width == 2 and " " in raw.columns[0] and format != "xlsx":
+            return rubric_from_list(file.text, raw.name)  # one column with no header
+        raise raw.error(f'has no column of criteria, only {listed(raw.columns)}. Call it "criterion".')
+    entries = []
+    for row in raw.frame.iter_rows(named=True):
+        entry = Entry({name: _cell(name, cell) for name, cell in row.items() if name != ROW})
+        entry.place = f"row {row[ROW]}"
+        entries += [entry] if any(entry.values()) else []
+    return rubric_from_entries(entries, raw.name, [*raw.notes, *raw.warnings])
+
+
+def _cell(name: str, cell: str | None) -> object:
+    """Parquet holds a list of criteria, or of tags, as JSON text."""
+    if cell and cell.startswith(('["', "[{")) and (names_a_criterion(name) or field_name(name) == "tags"):
+        try:
+            return parse_json(cell)
+        except ValueError:
+            return cell
+    return cell.replace("\r\n", "\n").strip() or None if cell else None
+
+
+def rubric_of_table(table: Table, name: str) -> Rubric:
+    """A table's criteria: shared where every item has the same ones, and otherwise per item."""
+    rows = table.cases.filter(~is_overall()).with_columns(criterion=pl.coalesce("criterion", "criterion_id"))
+    rows = rows.drop_nulls("criterion").unique(["item", "criterion_id"], keep="first", maintain_order=True)
+    if not rows.height:
+        raise InputError(
+            f'{name}: holds no criteria. Give a rubric file, or a table with a "criterion" column.'
+        )
+    items = rows["item"].n_unique()
+    distinct = rows.unique(["criterion_id", "criterion", "weight"], keep="first", maintain_order=True)
+    is_shared = items > 1 and distinct.height * items == rows.height
+    lines = [
+        Criterion(
+            row["criterion"],
+            id=row["criterion_id"] or "",
+            weight=row["weight"],
+            category=row["category"],
+            scale=None if row["scale"] == "pair" else row["scale"],
+            item=None if is_shared else row["item"],
+            path=tuple(row["path"].split(PATH_JOINT)) if row.get("path") else (),
+        )
+        for row in (distinct if is_shared else rows).iter_rows(named=True)
+    ]
+    return Rubric.of(lines, name, {**prompts_of(table)})
+
+
+def prompts_of(table: Table) -> dict[str | None, str]:
+    """Each item's instruction, as text."""
+    rows = table.cases.select("item", "prompt").drop_nulls().unique("item", keep="first", maintain_order=True)
+    return {item: render(prompt) for item, prompt in rows.iter_rows() if prompt.strip()}

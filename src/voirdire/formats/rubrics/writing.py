@@ -1,0 +1,82 @@
+"""Writing a flat rubric in a form that reads back."""
+
+import json
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from voirdire.errors import InputError
+from voirdire.files import write_text
+from voirdire.table.rubric import Criterion
+from voirdire.table.writing import csv_text
+
+Rows = list[dict[str, Any]]
+
+_COLUMNS = ("item", "criterion", "weight", "category", "quote", "flag")
+
+
+def check_rubric_path(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise InputError(f"--out {path}: name a file that ends in {', '.join(_WRITERS)}.")
+
+
+def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], path: Path) -> None:
+    """`flags` says for each criterion what is wrong with its quote."""
+    check_rubric_path(path)
+    rows = []
+    for line, flag in zip(criteria, flags, strict=True):
+        cells = (line.item, line.text, line.weight, line.category, line.quote, flag)
+        rows.append({name: cell for name, cell in zip(_COLUMNS, cells, strict=True) if cell is not None})
+    write_text(path, _WRITERS[path.suffix.lower()](rows))
+
+
+def _yaml(rows: Rows) -> str:
+    return yaml.safe_dump({"criteria": rows}, allow_unicode=True, sort_keys=False, width=110)
+
+
+def _json(rows: Rows) -> str:
+    return json.dumps({"criteria": rows}, ensure_ascii=False, indent=1) + "\n"
+
+
+def _json_lines(rows: Rows) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def _csv(rows: Rows) -> str:
+    columns = [name for name in _COLUMNS if any(name in row for row in rows)]
+    return csv_text(columns, ([row.get(name) for name in columns] for row in rows))
+
+
+def _escaped(text: str) -> str:
+    """Text that a Markdown viewer shows as it is, and that the list reader takes for nothing else."""
+    return " ".join(text.split()).translate({ord(mark): f"\\{mark}" for mark in "\\<[#*"})
+
+
+def _markdown(rows: Rows) -> str:
+    lines = ["# Rubric"]
+    for item, own in groupby(rows, lambda row: row.get("item")):
+        lines += [] if item is None else ["", f"## Item: {_escaped(item)}"]
+        by_category: dict[str, Rows] = {"": []}
+        for row in own:
+            by_category.setdefault(row.get("category", ""), []).append(row)
+        for category, group in by_category.items():
+            lines += ["", f"### Category: {_escaped(category)}"] if category else []
+            lines += [""] if group else []
+            for row in group:
+                flag = f" <!-- {row['flag']} -->" if "flag" in row else ""
+                lines.append(f"- (weight: {row['weight']:g}) {_escaped(row['criterion'])}{flag}")
+                lines += [f"  > {_escaped(row['quote'])}"] if "quote" in row else []
+    return "\n".join(lines) + "\n"
+
+
+_WRITERS: dict[str, Callable[[Rows], str]] = {
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    ".json": _json,
+    ".jsonl": _json_lines,
+    ".csv": _csv,
+    ".md": _markdown,
+}

@@ -1,0 +1,187 @@
+"""From a reader's rows to a `Source`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from voirdire.errors import InputError
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.containers.raw import check_cells
+from voirdire.options import ReadOptions
+from voirdire.table.cells import cell_text, held_once, text_series
+from voirdire.table.scale import PAIR, Scale
+from voirdire.table.schema import ROW, Null
+from voirdire.table.source import Source
+
+T = TypeVar("T")
+
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+
+
+@dataclass(frozen=True)
+class Record:
+    """One JSON object, and where it stands. A field that is null counts as absent."""
+
+    fields: dict[str, Any]
+    file: str
+    row: int | None = None
+    inside: str = ""
+
+    def error(self, cause: str, fix: str = "Mend or remove that record.") -> InputError:
+        place = self.file if self.row is None else f"{self.file}, row {self.row}"
+        return InputError(f"{place}: {cause}. {fix}")
+
+    def raw(self, *keys: str) -> Any:
+        """The first of those fields that is there, whatever its type."""
+        return next((self.fields[key] for key in keys if self.fields.get(key) is not None), None)
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        value = self.fields.get(key)
+        if value is not None and not isinstance(value, kind):
+            raise self.error(f'"{self.inside}{key}" is not {_KINDS[kind]}')
+        return value
+
+    def text(self, *keys: str) -> str | None:
+        """The first of those fields that is there, as a cell of the table."""
+        return cell_text(self.raw(*keys))
+
+    def need(self, *keys: str) -> str:
+        """Like `text`, for what the format always has."""
+        text = self.text(*keys)
+        if text is None:
+            raise self.error(f'"{self.inside}{keys[0]}" is missing')
+        return text
+
+    def child(self, key: str) -> "Record":
+        """The object in that field; an empty one if it is absent."""
+        return self._nested(self.get(key, dict) or {}, key)
+
+    def children(self, key: str, *, needed: bool = False) -> list["Record"]:
+        """The objects in that list. A null in the list gives an empty one."""
+        entries = self.get(key, list)
+        if entries is None and needed:
+            raise self.error(f'"{self.inside}{key}" is missing')
+        return [self._nested(entry, f"{key}[{place}]") for place, entry in enumerate(entries or [])]
+
+    def rows(self, key: str) -> list["Record"]:
+        """Like `children`, for the list in a document whose entries are the file's rows."""
+        return [Record(c.fields, self.file, row) for row, c in enumerate(self.children(key, needed=True), 1)]
+
+    def _nested(self, value: Any, name: str) -> "Record":
+        if value is not None and not isinstance(value, dict):
+            raise self.error(f'"{self.inside}{name}" is not an object')
+        return Record(value or {}, self.file, self.row, f"{self.inside}{name}.")
+
+
+def records_of(file: InputFile) -> Iterator[Record]:
+    """The objects of a JSON list or of JSON lines."""
+    if file.path.is_dir():
+        raise InputError(f"{file.path}: is a folder, and this format is read from a file. Name the file.")
+    return (Record(fields, str(file.path), row) for row, fields in file.stream())
+
+
+def document_of(file: InputFile) -> Record:
+    """The one object that a file holds."""
+    if not isinstance(file.document, dict):
+        raise InputError(f"{file.path}: not one JSON object. Check that the file is whole, or drop --format.")
+    return Record(file.document, str(file.path))
+
+
+def starts_with(file: InputFile, *keys: str) -> bool:
+    """Whether the file's first record has all of those fields. Never true of a folder."""
+    return all(key in file.first_record for key in keys)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One format. `detects` looks at the content, and also sees folders."""
+
+    name: str
+    detects: Callable[[InputFile], bool]
+    read: Callable[[InputFile, ReadOptions], list[Source]]
+    # For files whose ids only count within each, so that they have to be read in view of each other.
+    read_together: Callable[[Sequence[InputFile]], list[Source]] | None = None
+
+
+Row = dict[str, Any]
+
+ORDERS = ("ab", "ba")
+
+
+def source_of(
+    path: Path, rows: Sequence[Row], notes: Iterable[str] = (), graders: Iterable[dict[str, Any]] = ()
+) -> Source:
+    """The rows as a frame of text. Where a log repeats a verdict's key, the repeats become trials."""
+    if not rows:
+        raise InputError(f"{path}: holds no records to read. Check that the run which wrote it finished.")
+    said = list(notes)
+    if repeats := _number_repeats(rows):
+        said.append(
+            f"{repeats:,} verdicts repeat an earlier case and judge, and were read as further trials."
+        )
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = (_column(name, [row.get(name) for row in rows]) for name in names)
+    frame = pl.DataFrame([c for c in columns if c.name == "verdict" or c.null_count() < len(rows)])
+    check_cells(str(path), frame)
+    return Source(str(path), frame, notes=said, graders=list(graders))
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    if name == ROW:
+        return pl.Series(name, values, dtype=pl.Int64)
+    return held_once(text_series(name, [None if value == "" else value for value in values]))
+
+
+def _number_repeats(rows: Sequence[Row]) -> int:
+    seen: Counter[tuple[Any, ...]] = Counter()
+    judged = [row for row in rows if "verdict" in row]
+    trials = []
+    for row in judged:
+        key = _verdict_key(row)
+        trials.append(seen[key])
+        seen[key] += 1
+    if len(seen) < len(judged):
+        for row, trial in zip(judged, trials, strict=True):
+            row["trial"] = trial
+    return len(judged) - len(seen)
+
+
+def _verdict_key(row: Row) -> tuple[Any, ...]:
+    named = row.get("response_id")
+    sides = [(row.get(f"system_{s}") or "", named or row.get(f"response_{s}") or "") for s in "ab"]
+    # A pair that is listed the other way round and shown in the other order is the same asking.
+    shown = (*sorted(sides), row.get("order") and (row["order"] == "ab") == (sides == sorted(sides)))
+    case = (row.get("item") or row.get("prompt"), row.get("system"), named or row.get("response"))
+    return (*case, *shown, row.get("criterion_id") or row.get("criterion"), row.get("judge"))
+
+
+def verdict_on(scale: Scale, spelled: Any) -> Row:
+    """The `verdict` and `error` cells for a value as a log spells it."""
+    if spelled is None:
+        return null_verdict(Null.MISSING)
+    value = scale.read(spelled)
+    if value is None:
+        numeric = isinstance(spelled, int | float) and scale.kind == "numeric"
+        return null_verdict(Null.OUT_OF_SCALE if numeric else Null.UNREADABLE, str(spelled))
+    return {"verdict": scale.show(value)}
+
+
+def null_verdict(reason: Null, detail: str | None = None) -> Row:
+    return {"verdict": None, "error": reason.because(detail[:200]) if detail else str(reason)}
+
+
+def shown_preference(spelled: Any, order: str) -> Row:
+    """The cells for a preference whose A is the response that the judge saw first."""
+    value = None if spelled is None else PAIR.read(spelled)
+    if value is None:
+        return {"order": order, **verdict_on(PAIR, spelled)}
+    return {"order": order, "verdict": PAIR.show(value if order == "ab" else -value)}
+
+
+def sides(a: str, b: str) -> Row:
+    """The two systems of a pair. One that meets itself gets a second name, so that it can be ranked."""
+    return {"system_a": a, "system_b": f"{b} (against itself)" if a == b else b, "scale": str(PAIR)}
