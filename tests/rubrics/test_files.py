@@ -73,7 +73,7 @@ def test_yaml_keeps_text_as_written(put):
 
 
 def test_a_criterion_knows_its_line(put):
-    assert lines(put("r.yaml", "tone:\n  - Is kind\n  - Is short: 2\n"), "place") == [
+    assert lines(put("r.yaml", "tone:\n  - Is kind\n  - Is short: 2\n"), "location") == [
         ("line 2",),
         ("line 3",),
     ]

@@ -209,7 +209,7 @@ def test_files_with_different_columns_describe_the_same_cases():
     assert table.graded("other")["response"].to_list() == ["ry"]
 
 
-def test_consensus_is_the_majority_or_the_mean():
+def test_consensus_is_the_plurality_or_the_mean():
     votes = {"1": ["met", "met", "unmet"], "2": ["met", "unmet"]}
     table = table_of([{"item": i, "annotator": a, "label": v} for i in votes for a, v in enumerate(votes[i])])
     assert table.consensus["label"].to_list() == [1, None]

@@ -1,4 +1,8 @@
-"""Files in, tables out, and back."""
+"""Read files and frames into a `Table`.
+
+`containers` turn bytes into cells, `columns` give the cells their roles, `tools` read other programs' logs,
+and `rubrics` read and write rubrics. `loading` joins them.
+"""
 
 from voirdire.formats.loading import load
 from voirdire.table.writing import check_writable, write_graders, write_table

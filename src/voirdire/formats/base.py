@@ -1,1 +1,1 @@
-from voirdire.formats.containers.file import InputFile as InputFile  # fmt: skip  # isort: skip  # SHIM
+from voirdire.formats.containers.file import InputFile as InputFile  # noqa  # fmt: skip  # isort: skip  # SHIM

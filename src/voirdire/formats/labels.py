@@ -7,8 +7,8 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats import vocabulary
-from voirdire.formats.columns.tidying import folded
-from voirdire.formats.vocabulary import plain
+from voirdire.formats.columns.tidying import fold_name
+from voirdire.formats.vocabulary import snake_case
 from voirdire.table import schema
 from voirdire.table.source import Source
 
@@ -58,8 +58,8 @@ def _respelled(frame: pl.DataFrame, data: Sequence[Source]) -> pl.DataFrame:
             continue
         spellings: dict[str, list[str]] = {}
         for name in ours:
-            spellings.setdefault(folded(name), []).append(name)
-        changes = {name: alike[0] for name in theirs if len(alike := spellings.get(folded(name), [])) == 1}
+            spellings.setdefault(fold_name(name), []).append(name)
+        changes = {name: alike[0] for name in theirs if len(alike := spellings.get(fold_name(name), [])) == 1}
         frame = frame.with_columns(pl.col(column).replace(changes)) if changes else frame
     return frame
 
@@ -68,7 +68,7 @@ def _by_position(name: str, frame: pl.DataFrame, data: Sequence[Source], warning
     """Labels that name no item or text can only be matched by their order, and only one for one."""
     if not data or {"item", "response_id", "prompt", *schema.RESPONSE_TEXTS} & set(frame.columns):
         return frame
-    place = pl.col(schema.ROW).rank("dense").cast(pl.String)
+    position = pl.col(schema.ROW).rank("dense").cast(pl.String)
     count, rows = frame[schema.ROW].n_unique(), data[0].frame
     if len(data) > 1 or schema.ROW not in rows.columns or rows[schema.ROW].n_unique() != count:
         raise InputError(
@@ -76,27 +76,27 @@ def _by_position(name: str, frame: pl.DataFrame, data: Sequence[Source], warning
             "has another number of rows. Add an item, prompt or response column, or name it with --column."
         )
     if not {"item", "prompt"} & set(rows.columns):
-        rows = rows.with_columns(item=place)
-    keys = rows.select(*(c for c in _NAMING if c in rows.columns and c not in frame.columns), _id=place)
+        rows = rows.with_columns(item=position)
+    keys = rows.select(*(c for c in _NAMING if c in rows.columns and c not in frame.columns), _id=position)
     varies = keys.group_by("_id").agg(pl.all().n_unique() > 1)
     keys = keys.select(c for c in keys.columns if c == "_id" or not varies[c].any()).unique("_id")
     warnings.append(
         f"{name}: it has no item, prompt or response column, so its rows were matched to the data's by their "
         "order. If either was sorted since, the labels are wrong."
     )
-    return frame.with_columns(_id=place).join(keys, on="_id", maintain_order="left").drop("_id")
+    return frame.with_columns(_id=position).join(keys, on="_id", maintain_order="left").drop("_id")
 
 
 def _by_row_id(name: str, frame: pl.DataFrame, data: Sequence[Source], warnings: list[str]) -> pl.DataFrame:
     """Where the data's `id` only numbers its rows, labels that carry just that id get those rows' keys."""
     ids = vocabulary.FALLBACKS["item"]
-    own = next((c for c in frame.columns if plain(c) in ids), "item")
+    own = next((c for c in frame.columns if snake_case(c) in ids), "item")
     if own not in frame.columns or "prompt" in frame.columns or (own != "item" and "item" in frame.columns):
         return frame
     offered = [
         source.frame.select(*(c for c in _NAMING if c in source.frame.columns), _id=pl.col(column))
         for source in data
-        for column in [c for c in source.frame.columns if plain(c) in ids][:1]
+        for column in [c for c in source.frame.columns if snake_case(c) in ids][:1]
     ]
     if not offered:
         return frame
@@ -106,9 +106,9 @@ def _by_row_id(name: str, frame: pl.DataFrame, data: Sequence[Source], warnings:
         keys["_id"].implode()
     ).any():
         return frame
-    lent = [c for c in keys.columns if c != "_id" and (c == "item" or c not in frame.columns)]
-    varies = keys.group_by("_id").agg(pl.col(lent).n_unique() > 1)
-    keys = keys.select("_id", *(c for c in lent if not varies[c].any())).unique("_id")
+    borrowed = [c for c in keys.columns if c != "_id" and (c == "item" or c not in frame.columns)]
+    varies = keys.group_by("_id").agg(pl.col(borrowed).n_unique() > 1)
+    keys = keys.select("_id", *(c for c in borrowed if not varies[c].any())).unique("_id")
     is_known = frame[own].is_in(keys["_id"].implode()).fill_null(False)
     if (lost := frame.filter(~is_known & pl.col("label").is_not_null())).height:
         warnings.append(

@@ -1,4 +1,4 @@
-"""From paths and frames to the table."""
+"""The entry points: from paths, frames and lists to a `Table` or a `Rubric`."""
 
 import hashlib
 import os
@@ -14,15 +14,15 @@ from voirdire.errors import InputError
 from voirdire.findings import InputInfo
 from voirdire.formats import labels
 from voirdire.formats.columns import mapping
-from voirdire.formats.columns.interpret import Reading, interpret
+from voirdire.formats.columns.interpret import ReadContext, interpret
 from voirdire.formats.containers import detection, raw
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.containers.raw import Raw
-from voirdire.formats.rubrics.applying import with_rubric
+from voirdire.formats.containers.raw import RawTable
+from voirdire.formats.rubrics.applying import apply_rubric
 from voirdire.formats.rubrics.reading import read_rubric_file, rubric_of_table
 from voirdire.formats.tools import READERS
 from voirdire.formats.tools.base import Reader
-from voirdire.formats.vocabulary import plain
+from voirdire.formats.vocabulary import snake_case
 from voirdire.options import ReadOptions
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
@@ -33,7 +33,7 @@ from voirdire.text import listed
 
 _REPORT_TABLE = "table.parquet"
 _DATA_SUFFIXES = (".eval", ".ndjson", *(f".{name}" for name in detection.FORMATS))
-_MOST_CRITERIA = 5_000
+_MAX_CRITERIA = 5_000
 
 
 def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
@@ -41,25 +41,25 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
     if isinstance(data, Table) and not options.given_for_reading():
         return data
     _check_format(options.format)
-    loader = _Loader(options, mapping.checked(options.columns))
+    loader = _Loader(options, mapping.validate_columns(options.columns))
     lines = None if options.rubric is None else loader.read_rubric(Path(options.rubric))
-    reading = Reading(
+    context = ReadContext(
         _for_data(loader.columns, options),
         options.values,
         criteria=_criteria([] if lines is None else [lines]),
         overall=options.overall,
-        standing=options.config_columns,
+        from_config=options.config_columns,
     )
-    sources = loader.read(data, reading, "the data")
+    sources = loader.read(data, context, "the data")
     given = [*(source.frame for source in sources), *([] if lines is None else [lines])]
     criteria = _criteria(given) if len(options.labels) else {}
-    reading = replace(reading, columns=loader.columns, as_labels=True, criteria=criteria)
-    trusted = loader.read(options.labels, reading, "the labels")
+    context = replace(context, columns=loader.columns, as_labels=True, criteria=criteria)
+    trusted = loader.read(options.labels, context, "the labels")
     sources += [labels.as_labels(source, sources, loader.warnings) for source in trusted]
     loader.require_columns()
     if lines is not None:
-        for place, source in enumerate(sources):
-            sources[place], warnings = with_rubric(source, lines, str(options.rubric))
+        for index, source in enumerate(sources):
+            sources[index], warnings = apply_rubric(source, lines, str(options.rubric))
             loader.warnings += warnings
     table = build_table(sources, options)
     return replace(table, inputs=tuple(loader.inputs), warnings=(*loader.warnings, *table.warnings))
@@ -77,7 +77,7 @@ def _for_data(columns: Mapping[str, str], options: ReadOptions) -> Mapping[str, 
     return {
         ours: theirs
         for ours, theirs in columns.items()
-        if not (len(options.labels) and ours in ("label", "annotator") and plain(theirs) in judges_own)
+        if not (len(options.labels) and ours in ("label", "annotator") and snake_case(theirs) in judges_own)
     }
 
 
@@ -86,8 +86,8 @@ def _criteria(frames: Sequence[pl.DataFrame]) -> dict[str, str]:
     columns = (
         frame[name] for frame in frames for name in ("criterion_id", "criterion") if name in frame.columns
     )
-    found = (cells.drop_nulls().unique(maintain_order=True).head(_MOST_CRITERIA) for cells in columns)
-    return {plain(name): name for cells in found for name in cells.cast(pl.String) if plain(name)}
+    found = (cells.drop_nulls().unique(maintain_order=True).head(_MAX_CRITERIA) for cells in columns)
+    return {snake_case(name): name for cells in found for name in cells.cast(pl.String) if snake_case(name)}
 
 
 @dataclass
@@ -96,36 +96,36 @@ class _Loader:
     columns: Mapping[str, str]
     inputs: list[InputInfo] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    met: set[str] = field(default_factory=set)  # the `--column` keys that some file had
+    satisfied: set[str] = field(default_factory=set)  # the `--column` keys that some file had
     seen: dict[str, list[str]] = field(default_factory=dict)  # each file's own column names
 
-    def read(self, data: Any, reading: Reading, name: str) -> list[Source]:
+    def read(self, data: Any, context: ReadContext, name: str) -> list[Source]:
         if isinstance(data, str | os.PathLike):
-            return self._path(Path(data).expanduser(), reading)
+            return self._path(Path(data).expanduser(), context)
         if isinstance(data, Table):
             self.inputs += data.inputs
             self.warnings += data.warnings
             rows = raw.from_polars(name, data.to_polars()).frame
             return [Source(name, rows, graders=list(data.graders))]
         if isinstance(data, list | tuple) and not (data and all(isinstance(row, Mapping) for row in data)):
-            numbered = [f"{name} {place}" if len(data) > 1 else name for place in range(1, len(data) + 1)]
+            numbered = [f"{name} {index}" if len(data) > 1 else name for index in range(1, len(data) + 1)]
             paths = [Path(part).expanduser() for part in data if isinstance(part, str | os.PathLike)]
-            sources, taken = self._together(paths, reading)
+            sources, taken = self._together(paths, context)
             for part, numbered_name in zip(data, numbered, strict=True):
                 if not isinstance(part, str | os.PathLike) or Path(part).expanduser() not in taken:
-                    sources += self.read(part, reading, numbered_name)
+                    sources += self.read(part, context, numbered_name)
             return sources
         cells = _in_memory(data, name)
-        return [self._interpreted(cells, reading, "frame", _frame_hash(cells.frame))]
+        return [self._interpreted(cells, context, "frame", _frame_hash(cells.frame))]
 
-    def _together(self, paths: Sequence[Path], reading: Reading) -> tuple[list[Source], list[Path]]:
+    def _together(self, paths: Sequence[Path], context: ReadContext) -> tuple[list[Source], list[Path]]:
         """Several logs of a tool whose ids count within one log, and the paths that they were."""
         for reader in READERS if len(paths) > 1 else ():
-            if reader.read_together and self._format(reading) in (None, reader.name):
+            if reader.read_together and self._format(context) in (None, reader.name):
                 logs = [path for path in paths if _is_log_of(reader, path)]
                 if len(logs) > 1:
                     files = [InputFile(path) for path in logs]
-                    return self._adopted(reader, logs, reader.read_together(files), reading), logs
+                    return self._adopted(reader, logs, reader.read_together(files), context), logs
         return [], []
 
     def read_rubric(self, path: Path) -> pl.DataFrame:
@@ -139,20 +139,20 @@ class _Loader:
 
     def require_columns(self) -> None:
         for ours, theirs in self.columns.items():
-            if ours not in self.met and self.seen:
+            if ours not in self.satisfied and self.seen:
                 had = "; ".join(f"{name} has {listed(own, 30)}" for name, own in list(self.seen.items())[:3])
-                raise InputError(f"{mapping.flag(ours, theirs)}: no such column. {had}.")
+                raise InputError(f"{mapping.column_option(ours, theirs)}: no such column. {had}.")
 
-    def _interpreted(self, cells: Raw, reading: Reading, format: str, sha256: str) -> Source:
+    def _interpreted(self, cells: RawTable, context: ReadContext, format: str, sha256: str) -> Source:
         own = cells.columns
         try:
-            self.met |= interpret(cells, reading)
+            self.satisfied |= interpret(cells, context)
         except InputError as error:
             # A misspelt --column is the likelier cause of whatever went wrong after it.
             missed = [
-                mapping.flag(*two)
+                mapping.column_option(*two)
                 for two in self.columns.items()
-                if _lacks(own, *two) and two[0] not in self.met
+                if _lacks(own, *two) and two[0] not in self.satisfied
             ]
             if missed:
                 raise InputError(f"{error} It has no column for {', '.join(missed)}.") from error
@@ -162,7 +162,7 @@ class _Loader:
         self.warnings += cells.warnings
         return Source(cells.name, cells.frame, notes=cells.notes)
 
-    def _path(self, path: Path, reading: Reading) -> list[Source]:
+    def _path(self, path: Path, context: ReadContext) -> list[Source]:
         sheet = None
         try:
             if not path.exists() and "#" in path.name:
@@ -171,43 +171,43 @@ class _Loader:
             if not path.exists():
                 raise InputError(f"{path}: no such file or folder. Check the path.")
             if path.is_dir():
-                return self._folder(path, reading)
+                return self._folder(path, context)
             if not path.is_file():
                 raise InputError(f"{path}: is a pipe or a device, not a file. Save the data to a file first.")
             limits.check_size(path)
-            return self._file(InputFile(path), reading, sheet)
+            return self._file(InputFile(path), context, sheet)
         except OSError as error:
             raise _unreadable(path, error) from error
 
-    def _format(self, reading: Reading) -> str | None:
+    def _format(self, context: ReadContext) -> str | None:
         """`--format` is about the main files: labels usually come in another."""
-        return None if reading.as_labels or self.options.format is None else self.options.format.lower()
+        return None if context.as_labels or self.options.format is None else self.options.format.lower()
 
-    def _file(self, file: InputFile, reading: Reading, sheet: str | None = None) -> list[Source]:
-        format = self._format(reading)
+    def _file(self, file: InputFile, context: ReadContext, sheet: str | None = None) -> list[Source]:
+        format = self._format(context)
         if reader := next((r for r in READERS if (r.name == format if format else r.detects(file))), None):
-            return self._by_reader(reader, file, reading)
+            return self._by_reader(reader, file, context)
         detected = detection.detect(file) if format in (None, "csv", "tsv") else None
         format = format or str(detected)
         return [
-            self._interpreted(detection.read_cells(file, format, sheet), reading, format, _hash(file.path))
+            self._interpreted(detection.read_cells(file, format, sheet), context, format, _hash(file.path))
         ]
 
-    def _by_reader(self, reader: Reader, file: InputFile, reading: Reading) -> list[Source]:
-        return self._adopted(reader, [file.path], reader.read(file, self.options), reading)
+    def _by_reader(self, reader: Reader, file: InputFile, context: ReadContext) -> list[Source]:
+        return self._adopted(reader, [file.path], reader.read(file, self.options), context)
 
     def _adopted(
-        self, reader: Reader, paths: Sequence[Path], sources: list[Source], reading: Reading
+        self, reader: Reader, paths: Sequence[Path], sources: list[Source], context: ReadContext
     ) -> list[Source]:
         renamed: dict[str, str] = {}
         notes = [f"{path}: read as {reader.name}." for path in paths]
         for source in sources:
-            cells = Raw(source.name, source.frame, renamed=renamed)
+            cells = RawTable(source.name, source.frame, renamed=renamed)
             self.seen[source.name] = cells.columns
-            naming = mapping.Naming(cells, reading.columns, reading.values)
-            naming.apply_stated()
-            naming.describe()
-            self.met |= naming.met(reading.standing)
+            mapper = mapping.ColumnMapper(cells, context.columns, context.values)
+            mapper.apply_stated()
+            mapper.describe()
+            self.satisfied |= mapper.satisfied(context.from_config)
             source.frame = cells.frame
             source.notes = [*notes, *source.notes, *cells.notes]
         self.inputs += (
@@ -215,20 +215,20 @@ class _Loader:
         )
         return sources
 
-    def _folder(self, folder: Path, reading: Reading) -> list[Source]:
+    def _folder(self, folder: Path, context: ReadContext) -> list[Source]:
         if (folder / "report.json").is_file() and (folder / _REPORT_TABLE).is_file():
-            return self._file(InputFile(folder / _REPORT_TABLE), reading)
-        file, format = InputFile(folder), self._format(reading)
+            return self._file(InputFile(folder / _REPORT_TABLE), context)
+        file, format = InputFile(folder), self._format(context)
         if reader := next((r for r in READERS if format in (None, r.name) and r.detects(file)), None):
-            return self._by_reader(reader, file, reading)
-        sources, taken = self._together(list(_files_in(folder)), reading)
+            return self._by_reader(reader, file, context)
+        sources, taken = self._together(list(_files_in(folder)), context)
         passed: list[str] = []
         for path in (path for path in _files_in(folder) if path not in taken):
             if path.suffix.lower() not in _DATA_SUFFIXES:
                 passed.append(str(path.relative_to(folder)))
                 continue
             try:
-                sources += self._path(path, reading)
+                sources += self._path(path, context)
             except InputError as error:
                 self.warnings.append(f"Passed over {error}")
                 passed.append(str(path.relative_to(folder)))
@@ -257,7 +257,7 @@ def _lacks(own: Sequence[str], ours: str, theirs: str) -> bool:
         and theirs.lower() not in (mapping.NONE, AUTO)
         and not set(theirs) & set("+,.")
     )
-    return is_one and plain(theirs) not in map(plain, own)
+    return is_one and snake_case(theirs) not in map(snake_case, own)
 
 
 def _unreadable(path: Path, error: OSError) -> InputError:
@@ -277,7 +277,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield from _files_in(path)
 
 
-def _in_memory(data: Any, name: str) -> Raw:
+def _in_memory(data: Any, name: str) -> RawTable:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if isinstance(data, pl.DataFrame):

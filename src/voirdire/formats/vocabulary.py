@@ -1,4 +1,7 @@
-"""What a column's heading says: `Human 2: clarity` is the label that Human 2 gave on clarity."""
+"""What people call their columns. Every name here is in the form that `snake_case` gives.
+
+A heading can say several things: `Human 2: clarity` is the label that Human 2 gave on clarity.
+"""
 
 import re
 import unicodedata
@@ -12,7 +15,7 @@ from voirdire.table import schema
 
 # Nested rows ask about the same few keys millions of times.
 @lru_cache(maxsize=4096)
-def plain(name: str) -> str:
+def snake_case(name: str) -> str:
     """`Human Label`, `humanLabel` and `human-label` all as `human_label`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name).replace("#", " number "))
     return "_".join(re.findall(r"[^\W_]+", spaced.lower()))
@@ -23,8 +26,8 @@ def _names(text: str) -> frozenset[str]:
 
 
 def _sides(stems: str, side: str) -> frozenset[str]:
-    marks = {"a": ("_a", "_1", "1"), "b": ("_b", "_2", "2")}[side]
-    return frozenset(stem + mark for stem in stems.split() for mark in marks)
+    markers = {"a": ("_a", "_1", "1"), "b": ("_b", "_2", "2")}[side]
+    return frozenset(stem + mark for stem in stems.split() for mark in markers)
 
 
 _RESPONSE = "response output answer completion conversation summary"
@@ -128,14 +131,14 @@ _HEADING_WORDS = HUMAN_WORDS | JUDGE_WORDS | VALUE_WORDS | REASON_WORDS
 
 def is_known(name: str) -> bool:
     """Whether a cell reads like the name of a column that has a meaning."""
-    words = plain(name) if len(name) < 60 else ""
+    words = snake_case(name) if len(name) < 60 else ""
     return words in KNOWN or set(words.split("_")) <= _HEADING_WORDS
 
 
 def names_a_value(name: str) -> bool:
     """Whether a heading such as `score`, `judge_verdict` or `human` says that its cells are grades."""
-    words = plain(name).split("_")
-    return words[-1] in VALUE_WORDS or plain(name) in OUTCOMES or words == ["human"]
+    words = snake_case(name).split("_")
+    return words[-1] in VALUE_WORDS or snake_case(name) in OUTCOMES or words == ["human"]
 
 
 Role = Literal["verdict", "label", "rationale"]
@@ -156,8 +159,8 @@ class Heading:
 def read_heading(column: str, graded: bool, people: Mapping[str, Role]) -> Heading:
     """`graded` is whether the cells are grades. `people` are the judges and annotators named by flag."""
     tokens = list(_TOKEN.finditer(column))
-    said = [token[0].lower() for token in tokens]
-    kinds = _kinds(said, graded, people)
+    words = [token[0].lower() for token in tokens]
+    kinds = _kinds(words, graded, people)
     start = next((at for at, kind in enumerate(kinds) if kind is None), len(kinds))
     end = len(kinds) - next((at for at, kind in enumerate(kinds[::-1]) if kind is None), 0)
     if start == len(kinds):
@@ -165,30 +168,30 @@ def read_heading(column: str, graded: bool, people: Mapping[str, Role]) -> Headi
     elif {"human", "judge"} & {kind and kind.removesuffix(" name") for kind in kinds[end:]}:
         # In human_likeness_judge, only the last word tells whose grade it is.
         start = 0
-    marks = [*range(start), *range(end, len(kinds))]
-    found = {kinds[at] for at in marks}
-    who = [at for at in marks if kinds[at] not in ("value", "reason")]
+    markers = [*range(start), *range(end, len(kinds))]
+    found = {kinds[at] for at in markers}
+    who = [at for at in markers if kinds[at] not in ("value", "reason")]
     is_named = bool(found & {"detail", "human name", "judge name"})
     left = tokens[start - 1].end() if start else 0
     right = tokens[end].start() if end < len(tokens) else len(column)
     return Heading(
         column,
-        _role(found, {said[at] for at in marks}),
+        _role(found, {words[at] for at in markers}),
         column[tokens[who[0]].start() : tokens[who[-1]].end()] if is_named else None,
-        _trimmed(column[left:right]) if start < end else None if marks else column,
-        bool(marks),
+        _trimmed(column[left:right]) if start < end else None if markers else column,
+        bool(markers),
     )
 
 
-def _kinds(said: Sequence[str], graded: bool, people: Mapping[str, Role]) -> list[str | None]:
+def _kinds(words: Sequence[str], graded: bool, people: Mapping[str, Role]) -> list[str | None]:
     kinds: list[str | None] = []
-    for word in said:
+    for word in words:
         kinds.append(_kind(word, kinds[-1] if kinds else None, graded))
     for name, role in {"ground truth": None, **people}.items():
         parts = [token.lower() for token in _TOKEN.findall(name)]
         kind = "human" if role is None else "human name" if role == "label" else "judge name"
-        for at in range(len(said) if parts else 0):
-            if list(said[at : at + len(parts)]) == parts:
+        for at in range(len(words) if parts else 0):
+            if list(words[at : at + len(parts)]) == parts:
                 kinds[at : at + len(parts)] = [kind] * len(parts)
     return kinds
 
@@ -209,16 +212,16 @@ def _kind(word: str, before: str | None, graded: bool) -> str | None:
     return "reason" if word in REASON_WORDS and not graded else None
 
 
-def _role(kinds: set[str | None], said: set[str]) -> Role | None:
+def _role(kinds: set[str | None], words: set[str]) -> Role | None:
     human = bool(kinds & {"human", "human name"})
     if "reason" in kinds:
         # A person's reason is not the judge's: it passes through.
         return None if human else "rationale"
     if human:
         return "label"
-    if kinds & {"judge", "judge name"} or said & {"verdict", "verdicts"}:
+    if kinds & {"judge", "judge name"} or words & {"verdict", "verdicts"}:
         return "verdict"
-    return "label" if said & {"label", "labels", "annotation"} else None
+    return "label" if words & {"label", "labels", "annotation"} else None
 
 
 def _trimmed(text: str) -> str:

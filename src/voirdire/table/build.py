@@ -1,4 +1,4 @@
-"""From readers' rows to a table."""
+"""Build a `Table` from readers' rows: number the cases, merge repeats, refuse conflicts, warn of oddities."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,22 @@ from voirdire.table import schema, values
 from voirdire.table.joining import combine
 from voirdire.table.scale import Scale, tidy
 from voirdire.table.scoring import RESPONSE_KEY, is_overall
-from voirdire.table.source import FILE, IS_VERDICT, OWN, Source, beside, first, place, places, prepare
+from voirdire.table.source import (
+    DEFINES_CASE,
+    FILE,
+    IS_VERDICT,
+    Source,
+    first_row,
+    list_locations,
+    location,
+    prepare,
+    relative_location,
+)
 from voirdire.table.table import Table
-from voirdire.table.text import marks
+from voirdire.table.text import row_digests
 from voirdire.text import quoted
 
-_APART = {
+_CONFLICT_HINTS = {
     "verdict": "For different systems or judges, add a system or judge column.",
     "label": "If different people gave them, add an annotator column; if they are about different "
     "responses, a system or response_id column.",
@@ -27,7 +37,7 @@ _APART = {
 }
 
 
-def per_case(rows: pl.DataFrame, column: str, count: int) -> tuple[pl.Series, pl.Series]:
+def _first_per_case(rows: pl.DataFrame, column: str, count: int) -> tuple[pl.Series, pl.Series]:
     """Each case's first value in that column, and for each row whether it holds another."""
     values = rows[column]
     case = rows["case"].to_numpy()
@@ -38,43 +48,44 @@ def per_case(rows: pl.DataFrame, column: str, count: int) -> tuple[pl.Series, pl
     return firsts, (values != firsts.gather(rows["case"])).fill_null(False)
 
 
-def agreed(rows: pl.DataFrame, column: str, count: int) -> pl.Series:
-    """Each case's value in a column that must not differ within a case."""
-    firsts, differs = per_case(rows, column, count)
+def _consistent_values(rows: pl.DataFrame, column: str, count: int) -> pl.Series:
+    """Return each case's value in `column`. Rows of one case that disagree are an error."""
+    firsts, differs = _first_per_case(rows, column, count)
     for row in rows.filter(differs).iter_rows(named=True):
         earlier = firsts[row["case"]]
         if str(row[column]).split() != str(earlier).split():
-            other = first(rows, (pl.col("case") == row["case"]) & pl.col(column).is_not_null()) or row
-            fix = _APART.get(column.removesuffix("_a").removesuffix("_b"), "")
+            other = first_row(rows, (pl.col("case") == row["case"]) & pl.col(column).is_not_null()) or row
+            fix = _CONFLICT_HINTS.get(column.removesuffix("_a").removesuffix("_b"), "")
             raise InputError(
-                f"{place(row)}: {column} {quoted(row[column])} conflicts with {quoted(earlier)} in "
-                f"{beside(row, other)}, which is about the same case. {fix or 'Correct one of them.'}"
+                f"{location(row)}: {column} {quoted(row[column])} conflicts with {quoted(earlier)} in "
+                f"{relative_location(row, other)}, which is about the same case. "
+                f"{fix or 'Correct one of them.'}"
             )
     return firsts
 
 
-def folded(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.DataFrame:
-    """One row per key. A row with a value stands for one without."""
+def _deduplicated(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.DataFrame:
+    """Keep one row per key, preferring one with a value. Two different values are an error."""
     if rows["case"].n_unique() == rows.height or not rows.select(key).is_duplicated().any():
         return rows
     value = pl.col(column)
     slim = rows.select(*key, column).with_row_index("at")
     kept = slim.sort(value.is_null(), maintain_order=True).unique(key, keep="first")
     both = slim.join(kept, on=key, nulls_equal=True, maintain_order="left")
-    if clash := first(both, value != pl.col(f"{column}_right")):
+    if clash := first_row(both, value != pl.col(f"{column}_right")):
         row, other = (rows.row(clash[at], named=True) for at in ("at", "at_right"))
-        apart = f"{how_to_tell_apart(rows, key)} " * (column == "verdict") + _APART[column]
+        apart = f"{_duplicate_hint(rows, key)} " * (column == "verdict") + _CONFLICT_HINTS[column]
         show = Scale.parse(row["scale"]).show
         raise InputError(
-            f"{place(row)}: {column} {quoted(show(row[column]))} conflicts with "
-            f"{quoted(show(other[column]))} in {beside(row, other)}, a duplicate with the same item, "
-            f"response and criterion. {apart} Otherwise remove one."
+            f"{location(row)}: {column} {quoted(show(row[column]))} conflicts with "
+            f"{quoted(show(other[column]))} in {relative_location(row, other)}, a duplicate with the "
+            f"same item, response and criterion. {apart} Otherwise remove one."
         )
     return rows[kept["at"].sort()]
 
 
-def how_to_tell_apart(rows: pl.DataFrame, key: Sequence[str]) -> str:
-    """The flags that make verdicts under one key distinct: by a column that numbers them, else by order."""
+def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> str:
+    """Advise how to tell apart verdicts that share a key: by a column that numbers them, else by order."""
     repeats = rows.filter(pl.struct(key).is_duplicated()).head(10_000)
     own = [c for c in rows.columns if c not in (*schema.COLUMNS, *key, "spelled") and c[:1] != "_"]
     numbering = (
@@ -103,7 +114,7 @@ def _weight_warnings(rows: pl.DataFrame, cases: pl.DataFrame) -> Iterator[str]:
         (no_positive, "A response whose weights are all zero or negative has no score:"),
     ):
         if (found := scored.filter(odd)["case"]).len():
-            yield f"{what} {places(rows.filter(pl.col('case').is_in(found.implode())))}."
+            yield f"{what} {list_locations(rows.filter(pl.col('case').is_in(found.implode())))}."
 
 
 def _label_file_warnings(sources: Sequence[Source]) -> Iterator[str]:
@@ -119,12 +130,12 @@ def _verdict_warnings(verdicts: pl.DataFrame, key: Sequence[str]) -> Iterator[st
         and (repeats := verdicts.filter(~whole.is_first_distinct())).height
     ):
         yield (
-            f"Duplicate rows that repeat an earlier verdict count once: {places(repeats)}. "
-            + how_to_tell_apart(verdicts, [*key, "annotator"])
+            f"Duplicate rows that repeat an earlier verdict count once: {list_locations(repeats)}. "
+            + _duplicate_hint(verdicts, [*key, "annotator"])
         )
     if (both := verdicts.filter(pl.col("verdict").is_not_null() & pl.col("error").is_not_null())).height:
         yield (
-            f"A verdict stands beside an error, and was used, in {places(both)}. "
+            f"A verdict stands beside an error, and was used, in {list_locations(both)}. "
             "If it is a fallback value, empty the cell so that it counts as missing."
         )
 
@@ -154,16 +165,18 @@ def _scale_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
 
 
 _VERDICT_KEY = ("case", "judge", "trial", "order")
-_SPELLED = pl.Schema((column, pl.String()) for column in schema.COLUMNS if column not in schema.PROBE_MARKS)
+_TEXT_SCHEMA = pl.Schema(
+    (column, pl.String()) for column in schema.COLUMNS if column not in schema.PROBE_COLUMNS
+)
 
 
 def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
     """Separate the sources' rows into cases, verdicts, labels and probe rows, and read their values."""
     rows, probe_rows = _combined(sources)
-    rows = values.read_weights(values.mapped(_named_overall(rows, options.overall), options.values))
-    rows, warnings = _numbered(rows)
+    rows = values.read_weights(values.map_values(_named_overall(rows, options.overall), options.values))
+    rows, warnings = _number_cases(rows)
     cases, row_extras = _cases(rows)
-    scales, inferred = values.scales_of(cases, rows, options.scale)
+    scales, inferred = values.resolve_scales(cases, rows, options.scale)
     warnings += _weight_warnings(rows, cases)
     cases = cases.with_columns(pl.col("weight").fill_null(1.0), scale=scales)
     # Even an empty column takes room in each copy, so the cases' own go no further.
@@ -175,8 +188,8 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     warnings += _label_file_warnings(sources)
     warnings += _verdict_warnings(verdicts, _VERDICT_KEY)
     warnings += _scale_warnings(verdicts) if inferred else []
-    verdicts = folded(verdicts, _VERDICT_KEY, "verdict")
-    labels = folded(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
+    verdicts = _deduplicated(verdicts, _VERDICT_KEY, "verdict")
+    labels = _deduplicated(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.
     of_labels = [c for c in row_extras if labels.filter(~pl.col(IS_VERDICT))[c].is_not_null().any()]
     of_verdicts = [c for c in row_extras if verdicts[c].is_not_null().any()]
@@ -190,7 +203,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
             _scale_note(cases, inferred),
         ),
         warnings=tuple(warnings),
-        withheld=_only_beside_labels(sources, cases),
+        withheld=_label_only_columns(sources, cases),
         graders=tuple(grader for source in sources for grader in source.graders),
     )
 
@@ -201,12 +214,12 @@ def _combined(sources: Sequence[Source]) -> tuple[pl.DataFrame, pl.DataFrame]:
     several = len({source.name for source in filled if not source.labels_only}) > 1
     prepared = [prepare(source, files, f"{source.name}:" if several else "") for source in filled]
     parts = [part for part, _ in prepared if part.rows.height]
-    if not any(part.rows[OWN].any() for part in parts):
+    if not any(part.rows[DEFINES_CASE].any() for part in parts):
         names = ", ".join(dict.fromkeys(source.name for source in sources if not source.labels_only))
         raise InputError(
             f"{names or 'the input'}: there are no rows to read. Give a file with at least one case."
         )
-    rows = schema.conform(combine(parts), _SPELLED)
+    rows = schema.conform(combine(parts), _TEXT_SCHEMA)
     has_pairs = any(part.holds(side) for part in parts for side in ("system_a", "response_a"))
     if not has_pairs and not rows["order"].str.to_lowercase().is_in(["ab", "ba"]).all():
         # Without pairs, a column of this name that holds other values is the user's own.
@@ -221,7 +234,7 @@ def _named_overall(rows: pl.DataFrame, name: str | None) -> pl.DataFrame:
 
     overall = pl.lit(schema.OVERALL)
     wanted = called("criterion", name or schema.OVERALL) | called("criterion_id", name or schema.OVERALL)
-    if name and first(rows, wanted) is None:
+    if name and first_row(rows, wanted) is None:
         known = ", ".join(
             quoted(c, 30) for c in rows["criterion_id"].drop_nulls().unique(maintain_order=True)[:8]
         )
@@ -232,25 +245,28 @@ def _named_overall(rows: pl.DataFrame, name: str | None) -> pl.DataFrame:
     )
 
 
-def _numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """`rows` with their `case`, less the labels that match no case, which a warning names."""
     key = [column for column in schema.CASE_KEY if rows[column].null_count() < rows.height]
-    keys = marks(rows.select(key))
-    known = keys.filter(rows[OWN]).unique(maintain_order=True).with_row_index("case")
+    keys = row_digests(rows.select(key))
+    known = keys.filter(rows[DEFINES_CASE]).unique(maintain_order=True).with_row_index("case")
     case = keys.join(known, on=keys.columns, how="left", maintain_order="left")["case"]
     rows = rows.with_columns(case)
     if not case.null_count():
         return rows, []
-    given = rows.filter(~pl.col(OWN) & pl.col("label").is_not_null())
-    if row := first(given, pl.col("case").is_null().all().over(FILE)):
-        ours = rows.row(rows[OWN].arg_true()[0], named=True)
+    given = rows.filter(~pl.col(DEFINES_CASE) & pl.col("label").is_not_null())
+    if row := first_row(given, pl.col("case").is_null().all().over(FILE)):
+        ours = rows.row(rows[DEFINES_CASE].arg_true()[0], named=True)
         theirs, example = (", ".join(f"{c} {quoted(r[c], 30)}" for c in key if r[c]) for r in (row, ours))
         raise InputError(
-            f"{place(row)}: neither this label nor any other in the file matches a row of the data. It has "
-            f"{theirs}; the data starts with {example}. Use the same ids in both, or name them with --column."
+            f"{location(row)}: neither this label nor any other in the file matches a row of the data. "
+            f"It has {theirs}; the data starts with {example}. "
+            "Use the same ids in both, or name them with --column."
         )
     lost = given.filter(pl.col("case").is_null())
-    warning = f"{lost.height:,} of {given.height:,} labels match no row and were not used: {places(lost)}."
+    warning = (
+        f"{lost.height:,} of {given.height:,} labels match no row and were not used: {list_locations(lost)}."
+    )
     return rows.filter(pl.col("case").is_not_null()), [warning] if lost.height else []
 
 
@@ -258,14 +274,18 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """One row per case, and the passed-through columns that differ within a case."""
     count = rows["case"].n_unique()
     own = [column for column in schema.CASES if column != "case"]
-    extras = [c for c in rows.columns if c not in _SPELLED and c not in ("case", "probe") and c[:1] != "_"]
+    extras = [
+        c for c in rows.columns if c not in _TEXT_SCHEMA and c not in ("case", "probe") and c[:1] != "_"
+    ]
     extras = [column for column in extras if rows[column].null_count() < rows.height]
     if count == rows.height:
         return rows.select("case", *own, *extras), []
-    columns = [agreed(rows, column, count) for column in own if rows[column].null_count() < rows.height]
+    columns = [
+        _consistent_values(rows, column, count) for column in own if rows[column].null_count() < rows.height
+    ]
     row_extras = []
     for column in extras:
-        firsts, differs = per_case(rows, column, count)
+        firsts, differs = _first_per_case(rows, column, count)
         if differs.any():
             row_extras.append(column)
         else:
@@ -273,7 +293,7 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     return schema.conform(pl.DataFrame(columns).with_row_index("case"), schema.CASES), row_extras
 
 
-def _only_beside_labels(sources: Sequence[Source], cases: pl.DataFrame) -> tuple[str, ...]:
+def _label_only_columns(sources: Sequence[Source], cases: pl.DataFrame) -> tuple[str, ...]:
     of_data = {column for source in sources if not source.labels_only for column in source.frame.columns}
     of_labels = {column for source in sources if source.labels_only for column in source.frame.columns}
     return tuple(c for c in cases.columns if c not in schema.CASES and c in of_labels - of_data)
@@ -304,14 +324,14 @@ def _probes(rows: pl.DataFrame, cases: pl.DataFrame, options: ReadOptions) -> pl
     rows = rows.with_columns(
         pl.col("criterion_id").fill_null(pl.col("criterion")), pl.lit(True).alias(IS_VERDICT)
     )
-    rows = values.mapped(_named_overall(rows, None), options.values)
+    rows = values.map_values(_named_overall(rows, None), options.values)
     key = [column for column in schema.CASE_KEY if rows[column].null_count() < rows.height]
     known = cases.select("case", "scale", *key).filter(pl.struct(key).is_unique())
     rows = rows.drop("scale").join(known, on=key, how="left", nulls_equal=True, maintain_order="left")
-    if row := first(rows, pl.col("case").is_null()):
+    if row := first_row(rows, pl.col("case").is_null()):
         raise InputError(
-            f"{place(row)}: this probe row matches no single case. It must keep its case's item, system, "
+            f"{location(row)}: this probe row matches no single case. It must keep its case's item, system, "
             "response_id and criterion_id, and the case's own row must be there too."
         )
     key = [*_VERDICT_KEY, "probe", "variant"]
-    return folded(values.read_verdicts(rows), key, "verdict").select(*schema.PROBES)
+    return _deduplicated(values.read_verdicts(rows), key, "verdict").select(*schema.PROBES)

@@ -7,11 +7,26 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Case:
-    """One response and criterion, or one pair, as rendered text. It never holds a label, verdict or system.
+    """What a judge is shown: one response and one criterion, or a pair of responses.
 
-    `response_a` is the response shown first. `rubric` is all of the response's criteria, one to a line.
-    `messages` is the raw chat, prompt and response together, where the table held one.
-    `extra` has the columns that voirdire gives no meaning to.
+    A judge function takes a `Case` and returns a verdict. A case never holds a label, an earlier verdict or
+    the system's name. Text that the data lacks is "", and a chat is rendered as text.
+
+    Attributes:
+        prompt: The task that was given.
+        response: The output to grade. Empty for a pair.
+        criterion: The sentence to check.
+        rubric: All of the response's criteria, one to a line.
+        reference: A reference answer.
+        response_a: In a pair, the response that is shown first.
+        response_b: In a pair, the response that is shown second.
+        scale: "binary", "pair" or a range such as "1-5".
+        messages: The prompt and the response as one list of chat messages, where the data held a chat.
+        extra: The data's other columns, by name.
+
+    Example:
+        >>> def judge(case: Case) -> bool:
+        ...     return "Friday" in case.response
     """
 
     prompt: str = ""

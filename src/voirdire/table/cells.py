@@ -1,4 +1,4 @@
-"""JSON text in and out, with a limit on nesting and errors that name the line."""
+"""Python values and JSON as text cells, and back."""
 
 import ast
 import math
@@ -12,10 +12,10 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from voirdire.errors import InputError
 from voirdire.limits import MAX_NESTING
-from voirdire.table.text import shared
+from voirdire.table.text import interned
 
 _ESCAPE = re.compile(r"\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w)|.)", re.IGNORECASE)
-_PLACE = re.compile(r"(.*) at line (\d+) column (\d+)")
+_POSITION = re.compile(r"(.*) at line (\d+) column (\d+)")
 
 
 def parse_json(text: str) -> Any:
@@ -48,8 +48,8 @@ def parse_nested(cell: str | None) -> list[Any] | dict[str, Any] | None:
 
 def json_error(name: str, error: ValueError, first_line: int = 1) -> InputError:
     """The message for an error of `parse`, on text that starts at that line of the file."""
-    place = _PLACE.match(str(error))
-    cause, line, column = place.groups() if place else (str(error), "1", "1")
+    position = _POSITION.match(str(error))
+    cause, line, column = position.groups() if position else (str(error), "1", "1")
     where = f"{name}, line {first_line + int(line) - 1}"
     if "recursion" in cause:
         return InputError(f"{where}: the JSON is nested over {MAX_NESTING} levels deep. Flatten it.")
@@ -125,19 +125,19 @@ def _without_padding(value: Any) -> Any:
     return [_without_padding(part) for part in value] if isinstance(value, list) else value
 
 
-def held_once(texts: pl.Series) -> pl.Series:
+def intern_long(texts: pl.Series) -> pl.Series:
     """Long texts that repeat down a column, as one copy each."""
-    return shared(texts) if texts.str.len_bytes().cast(pl.Int64).sum() > 100 * texts.len() else texts
+    return interned(texts) if texts.str.len_bytes().cast(pl.Int64).sum() > 100 * texts.len() else texts
 
 
 def per_distinct(cells: pl.Series, work: Callable[[list[str]], pl.Series]) -> pl.Series:
     """`work` gives a result for each distinct cell; here each row gets its cell's, and null stays null."""
-    distinct, places = distinct_cells(cells)
-    return work(distinct).gather(places)
+    distinct, indices = distinct_cells(cells)
+    return work(distinct).gather(indices)
 
 
 def distinct_cells(cells: pl.Series) -> tuple[list[str], pl.Series]:
     """The distinct cells, and each row's place among them."""
     distinct = cells.drop_nulls().unique(maintain_order=True).to_frame("cell").with_row_index("place")
-    places = cells.to_frame("cell").join(distinct, on="cell", how="left", maintain_order="left")["place"]
-    return distinct["cell"].to_list(), places
+    indices = cells.to_frame("cell").join(distinct, on="cell", how="left", maintain_order="left")["place"]
+    return distinct["cell"].to_list(), indices

@@ -56,8 +56,8 @@ def render(cell: str | None) -> str:
     if messages is None:
         return cell or ""
     if len(messages) == 1 and speaker(messages[0]) in ("user", "assistant"):
-        return _said(messages[0])
-    return "\n\n".join(f"[{_title(message)}]\n{_said(message)}".rstrip("\n") for message in messages)
+        return _message_text(messages[0])
+    return "\n\n".join(f"[{_title(message)}]\n{_message_text(message)}".rstrip("\n") for message in messages)
 
 
 def has_image(cell: str | None) -> bool:
@@ -121,7 +121,7 @@ def _title(message: Message) -> str:
     return " ".join(str(word) for word in (role, name, call and f"({call})") if word)
 
 
-def _said(message: Message) -> str:
+def _message_text(message: Message) -> str:
     if (
         "role" not in message
         and "from" not in message
@@ -157,16 +157,16 @@ def _part(part: Any) -> str:
         return _text(part.get("text", "")) + (f"\n[citations] {_text(cited)}" if cited else "")
     if kind in ("thinking", "reasoning", "redacted_thinking"):
         shown = ("summary", "content", "thinking", *(() if part.get("redacted") else ("reasoning",)))
-        said = "\n".join(_part(piece) for key in shown for piece in _parts(part.get(key)))
-        return f"[reasoning] {said or '(hidden)'}"
+        text = "\n".join(_part(piece) for key in shown for piece in _parts(part.get(key)))
+        return f"[reasoning] {text or '(hidden)'}"
     if kind == "refusal":
         return f"[refusal] {_text(part.get('refusal', ''))}"
     if kind in ("tool_use", "server_tool_use", "function_call", "custom_tool_call") and "result" not in part:
         return _call(part)
     if kind.endswith(("tool_result", "_call_output")):
         call = part.get("tool_use_id") or part.get("call_id")
-        said = "\n".join(map(_part, _parts(part.get("content", part.get("output")))))
-        return f"[tool {'error' if part.get('is_error') else 'result'}{f' ({call})' if call else ''}] {said}"
+        text = "\n".join(map(_part, _parts(part.get("content", part.get("output")))))
+        return f"[tool {'error' if part.get('is_error') else 'result'}{f' ({call})' if call else ''}] {text}"
     if kind == "document":
         return f"[document] {_text(part['source'].get('data') or part['source'].get('content'))}"
     return _text(part)
@@ -180,9 +180,9 @@ def _call(call: Any) -> str:
     arguments = next((inner[key] for key in ("arguments", "input", "args") if key in inner), "")
     if not name:
         return f"[tool call] {_text(call)}"
-    mark = call.get("call_id") or call.get("id")
+    call_id = call.get("call_id") or call.get("id")
     failed = f"\n[error] {_text(call['parse_error'])}" if call.get("parse_error") else ""
-    return f"[tool call{f' ({mark})' if mark else ''}] {name}({_text(arguments)}){failed}"
+    return f"[tool call{f' ({call_id})' if call_id else ''}] {name}({_text(arguments)}){failed}"
 
 
 def _media(part: Mapping[str, Any]) -> str | None:

@@ -7,11 +7,11 @@ import polars as pl
 from voirdire.table.scale import BINARY, BINARY_WORDS, PAIR, Scale, as_number, tidy
 
 # From this many values on, a criterion's own range says more than its neighbours' does.
-_ENOUGH = 20
+_MIN_VALUES = 20
 # Fewer do where the criterion is asked of most items.
-_SOME = 8
+_MIN_VALUES_IF_COMMON = 8
 # It takes more to tell a scale that ends at 2 or 3 from a criterion that is hard to meet.
-_MANY = 50
+_MIN_VALUES_FOR_SHORT_SCALE = 50
 _BINARY_POOL = -1
 _USUAL_TOPS = (1, 5, 10, 100)
 _SHORT_TOPS = (2, 3, 4, 7)
@@ -28,7 +28,7 @@ def infer_scales(rows: pl.DataFrame) -> pl.Series:
     a 5 is still on 1-5.
     """
     rows = rows.with_columns(pl.col("item", "criterion").fill_null("").hash())
-    seen = _seen(rows)
+    seen = _value_counts(rows)
     # Labels decide wherever a criterion has any.
     deciding = seen.filter(_label | ~_label.any().over("criterion"))
     words = pl.when(_number.is_in([0.0, 1.0])).then(pl.lit("bit")).otherwise("kind")
@@ -50,7 +50,7 @@ def infer_scales(rows: pl.DataFrame) -> pl.Series:
     return scales.fill_null(scales.drop_nulls().mode().min() or str(BINARY))
 
 
-def _seen(rows: pl.DataFrame) -> pl.DataFrame:
+def _value_counts(rows: pl.DataFrame) -> pl.DataFrame:
     """How often each criterion has each recognisable value, as a verdict and as a label."""
     seen = pl.concat(
         rows.group_by("criterion", value=column).len("count").with_columns(is_label=column == "label")
@@ -80,7 +80,9 @@ def _pools(numbers: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
     """For each criterion, a `pool` that it shares with those on its scale; null with too little to go by."""
     # The top without its highest twentieth, so that one stray value does not set a criterion apart.
     bulk = _number.filter(_count.cum_sum() >= 0.95 * _count.sum()).first()
-    top = pl.when(_count.filter(_label).sum() >= _ENOUGH).then(_number.filter(_label).max()).otherwise(bulk)
+    top = (
+        pl.when(_count.filter(_label).sum() >= _MIN_VALUES).then(_number.filter(_label).max()).otherwise(bulk)
+    )
     ordered = numbers.sort("number")
     criteria = ordered.group_by("criterion").agg(
         _count.sum(),
@@ -90,19 +92,19 @@ def _pools(numbers: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
         zero=(_number == 0).any(),
     )
     # One item's own criterion may be hard for every system, so its many values show no range.
-    own = (pl.col("items") >= _ENOUGH) | (pl.col("common") & (_count >= _SOME))
+    own = (pl.col("items") >= _MIN_VALUES) | (pl.col("common") & (_count >= _MIN_VALUES_IF_COMMON))
     criteria = criteria.join(items, on="criterion").with_columns(own=own)
     thin, bits = ~pl.col("own"), pl.col("bits")
-    thin_suffice = _count.filter(thin).sum() >= _ENOUGH
+    thin_suffice = _count.filter(thin).sum() >= _MIN_VALUES
     zero_elsewhere = (pl.col("zero") & ~bits & (thin | ~thin_suffice)).any()
     criteria = criteria.with_columns(binary=bits & pl.col("zero") & (~thin | ~zero_elsewhere))
     # The other criteria with few values speak together, as one.
     rest = ordered.join(criteria.filter(thin & ~pl.col("binary")), on="criterion", how="semi")
-    rest_top = rest.sort("number").select(top).item() if rest["count"].sum() >= _ENOUGH else None
+    rest_top = rest.sort("number").select(top).item() if rest["count"].sum() >= _MIN_VALUES else None
     if rest["number"].is_in([0.0, 1.0]).all():
         rest_top = None
     top = pl.when(thin).then(pl.lit(rest_top, pl.Float64)).when(~bits).then("top")
-    is_short = ~thin & (_count >= _MANY) & pl.col("high").is_in([2.0, 3.0])
+    is_short = ~thin & (_count >= _MIN_VALUES_FOR_SHORT_SCALE) & pl.col("high").is_in([2.0, 3.0])
     pool = (
         pl.when("binary")
         .then(_BINARY_POOL)
@@ -132,9 +134,9 @@ def _numeric_scales(numbers: pl.DataFrame, criteria: pl.DataFrame) -> pl.DataFra
 def _fit(values: pl.DataFrame) -> Scale:
     labels, verdicts = values.filter(_label), values.filter(~_label)
     if labels.height:
-        scale = _holding(labels, values)
+        scale = _smallest_scale(labels, values)
         # A handful of labels may simply have missed the top of the scale.
-        if labels["count"].sum() >= _ENOUGH or _share_outside(verdicts, scale) <= 0.25:
+        if labels["count"].sum() >= _MIN_VALUES or _share_outside(verdicts, scale) <= 0.25:
             return scale
     if values.select(((_number == -1) | (_number >= 1)).all() & (_number.max() > 2)).item():
         # A scale that ran through -1 would have its 0 too: this is the code for a failed call.
@@ -146,12 +148,12 @@ def _fit(values: pl.DataFrame) -> Scale:
         is_cliff = (50 * near <= total) & (10 * near <= _count.filter(_number == top).sum())
         kept = values.filter(_label | ~((_number < 0) | (_number > 2 * top) | (is_cliff & (_number > top))))
         if 20 * kept["count"].sum() >= 19 * total and (kept["number"] <= top).all():
-            return _holding(kept, kept)
-    return _holding(values, values)
+            return _smallest_scale(kept, kept)
+    return _smallest_scale(values, values)
 
 
-def _holding(values: pl.DataFrame, everything: pl.DataFrame) -> Scale:
-    """The usual scale that holds `values`. It stops short of 5 or 10 only if `everything` does too."""
+def _smallest_scale(values: pl.DataFrame, everything: pl.DataFrame) -> Scale:
+    """The usual scale that holds `values`. It ends below 5 or 10 only if `everything` does too."""
     if values["number"].is_in([0.0, 1.0]).all():
         return BINARY
     low, high = values.select(_number.min(), high=_number.max()).row(0)
@@ -163,7 +165,7 @@ def _holding(values: pl.DataFrame, everything: pl.DataFrame) -> Scale:
     if (
         (reached := used.max()) in _SHORT_TOPS
         and used.n_unique() > 1
-        and everything["count"].sum() >= _ENOUGH
+        and everything["count"].sum() >= _MIN_VALUES
     ):
         top = _SHORT_TOPS[_SHORT_TOPS.index(reached)]
     return Scale("numeric", 0 if low < 1 or top == 100 else 1, top)

@@ -1,4 +1,4 @@
-"""Joining files that identify their cases by different columns."""
+"""Join inputs that identify their cases by different columns, and turn each pair one way round."""
 
 from collections.abc import Sequence
 from itertools import permutations
@@ -7,18 +7,27 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.table import schema
-from voirdire.table.source import FILE, FLIPPED, HASHES, OWN, Origin, Part, first, place
+from voirdire.table.source import (
+    DEFINES_CASE,
+    FILE,
+    FLIPPED,
+    HASHES,
+    KeyedRows,
+    KeyOrigin,
+    first_row,
+    location,
+)
 from voirdire.text import quoted
 
-SIDES = (
+_SIDES = (
     ("system_a", "system_b"),
     (HASHES["response_a"], HASHES["response_b"]),
     ("response_a", "response_b"),
 )
-NAMING_SIDES = SIDES[:2]
+_NAMING_SIDES = _SIDES[:2]
 
 
-def side_names(columns: Sequence[tuple[str, str]]) -> tuple[pl.Expr, pl.Expr]:
+def _side_names(columns: Sequence[tuple[str, str]]) -> tuple[pl.Expr, pl.Expr]:
     """A name for side a and one for side b, from the first of those column pairs that tells them apart."""
     a, b = (
         pl.coalesce(
@@ -30,11 +39,11 @@ def side_names(columns: Sequence[tuple[str, str]]) -> tuple[pl.Expr, pl.Expr]:
     return a, b
 
 
-def flipped(rows: pl.DataFrame, where: pl.Series) -> pl.DataFrame:
+def _flipped(rows: pl.DataFrame, where: pl.Series) -> pl.DataFrame:
     """`rows`, with a and b exchanged on those rows."""
     if not where.any():
         return rows
-    present = [two for two in SIDES if set(two) <= set(rows.columns)]
+    present = [two for two in _SIDES if set(two) <= set(rows.columns)]
     return rows.with_columns(
         *(
             rows[other].zip_with(where, rows[one]).alias(one)
@@ -45,15 +54,15 @@ def flipped(rows: pl.DataFrame, where: pl.Series) -> pl.DataFrame:
     )
 
 
-def oriented(rows: pl.DataFrame) -> pl.DataFrame:
+def _oriented(rows: pl.DataFrame) -> pl.DataFrame:
     """`rows`, with each pair the way round in which it first appears."""
-    columns = [two for two in NAMING_SIDES if set(two) <= set(rows.columns)]
+    columns = [two for two in _NAMING_SIDES if set(two) <= set(rows.columns)]
     if all(rows[column].null_count() == rows.height for two in columns for column in two):
         return rows
-    a, b = side_names(columns)
+    a, b = _side_names(columns)
     named = rows.select("item", "response_id", a=a, low=pl.min_horizontal(a, b), high=pl.max_horizontal(a, b))
     lead = pl.col("a").first().over("item", "response_id", "low", "high")
-    return flipped(rows, named.select(pl.col("a") != lead).to_series())
+    return _flipped(rows, named.select(pl.col("a") != lead).to_series())
 
 
 # Each id column, and the text that can stand in for it.
@@ -63,82 +72,86 @@ _ON = "_on"
 _SIDE = "_side"
 
 
-def combine(parts: Sequence[Part]) -> pl.DataFrame:
+def combine(parts: Sequence[KeyedRows]) -> pl.DataFrame:
     """All rows in one frame, in which rows about the same case have the same key and orientation."""
-    alike: dict[object, list[Part]] = {}
+    alike: dict[object, list[KeyedRows]] = {}
     for part in parts:
         texts = tuple(part.holds(column) for column in (*HASHES.values(), "criterion"))
-        kind = (tuple(part.origins.values()), texts, part.has_values, part.rows[OWN].any())
+        kind = (tuple(part.origins.values()), texts, part.has_values, part.rows[DEFINES_CASE].any())
         alike.setdefault(kind, []).append(part)
     groups = [
-        Part(oriented(pl.concat([part.rows for part in same], how="diagonal_relaxed")), dict(same[0].origins))
+        KeyedRows(
+            _oriented(pl.concat([part.rows for part in same], how="diagonal_relaxed")), dict(same[0].origins)
+        )
         for same in alike.values()
     ]
     if len(groups) == 1:
         return groups[0].rows
     for rubrics, responses in permutations(groups, 2):
         if _is_rubrics(rubrics) and not responses.has_values and not responses.holds("criterion_id"):
-            _give_criteria(rubrics, responses)
+            _join_criteria(rubrics, responses)
     for target, donor in permutations(groups, 2):
-        if target.rows.height and not target.has_values and _lacking(target, donor, Origin.NONE):
-            _lend_context(target, donor)
+        if target.rows.height and not target.has_values and _better_keys(target, donor, KeyOrigin.NONE):
+            _join_context(target, donor)
     for target, donor in permutations(groups, 2):
         if target.rows.height and donor.rows.height:
             _adopt_keys(target, donor)
-    groups.sort(key=lambda group: not group.rows[OWN].any())
-    return oriented(pl.concat([group.rows for group in groups], how="diagonal_relaxed"))
+    groups.sort(key=lambda group: not group.rows[DEFINES_CASE].any())
+    return _oriented(pl.concat([group.rows for group in groups], how="diagonal_relaxed"))
 
 
-def _lacking(target: Part, donor: Part, at_most: Origin = Origin.TEXT) -> list[str]:
-    """The key columns that the donor knows better."""
+def _better_keys(target: KeyedRows, donor: KeyedRows, at_most: KeyOrigin = KeyOrigin.TEXT) -> list[str]:
+    """Return the key columns for which the donor's values have a better origin than the target's."""
     return [
         key for key, origin in target.origins.items() if origin < donor.origins[key] and origin <= at_most
     ]
 
 
-def _common(one: Part, other: Part) -> list[str]:
+def _common(one: KeyedRows, other: KeyedRows) -> list[str]:
     """The identifying columns that both have, a pair's sides aside."""
     common = ["system"] if one.holds("system") and other.holds("system") else []
     for key, text in _TEXT_OF.items():
         origins = sorted((one.origins[key], other.origins[key]))
-        if origins[0] is Origin.GIVEN:
+        if origins[0] is KeyOrigin.GIVEN:
             common.append(key)
         elif one.holds(text) and other.holds(text):
             common.append(text)
         elif (
-            origins[0] and origins[1] is Origin.GIVEN and one.rows[key].is_in(other.rows[key].implode()).any()
+            origins[0]
+            and origins[1] is KeyOrigin.GIVEN
+            and one.rows[key].is_in(other.rows[key].implode()).any()
         ):
             # One file spells out the ids that loading gave to the other, as a saved labels file does.
             common.append(key)
     return common
 
 
-def _keys(one: Part, other: Part) -> tuple[pl.DataFrame, pl.DataFrame] | None:
+def _keys(one: KeyedRows, other: KeyedRows) -> tuple[pl.DataFrame, pl.DataFrame] | None:
     """For the rows of each: what they are matched on, and the name of side a. None if nothing is common."""
     common = [pl.col(column) for column in _common(one, other)]
-    sides = [two for two in NAMING_SIDES if all(part.holds(c) for part in (one, other) for c in two)]
+    sides = [two for two in _NAMING_SIDES if all(part.holds(c) for part in (one, other) for c in two)]
     for a, b in sides:
         common += [pl.min_horizontal(a, b), pl.max_horizontal(a, b)]
     if not common:
         return None
     on = pl.concat_str([column.fill_null("") for column in common], separator="\0").alias(_ON)
-    side = side_names(sides)[0].alias(_SIDE)
+    side = _side_names(sides)[0].alias(_SIDE)
     return one.rows.select(on, side), other.rows.select(on, side)
 
 
-def _is_rubrics(part: Part) -> bool:
+def _is_rubrics(part: KeyedRows) -> bool:
     about_responses = any(map(part.holds, ("system", "system_a", "response_id")))
     return part.holds("criterion_id") and not about_responses and not part.has_values
 
 
-def _give_criteria(rubrics: Part, responses: Part) -> None:
+def _join_criteria(rubrics: KeyedRows, responses: KeyedRows) -> None:
     """Give each response a row for each of its item's criteria, which another file lists."""
     if (keys := _keys(rubrics, responses)) is None:
         return
-    lent = [c for c in rubrics.rows.columns if rubrics.holds(c) and not responses.holds(c)]
+    borrowed = [c for c in rubrics.rows.columns if rubrics.holds(c) and not responses.holds(c)]
     if rubrics.origins["item"] > responses.origins["item"]:
-        lent.append("item")
-    offered = keys[0].select(_ON).hstack(rubrics.rows.select(lent))
+        borrowed.append("item")
+    offered = keys[0].select(_ON).hstack(rubrics.rows.select(borrowed))
     found = (
         keys[1]
         .select(_ON)
@@ -148,46 +161,53 @@ def _give_criteria(rubrics: Part, responses: Part) -> None:
     if not found["criterion_id"].is_not_null().any():
         return
     rows = responses.rows[found["_at"]]
-    responses.rows = rows.with_columns(found[c].fill_null(rows[c]) if c == "item" else found[c] for c in lent)
-    responses.origins |= {key: rubrics.origins[key] for key in lent if key in responses.origins}
+    responses.rows = rows.with_columns(
+        found[c].fill_null(rows[c]) if c == "item" else found[c] for c in borrowed
+    )
+    responses.origins |= {key: rubrics.origins[key] for key in borrowed if key in responses.origins}
     rubrics.rows = rubrics.rows.filter(~keys[0][_ON].is_in(keys[1][_ON].implode()))
 
 
-def _lend_context(context: Part, other: Part) -> None:
-    """Give the columns of a coarser file with no values, such as one of responses, to the rows that match."""
+def _join_context(context: KeyedRows, other: KeyedRows) -> None:
+    """Copy the columns of a coarser, ungraded file, such as one of responses, to the matching rows."""
     if (keys := _keys(context, other)) is None:
         return
-    lent = [c for c in context.rows.columns if context.holds(c) and not other.holds(c)]
-    offered = keys[0].hstack(context.rows.select(lent)).with_columns(_owned=context.rows[OWN])
+    borrowed = [c for c in context.rows.columns if context.holds(c) and not other.holds(c)]
+    offered = keys[0].hstack(context.rows.select(borrowed)).with_columns(_owned=context.rows[DEFINES_CASE])
     offered = offered.filter(pl.col(_ON).is_unique())
     found = keys[1].join(offered, on=_ON, how="left", maintain_order="left")
     if not found["_owned"].is_not_null().any():
         return
-    rows = flipped(other.rows, (found[_SIDE] != found[f"{_SIDE}_right"]).fill_null(False))
-    other.rows = rows.with_columns(*found.select(lent), pl.col(OWN) | found["_owned"].fill_null(False))
-    other.origins |= {key: context.origins[key] for key in lent if key in other.origins}
+    rows = _flipped(other.rows, (found[_SIDE] != found[f"{_SIDE}_right"]).fill_null(False))
+    other.rows = rows.with_columns(
+        *found.select(borrowed), pl.col(DEFINES_CASE) | found["_owned"].fill_null(False)
+    )
+    other.origins |= {key: context.origins[key] for key in borrowed if key in other.origins}
     used = found.filter(pl.col("_owned").is_not_null())[_ON]
     context.rows = context.rows.filter(~keys[0][_ON].is_in(used.implode()))
 
 
-def _adopt_keys(target: Part, donor: Part) -> None:
+def _adopt_keys(target: KeyedRows, donor: KeyedRows) -> None:
     """Give the target's rows the key of the one case of the donor that each of them matches."""
-    wanted = _lacking(target, donor)
-    if target.origins["item"] is donor.origins["item"] is Origin.POSITION and not target.rows[OWN].any():
+    wanted = _better_keys(target, donor)
+    if (
+        target.origins["item"] is donor.origins["item"] is KeyOrigin.POSITION
+        and not target.rows[DEFINES_CASE].any()
+    ):
         wanted.append("item")
     if not wanted or (keys := _keys(target, donor)) is None:
         return
     offered = keys[1].hstack(donor.rows.select(*wanted, FILE)).unique([_ON, *wanted], maintain_order=True)
-    if target.origins["criterion_id"] is Origin.NONE and "criterion_id" in wanted:
+    if target.origins["criterion_id"] is KeyOrigin.NONE and "criterion_id" in wanted:
         # A value on no criterion is about the response as a whole.
         overall = pl.col("criterion_id").str.to_lowercase() == schema.OVERALL
         offered = offered.filter(overall | ~overall.any().over(_ON))
     several = offered.filter(pl.col(_ON).is_duplicated())
-    if target.has_values and (row := first(target.rows, keys[0][_ON].is_in(several[_ON].implode()))):
+    if target.has_values and (row := first_row(target.rows, keys[0][_ON].is_in(several[_ON].implode()))):
         at = keys[0].filter(pl.col(_ON).is_in(several[_ON].implode()))[_ON][0]
-        raise _ambiguous(place(row), several.filter(pl.col(_ON) == at), wanted)
+        raise _ambiguous(location(row), several.filter(pl.col(_ON) == at), wanted)
     found = keys[0].join(offered.filter(pl.col(_ON).is_unique()), on=_ON, how="left", maintain_order="left")
-    rows = flipped(target.rows, (found[_SIDE] != found[f"{_SIDE}_right"]).fill_null(False))
+    rows = _flipped(target.rows, (found[_SIDE] != found[f"{_SIDE}_right"]).fill_null(False))
     target.rows = rows.with_columns(found[key].fill_null(rows[key]) for key in wanted)
 
 

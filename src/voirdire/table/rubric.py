@@ -31,7 +31,9 @@ class Criterion:
     children: tuple["Criterion", ...] = ()
     path: tuple[str, ...] = ()  # the texts of the groups above it
     stated_weight: float | None = None  # in a tree, the weight as written, before it was normalised
-    place: str = ""  # where its file has it, such as "line 4"
+    location: str = ""  # where its file has it, such as "line 4"
+
+    place = property(lambda self: self.location)  # OLDNAME
 
     @property
     def importance(self) -> float:
@@ -41,12 +43,24 @@ class Criterion:
 
 @dataclass(frozen=True)
 class Rubric:
-    """The leaves of a rubric. Build one with `Rubric.of`, which flattens and checks it."""
+    """A list of weighted criteria, shared by all items or written for each.
+
+    Every function that takes a rubric takes one of these, as well as a path or a list of strings or dicts.
+    `len(rubric)` counts the criteria, and `to_frame()` gives a row for each. A rubric that was written as a
+    tree holds its leaves, each with its share of the whole weight.
+
+    Attributes:
+        criteria: The criteria, each with a `text`, `id`, `weight`, `category`, `scale` and `item`. A negative
+            weight is a penalty, and `item` is None where the criterion applies to every item.
+        name: What messages call the rubric, usually its path.
+        prompts: Each item's task, where known.
+        notes: How the rubric was read.
+    """
 
     criteria: tuple[Criterion, ...]
     name: str = "rubric"
-    prompts: Mapping[str | None, str] = field(default_factory=dict)  # by item: the task, where known
-    notes: tuple[str, ...] = ()  # how the file was read
+    prompts: Mapping[str | None, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -56,7 +70,7 @@ class Rubric:
         prompts: Mapping[str | None, str] | None = None,
         notes: Sequence[str] = (),
     ) -> "Rubric":
-        """Flat lines keep their weights. In a tree, a leaf gets the product of the normalised weights."""
+        """Check `lines` and flatten any tree: a leaf gets the product of the normalised weights above it."""
         if not lines:
             raise InputError(f"{name}: holds no criteria. List at least one.")
         leaves: list[Criterion] = []
@@ -120,7 +134,7 @@ def _every(lines: Sequence[Criterion]) -> Iterator[Criterion]:
 
 
 def _where(line: Criterion, name: str) -> str:
-    return f"{name}, {line.place}" if line.place else name
+    return f"{name}, {line.location}" if line.location else name
 
 
 def _check(line: Criterion, name: str) -> None:
@@ -162,7 +176,7 @@ def _with_ids(leaves: Sequence[Criterion], name: str) -> Iterator[Criterion]:
     for leaf in (leaf for leaf in leaves if leaf.id):
         first = given.get((None, leaf.id)) or given.setdefault((leaf.item, leaf.id), leaf)
         if first is not leaf:
-            other = f" at {first.place}" if first.place else ""
+            other = f" at {first.location}" if first.location else ""
             raise InputError(
                 f'{_where(leaf, name)}: duplicate id "{leaf.id}", also used{other or " before"}. '
                 'Give each criterion of an item its own id. If the id names the task, call it "item".'

@@ -61,6 +61,12 @@ def as_number(text: str) -> float | None:
 
 @dataclass(frozen=True)
 class Scale:
+    """The values that a verdict or label can take: met or unmet, a range of numbers, or a preference.
+
+    `Scale.parse("1-5")` makes one, and `str` gives that name back. `read` turns a value as written into the
+    float that the table holds, from `low` to `high`, and `show` turns it back.
+    """
+
     kind: Literal["binary", "numeric", "pair"]
     low: float
     high: float

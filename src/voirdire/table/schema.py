@@ -41,8 +41,8 @@ VERDICTS = pl.Schema(
 LABELS = pl.Schema(
     {"case": pl.UInt32, "annotator": pl.String, "label": pl.Float64, "label_probability": pl.Float64}
 )
-PROBE_MARKS = ("probe", "variant", "form", "discarded")
-PROBES = pl.Schema([*VERDICTS.items(), *((name, pl.String()) for name in (*PROBE_MARKS, *ALTERABLE))])
+PROBE_COLUMNS = ("probe", "variant", "form", "discarded")
+PROBES = pl.Schema([*VERDICTS.items(), *((name, pl.String()) for name in (*PROBE_COLUMNS, *ALTERABLE))])
 
 # Every column that has a meaning, in the order in which a table is written.
 COLUMNS = (
@@ -61,7 +61,7 @@ COLUMNS = (
     "label",
     "annotator",
     "label_probability",
-    *PROBE_MARKS,
+    *PROBE_COLUMNS,
 )
 
 

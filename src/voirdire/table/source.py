@@ -1,4 +1,4 @@
-"""One source's rows, tidied and given the ids that the file left out."""
+"""One input's rows: as a reader hands them over, their locations for messages, and their default ids."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.table import schema
 from voirdire.table.schema import ROW
-from voirdire.table.text import hashed, id_of_hashes, shared
+from voirdire.table.text import id_of_hashes, interned, text_hashes
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Source:
     """The rows of one file, long and under the table's own column names.
 
     Values are still as spelled (`met`, `4`, `a>>b`) and an empty cell is null. A chat is the JSON text of
-    its list of messages. `schema.ROW`, where present, is the row's place in the file.
+    its list of messages. `schema.ROW`, where present, is the row's number in the file.
     """
 
     name: str
@@ -31,16 +31,16 @@ class Source:
 FILE = "_file"
 
 
-def place(row: Mapping[str, Any]) -> str:
+def location(row: Mapping[str, Any]) -> str:
     return f"{row[FILE]}, row {row[ROW]}"
 
 
-def beside(row: Mapping[str, Any], other: Mapping[str, Any]) -> str:
-    """The place of `other`, in a sentence that has just named `row`."""
-    return f"row {other[ROW]}" if row[FILE] == other[FILE] else place(other)
+def relative_location(row: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    """The location of `other`, without its file if that is the file of `row`."""
+    return f"row {other[ROW]}" if row[FILE] == other[FILE] else location(other)
 
 
-def places(rows: pl.DataFrame, most: int = 5) -> str:
+def list_locations(rows: pl.DataFrame, most: int = 5) -> str:
     """The first few rows by file and number, and a count of the rest."""
     distinct = rows.select(FILE, ROW).unique(maintain_order=True)
     files = distinct.head(most).group_by(FILE, maintain_order=True).agg(ROW)
@@ -51,14 +51,14 @@ def places(rows: pl.DataFrame, most: int = 5) -> str:
     return named + (f" and {distinct.height - most:,} more" if distinct.height > most else "")
 
 
-def first(rows: pl.DataFrame, condition: pl.Expr | pl.Series) -> dict[str, Any] | None:
+def first_row(rows: pl.DataFrame, condition: pl.Expr | pl.Series) -> dict[str, Any] | None:
     """The first row that meets the condition."""
     found = rows.select(pl.arg_where(condition).head(1)).to_series()
     return rows.row(found[0], named=True) if found.len() else None
 
 
 IS_VERDICT = "_is_verdict"
-OWN = "_own"  # False on a --labels row, which is no reason for a case to exist
+DEFINES_CASE = "_own"  # False on a --labels row, which is no reason for a case to exist
 FLIPPED = "_flipped"  # the row's a and b were exchanged, and its values are still to be mirrored
 
 # Rows are matched on a long text's hash.
@@ -69,7 +69,7 @@ _VERBATIM = {*_FREE_TEXT, "rationale"} - {"criterion"}
 _RESERVED = ("case", "cluster", "annotators")
 
 
-class Origin(IntEnum):
+class KeyOrigin(IntEnum):
     """Where a key column's values come from. Where two files differ, the higher one names the case."""
 
     NONE = 0
@@ -79,11 +79,11 @@ class Origin(IntEnum):
 
 
 @dataclass
-class Part:
+class KeyedRows:
     """The rows of one or more sources that identify their cases in the same way."""
 
     rows: pl.DataFrame
-    origins: dict[str, Origin]
+    origins: dict[str, KeyOrigin]
 
     @property
     def has_values(self) -> bool:
@@ -93,18 +93,18 @@ class Part:
         return column in self.rows.columns and self.rows[column].null_count() < self.rows.height
 
 
-def prepare(source: Source, files: pl.Enum, prefix: str) -> tuple[Part, pl.DataFrame]:
+def prepare(source: Source, files: pl.Enum, prefix: str) -> tuple[KeyedRows, pl.DataFrame]:
     """The source's ordinary rows, and its probe rows. `prefix` starts the ids of items named by position."""
-    rows = _tidied(source, files)
+    rows = _normalized(source, files)
     is_probe = (
         rows["probe"].is_not_null() if "probe" in rows.columns else pl.repeat(False, rows.height, eager=True)
     )
     probes = rows.filter(is_probe)
-    part = Part(rows.filter(~is_probe) if probes.height else rows, {})
+    part = KeyedRows(rows.filter(~is_probe) if probes.height else rows, {})
     part.rows = part.rows.with_columns(
-        hashed(part.rows[text]).alias(name) for text, name in HASHES.items() if part.holds(text)
+        text_hashes(part.rows[text]).alias(name) for text, name in HASHES.items() if part.holds(text)
     )
-    part.origins = {key: Origin.GIVEN if part.holds(key) else Origin.NONE for key in schema.CASE_KEY}
+    part.origins = {key: KeyOrigin.GIVEN if part.holds(key) else KeyOrigin.NONE for key in schema.CASE_KEY}
     _name_items(part, prefix)
     hashes = (part.rows[HASHES[text] if part.holds(text) else text] for text in schema.RESPONSE_TEXTS)
     _default(part, "response_id", id_of_hashes(*hashes))
@@ -112,7 +112,7 @@ def prepare(source: Source, files: pl.Enum, prefix: str) -> tuple[Part, pl.DataF
     return part, probes
 
 
-def _tidied(source: Source, files: pl.Enum) -> pl.DataFrame:
+def _normalized(source: Source, files: pl.Enum) -> pl.DataFrame:
     rows = source.frame.rename({name: f"{name}_" for name in _RESERVED}, strict=False)
     if ROW not in rows.columns:
         rows = rows.with_row_index(ROW, offset=1)
@@ -120,13 +120,13 @@ def _tidied(source: Source, files: pl.Enum) -> pl.DataFrame:
     rows = rows.with_columns(pl.col(given).cast(pl.String))
     untidy = [c for c in given if c not in _VERBATIM and rows[c].str.contains(r"^\s|\s$|^$").any()]
     rows = rows.with_columns(pl.col(untidy).str.strip_chars().replace("", None))
-    rows = rows.with_columns(shared(rows[column]) for column in _FREE_TEXT if column in given)
-    marks = [pl.col(column).is_not_null() for column in ("verdict", "error", "judge") if column in given]
+    rows = rows.with_columns(interned(rows[column]) for column in _FREE_TEXT if column in given)
+    is_filled = [pl.col(column).is_not_null() for column in ("verdict", "error", "judge") if column in given]
     if "verdict" not in given or source.labels_only:
         is_verdict = pl.lit(False)
     else:
         # With a judge column, a row without one holds only a label or an ungraded case.
-        is_verdict = pl.any_horizontal(marks) if "judge" in given else pl.lit(True)
+        is_verdict = pl.any_horizontal(is_filled) if "judge" in given else pl.lit(True)
     absent = [c for c in (*schema.CASE_KEY, *schema.RESPONSE_TEXTS, "criterion") if c not in given]
     nulls = pl.Series(dtype=pl.String).clear(rows.height)
     return rows.with_columns(
@@ -134,28 +134,28 @@ def _tidied(source: Source, files: pl.Enum) -> pl.DataFrame:
         pl.col(ROW).cast(pl.Int64),
         pl.lit(source.name, files).alias(FILE),
         is_verdict.alias(IS_VERDICT),
-        pl.lit(not source.labels_only).alias(OWN),
+        pl.lit(not source.labels_only).alias(DEFINES_CASE),
         pl.lit(False).alias(FLIPPED),
     )
 
 
-def _name_items(part: Part, prefix: str) -> None:
+def _name_items(part: KeyedRows, prefix: str) -> None:
     if part.holds(HASHES["prompt"]):
         _default(part, "item", part.rows[HASHES["prompt"]])
-    if part.origins["item"] is Origin.NONE:
+    if part.origins["item"] is KeyOrigin.NONE:
         part.rows = part.rows.with_columns(item=prefix + pl.col(ROW).rank("dense").cast(pl.String))
-        part.origins["item"] = Origin.POSITION
-    elif row := first(part.rows, pl.col("item").is_null()):
-        column = "item" if part.origins["item"] is Origin.GIVEN else "prompt"
+        part.origins["item"] = KeyOrigin.POSITION
+    elif row := first_row(part.rows, pl.col("item").is_null()):
+        column = "item" if part.origins["item"] is KeyOrigin.GIVEN else "prompt"
         raise InputError(
-            f"{place(row)}: the {column} is empty, so the row belongs to no item. "
+            f"{location(row)}: the {column} is empty, so the row belongs to no item. "
             "Fill it in on every row (merged cells leave it empty), or remove the row."
         )
 
 
-def _default(part: Part, key: str, values: pl.Series) -> None:
+def _default(part: KeyedRows, key: str, values: pl.Series) -> None:
     if values.null_count() < values.len():
         part.rows = part.rows.with_columns(
             pl.col(key).fill_null(values) if part.holds(key) else values.alias(key)
         )
-        part.origins[key] = max(part.origins[key], Origin.TEXT)
+        part.origins[key] = max(part.origins[key], KeyOrigin.TEXT)

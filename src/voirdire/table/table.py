@@ -1,4 +1,4 @@
-"""From the table in memory back to one long frame that loads to the same table."""
+"""The table in memory: cases, and the verdicts, labels and probe rows that point at them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,19 +15,27 @@ from voirdire.table.text import response_hash
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Graded or ungraded cases. Get one from `voirdire.load`, and its rows from `to_polars`.
+    """Responses and criteria, with any verdicts and labels on them. Get one from `voirdire.load`.
 
-    The frames are internal. Each has all the columns of its schema in `schema`, null where the data had
+    `to_polars()` gives its rows, `scores()` gives each response's score, and `save(path)` writes it. Every
+    function that takes data takes a table.
+
+    The four frames are internal. Each has all the columns of its schema in `schema`, null where the data had
     none, and then any passed-through columns. `case` is the row number in `cases`. Values are floats, as
     `scale` describes. A null verdict always has an `error`; a label is never null.
+
+    Attributes:
+        notes: How the input was read.
+        warnings: What in the input was odd or left out.
+        inputs: The name, format and hash of each input.
     """
 
     cases: pl.DataFrame
     verdicts: pl.DataFrame = field(default_factory=schema.VERDICTS.to_frame)
     labels: pl.DataFrame = field(default_factory=schema.LABELS.to_frame)
     probes: pl.DataFrame = field(default_factory=schema.PROBES.to_frame)
-    notes: tuple[str, ...] = ()  # how the input was read
-    warnings: tuple[str, ...] = ()  # what in the input was odd or left out
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     # Passed-through columns from files of labels. They may give a label away, so no judge sees them.
     withheld: tuple[str, ...] = ()
     inputs: tuple[InputInfo, ...] = ()
@@ -35,7 +43,7 @@ class Table:
 
     def to_polars(self) -> pl.DataFrame:
         """The long table as `voirdire convert` writes it, with values spelled out."""
-        return to_long(self.cases, self.verdicts, self.labels, self.probes)
+        return _to_long(self.cases, self.verdicts, self.labels, self.probes)
 
     def __len__(self) -> int:
         return self.to_polars().height
@@ -73,7 +81,7 @@ class Table:
         return self.clusters.n_unique()
 
     def attach(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        """`rows`, which have a `case` column, with those columns of their cases. `cluster` is one of them."""
+        """Return `rows`, which have a `case` column, with those columns of their cases, or `cluster`."""
         found = (self.clusters if column == "cluster" else self.cases[column] for column in columns)
         return rows.with_columns(series.gather(rows["case"]) for series in found)
 
@@ -87,20 +95,21 @@ class Table:
     def consensus(self) -> pl.DataFrame:
         """One row per labelled case: `label`, `annotators` and `label_probability`.
 
-        Numbers give their mean. Otherwise the most common answer wins (for pairs: a, b or tie, at its mean
-        strength), and `label` is null where two answers are equally common.
+        Numbers give their mean. Otherwise the plurality wins: the most common answer, even if half or fewer
+        gave it (for pairs: a, b or tie, at its mean strength). `label` is null where two answers share the
+        lead. A panel of judges is stricter, and needs a majority: more than half.
         """
         labels = self.attach(self.labels.select(*schema.LABELS), "scale")
         side = pl.when(pl.col("scale").is_in(["binary", "pair"])).then(pl.col("label").sign()).otherwise(0)
         votes = labels.group_by("case", side.alias("side") + 0.0).agg(
             pl.col("label").mean(), pl.col("label_probability").mean(), votes=pl.len()
         )
-        most = pl.col("votes") == pl.col("votes").max().over("case")
+        leads = pl.col("votes") == pl.col("votes").max().over("case")
         return (
-            votes.with_columns(most=most)
+            votes.with_columns(leads=leads)
             .group_by("case")
             .agg(
-                label=pl.when(pl.col("most").sum() == 1).then(pl.col("label").filter("most").first()),
+                label=pl.when(pl.col("leads").sum() == 1).then(pl.col("label").filter("leads").first()),
                 annotators=pl.col("votes").sum(),
                 label_probability=pl.col("label_probability").mean(),
             )
@@ -172,13 +181,13 @@ class Table:
         )
 
 
-def _merged(old: pl.DataFrame, new: pl.DataFrame, marks: tuple[str, ...]) -> pl.DataFrame:
-    key = ["case", "judge", "trial", "order", *marks]
+def _merged(old: pl.DataFrame, new: pl.DataFrame, more_keys: tuple[str, ...]) -> pl.DataFrame:
+    key = ["case", "judge", "trial", "order", *more_keys]
     kept = old.join(new.select(key), on=key, how="anti", nulls_equal=True, maintain_order="left")
     return pl.concat([kept, new], how="diagonal_relaxed")
 
 
-def to_long(
+def _to_long(
     cases: pl.DataFrame, verdicts: pl.DataFrame, labels: pl.DataFrame, probes: pl.DataFrame
 ) -> pl.DataFrame:
     """A row per verdict, which also holds its case's label where there is just one; then the other rows."""

@@ -21,7 +21,7 @@ def text_hash(text: str) -> str:
     return blake2b(text.strip().replace("\r\n", "\n").encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def marks(rows: pl.DataFrame) -> pl.DataFrame:
+def row_digests(rows: pl.DataFrame) -> pl.DataFrame:
     """128 bits that stand for each row, so that rows are compared and joined without a copy of their text."""
     halves = {
         str(seed): pl.struct(pl.all().hash(seed)).hash(seed) if rows.width > 1 else pl.first().hash(seed)
@@ -32,42 +32,42 @@ def marks(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct texts, and each row's place among them."""
-    keys = marks(texts.to_frame("text"))
+    keys = row_digests(texts.to_frame("text"))
     if keys.to_series().n_unique() == texts.len():
         return texts, pl.int_range(texts.len(), dtype=pl.UInt32, eager=True)
     firsts = keys.with_row_index("row").unique(keys.columns, keep="first", maintain_order=True)
-    places = keys.join(firsts.with_row_index("place"), on=keys.columns, maintain_order="left")
-    return texts.gather(firsts["row"]), places["place"]
+    indices = keys.join(firsts.with_row_index("place"), on=keys.columns, maintain_order="left")
+    return texts.gather(firsts["row"]), indices["place"]
 
 
-def hashed(texts: pl.Series) -> pl.Series:
+def text_hashes(texts: pl.Series) -> pl.Series:
     """`text_hash` of each text."""
     if texts.null_count() == texts.len():
         return texts
-    distinct, places = _distinct(texts)
+    distinct, indices = _distinct(texts)
     batches = (distinct.slice(start, _BATCH).to_list() for start in range(0, distinct.len(), _BATCH))
     hashes = (
         pl.Series(texts.name, [None if text is None else text_hash(text) for text in batch], dtype=pl.String)
         for batch in batches
     )
-    return pl.concat(hashes).gather(places)
+    return pl.concat(hashes).gather(indices)
 
 
-def shared(texts: pl.Series) -> pl.Series:
+def interned(texts: pl.Series) -> pl.Series:
     """The same texts, with equal ones pointing at one copy."""
     if texts.null_count() == texts.len():
         return texts
-    distinct, places = _distinct(texts)
+    distinct, indices = _distinct(texts)
     if 10 * distinct.len() > 9 * texts.len():
         # The copy below would take more room than it frees.
         return texts
     # Gathering alone would keep the old buffers alive; the concatenation makes a compact copy.
-    return (distinct + "").alias(texts.name).gather(places)
+    return (distinct + "").alias(texts.name).gather(indices)
 
 
 def response_hash(frame: pl.DataFrame) -> pl.Series:
     """The default `response_id`: the hash of the response, or of a pair's two, whichever is shown first."""
-    return id_of_hashes(*(hashed(frame[column]) for column in ("response", "response_a", "response_b")))
+    return id_of_hashes(*(text_hashes(frame[column]) for column in ("response", "response_a", "response_b")))
 
 
 def id_of_hashes(one: pl.Series, a: pl.Series, b: pl.Series) -> pl.Series:
@@ -77,3 +77,6 @@ def id_of_hashes(one: pl.Series, a: pl.Series, b: pl.Series) -> pl.Series:
     sides = pl.DataFrame({"one": one, "a": a, "b": b})
     both = pl.min_horizontal("a", "b").str.head(8) + pl.max_horizontal("a", "b").str.head(8)
     return sides.select(response_id=pl.coalesce(both, "one")).to_series()
+
+
+from voirdire.table.text import text_hashes as hashed  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -9,13 +9,13 @@ from voirdire.errors import InputError
 from voirdire.table.inference import infer_scales
 from voirdire.table.scale import PAIR, Scale, as_number, tidy
 from voirdire.table.schema import RECORDED, Null
-from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first, place
+from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first_row, location
 from voirdire.text import quoted
 
-_NOTHING = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
+_NULL_WORDS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
 
 
-def mapped(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
+def map_values(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
     """`rows` with `--value` applied to verdicts and labels, and with the spellings of "nothing" as null."""
 
     def key(text: str) -> str | float:
@@ -25,7 +25,7 @@ def mapped(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
     wanted = {key(str(theirs)): str(ours) for theirs, ours in values.items()}
     for column in ("verdict", "label"):
         spelled = {text: wanted.get(key(text), text) for text in rows[column].drop_nulls().unique()}
-        changes = {old: None if tidy(new) in _NOTHING else new for old, new in spelled.items()}
+        changes = {old: None if tidy(new) in _NULL_WORDS else new for old, new in spelled.items()}
         changes = {old: new for old, new in changes.items() if old != new}
         if changes:
             rows = rows.with_columns(pl.col(column).replace(changes))
@@ -36,19 +36,19 @@ def _without_false_errors(rows: pl.DataFrame) -> pl.DataFrame:
     """Scripts fill the error column of a good row with False, 0 or None."""
     if rows["error"].null_count() == rows.height:
         return rows
-    is_none = pl.col("error").str.to_lowercase().is_in([*_NOTHING, "false", "no", "0"])
+    is_none = pl.col("error").str.to_lowercase().is_in([*_NULL_WORDS, "false", "no", "0"])
     return rows.with_columns(error=pl.when(~is_none).then("error"))
 
 
-def scales_of(cases: pl.DataFrame, rows: pl.DataFrame, flag: str | None) -> tuple[pl.Series, bool]:
+def resolve_scales(cases: pl.DataFrame, rows: pl.DataFrame, flag: str | None) -> tuple[pl.Series, bool]:
     """Each case's scale, and whether any had to be inferred."""
     names = {}
     for text in cases["scale"].drop_nulls().unique(maintain_order=True):
         try:
             names[text] = str(Scale.parse(text))
         except InputError as error:
-            row = first(rows, pl.col("scale") == text)
-            raise InputError(f"{place(row)}: {error}" if row else str(error)) from None
+            row = first_row(rows, pl.col("scale") == text)
+            raise InputError(f"{location(row)}: {error}" if row else str(error)) from None
     is_pair = pl.any_horizontal(pl.col("system_a", "system_b", "response_a", "response_b").is_not_null())
     criterion = pl.coalesce("criterion", "criterion_id")
     given = pl.col("scale").replace(names) if names else pl.col("scale")
@@ -77,9 +77,9 @@ def _read(rows: pl.DataFrame, column: str) -> pl.Series:
     numbers = [Scale.parse(scale).read(text) for scale, text in distinct.iter_rows()]
     distinct = distinct.with_columns(value=pl.Series(numbers, dtype=pl.Float64))
     value = spelled.join(distinct, on=["scale", "text"], how="left", maintain_order="left")["value"]
-    if row := first(rows, rows[FLIPPED] & (rows["scale"] != str(PAIR)) & value.is_not_null()):
+    if row := first_row(rows, rows[FLIPPED] & (rows["scale"] != str(PAIR)) & value.is_not_null()):
         raise InputError(
-            f"{place(row)}: this pair comes the other way round elsewhere, and a {column} on the scale "
+            f"{location(row)}: this pair comes the other way round elsewhere, and a {column} on the scale "
             f"{row['scale']} cannot be mirrored. Map its values to a, b and tie with --value and use "
             "--scale pair, or list each pair one way round."
         )
@@ -101,17 +101,17 @@ def read_labels(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows that hold a label, with `label` and `label_probability` as numbers."""
     rows = rows.filter(pl.col("label").is_not_null())
     label = _read(rows, "label")
-    if row := first(rows, label.is_null()):
+    if row := first_row(rows, label.is_null()):
         scale = Scale.parse(row["scale"])
         raise InputError(
-            f"{place(row)}: label {quoted(row['label'])} is not {scale.expects}. "
+            f"{location(row)}: label {quoted(row['label'])} is not {scale.expects}. "
             + _how_to_map(row["label"], scale)
         )
     chance = rows["label_probability"].cast(pl.Float64, strict=False)
     is_chance = ((chance > 0) & (chance <= 1)).fill_null(False)
-    if row := first(rows, rows["label_probability"].is_not_null() & ~is_chance):
+    if row := first_row(rows, rows["label_probability"].is_not_null() & ~is_chance):
         raise InputError(
-            f"{place(row)}: label_probability {quoted(row['label_probability'])} is not above 0 and at "
+            f"{location(row)}: label_probability {quoted(row['label_probability'])} is not above 0 and at "
             "most 1. Give the chance that the row was picked for labelling, or leave the cell empty."
         )
     return rows.with_columns(label=label, label_probability=chance)
@@ -141,10 +141,10 @@ def read_verdicts(rows: pl.DataFrame) -> pl.DataFrame:
 def require_readable(verdicts: pl.DataFrame) -> None:
     """Refuse a file that has verdicts, of which not one could be read."""
     unread = pl.col("spelled").is_not_null() & pl.col("verdict").is_null().all().over(FILE)
-    if row := first(verdicts, unread):
+    if row := first_row(verdicts, unread):
         scale = Scale.parse(row["scale"])
         raise InputError(
-            f"{place(row)}: verdict {quoted(row['spelled'])} is not {scale.expects}, nor is any other in "
+            f"{location(row)}: verdict {quoted(row['spelled'])} is not {scale.expects}, nor is any other in "
             f"the file. {_how_to_map(row['spelled'], scale)} "
             "If it is the wrong column, use --column verdict=NAME."
         )
@@ -159,9 +159,9 @@ def _trials(trials: pl.Series) -> pl.Series:
 def _orders(rows: pl.DataFrame) -> pl.Expr:
     order = pl.col("order").str.to_lowercase().fill_null("ab")
     is_pair = pl.col("scale") == str(PAIR)
-    if row := first(rows, is_pair & ~order.is_in(["ab", "ba"])):
+    if row := first_row(rows, is_pair & ~order.is_in(["ab", "ba"])):
         raise InputError(
-            f"{place(row)}: order {quoted(row['order'])} is not ab or ba. "
+            f"{location(row)}: order {quoted(row['order'])} is not ab or ba. "
             "Write ab where the judge saw a first."
         )
     return pl.when(is_pair).then(pl.when(FLIPPED).then(order.str.reverse()).otherwise(order))
@@ -169,14 +169,14 @@ def _orders(rows: pl.DataFrame) -> pl.Expr:
 
 def read_weights(rows: pl.DataFrame) -> pl.DataFrame:
     weight = rows["weight"].str.replace("−", "-").cast(pl.Float64, strict=False)
-    if row := first(rows, rows["weight"].is_not_null() & ~weight.is_finite().fill_null(False)):
+    if row := first_row(rows, rows["weight"].is_not_null() & ~weight.is_finite().fill_null(False)):
         raise InputError(
-            f"{place(row)}: weight {quoted(row['weight'])} is not a finite number. "
+            f"{location(row)}: weight {quoted(row['weight'])} is not a finite number. "
             "Give a number, negative for a penalty."
         )
     if (weight == 0).all() and not weight.null_count():
         raise InputError(
-            f"{place(rows.row(0, named=True))}: this weight and all others are zero, so no response can "
+            f"{location(rows.row(0, named=True))}: this weight and all others are zero, so no response can "
             "have a score. Give at least one criterion a positive weight, or remove the column."
         )
     return rows.with_columns(weight=weight)

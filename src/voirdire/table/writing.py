@@ -1,4 +1,8 @@
-"""The table as a file that appears whole or not at all, and that reads back unchanged."""
+"""Write a table so that it appears whole or not at all, and reads back unchanged.
+
+In CSV, a cell that a spreadsheet would take for a formula gets an apostrophe in front. So does one that
+already has apostrophes before such a start, which makes the step reversible. A plain number stays as it is.
+"""
 
 import os
 import re
@@ -21,24 +25,24 @@ _NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 _BATCH = 50_000
 
 
-def guarded(cells: pl.Series) -> pl.Series:
+def escape_formulas(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells
     risky = cells.str.contains(f"^{_RISKY}") & ~cells.str.contains(_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name) if risky.any() else cells
 
 
-def unguarded(cells: pl.Series) -> pl.Series:
-    """Undo `guarded`, and the `="007"` with which other programs keep a spreadsheet from dropping zeros."""
-    marked = (cells.str.starts_with('="') | cells.str.starts_with("'")).arg_true()
-    if not marked.len():
+def unescape_formulas(cells: pl.Series) -> pl.Series:
+    """Undo `escape_formulas`, and the `="007"` with which other programs keep leading zeros."""
+    escaped = (cells.str.starts_with('="') | cells.str.starts_with("'")).arg_true()
+    if not escaped.len():
         return cells
     # Only those cells are rewritten: the column may be most of a large file.
-    bare = cells.gather(marked).str.replace(r'^="([\w .\-]*)"$', "$1").str.replace(f"^'({_RISKY})", "$1")
-    places = pl.int_range(cells.len(), eager=True).scatter(
-        marked, pl.int_range(cells.len(), cells.len() + marked.len(), eager=True)
+    bare = cells.gather(escaped).str.replace(r'^="([\w .\-]*)"$', "$1").str.replace(f"^'({_RISKY})", "$1")
+    indices = pl.int_range(cells.len(), eager=True).scatter(
+        escaped, pl.int_range(cells.len(), cells.len() + escaped.len(), eager=True)
     )
-    return pl.concat([cells, bare], rechunk=True).gather(places)
+    return pl.concat([cells, bare], rechunk=True).gather(indices)
 
 
 def write_csv(frame: pl.DataFrame, file: IO[bytes], separator: str = ",") -> None:
@@ -54,7 +58,7 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _lines(columns: Sequence[pl.Series], separator: str) -> str:
-    frame = pl.DataFrame({str(place): guarded(cells) for place, cells in enumerate(columns)})
+    frame = pl.DataFrame({str(index): escape_formulas(cells) for index, cells in enumerate(columns)})
     return frame.write_csv(include_header=False, separator=separator)
 
 

@@ -12,7 +12,7 @@ from tests.server import Server
 from voirdire.errors import InputError
 from voirdire.formats import load
 from voirdire.formats.tools import inspect_ai
-from voirdire.formats.tools.graders import Shown, repeat_grader
+from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
 from voirdire.judges import JudgeSpec, Runner, Task, resolve_judge
 from voirdire.options import CallOptions
 from voirdire.table.case import Case
@@ -115,22 +115,24 @@ def test_a_log_without_the_system_message_gets_no_judge_file():
     "text", ["{{ 7 * 7 }}", "{% raw %}{# x", "{% endraw %}}}", "{", "{{{", "a\r\nb\r", "\n\n"]
 )
 def test_literal_text_stays_literal(text):
-    (spec,), _ = repeat_grader(
-        "j", "gpt-4", [Shown(f"{text}the answer{text}", {"response": "the answer"}, text)]
+    (spec,), _ = infer_judge_spec(
+        "j", "gpt-4", [LoggedCall(f"{text}the answer{text}", {"response": "the answer"}, text)]
     )
     judge = resolve_judge(JudgeSpec(**spec))
     assert sent(judge, Case(response="new")) == [("system", text), ("user", f"{text}new{text}")]
 
 
 def test_a_short_value_that_is_also_in_the_instructions_stays_there():
-    calls = [Shown("Target: C\nAnswer: Paris\nSay C or I.", {"reference": "C", "response": "Paris"})]
-    (spec,), _ = repeat_grader("j", "gpt-4", calls)
+    calls = [LoggedCall("Target: C\nAnswer: Paris\nSay C or I.", {"reference": "C", "response": "Paris"})]
+    (spec,), _ = infer_judge_spec("j", "gpt-4", calls)
     assert spec["template"] == "Target: {{ reference }}\nAnswer: {{ response }}\nSay C or I."
 
 
 def test_prompts_that_no_one_template_gives_get_no_judge_file():
-    calls = [Shown(f"Rule {n}. Answer: {word}", {"response": word}) for n, word in enumerate(["yes", "no"])]
-    specs, (note,) = repeat_grader("j", "gpt-4", calls)
+    calls = [
+        LoggedCall(f"Rule {n}. Answer: {word}", {"response": word}) for n, word in enumerate(["yes", "no"])
+    ]
+    specs, (note,) = infer_judge_spec("j", "gpt-4", calls)
     assert specs == []
     assert "1 of 2" in note
 
@@ -140,7 +142,7 @@ def test_prompts_that_no_one_template_gives_get_no_judge_file():
     [("google/gemini-2.0-flash", "gemini/gemini-2.0-flash"), ("claude-3-haiku", "anthropic/claude-3-haiku")],
 )
 def test_a_known_providers_model_is_named_as_a_judge_is(logged, model):
-    (keys,), _ = repeat_grader("j", logged, [Shown("Answer: yes", {"response": "yes"})])
+    (keys,), _ = infer_judge_spec("j", logged, [LoggedCall("Answer: yes", {"response": "yes"})])
     assert keys["model"] == model
 
 
@@ -148,7 +150,7 @@ def test_a_known_providers_model_is_named_as_a_judge_is(logged, model):
     "logged", ["openai/azure/private", "vllm/mine", "vllm/openai/gpt-oss-20b", "gpt-oss-20b", None]
 )
 def test_a_model_on_an_unknown_server_needs_an_address(logged):
-    (keys,), _ = repeat_grader("j", logged, [Shown("Answer: yes", {"response": "yes"})])
+    (keys,), _ = infer_judge_spec("j", logged, [LoggedCall("Answer: yes", {"response": "yes"})])
     with pytest.raises(InputError, match="--base-url"):
         resolve_judge(JudgeSpec(**keys))
 

@@ -1,0 +1,1 @@
+"""From cells to roles: which of a user's columns is the prompt, the verdict, the label and so on."""

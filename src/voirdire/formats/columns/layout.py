@@ -1,4 +1,4 @@
-"""From columns of verdicts and labels to a row for each."""
+"""Find the columns of verdicts and labels, with their criterion and author, and unpivot them to rows."""
 
 import re
 from collections import Counter
@@ -9,8 +9,8 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats import vocabulary as words
-from voirdire.formats.columns.mapping import Contents, Naming, flag
-from voirdire.formats.vocabulary import Heading, Role, plain, read_heading
+from voirdire.formats.columns.mapping import ColumnMapper, ColumnProfile, column_option
+from voirdire.formats.vocabulary import Heading, Role, read_heading, snake_case
 from voirdire.table.schema import OVERALL, RECORDED
 from voirdire.text import listed
 
@@ -19,15 +19,21 @@ _LIST_OF: dict[Role, str] = {"verdict": "judges", "label": "annotators"}
 
 
 class Layout:
-    """Decides on the headings. `criteria` maps `plain` names to those that a rubric or the main file has."""
+    """Decides which columns hold values. `criteria` are the known ones, by their `snake_case` names."""
 
     def __init__(
-        self, naming: Naming, criteria: Mapping[str, str], overall: str | None, *, as_labels: bool, ours: bool
+        self,
+        mapper: ColumnMapper,
+        criteria: Mapping[str, str],
+        overall: str | None,
+        *,
+        as_labels: bool,
+        is_canonical: bool,
     ) -> None:
-        self.naming, self.raw, self.criteria = naming, naming.raw, criteria
-        self.overall, self.as_labels, self.ours = overall, as_labels, ours
+        self.mapper, self.raw, self.criteria = mapper, mapper.raw, criteria
+        self.overall, self.as_labels, self.is_canonical = overall, as_labels, is_canonical
         self.whole_name = OVERALL
-        self.is_long = naming.has("criterion", "criterion_id")
+        self.is_long = mapper.has("criterion", "criterion_id")
 
     def headings(self) -> list[Heading]:
         """The columns that hold values or rationales, each with its role."""
@@ -36,7 +42,9 @@ class Layout:
             replace(heading, role=people[heading.column], who=heading.column, criterion=None)
             if heading.column in people
             else heading
-            for heading in (read_heading(c, self.naming.contents(c).graded, people) for c in self.naming.free)
+            for heading in (
+                read_heading(c, self.mapper.profile(c).graded, people) for c in self.mapper.unmapped
+            )
         ]
         self._find_overall(all_of)
         whole = self._whole(all_of, people)
@@ -50,34 +58,41 @@ class Layout:
         if self.overall is None or self.is_long:
             return
         for heading in all_of:
-            if plain(self.overall) in _spellings(heading):
+            if snake_case(self.overall) in _spellings(heading):
                 if heading.criterion is None:
                     self.whole_name = self.overall
                 else:
-                    self.criteria = {**self.criteria, plain(heading.criterion): self.overall}
+                    self.criteria = {**self.criteria, snake_case(heading.criterion): self.overall}
 
     def _names(self, key: str) -> list[str]:
-        stated = self.naming.stated.get(key, "")
-        return [name.strip() for name in stated.split(",") if name.strip() and not self.naming.refused(key)]
+        stated = self.mapper.stated.get(key, "")
+        return [
+            name.strip() for name in stated.split(",") if name.strip() and not self.mapper.is_disabled(key)
+        ]
 
     def _people(self) -> dict[str, Role]:
         """The judges and annotators that `--column` names, if this file has a column of each."""
         people: dict[str, Role] = {}
         for role, many in _LIST_OF.items():
-            for key in {role, many} - self.naming.found:
+            for key in {role, many} - self.mapper.matched:
                 names = self._names(key)
-                met = [any(f"_{plain(n)}_" in f"_{plain(c)}_" for c in self.naming.free) for n in names]
+                met = [
+                    any(f"_{snake_case(n)}_" in f"_{snake_case(c)}_" for c in self.mapper.unmapped)
+                    for n in names
+                ]
                 if met and all(met) and (key == many or len(names) > 1):
-                    self.naming.found.add(key)
-                    people |= {self.naming.find(name) or name: role for name in names}
+                    self.mapper.matched.add(key)
+                    people |= {self.mapper.find(name) or name: role for name in names}
         return people
 
     def _whole(self, all_of: Sequence[Heading], people: Mapping[str, Role]) -> list[Heading]:
         """The verdicts, labels and rationales that are about a row as a whole."""
-        naming = self.naming
+        mapper = self.mapper
         bare = [h for h in all_of if h.criterion is None and self._holds(h)]
         truths = [
-            c for c in naming.free if plain(c) in ("truth", "expected", "target") and naming.is_label(c)
+            c
+            for c in mapper.unmapped
+            if snake_case(c) in ("truth", "expected", "target") and mapper.is_label(c)
         ]
         bare += [Heading(column, "label") for column in truths]
         found = []
@@ -85,35 +100,35 @@ class Layout:
             named = [replace(h, role=role) for h in bare if (h.role or "verdict") == role]
             if role in people.values():
                 found += [h for h in named if h.who in people]
-            elif naming.has(role):
+            elif mapper.has(role):
                 found.append(Heading(role, role))
-            elif not naming.refused(role):
+            elif not mapper.is_disabled(role):
                 found += _best_rationales(named) if role == "rationale" else named
         return found
 
     def _holds(self, heading: Heading) -> bool:
         """Whether the cells can be what the heading says. `human` may head questions, and `llm` names."""
-        kind, said = self.naming.contents(heading.column).kind, set(plain(heading.column).split("_"))
-        if said & words.REASON_WORDS:
+        kind, tokens = self.mapper.profile(heading.column).kind, set(snake_case(heading.column).split("_"))
+        if tokens & words.REASON_WORDS:
             return heading.role == "rationale"
-        if plain(heading.column) in words.TRUTHS:
-            return self.naming.is_label(heading.column) or self.as_labels
-        if heading.who in self._names("annotators") + self._names("judges") or said & words.VALUE_WORDS:
-            return kind != "text" or said <= {"score", "verdict", "label", "human", "judge"}
+        if snake_case(heading.column) in words.TRUTHS:
+            return self.mapper.is_label(heading.column) or self.as_labels
+        if heading.who in self._names("annotators") + self._names("judges") or tokens & words.VALUE_WORDS:
+            return kind != "text" or tokens <= {"score", "verdict", "label", "human", "judge"}
         return kind != "text" and (heading.role == "label" or kind not in ("word", "empty"))
 
     def _is_grade(self, heading: Heading) -> bool:
         """Whether a column that names no role for certain is one of grades, and not one of measurements."""
-        contents, said = self.naming.contents(heading.column), plain(heading.criterion or "").split("_")
-        if not contents.graded:
+        profile, tokens = self.mapper.profile(heading.column), snake_case(heading.criterion or "").split("_")
+        if not profile.graded:
             return False
         if self._known(heading):
             return True
-        if contents.kind == "pair":
-            return self.naming.has("response_a", "system_a")
-        if contents.top > 100 or (len(said) <= 3 and _is_measurement(said, contents)):
+        if profile.kind == "pair":
+            return self.mapper.has("response_a", "system_a")
+        if profile.top > 100 or (len(tokens) <= 3 and _is_measurement(tokens, profile)):
             return False
-        numbers = contents.numbers
+        numbers = profile.numbers
         is_row_number = len(set(numbers)) == len(numbers) > 10 and all(n.is_integer() for n in numbers)
         if heading.column == self.raw.columns[0] and len(numbers) > 1:
             is_row_number |= numbers == tuple(range(1, len(numbers) + 1))
@@ -122,11 +137,13 @@ class Layout:
     def _grades(self, rest: Sequence[Heading]) -> list[Heading]:
         grades = [h for h in rest if self._is_grade(h)]
         # Beside grades up to 10, a column that runs to 80 is a length or a time.
-        small = [h for h in grades if self.naming.contents(h.column).top <= 10]
+        small = [h for h in grades if self.mapper.profile(h.column).top <= 10]
         return [h for h in grades if not small or h in small or h.marked or self._known(h)]
 
     def _known(self, heading: Heading) -> str | None:
-        return self.criteria.get(plain(heading.column)) or self.criteria.get(plain(heading.criterion or ""))
+        return self.criteria.get(snake_case(heading.column)) or self.criteria.get(
+            snake_case(heading.criterion or "")
+        )
 
     def _has_voters(self) -> bool:
         """Whether further columns of grades can only be further voters, because the criterion is settled."""
@@ -134,19 +151,20 @@ class Layout:
 
     def _voters(self, whole: Sequence[Heading], rest: Sequence[Heading]) -> list[Heading]:
         """Columns such as alice_label and bob_label; in a labels file, also plain alice and bob."""
-        taken = {h.role for h in whole} | {role for role in _LIST_OF if self.naming.refused(role)}
-        grades = [] if self.ours else self._grades(rest)
+        taken = {h.role for h in whole} | {role for role in _LIST_OF if self.mapper.is_disabled(role)}
+        grades = [] if self.is_canonical else self._grades(rest)
         if self.as_labels:
             voters = [] if taken & set(_LIST_OF) else [h for h in grades if h.role == "label"] or grades
         else:
             voters = [h for h in grades if h.marked and (h.role or "verdict") not in taken]
-            outcomes = [h for h in grades if plain(h.column) in words.OUTCOMES]
+            outcomes = [h for h in grades if snake_case(h.column) in words.OUTCOMES]
             if len(outcomes) == 1 and "verdict" not in taken and not voters:
                 voters = outcomes
             elif (unused := [h.column for h in grades if h not in voters]) and not taken >= set(_LIST_OF):
                 self.raw.note(
                     f"passed {listed(unused)} through. For a column per voter, use "
-                    f"{flag('judges', ','.join(unused))} or {flag('annotators', ','.join(unused))}."
+                    f"{column_option('judges', ','.join(unused))} or "
+                    f"{column_option('annotators', ','.join(unused))}."
                 )
         roles = Counter(h.role or "verdict" for h in voters)
         return [
@@ -159,18 +177,22 @@ class Layout:
         """The columns that are each about one criterion."""
         rest = _corroborated(rest, self.criteria)
         if stated := self._names("criteria"):
-            grades = self._stated(rest, {plain(name) for name in stated})
+            grades = self._stated(rest, {snake_case(name) for name in stated})
         else:
-            grades = [] if self.naming.refused("criteria") or self.ours else self._guessed(whole, rest)
+            grades = (
+                [] if self.mapper.is_disabled("criteria") or self.is_canonical else self._guessed(whole, rest)
+            )
             is_lone = len(grades) == 1 and not self._known(grades[0])
-            if is_lone and (self.as_labels or plain(grades[0].column) in words.OUTCOMES):
+            if is_lone and (self.as_labels or snake_case(grades[0].column) in words.OUTCOMES):
                 return [Heading(grades[0].column, "verdict")]
-        about = {plain(h.criterion or "") for h in grades}
-        beside = [h for h in rest if h.role and h not in grades and plain(h.criterion or "") in about]
+        about = {snake_case(h.criterion or "") for h in grades}
+        beside = [h for h in rest if h.role and h not in grades and snake_case(h.criterion or "") in about]
         beside = [h for h in beside if h.role == "rationale" or self._may_be_value(h)]
         spelled: dict[str, str | None] = {}
         return [
-            Heading(h.column, h.role or "verdict", h.who, spelled.setdefault(plain(h.criterion or ""), name))
+            Heading(
+                h.column, h.role or "verdict", h.who, spelled.setdefault(snake_case(h.criterion or ""), name)
+            )
             for h in rest
             if h in grades or h in beside
             for name in [self._known(h) or h.criterion]
@@ -179,9 +201,9 @@ class Layout:
     def _stated(self, rest: Sequence[Heading], wanted: set[str]) -> list[Heading]:
         """The user may name the columns, or the criteria that they share."""
         grades = [h for h in rest if h.role != "rationale" and _spellings(h) & wanted]
-        grades = [h for h in grades if plain(h.column) in wanted or self._may_be_value(h)]
+        grades = [h for h in grades if snake_case(h.column) in wanted or self._may_be_value(h)]
         if wanted <= {name for h in grades for name in _spellings(h)}:
-            self.naming.found.add("criteria")
+            self.mapper.matched.add("criteria")
         return grades
 
     def _guessed(self, whole: Sequence[Heading], rest: Sequence[Heading]) -> list[Heading]:
@@ -192,43 +214,45 @@ class Layout:
             self._name_left_out(rest, grades)
             return grades
         names = [h.column for h in grades]
-        self.raw.note(f"passed {listed(names)} through. If criteria: {flag('criteria', ','.join(names))}.")
+        self.raw.note(
+            f"passed {listed(names)} through. If criteria: {column_option('criteria', ','.join(names))}."
+        )
         return []
 
     def _name_left_out(self, rest: Sequence[Heading], grades: Sequence[Heading]) -> None:
         """A criterion that was taken for a measurement would otherwise drop out of the score unseen."""
-        about = {plain(h.criterion or "") for h in grades}
-        others = [h.column for h in rest if plain(h.criterion or "") not in about]
-        if left := [
-            c for c in others if self.naming.contents(c).graded and self.naming.contents(c).top <= 100
-        ]:
+        about = {snake_case(h.criterion or "") for h in grades}
+        others = [h.column for h in rest if snake_case(h.criterion or "") not in about]
+        if left := [c for c in others if self.mapper.profile(c).graded and self.mapper.profile(c).top <= 100]:
             self.raw.note(f"passed {listed(left)} through, as measurements and not criteria.")
 
     def _may_be_value(self, heading: Heading) -> bool:
-        contents = self.naming.contents(heading.column)
+        profile = self.mapper.profile(heading.column)
         is_remark = heading.marked and heading.role is None
-        return contents.graded or (contents.kind != "text" and not is_remark)
+        return profile.graded or (profile.kind != "text" and not is_remark)
 
     def _is_wide(self, whole: Sequence[Heading], grades: Sequence[Heading]) -> bool:
         """Whether those columns are criteria, and not facts about the rows that look like grades."""
         if any(map(self._known, grades)):
             return True
-        values = {h.role: self.naming.contents(h.column) for h in whole if h.role != "rationale"}
+        values = {h.role: self.mapper.profile(h.column) for h in whole if h.role != "rationale"}
         if self.as_labels:
             return not values
         if {h.role or "verdict" for h in grades} >= set(_LIST_OF):
             return True
         if self.criteria and not any(h.marked for h in grades):
             return False
-        own = [self.naming.contents(h.column) for h in grades]
+        own = [self.mapper.profile(h.column) for h in grades]
         alike = all(mine.resembles(value) for mine in own for value in values.values() if value.graded)
         if "verdict" in values:
-            return len(grades) > 1 and alike and len(values) == 1 and not self.naming.has("verdict")
+            return len(grades) > 1 and alike and len(values) == 1 and not self.mapper.has("verdict")
         if len(grades) > 1:
             return True
-        (only,), has_text = grades, self.naming.has("response", "response_a")
+        (only,), has_text = grades, self.mapper.has("response", "response_a")
         telling = (
-            only.marked or plain(only.column) in words.OUTCOMES or only.column.lower().endswith(_QUALITIES)
+            only.marked
+            or snake_case(only.column) in words.OUTCOMES
+            or only.column.lower().endswith(_QUALITIES)
         )
         return alike and (telling or own[0].kind == "binary" or bool(values) or not has_text)
 
@@ -256,8 +280,8 @@ class Layout:
             return self.raw.error(
                 f'the columns {listed(names)} are each a {role} on "{criterion}". Rename one.'
             )
-        keep = flag(_LIST_OF[role], ",".join(names))
-        return self.naming.two_candidates(role, names, f", or keep each with {keep}")
+        keep = column_option(_LIST_OF[role], ",".join(names))
+        return self.mapper.ambiguity_error(role, names, f", or keep each with {keep}")
 
     def _as_labels(self, found: list[Heading]) -> list[Heading]:
         """In a labels file, a grade is a label unless a column beside it is more plainly one."""
@@ -269,65 +293,65 @@ class Layout:
         return [replace(h, role="label") for h in found if h.role == "verdict"]
 
 
-def _is_measurement(said: Sequence[str], contents: Contents) -> bool:
+def _is_measurement(tokens: Sequence[str], profile: ColumnProfile) -> bool:
     """Over small whole numbers, `gives_date` and `time_management` are grades, and `time_ms` is not."""
-    if words.FLAGS.intersection(said):
+    if words.FLAGS.intersection(tokens):
         return True
-    if contents.kind == "binary" or not words.MEASURES.intersection(said):
+    if profile.kind == "binary" or not words.MEASURES.intersection(tokens):
         return False
-    if len(said) == 1 or said[0] in words.AMOUNTS or not all(n.is_integer() for n in contents.numbers):
+    if len(tokens) == 1 or tokens[0] in words.AMOUNTS or not all(n.is_integer() for n in profile.numbers):
         return True
-    if set(contents.numbers) == {0, 1}:
-        return said[-1] in ("id", "idx", "index", "number", "no", "num", "count") or said[0] == "unnamed"
-    return contents.top > 5 or (said[-1] in words.MEASURES and "by" not in said)
+    if set(profile.numbers) == {0, 1}:
+        return tokens[-1] in ("id", "idx", "index", "number", "no", "num", "count") or tokens[0] == "unnamed"
+    return profile.top > 5 or (tokens[-1] in words.MEASURES and "by" not in tokens)
 
 
 def _spellings(heading: Heading) -> set[str]:
-    return {plain(heading.column), plain(heading.criterion or "")}
+    return {snake_case(heading.column), snake_case(heading.criterion or "")}
 
 
 def _best_rationales(headings: list[Heading]) -> list[Heading]:
     """Free remarks pass through. Of several reasons, the judge's own or the first stands."""
     remarks = {"note", "notes", "comment", "comments"}
-    reasons = [h for h in headings if plain(h.column) not in remarks]
-    reasons.sort(key=lambda h: "_" not in plain(h.column))
+    reasons = [h for h in headings if snake_case(h.column) not in remarks]
+    reasons.sort(key=lambda h: "_" not in snake_case(h.column))
     return list({h.who: h for h in reversed(reasons)}.values())
 
 
 def _corroborated(headings: Sequence[Heading], criteria: Mapping[str, str]) -> list[Heading]:
     """A lone `sounds_human` is a criterion. It takes a second column to show that the word is a mark."""
-    names = Counter(plain(h.criterion or "") for h in headings)
+    names = Counter(snake_case(h.criterion or "") for h in headings)
     roles = Counter(h.role for h in headings)
 
     def holds(h: Heading) -> bool:
-        name = plain(h.criterion or "")
-        if plain(h.column) in criteria:
+        name = snake_case(h.criterion or "")
+        if snake_case(h.column) in criteria:
             return False
         return h.role is None or names[name] > 1 or roles[h.role] > 1 or name in (*criteria, OVERALL)
 
     return [h if holds(h) else Heading(h.column, criterion=h.column) for h in headings]
 
 
-_PLACE = "_place"
+_INDEX = "_place"
 _RANGE = re.compile(r"\s*[(\[]\s*(\d+\s*(?:-|–|to)\s*\d+)\s*[)\]]$")
 
 
-def lengthen(naming: Naming, headings: Sequence[Heading]) -> None:
+def unpivot(mapper: ColumnMapper, headings: Sequence[Heading]) -> None:
     """Leave the file's frame with one `verdict`, `label` and `rationale` column, where it has any."""
-    raw = naming.raw
+    raw = mapper.raw
     if len({h.role for h in headings}) == len(headings) and not any(h.criterion or h.who for h in headings):
         for heading in headings:
-            naming.rename(heading.column, str(heading.role))
+            mapper.rename(heading.column, str(heading.role))
         return
-    frame = raw.frame.with_row_index(_PLACE)
+    frame = raw.frame.with_row_index(_INDEX)
     criteria = list(dict.fromkeys(h.criterion for h in headings if h.role != "rationale"))
     parts = [part for criterion in criteria for part in _rows(frame, headings, criterion)]
     if parts:
-        values = pl.concat(parts, how="diagonal").sort(_PLACE, maintain_order=True)
+        values = pl.concat(parts, how="diagonal").sort(_INDEX, maintain_order=True)
         taken = {h.column for h in headings} | set(values.columns)
-        kept = [frame[name].gather(values[_PLACE]) for name in frame.columns if name not in taken]
-        raw.frame = values.drop(_PLACE).hstack(kept)
-        _describe(naming, headings, frame)
+        kept = [frame[name].gather(values[_INDEX]) for name in frame.columns if name not in taken]
+        raw.frame = values.drop(_INDEX).hstack(kept)
+        _describe(mapper, headings, frame)
 
 
 def _rows(frame: pl.DataFrame, headings: Sequence[Heading], criterion: str | None) -> list[pl.DataFrame]:
@@ -337,7 +361,7 @@ def _rows(frame: pl.DataFrame, headings: Sequence[Heading], criterion: str | Non
         for role in ("verdict", "label")
     )
     each = [verdicts[0] | labels[0]] if len(verdicts) == len(labels) == 1 else verdicts + labels
-    about = {_PLACE: pl.col(_PLACE)}
+    about = {_INDEX: pl.col(_INDEX)}
     if criterion is not None:
         scale = _RANGE.search(criterion)
         about["criterion"] = pl.lit(_RANGE.sub("", criterion) or criterion)
@@ -367,10 +391,10 @@ def _cells(frame: pl.DataFrame, headings: Sequence[Heading], heading: Heading) -
     return cells
 
 
-def _describe(naming: Naming, headings: Sequence[Heading], frame: pl.DataFrame) -> None:
-    raw = naming.raw
+def _describe(mapper: ColumnMapper, headings: Sequence[Heading], frame: pl.DataFrame) -> None:
+    raw = mapper.raw
     for role in ("verdict", "label", "rationale"):
-        if columns := [naming.renamed.get(h.column, h.column) for h in headings if h.role == role]:
+        if columns := [mapper.renamed.get(h.column, h.column) for h in headings if h.role == role]:
             raw.note(f"read the {role}s from {listed(columns)}.")
     for role, who in (("verdict", "judges"), ("label", "annotators")):
         if names := dict.fromkeys(h.who for h in headings if h.role == role and h.who):

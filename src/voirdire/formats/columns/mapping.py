@@ -1,4 +1,4 @@
-"""Giving a file's columns the table's names: as the user stated, by their own name, or by a common one."""
+"""Map a file's columns to the table's: as the user stated, by their own name, or by a common alias."""
 
 import shlex
 from collections import Counter
@@ -10,8 +10,8 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats import vocabulary
-from voirdire.formats.containers.raw import Raw
-from voirdire.formats.vocabulary import plain, read_heading
+from voirdire.formats.containers.raw import RawTable
+from voirdire.formats.vocabulary import read_heading, snake_case
 from voirdire.table import schema
 from voirdire.table.cells import parse_nested, per_distinct, text_series
 from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
@@ -24,8 +24,8 @@ Kind = Literal["empty", "binary", "pair", "number", "word", "text"]
 
 
 @dataclass(frozen=True)
-class Contents:
-    """`word` is a handful of short values that voirdire does not know, such as good and bad."""
+class ColumnProfile:
+    """The kind of values in a column. `word` is a handful of short unknown ones, such as good and bad."""
 
     kind: Kind
     numbers: tuple[float, ...] = ()
@@ -44,7 +44,7 @@ class Contents:
         """The size of the larger numbers, leaving out a few stray ones."""
         return sorted(map(abs, self.numbers))[len(self.numbers) * 9 // 10] if self.numbers else 1
 
-    def resembles(self, other: "Contents") -> bool:
+    def resembles(self, other: "ColumnProfile") -> bool:
         """Whether both could be on one scale."""
         if self.two_valued and other.two_valued:
             return True
@@ -54,7 +54,7 @@ class Contents:
         return self.kind == other.kind == "pair" or (bool(shared) and "text" not in (self.kind, other.kind))
 
 
-def contents_of(cells: pl.Series, values: Mapping[str, str]) -> Contents:
+def profile_column(cells: pl.Series, values: Mapping[str, str]) -> ColumnProfile:
     """Judged from a sample, by what most cells are. `values` is the user's `--value` mapping."""
     cells = cells.drop_nulls()
     # A stride that is even would see only one judge or criterion of a table that alternates them.
@@ -65,7 +65,7 @@ def contents_of(cells: pl.Series, values: Mapping[str, str]) -> Contents:
         if (word := mapped.get(tidy(cell), tidy(cell))) not in _BLANKS:
             counts[word] += count
     if not counts:
-        return Contents("empty")
+        return ColumnProfile("empty")
     kinds: Counter[Kind] = Counter()
     numbers: list[float] = []
     for word, count in counts.items():
@@ -75,9 +75,9 @@ def contents_of(cells: pl.Series, values: Mapping[str, str]) -> Contents:
         if number is not None or word in BINARY_WORDS or word in PAIR_WORDS:
             kinds["number" if number is not None else "binary" if word in BINARY_WORDS else "pair"] += count
     if kinds.total() >= 0.6 * counts.total():
-        return Contents(kinds.most_common(1)[0][0], tuple(numbers), frozenset(counts))
+        return ColumnProfile(kinds.most_common(1)[0][0], tuple(numbers), frozenset(counts))
     few = len(counts) <= 12 and all(len(word) <= 24 and word.count(" ") <= 2 for word in counts)
-    return Contents("word" if few else "text", words=frozenset(counts))
+    return ColumnProfile("word" if few else "text", words=frozenset(counts))
 
 
 # What `--column` takes besides the table's columns: each is a list of names.
@@ -87,78 +87,80 @@ NONE = "none"
 _WHO = ("judge", "annotator", "system")
 
 
-def flag(ours: str, theirs: str) -> str:
+def column_option(ours: str, theirs: str) -> str:
     return f"--column {shlex.quote(f'{ours}={theirs}')}"
 
 
-def checked(columns: Mapping[str, str]) -> dict[str, str]:
+def validate_columns(columns: Mapping[str, str]) -> dict[str, str]:
     """`--column` with our side in its own spelling."""
     for ours in columns:
-        if plain(ours) not in (*schema.COLUMNS, *LISTS):
+        if snake_case(ours) not in (*schema.COLUMNS, *LISTS):
             theirs = columns[ours]
-            turned = f" Ours comes first: {flag(plain(theirs), ours)}." * (plain(theirs) in schema.COLUMNS)
+            turned = f" Ours comes first: {column_option(snake_case(theirs), ours)}." * (
+                snake_case(theirs) in schema.COLUMNS
+            )
             raise InputError(
-                f'{flag(ours, theirs)}: "{ours}" is no column of the table.{turned} '
+                f'{column_option(ours, theirs)}: "{ours}" is no column of the table.{turned} '
                 f"It can be {', '.join((*LISTS, *schema.COLUMNS))}."
             )
-    return {plain(ours): str(theirs) for ours, theirs in columns.items()}
+    return {snake_case(ours): str(theirs) for ours, theirs in columns.items()}
 
 
-class Naming:
-    """One file's columns on their way to the table's names."""
+class ColumnMapper:
+    """Renames one file's columns to the table's. `stated` is the user's `columns` option: ours to theirs."""
 
-    def __init__(self, raw: Raw, stated: Mapping[str, str], values: Mapping[str, str]) -> None:
+    def __init__(self, raw: RawTable, stated: Mapping[str, str], values: Mapping[str, str]) -> None:
         self.raw, self.stated, self.values = raw, dict(stated), values
-        self.found: set[str] = set()  # the keys of `stated` that this file met
+        self.matched: set[str] = set()  # the keys of `stated` that this file met
         self.renamed: dict[str, str] = {}  # ours -> theirs, for the note
         self.set_aside: set[str] = set()  # columns that only pass through
-        self._contents: dict[str, Contents] = {}
+        self._profiles: dict[str, ColumnProfile] = {}
 
     def has(self, *names: str) -> bool:
         return any(name in self.raw.frame.columns for name in names)
 
     @property
-    def free(self) -> list[str]:
+    def unmapped(self) -> list[str]:
         """The columns that have no meaning yet."""
         return [
             name for name in self.raw.columns if name not in schema.COLUMNS and name not in self.set_aside
         ]
 
-    def refused(self, ours: str) -> bool:
+    def is_disabled(self, ours: str) -> bool:
         return self.stated.get(ours, "").lower() == NONE
 
     def is_auto(self, ours: str) -> bool:
-        return self.stated.get(ours, "").lower() == schema.AUTO and ours not in self.found
+        return self.stated.get(ours, "").lower() == schema.AUTO and ours not in self.matched
 
-    def contents(self, name: str) -> Contents:
-        if name not in self._contents:
-            self._contents[name] = contents_of(self.raw.frame[name], self.values)
-        return self._contents[name]
+    def profile(self, name: str) -> ColumnProfile:
+        if name not in self._profiles:
+            self._profiles[name] = profile_column(self.raw.frame[name], self.values)
+        return self._profiles[name]
 
-    def forget(self) -> None:
-        """Call when a name comes to stand for other cells."""
-        self._contents.clear()
+    def clear_profiles(self) -> None:
+        """Forget the cached profiles, after columns were renamed or rebuilt."""
+        self._profiles.clear()
 
     def find(self, theirs: str) -> str | None:
         """The column that the user means, in whatever case and spacing."""
         if theirs in self.raw.columns:
             return theirs
-        alike = [name for name in self.raw.columns if plain(name) == plain(theirs) != ""]
+        alike = [name for name in self.raw.columns if snake_case(name) == snake_case(theirs) != ""]
         return alike[0] if len(alike) == 1 else None
 
     def rename(self, theirs: str, ours: str) -> None:
         if theirs != ours:
             self.raw.frame = self.raw.frame.rename({theirs: ours})
-            self.forget()
+            self.clear_profiles()
             theirs = self.renamed.pop(theirs, theirs)
-            if plain(theirs) != ours:
+            if snake_case(theirs) != ours:
                 self.renamed[ours] = theirs
 
-    def two_candidates(self, ours: str, names: Sequence[str], more: str = "") -> InputError:
+    def ambiguity_error(self, ours: str, names: Sequence[str], more: str = "") -> InputError:
         names = [self.renamed.get(name, name) for name in names]
         return self.raw.error(
             f"the columns {listed(names)} could each be the {ours}. "
-            f"Say which with {' or '.join(flag(ours, name) for name in names[:3])}{more}."
+            f"Say which with {' or '.join(column_option(ours, name) for name in names[:3])}{more}."
         )
 
     def apply_stated(self) -> None:
@@ -167,7 +169,7 @@ class Naming:
         moved: set[str] = set()
         aside: dict[str, str] = {}
         for ours, theirs in self.stated.items():
-            if ours in LISTS or ours in self.found or self.refused(ours):
+            if ours in LISTS or ours in self.matched or self.is_disabled(ours):
                 continue
             if (name := self.find(theirs)) is not None:
                 made[ours] = self.raw.frame[name]
@@ -178,7 +180,9 @@ class Naming:
                     # In judge=model+prompt, those are the judge's model and prompt and not the case's.
                     parts = filter(None, (self.find(part.strip()) for part in theirs.split("+")))
                     aside |= {name: f"{name}_of_{ours}" for name in parts}
-        displaced = [name for name in self.raw.columns if plain(name) in made or self._is_refused(name)]
+        displaced = [
+            name for name in self.raw.columns if snake_case(name) in made or self._means_disabled(name)
+        ]
         aside = {name: f"{name}_original" for name in displaced} | aside
         kept = {
             self.unused_name(aside[cells.name]) if cells.name in aside else cells.name: cells
@@ -188,19 +192,19 @@ class Naming:
         self.raw.renamed.update({name: new for name, new in aside.items() if name not in moved})
         self.set_aside |= set(kept) - set(self.raw.frame.columns)
         self.raw.frame = pl.DataFrame(kept | made)
-        self.forget()
-        self.found |= set(made)
+        self.clear_profiles()
+        self.matched |= set(made)
         self.renamed |= {ours: self.stated[ours] for ours in made if self.stated[ours] != ours}
 
-    def _is_refused(self, name: str) -> bool:
+    def _means_disabled(self, name: str) -> bool:
         """Whether the name means a column that is to be none. Left as it is, a saved table would have it."""
-        word = plain(name)
+        word = snake_case(name)
         tables = (vocabulary.ALIASES, vocabulary.FALLBACKS)
         meanings = [word, *(ours for table in tables for ours in table if word in table[ours])]
         heading = read_heading(name, True, {})
         if vocabulary.names_a_value(name) and heading.criterion is None:
             meanings.append(heading.role or "verdict")
-        return any(map(self.refused, meanings))
+        return any(map(self.is_disabled, meanings))
 
     def unused_name(self, name: str) -> str:
         return self.unused_name(f"{name}_") if self.has(name) else name
@@ -210,7 +214,7 @@ class Naming:
         parts = [self._cells(part.strip()) for part in theirs.split("+")]
         if any(part is None for part in parts):
             return None
-        frame = pl.DataFrame({str(place): part for place, part in enumerate(parts)})
+        frame = pl.DataFrame({str(index): part for index, part in enumerate(parts)})
         joined = pl.concat_str(pl.all(), separator=joint, ignore_nulls=True)
         return frame.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined)).to_series()
 
@@ -233,79 +237,79 @@ class Naming:
     def apply_own_names(self) -> None:
         for ours in schema.COLUMNS:
             if not self.has(ours):
-                self._take(ours, [name for name in self.free if plain(name) == ours])
+                self._take(ours, [name for name in self.unmapped if snake_case(name) == ours])
 
     def apply_aliases(self) -> None:
         for table in (vocabulary.ALIASES, vocabulary.FALLBACKS):
             for ours, aliases in table.items():
-                if not self.has(ours) and not self.refused(ours):
-                    names = [name for name in self.free if plain(name) in aliases]
+                if not self.has(ours) and not self.is_disabled(ours):
+                    names = [name for name in self.unmapped if snake_case(name) in aliases]
                     names = [name for name in names if self._fits(ours, name)]
                     if table is vocabulary.FALLBACKS and len(names) > 1:
-                        names = [name for name in names if plain(name) == "id"]
+                        names = [name for name in names if snake_case(name) == "id"]
                     self._take(ours, names)
 
     def _take(self, ours: str, names: Sequence[str]) -> None:
         if len(names) > 1:
             joins = ours in (*schema.CASE_KEY, "judge", "prompt") and not ours.startswith("criterion")
-            raise self.two_candidates(ours, names, f", or join them: {flag(ours, '+'.join(names))}" * joins)
+            raise self.ambiguity_error(
+                ours, names, f", or join them: {column_option(ours, '+'.join(names))}" * joins
+            )
         if names:
             self.rename(names[0], ours)
 
     def _fits(self, ours: str, name: str) -> bool:
         """Whether the cells and the other columns bear out what the name suggests."""
-        word, contents = plain(name), self.contents(name)
+        word, profile = snake_case(name), self.profile(name)
         if ours.endswith(("_a", "_b")):
             other = ours[:-1] + ("b" if ours[-1] == "a" else "a")
-            paired = self.has(other) or any(plain(n) in vocabulary.ALIASES[other] for n in self.free)
-            return paired and (ours.startswith("response") or not contents.graded or self._has_value(name))
+            paired = self.has(other) or any(snake_case(n) in vocabulary.ALIASES[other] for n in self.unmapped)
+            return paired and (ours.startswith("response") or not profile.graded or self._has_value(name))
         if word in vocabulary.TRUTHS:
-            return contents.kind != "empty" and not self.is_label(name)
+            return profile.kind != "empty" and not self.is_label(name)
         if ours in _WHO and "_" not in word:
             # "rater" may hold who rated or what they said. Numbers are ids only beside another value.
-            return not contents.graded or (contents.kind != "binary" and self._has_value(name))
+            return not profile.graded or (profile.kind != "binary" and self._has_value(name))
         if word in vocabulary.FALLBACKS.get(ours, ()) and ours in schema.ALTERABLE:
             # A column called task or user often holds a kind or an id, and a prompt is a sentence.
-            is_prose = contents.kind == "text" and any(
-                " " in cell or not cell.isascii() for cell in contents.words
+            is_prose = profile.kind == "text" and any(
+                " " in cell or not cell.isascii() for cell in profile.words
             )
-            said = is_prose or (ours != "prompt" and contents.kind in ("word", "text"))
+            said = is_prose or (ours != "prompt" and profile.kind in ("word", "text"))
             return said and not (ours == "response" and self.has("response_a"))
         if ours == "weight" and word == "points":
-            return (
-                self.has("criterion", "criterion_id") and contents.kind == "number" and self._graded_apart()
-            )
-        return ours != "criterion" or not contents.graded
+            return self.has("criterion", "criterion_id") and profile.kind == "number" and self._graded_apart()
+        return ours != "criterion" or not profile.graded
 
     def _has_value(self, besides: str) -> bool:
         return any(vocabulary.names_a_value(name) for name in self.raw.columns if name != besides)
 
     def _graded_apart(self) -> bool:
-        values = [self.contents(name) for name in self.raw.columns if vocabulary.names_a_value(name)]
-        return all(contents.two_valued or contents.kind == "empty" for contents in values)
+        values = [self.profile(name) for name in self.raw.columns if vocabulary.names_a_value(name)]
+        return all(profile.two_valued or profile.kind == "empty" for profile in values)
 
     def is_label(self, name: str) -> bool:
         """Whether a column such as `gold` holds trusted verdicts, and not the task's right answers."""
-        contents = self.contents(name)
+        profile = self.profile(name)
         verdicts = [n for n in self.raw.columns if n != name and vocabulary.names_a_value(n)]
-        if any(plain(n) == "label" for n in verdicts) or "label" in self.stated:
+        if any(snake_case(n) == "label" for n in verdicts) or "label" in self.stated:
             return False
-        if contents.kind == "pair":
-            return any(plain(n).endswith(("_a", "_1")) for n in self.raw.columns) or any(
-                self.contents(n).kind == "pair" for n in verdicts
+        if profile.kind == "pair":
+            return any(snake_case(n).endswith(("_a", "_1")) for n in self.raw.columns) or any(
+                self.profile(n).kind == "pair" for n in verdicts
             )
         if verdicts:
-            return any(contents.resembles(self.contents(n)) for n in verdicts)
-        return contents.graded and (contents.two_valued or plain(name) == "gold") and contents.top <= 10
+            return any(profile.resembles(self.profile(n)) for n in verdicts)
+        return profile.graded and (profile.two_valued or snake_case(name) == "gold") and profile.top <= 10
 
-    def met(self, standing: Iterable[str]) -> set[str]:
+    def satisfied(self, from_config: Iterable[str]) -> set[str]:
         """The keys of `stated` that are no mistake.
 
-        Those in `standing` come from a voirdire.toml, which describes the user's own tables. They do not bar
-        a file that voirdire or another tool wrote, where the column is already there.
+        Those in `from_config` come from a voirdire.toml, which describes the user's own tables. They do
+        not bar a file that voirdire or another tool wrote, where the column is already there.
         """
-        needless = {ours for ours in standing if ours in LISTS or self.has(ours) or self.is_auto(ours)}
-        return self.found | needless | set(filter(self.refused, self.stated))
+        needless = {ours for ours in from_config if ours in LISTS or self.has(ours) or self.is_auto(ours)}
+        return self.matched | needless | set(filter(self.is_disabled, self.stated))
 
     def describe(self) -> None:
         self.raw.renamed.update({theirs: ours for ours, theirs in self.renamed.items()})

@@ -1,4 +1,4 @@
-"""Cells that hold more than one value: a list of criteria, or verdicts by criterion."""
+"""Unpack cells that hold several things: a chat, a list of rollouts, or criteria with their verdicts."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from voirdire.formats import vocabulary
-from voirdire.formats.columns.mapping import Naming
-from voirdire.formats.containers.raw import Raw, from_records
-from voirdire.formats.vocabulary import plain, read_heading
+from voirdire.formats.columns.mapping import ColumnMapper
+from voirdire.formats.containers.raw import RawTable, from_records
+from voirdire.formats.vocabulary import read_heading, snake_case
 from voirdire.table import chat, schema
 from voirdire.table.cells import (
     distinct_cells,
@@ -18,30 +18,32 @@ from voirdire.table.cells import (
     per_distinct,
     text_series,
 )
-from voirdire.table.text import marks, response_hash
+from voirdire.table.text import response_hash, row_digests
 from voirdire.text import listed
 
 
-def split_chats(naming: Naming) -> None:
+def split_chats(mapper: ColumnMapper) -> None:
     """Make a column of whole conversations into the prompt and the response that are missing."""
-    raw = naming.raw
-    _chats_as_json(naming)
+    raw = mapper.raw
+    _chats_as_json(mapper)
     chats = [
-        name for name in naming.free if plain(name) in vocabulary.CHATS and _holds_chats(raw.frame[name])
+        name
+        for name in mapper.unmapped
+        if snake_case(name) in vocabulary.CHATS and _holds_chats(raw.frame[name])
     ]
-    if naming.has("response_a") or naming.has("prompt") & naming.has("response") or not chats:
+    if mapper.has("response_a") or mapper.has("prompt") & mapper.has("response") or not chats:
         return
     if len(chats) > 1:
-        raise naming.two_candidates("response", chats)
-    distinct, places = distinct_cells(raw.frame[chats[0]])
-    halves = [_halves(cell, has_prompt=naming.has("prompt")) for cell in distinct]
+        raise mapper.ambiguity_error("response", chats)
+    distinct, indices = distinct_cells(raw.frame[chats[0]])
+    halves = [_halves(cell, has_prompt=mapper.has("prompt")) for cell in distinct]
     made = {
-        name: text_series(name, [two[side] for two in halves]).gather(places)
+        name: text_series(name, [two[side] for two in halves]).gather(indices)
         for side, name in enumerate(("prompt", "response"))
-        if not naming.has(name) and any(two[side] for two in halves)
+        if not mapper.has(name) and any(two[side] for two in halves)
     }
     raw.frame = raw.frame.drop(pl.selectors.by_name(chats[0])).hstack(list(made.values()))
-    naming.renamed[" and ".join(made)] = chats[0]
+    mapper.renamed[" and ".join(made)] = chats[0]
 
 
 def _halves(cell: str, has_prompt: bool) -> tuple[Any, Any]:
@@ -62,7 +64,7 @@ def _holds_chats(cells: pl.Series) -> bool:
     return any(chat.messages_of(cell) for cell in cells.drop_nulls().head(20))
 
 
-def _chats_as_json(naming: Naming) -> None:
+def _chats_as_json(mapper: ColumnMapper) -> None:
     """A lone message is a chat too, and so is the Python spelling of one that pandas writes to CSV."""
 
     def respelled(cell: str) -> str:
@@ -70,32 +72,35 @@ def _chats_as_json(naming: Naming) -> None:
         text = dump_json([value] if isinstance(value, dict) and "content" in value else value)
         return text if chat.messages_of(text) else cell
 
-    for name in naming.raw.columns:
-        if name in ("prompt", *schema.RESPONSE_TEXTS) or plain(name) in vocabulary.CHATS:
-            cells = naming.raw.frame[name]
+    for name in mapper.raw.columns:
+        if name in ("prompt", *schema.RESPONSE_TEXTS) or snake_case(name) in vocabulary.CHATS:
+            cells = mapper.raw.frame[name]
             if cells.str.contains(r"""^(?:\[\{'|\{["'](?:role|content)["'])""").any():
                 cells = per_distinct(cells, lambda texts: text_series("", [respelled(t) for t in texts]))
-                naming.raw.frame = naming.raw.frame.with_columns(cells.alias(name))
+                mapper.raw.frame = mapper.raw.frame.with_columns(cells.alias(name))
 
 
 _RESPONSES = ("responses", "completions", "rollouts", "generations", "outputs", "samples")
 _IDENTITY = (*schema.CASE_KEY, *schema.ALTERABLE, "judge", "trial", "order", "annotator")
 
 
-def spread(naming: Naming) -> None:
+def spread(mapper: ColumnMapper) -> None:
     """Give each response in a list its own row. Lists of the same length, such as rewards, go with it."""
-    raw = naming.raw
-    if not any(plain(name) in _RESPONSES for name in raw.columns):
+    raw = mapper.raw
+    if not any(snake_case(name) in _RESPONSES for name in raw.columns):
         return
     lists = {name: cells for name in raw.columns if (cells := _parse_lists(raw.frame[name]))}
-    listing = next((name for name in lists if plain(name) in _RESPONSES), None)
-    if listing is None or naming.has("response", "response_a"):
+    listing = next((name for name in lists if snake_case(name) in _RESPONSES), None)
+    if listing is None or mapper.has("response", "response_a"):
         return
     sizes = list(map(len, lists[listing]))
     beside = {name: cells for name, cells in lists.items() if name != listing and _goes_along(name)}
     for name, cells in beside.items():
         odd = (at for at, values in enumerate(cells) if len(values) != sizes[at])
-        if plain(name) in ("rewards", "scores", "verdicts", "labels") and (at := next(odd, None)) is not None:
+        if (
+            snake_case(name) in ("rewards", "scores", "verdicts", "labels")
+            and (at := next(odd, None)) is not None
+        ):
             raise raw.error(
                 f'"{name}" lists {len(cells[at])} values for {sizes[at]} responses. Give one for each.',
                 raw.frame[schema.ROW][at],
@@ -105,13 +110,13 @@ def spread(naming: Naming) -> None:
     kept = (cells.gather(found[schema.ROW]) for cells in raw.frame if cells.name not in (listing, *beside))
     rows = {cells.name: cells for cells in (*kept, *found.drop(schema.ROW))}
     raw.frame = pl.DataFrame(rows)
-    naming.forget()
+    mapper.clear_profiles()
     raw.note(f"each response in {listed([listing, *beside])} became a row.")
 
 
 def _goes_along(name: str) -> bool:
     """A list of as many criteria as there are responses is still about each of them."""
-    return plain(name) not in (
+    return snake_case(name) not in (
         "criteria",
         "rubric",
         "rubrics",
@@ -140,22 +145,22 @@ def _responses(
     for at, responses in enumerate(listing):
         if not responses:
             yield at, {"response": None}
-        for place, response in enumerate(responses):
+        for index, response in enumerate(responses):
             is_record = isinstance(response, dict) and "role" not in response
             row = dict(response) if is_record else {"response": response}
             if field := next((key for key in ("response", "text", "content") if key in row), None):
                 row["response"] = row.pop(field)
             # Its own id would be taken for the item's.
-            row["response_id"] = row.pop("id", row.get("response_id", place))
-            yield at, row | {name.removesuffix("s"): cells[at][place] for name, cells in beside.items()}
+            row["response_id"] = row.pop("id", row.get("response_id", index))
+            yield at, row | {name.removesuffix("s"): cells[at][index] for name, cells in beside.items()}
 
 
-def number_repeats(raw: Raw, column: str) -> None:
+def number_repeats(raw: RawTable, column: str) -> None:
     """`--column response_id=auto` and `trial=auto`: the second row like an earlier one is a second one."""
     frame = raw.frame
     if not (identity := [name for name in _IDENTITY if name in frame.columns]):
         return
-    alike = marks(frame.select(identity))
+    alike = row_digests(frame.select(identity))
     count = alike.select(pl.int_range(pl.len()).over(alike.columns)).to_series().cast(pl.String)
     if column == "response_id":
         texts = schema.conform(frame, pl.Schema(dict.fromkeys((column, *schema.RESPONSE_TEXTS), pl.String())))
@@ -182,28 +187,28 @@ _UNGRADED = "(not graded)"
 Child = dict[str, Any]
 
 
-def expand(naming: Naming) -> None:
+def expand(mapper: ColumnMapper) -> None:
     """Give each criterion in a list or object a row of its own."""
-    raw = naming.raw
+    raw = mapper.raw
     columns = [name for name in raw.columns if _may_nest(name) and _is_nested(raw.frame[name])]
-    lists = [name for name in columns if plain(name) in _CRITERIA]
+    lists = [name for name in columns if snake_case(name) in _CRITERIA]
     if len(lists) > 1 and "criterion" not in lists:
-        raise naming.two_candidates("criterion", lists)
+        raise mapper.ambiguity_error("criterion", lists)
     listing = "criterion" if "criterion" in lists else next(iter(lists), None)
-    if listing != "criterion" and naming.has("criterion"):
+    if listing != "criterion" and mapper.has("criterion"):
         listing = None
     values = [name for name in columns if name not in lists]
-    if listing is None and all(plain(name) in _BESIDE for name in values):
+    if listing is None and all(snake_case(name) in _BESIDE for name in values):
         return
-    plain_values = [n for n in raw.columns if n not in columns and _role(n) and naming.contents(n).graded]
+    plain_values = [n for n in raw.columns if n not in columns and _role(n) and mapper.profile(n).graded]
     used = [*([listing] if listing else []), *values, *plain_values]
-    keys = marks(raw.frame.select(used))
+    keys = row_digests(raw.frame.select(used))
     numbered = keys.with_row_index("row").unique(keys.columns, keep="first", maintain_order=True)
     distinct = raw.frame.select(*used, schema.ROW)[numbered["row"]]
     children = (
-        (place, child)
-        for place, (*cells, row) in enumerate(distinct.iter_rows())
-        for child in _children(dict(zip(used, cells, strict=True)), listing, _failing(naming, row))
+        (index, child)
+        for index, (*cells, row) in enumerate(distinct.iter_rows())
+        for child in _children(dict(zip(used, cells, strict=True)), listing, _failing(mapper, row))
     )
     found = from_records(raw.name, children).frame.rename({schema.ROW: "_cell"})
     numbered = numbered.with_columns(_cell=pl.int_range(pl.len()))
@@ -216,18 +221,18 @@ def expand(naming: Naming) -> None:
     for inner in (cells.rechunk().gather(links["_child"]) for cells in found.drop("_cell")):
         rows[inner.name] = inner.fill_null(rows[inner.name]) if inner.name in rows else inner
     raw.frame = pl.DataFrame(rows)
-    naming.forget()
-    if naming.has("criterion"):
-        nested = listed(naming.renamed.get(name, name) for name in used if name in columns)
+    mapper.clear_profiles()
+    if mapper.has("criterion"):
+        nested = listed(mapper.renamed.get(name, name) for name in used if name in columns)
         raw.note(f"each criterion in {nested} became a row.")
 
 
-def _failing(naming: Naming, row: int) -> Callable[[str], Exception]:
-    return lambda text: naming.raw.error(text, row)
+def _failing(mapper: ColumnMapper, row: int) -> Callable[[str], Exception]:
+    return lambda text: mapper.raw.error(text, row)
 
 
 def _may_nest(name: str) -> bool:
-    return plain(name) in _CRITERIA | _BESIDE or read_heading(name, False, {}).criterion is None
+    return snake_case(name) in _CRITERIA | _BESIDE or read_heading(name, False, {}).criterion is None
 
 
 def _is_nested(cells: pl.Series) -> bool:
@@ -243,7 +248,7 @@ def _children(cells: Mapping[str, Any], listing: str | None, fail: Callable[[str
     parsed = {name: cell if (v := parse_nested(cell)) is None else v for name, cell in cells.items()}
     children = _listed(parsed.pop(listing), None) if listing else []
     whole: Child = {}
-    for name, value in sorted(parsed.items(), key=lambda entry: plain(entry[0]) in _BESIDE):
+    for name, value in sorted(parsed.items(), key=lambda entry: snake_case(entry[0]) in _BESIDE):
         if not isinstance(value, list | dict) or _is_one_value(value):
             whole |= _value(name, value)
         elif isinstance(value, dict) or any(isinstance(e, dict) and _criterion_field(e) for e in value):
@@ -276,7 +281,7 @@ def _role(name: str) -> str | None:
     if name == "judge" or not vocabulary.names_a_value(name):
         return None
     heading = read_heading(name, True, {})
-    is_plain = (heading.criterion is None and heading.who is None) or plain(name) in vocabulary.OUTCOMES
+    is_plain = (heading.criterion is None and heading.who is None) or snake_case(name) in vocabulary.OUTCOMES
     return (heading.role or "verdict") if is_plain else None
 
 
@@ -289,7 +294,7 @@ def _with_roles(child: Child) -> Child:
     return child
 
 
-def mark_ungraded(raw: Raw) -> None:
+def mark_ungraded(raw: RawTable) -> None:
     """Criteria that only stood beside an overall verdict have no judge, and so no missing verdict."""
     if _UNGRADED in raw.columns:
         judge = pl.col("judge") if "judge" in raw.columns else pl.lit(schema.RECORDED)
@@ -318,14 +323,16 @@ def _described(key: str, entry: Any) -> Child:
 
 
 def _criterion_field(entry: Mapping[str, Any]) -> str | None:
-    keys = {plain(key): key for key in entry if isinstance(entry[key], str)}
+    keys = {snake_case(key): key for key in entry if isinstance(entry[key], str)}
     return next((keys[name] for name in _CRITERION_FIELDS if name in keys), None)
 
 
 def _entry(entry: Mapping[str, Any], column: str | None) -> Child:
     field = _criterion_field(entry)
     rest = {
-        "criterion_id" if plain(key) == "id" else key: part for key, part in entry.items() if key != field
+        "criterion_id" if snake_case(key) == "id" else key: part
+        for key, part in entry.items()
+        if key != field
     }
     if column and _is_one_value(rest):
         rest = _value(column, rest)
@@ -333,7 +340,7 @@ def _entry(entry: Mapping[str, Any], column: str | None) -> Child:
 
 
 def _value_fields(value: Mapping[str, Any]) -> list[str]:
-    return [key for key in value if plain(key) in vocabulary.VALUE_WORDS | vocabulary.OUTCOMES]
+    return [key for key in value if snake_case(key) in vocabulary.VALUE_WORDS | vocabulary.OUTCOMES]
 
 
 def _is_one_value(value: Any) -> bool:
@@ -341,9 +348,13 @@ def _is_one_value(value: Any) -> bool:
     if not isinstance(value, dict) or len(fields := _value_fields(value)) != 1:
         return False
     reasons = [
-        k for k, part in value.items() if plain(k) in vocabulary.REASON_WORDS and isinstance(part, str)
+        k for k, part in value.items() if snake_case(k) in vocabulary.REASON_WORDS and isinstance(part, str)
     ]
-    return plain(fields[0]) in {"value", *vocabulary.VALUE_WORDS} or bool(reasons) or "criterion_id" in value
+    return (
+        snake_case(fields[0]) in {"value", *vocabulary.VALUE_WORDS}
+        or bool(reasons)
+        or "criterion_id" in value
+    )
 
 
 def _value(column: str, value: Any) -> Child:

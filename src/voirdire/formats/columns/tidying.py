@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from voirdire.formats.columns.mapping import Naming
-from voirdire.formats.containers.raw import Raw
+from voirdire.formats.columns.mapping import ColumnMapper
+from voirdire.formats.containers.raw import RawTable
 from voirdire.table import schema
 from voirdire.table.cells import safe_name
 from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
@@ -23,7 +23,7 @@ _COMMA_NUMBER = r"^[-+−]?[0-9]*,[0-9]+$"
 _MAYBE_THOUSANDS = r"^[-+−]?[1-9][0-9]{0,2},[0-9]{3}$"
 
 
-def trim(raw: Raw) -> None:
+def trim(raw: RawTable) -> None:
     """Take the spaces off the column names, and drop the rows that hold nothing."""
     names = [name if name == ROW else safe_name(name.strip()) for name in raw.frame.columns]
     if len(set(names)) == len(names):
@@ -32,17 +32,17 @@ def trim(raw: Raw) -> None:
         raw.frame = raw.frame.filter(~empty)
 
 
-def fill_merged(naming: Naming) -> None:
+def fill_merged(mapper: ColumnMapper) -> None:
     """Merged cells, and lists that name the item only once, leave it blank on the rows below."""
-    raw = naming.raw
-    owners = [name for name in ("item", "prompt") if naming.has(name)]
-    if not owners or not raw.is_grid or not naming.has("criterion", "criterion_id", "system", "response"):
+    raw = mapper.raw
+    owners = [name for name in ("item", "prompt") if mapper.has(name)]
+    if not owners or not raw.is_grid or not mapper.has("criterion", "criterion_id", "system", "response"):
         return
     continued = raw.frame.select(pl.all_horizontal(pl.col(owners).is_null())).to_series()
     if not continued.any() or continued[0]:
         return
-    inner = [name for name in ("system", "response_id", *schema.RESPONSE_TEXTS) if naming.has(name)]
-    for names in ([*owners, *["reference"] * naming.has("reference")], inner):
+    inner = [name for name in ("system", "response_id", *schema.RESPONSE_TEXTS) if mapper.has(name)]
+    for names in ([*owners, *["reference"] * mapper.has("reference")], inner):
         if names:
             blank = continued & raw.frame.select(pl.all_horizontal(pl.col(names).is_null())).to_series()
             above = pl.when(~blank).then(pl.int_range(pl.len())).forward_fill()
@@ -54,17 +54,17 @@ def fill_merged(naming: Naming) -> None:
     )
 
 
-def fill_responses(naming: Naming) -> None:
+def fill_responses(mapper: ColumnMapper) -> None:
     """A response that is written once, on the first of its criteria's rows, is about the others too."""
-    raw, frame = naming.raw, naming.raw.frame
+    raw, frame = mapper.raw, mapper.raw.frame
     owners, criteria = (
-        [name for name in names if naming.has(name)]
+        [name for name in names if mapper.has(name)]
         for names in (("item", "system", "response_id"), ("criterion", "criterion_id"))
     )
-    if not (raw.is_grid and criteria and naming.has("response") and frame["response"].has_nulls()):
+    if not (raw.is_grid and criteria and mapper.has("response") and frame["response"].has_nulls()):
         return
-    if not naming.has("item"):
-        if not naming.has("prompt"):
+    if not mapper.has("item"):
+        if not mapper.has("prompt"):
             return
         owners.append("prompt")
     response = pl.col("response")
@@ -78,29 +78,29 @@ def fill_responses(naming: Naming) -> None:
         )
 
 
-def numbered_sides(naming: Naming) -> None:
+def numbered_sides(mapper: ColumnMapper) -> None:
     """Beside response_1 and response_2, the winner 1 is a. With a 0 about, 1 could be either side."""
-    raw = naming.raw
-    if not any(naming.renamed.get(side, "").endswith("1") for side in ("response_a", "system_a")):
+    raw = mapper.raw
+    if not any(mapper.renamed.get(side, "").endswith("1") for side in ("response_a", "system_a")):
         return
-    names = [name for name in ("verdict", "label") if naming.has(name)]
+    names = [name for name in ("verdict", "label") if mapper.has(name)]
     numbers = {as_number(cell) for name in names for cell in raw.frame[name].drop_nulls().unique()} - {None}
-    if numbers == {1, 2} and not naming.values and not naming.has("scale"):
+    if numbers == {1, 2} and not mapper.values and not mapper.has("scale"):
         raw.frame = raw.frame.with_columns(
             pl.col(names).replace({"1": "a", "1.0": "a", "2": "b", "2.0": "b"})
         )
         raw.note("read the winner 1 as a and 2 as b.")
 
 
-def finish(raw: Raw, values: Mapping[str, str], ours: bool) -> None:
+def finish(raw: RawTable, values: Mapping[str, str], is_canonical: bool) -> None:
     """The last step, once the columns have the table's names."""
     raw.frame = pl.DataFrame([cells if cells.name == ROW else _cleaned(cells) for cells in raw.frame])
     for name in raw.columns:
         if name in ("verdict", "label", "weight", "label_probability"):
             raw.frame = raw.frame.with_columns(_with_points(raw, _undecorated(raw.frame[name]), values))
-        elif name in _NAMES and not ours:
+        elif name in _NAMES and not is_canonical:
             raw.frame = raw.frame.with_columns(_one_case(raw, _one_spelling(raw.frame[name])))
-    if not ours and {"system_a", "system_b"} <= set(raw.columns):
+    if not is_canonical and {"system_a", "system_b"} <= set(raw.columns):
         raw.frame = raw.frame.with_columns(
             _side(name) for name in ("verdict", "label") if name in raw.columns
         )
@@ -126,13 +126,13 @@ def _one_spelling(cells: pl.Series) -> pl.Series:
     return cells.str.normalize("NFC") if cells.str.contains(r"\p{M}").any() else cells
 
 
-def _one_case(raw: Raw, cells: pl.Series) -> pl.Series:
+def _one_case(raw: RawTable, cells: pl.Series) -> pl.Series:
     """`GPT-4` and `gpt-4` as one system. Ids, and the many criteria of per-item rubrics, stay as they are."""
     if cells.name not in _TYPED or cells.n_unique() > _FEW_NAMES:
         return cells
     spellings: dict[str, str] = {}
     counted = cells.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
-    changes = {name: spellings.setdefault(folded(name), name) for name in counted["name"]}
+    changes = {name: spellings.setdefault(fold_name(name), name) for name in counted["name"]}
     changes = {old: new for old, new in changes.items() if old.strip() != new.strip()}
     if not changes:
         return cells
@@ -143,7 +143,7 @@ def _one_case(raw: Raw, cells: pl.Series) -> pl.Series:
     return cells.replace(changes)
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
@@ -159,7 +159,7 @@ def _undecorated(cells: pl.Series) -> pl.Series:
     return cells.replace(changes) if changes else cells
 
 
-def _with_points(raw: Raw, cells: pl.Series, values: Mapping[str, str]) -> pl.Series:
+def _with_points(raw: RawTable, cells: pl.Series, values: Mapping[str, str]) -> pl.Series:
     """Decimal commas as points."""
     has_comma = (cells.str.contains(_COMMA_NUMBER) & ~cells.is_in(list(values))).fill_null(False)
     if not has_comma.any():

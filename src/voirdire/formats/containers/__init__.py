@@ -1,0 +1,1 @@
+"""From bytes to cells: CSV, workbooks, JSON, Parquet and frames."""

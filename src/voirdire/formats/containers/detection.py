@@ -1,4 +1,4 @@
-"""The general formats, in which the columns are the user's own: which one a file is, and its cells."""
+"""Detect which general format a file is in, and read its cells. JSON and Parquet are read here."""
 
 import os
 import re
@@ -13,9 +13,9 @@ from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.grids import is_workbook, read_delimited, read_workbook
-from voirdire.formats.containers.raw import Raw, from_polars, from_records
-from voirdire.formats.vocabulary import ALIASES, is_known, plain
-from voirdire.table.cells import held_once, safe_name
+from voirdire.formats.containers.raw import RawTable, from_polars, from_records
+from voirdire.formats.vocabulary import ALIASES, is_known, snake_case
+from voirdire.table.cells import intern_long, safe_name
 from voirdire.table.schema import ROW
 from voirdire.text import listed
 
@@ -36,8 +36,8 @@ _OTHER_FILES = {
 
 def detect(file: InputFile) -> str:
     """One of `FORMATS`, or an error that says what the file is instead."""
-    for mark, cause in _OTHER_FILES.items():
-        if file.head.startswith(mark):
+    for magic, cause in _OTHER_FILES.items():
+        if file.head.startswith(magic):
             raise InputError(f"{file.path}: {cause}")
     if file.head.startswith(b"PAR1"):
         return "parquet"
@@ -61,7 +61,7 @@ def detect(file: InputFile) -> str:
     return "tsv" if "\t" in start.partition("\n")[0] else "csv"
 
 
-def read_cells(file: InputFile, format: str, sheet: str | None = None) -> Raw:
+def read_cells(file: InputFile, format: str, sheet: str | None = None) -> RawTable:
     if format == "xlsx":
         return read_workbook(file.path, sheet)
     if format == "parquet":
@@ -77,14 +77,14 @@ def read_cells(file: InputFile, format: str, sheet: str | None = None) -> Raw:
     return from_records(str(file.path), file.stream())
 
 
-def _read_lines(file: InputFile) -> Raw:
+def _read_lines(file: InputFile) -> RawTable:
     name, parts = str(file.path), []
     for batch in _batches(file.lines()):
         flat = _flat_lines(batch)
         parts.append(from_records(name, file.records_in(batch)).frame if flat is None else flat)
     frame = pl.concat(parts, how="diagonal")
     limits.check_width(name, frame.width - 1)
-    return Raw(name, frame)
+    return RawTable(name, frame)
 
 
 def _batches(lines: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
@@ -112,7 +112,7 @@ def _flat_lines(batch: list[tuple[int, str]]) -> pl.DataFrame | None:
         frame = pl.read_ndjson(content, schema=dict.fromkeys(names, pl.String))
     except pl.exceptions.PolarsError:
         return None
-    return pl.DataFrame([*map(held_once, frame), pl.Series(ROW, [row for row, _ in batch])])
+    return pl.DataFrame([*map(intern_long, frame), pl.Series(ROW, [row for row, _ in batch])])
 
 
 @contextmanager
@@ -128,7 +128,7 @@ def _without_panic_text() -> Iterator[None]:
         yield
 
 
-def _read_parquet(file: InputFile) -> Raw:
+def _read_parquet(file: InputFile) -> RawTable:
     try:
         with file.path.open("rb") as opened, _without_panic_text():
             rows = pl.scan_parquet(opened).select(pl.len()).collect().item()
@@ -144,10 +144,10 @@ def _read_parquet(file: InputFile) -> Raw:
     return from_polars(str(file.path), frame)
 
 
-def _read_object(file: InputFile, document: dict[str, Any]) -> Raw:
+def _read_object(file: InputFile, document: dict[str, Any]) -> RawTable:
     """One JSON object: columns, a wrapper around the rows, rows under their ids, or a single row."""
     name, values = str(file.path), list(document.values())
-    if any(isinstance(cell, str) and plain(key) in _OF_A_ROW for key, cell in document.items()) or (
+    if any(isinstance(cell, str) and snake_case(key) in _OF_A_ROW for key, cell in document.items()) or (
         file.path.suffix.lower() in (".jsonl", ".ndjson")
     ):
         return from_records(name, [(1, document)])
@@ -187,11 +187,11 @@ def is_columns(data: Mapping[Any, Any]) -> bool:
     return len(lengths) == 1 and -1 not in lengths and not all(map(_is_rows, columns))
 
 
-def from_columns(name: str, columns: Mapping[Any, Any]) -> Raw:
+def from_columns(name: str, columns: Mapping[Any, Any]) -> RawTable:
     return _from_lists(name, list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def _from_lists(name: str, header: list[Any], rows: list[Any]) -> Raw:
+def _from_lists(name: str, header: list[Any], rows: list[Any]) -> RawTable:
     names = [str(cell) for cell in header]
     if len(set(names)) < len(names):
         raise InputError(f"{name}: the header ({listed(names)}) repeats a name. Rename one.")

@@ -1,4 +1,4 @@
-"""What a reader is, and the file that it is handed."""
+"""An input file: its encoding, its text and its JSON records."""
 
 import codecs
 import json
@@ -15,7 +15,7 @@ from voirdire.table.cells import dump_json, json_error, parse_json
 
 _BLOCK = 1 << 22
 # UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = (
+_BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -25,10 +25,10 @@ _MARKS = (
 _SAVE_AGAIN = 'Save it again as UTF-8 (in Excel, "CSV UTF-8").'
 
 
-def marked_encoding(head: bytes) -> str | None:
+def bom_encoding(head: bytes) -> str | None:
     """The encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
+    for bom, name in _BOMS:
+        if head.startswith(bom):
             return name
     even, odd = head[0:200:2].count(0), head[1:200:2].count(0)
     if max(even, odd) > len(head[:200]) / 4 and min(even, odd) <= max(even, odd) / 10:
@@ -38,25 +38,25 @@ def marked_encoding(head: bytes) -> str | None:
 
 def encoding_of(path: Path, head: bytes) -> str:
     """An encoding in which the whole file decodes. Windows-1252 is the only one guessed."""
-    marked = marked_encoding(head)
-    line, plain = _first_fault(path, marked or "utf-8")
+    announced = bom_encoding(head)
+    line, is_ascii = _first_bad_line(path, announced or "utf-8")
     if line is None:
-        return marked or "utf-8"
-    if marked is None and plain and _first_fault(path, "cp1252")[0] is None and _is_western(head):
+        return announced or "utf-8"
+    if announced is None and is_ascii and _first_bad_line(path, "cp1252")[0] is None and _is_western(head):
         return "cp1252"
-    name = (marked or "utf-8").removesuffix("-sig").upper()
+    name = (announced or "utf-8").removesuffix("-sig").upper()
     cause = (
         "is in none of the encodings UTF-8, UTF-16 and Windows-1252"
-        if marked is None and plain
+        if announced is None and is_ascii
         else f"is not valid {name}, though the text before it is: the file mixes encodings or was cut off"
     )
     raise InputError(f"{path}, line {line}: {cause}. {_SAVE_AGAIN}")
 
 
-def _first_fault(path: Path, encoding: str) -> tuple[int | None, bool]:
+def _first_bad_line(path: Path, encoding: str) -> tuple[int | None, bool]:
     """The first line that does not decode, and whether all before it was ASCII."""
     decoder = codecs.getincrementaldecoder(encoding)()
-    line, plain = 1, True
+    line, is_ascii = 1, True
     with path.open("rb") as file:
         while True:
             block = file.read(_BLOCK)
@@ -64,10 +64,10 @@ def _first_fault(path: Path, encoding: str) -> tuple[int | None, bool]:
                 decoder.decode(block, final=not block)
             except UnicodeDecodeError as error:
                 before = error.object[: error.start]
-                return line + before.count(b"\n"), plain and before.isascii()
+                return line + before.count(b"\n"), is_ascii and before.isascii()
             if not block:
-                return None, plain
-            line, plain = line + block.count(b"\n"), plain and block.isascii()
+                return None, is_ascii
+            line, is_ascii = line + block.count(b"\n"), is_ascii and block.isascii()
 
 
 def _is_western(head: bytes) -> bool:
@@ -99,7 +99,7 @@ class InputFile:
 
     @cached_property
     def head_text(self) -> str:
-        return self.head.decode(marked_encoding(self.head) or "utf-8", errors="replace")
+        return self.head.decode(bom_encoding(self.head) or "utf-8", errors="replace")
 
     @cached_property
     def encoding(self) -> str:
@@ -123,11 +123,11 @@ class InputFile:
         first = [line for _, line in islice(self.lines(), 2)] if self.is_json else []
         if len(first) < 2:
             return False
-        return not isinstance(_attempt(first[0]), ValueError) or all(x.startswith('{"') for x in first)
+        return not isinstance(_parse_or_error(first[0]), ValueError) or all(x.startswith('{"') for x in first)
 
     @cached_property
     def _parsed(self) -> Any:
-        return _attempt(self.text)
+        return _parse_or_error(self.text)
 
     @cached_property
     def document(self) -> Any:
@@ -146,7 +146,7 @@ class InputFile:
 
     @cached_property
     def records(self) -> list[tuple[int, dict[str, Any]]]:
-        """The objects of a JSON list or of JSON lines, each with its place or line, counted from 1."""
+        """The objects of a JSON list or of JSON lines, each with its position or line, counted from 1."""
         return list(self.stream())
 
     def stream(self) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -191,7 +191,7 @@ class InputFile:
                 at = decoder.raw_decode(self.text, start)[1]
             except (ValueError, RecursionError):
                 at = len(self.text)
-            value = _attempt(self.text[start:at])
+            value = _parse_or_error(self.text[start:at])
             if isinstance(value, ValueError):
                 raise json_error(str(self.path), value, line)
             yield line, value
@@ -206,7 +206,7 @@ class InputFile:
                     yield row, line
 
 
-def _attempt(text: str) -> Any:
+def _parse_or_error(text: str) -> Any:
     try:
         return parse_json(text)
     except ValueError as error:

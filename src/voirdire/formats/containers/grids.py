@@ -1,4 +1,8 @@
-"""Workbooks. `book.xlsx#Name` picks a sheet; otherwise it is the one that holds a table."""
+"""CSV files and workbooks, whose header may stand under a title and whose rows may end in totals.
+
+A regular CSV file goes to polars; any other is split here, so that an error can name its row.
+`book.xlsx#Name` picks a sheet; otherwise it is the one that holds a table.
+"""
 
 import re
 import zlib
@@ -16,16 +20,16 @@ import polars as pl
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.containers.raw import NO_TABLE, Raw
+from voirdire.formats.containers.raw import NO_TABLE, RawTable
 from voirdire.formats.vocabulary import is_known
 from voirdire.limits import check_width
-from voirdire.table.cells import held_once, safe_name
+from voirdire.table.cells import intern_long, safe_name
 from voirdire.table.scale import as_number
 from voirdire.table.schema import ROW
-from voirdire.table.writing import unguarded
+from voirdire.table.writing import unescape_formulas
 from voirdire.text import listed
 
-TOP = 30
+_HEADER_ROWS = 30
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|averages?|avg|mean|sum)(?: scores?)?:?", re.IGNORECASE)
 
 Row = Sequence[str | None]
@@ -35,51 +39,51 @@ def _filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row if cell and cell.strip()]
 
 
-def known_names(row: Row) -> int:
+def _known_names(row: Row) -> int:
     return len({cell for cell in _filled(row) if is_known(cell)})
 
 
-def header_place(rows: Sequence[Row]) -> int | None:
+def _header_index(rows: Sequence[Row]) -> int | None:
     """Which of the first rows is the header. Titles above it are narrower, or name no column."""
     cells = [_filled(row) for row in rows]
     widest = max(map(len, cells), default=0)
     if not widest:
         return None
-    known = [0 if any(as_number(c) is not None for c in row) else known_names(row) for row in cells]
-    first = next(at for at, row in enumerate(cells) if len(row) > widest / 2 or known_names(row) > 1)
+    known = [0 if any(as_number(c) is not None for c in row) else _known_names(row) for row in cells]
+    first = next(at for at, row in enumerate(cells) if len(row) > widest / 2 or _known_names(row) > 1)
     below = cells[first + 1] if first + 1 < len(cells) else []
     if len(below) > len(cells[first]) and known[first + 1] and len(set(below)) < len(below):
         # The upper row of a header in two rows, such as Judge and Human over the same criteria.
         return first + 1
     best = known.index(max(known))
-    is_title = best < first or len(cells[first]) < len(cells[best]) or not known_names(cells[first])
+    is_title = best < first or len(cells[first]) < len(cells[best]) or not _known_names(cells[first])
     # Further down, a lone known word is more likely a cell, such as a system called Human.
     return best if is_title and known[best] > (0 if best < first else 1) else first
 
 
-def from_grid(name: str, grid: pl.DataFrame) -> Raw:
+def _from_grid(name: str, grid: pl.DataFrame) -> RawTable:
     """`grid` has a String column for each of the file's, and a row for each of its rows."""
     check_width(name, grid.width)
     grid = grid.with_row_index(ROW, 1)
     blank = pl.all_horizontal(~pl.exclude(ROW).str.contains(r"\S").fill_null(False))
     if grid.width > 1 and (drop := grid.select(blank).to_series()).any():
         grid = grid.filter(~drop)
-    top = grid.head(TOP).drop(ROW).rows()
-    place = header_place(top)
-    if place is None:
+    top = grid.head(_HEADER_ROWS).drop(ROW).rows()
+    index = _header_index(top)
+    if index is None:
         raise InputError(f"{name}: has no rows.")
-    raw = Raw(name, grid.slice(place + 1), is_grid=True)
-    if not known_names(top[place]) and (graded := [c for c in _filled(top[place]) if _is_grade(c)]):
+    raw = RawTable(name, grid.slice(index + 1), is_grid=True)
+    if not _known_names(top[index]) and (graded := [c for c in _filled(top[index]) if _is_grade(c)]):
         raise raw.error(
             f"holds values ({listed(graded, 3)}) where column names should be. "
             "Add a header row, such as item,verdict,label.",
-            grid[ROW][place],
+            grid[ROW][index],
         )
-    if place:
-        raw.note(f"the header is row {grid[ROW][place]}; the rows above it were passed over.")
-    _drop_repeated_headers(raw, top[place])
+    if index:
+        raw.note(f"the header is row {grid[ROW][index]}; the rows above it were passed over.")
+    _drop_repeated_headers(raw, top[index])
     _drop_footer(raw)
-    _name_columns(raw, _headings(top[place], top[place - 1] if place else ()))
+    _name_columns(raw, _headings(top[index], top[index - 1] if index else ()))
     return raw
 
 
@@ -100,23 +104,23 @@ def _headings(header: Row, above: Row) -> list[str]:
     return grouped
 
 
-def _name_columns(raw: Raw, names: list[str]) -> None:
+def _name_columns(raw: RawTable, names: list[str]) -> None:
     columns: dict[str, pl.Series] = {}
-    for place, (name, old) in enumerate(zip(names, raw.columns, strict=True), 1):
+    for index, (name, old) in enumerate(zip(names, raw.columns, strict=True), 1):
         cells = raw.frame[old]
         if not name and not cells.str.contains(r"\S").any():
             continue
-        name = safe_name(name) or f"unnamed_{place}"
+        name = safe_name(name) or f"unnamed_{index}"
         if name in columns and not cells.equals(columns[name]):
             raise raw.error(
-                f'column {place} is called "{name}", as an earlier one is, and holds other cells. '
+                f'column {index} is called "{name}", as an earlier one is, and holds other cells. '
                 "Rename or delete one."
             )
         columns[name] = cells
     raw.frame = pl.DataFrame({**columns, ROW: raw.frame[ROW]})
 
 
-def _drop_repeated_headers(raw: Raw, header: Row) -> None:
+def _drop_repeated_headers(raw: RawTable, header: Row) -> None:
     """Files that were joined end to end."""
     named = [(old, cell) for old, cell in zip(raw.columns, header, strict=True) if cell]
     again = raw.frame.select(
@@ -127,7 +131,7 @@ def _drop_repeated_headers(raw: Raw, header: Row) -> None:
         raw.frame = raw.frame.filter(~again)
 
 
-def _drop_footer(raw: Raw) -> None:
+def _drop_footer(raw: RawTable) -> None:
     """A row of totals, or a remark set off by an empty row, would count as one more item."""
     left_out: list[str] = []
     while raw.frame.height > 1 and len(left_out) < 5:
@@ -153,7 +157,7 @@ _BLOCK = 16 << 20
 _LONGEST_ROW = 64 << 20
 
 
-def read_delimited(file: InputFile, separator: str | None = None) -> Raw:
+def read_delimited(file: InputFile, separator: str | None = None) -> RawTable:
     name = str(file.path)
     stated = _SEP_LINE.match(file.head_text)
     separator = stated[1] if stated else separator or _separator(file.head_text)
@@ -165,7 +169,7 @@ def read_delimited(file: InputFile, separator: str | None = None) -> Raw:
     if cells.width > 2 and all(cell and cell.startswith(" ") for cell in cells.row(0)[1:]):
         # Typed with a space after each separator.
         cells = cells.select(pl.first(), pl.nth(range(1, cells.width)).str.strip_prefix(" "))
-    raw = from_grid(name, pl.DataFrame([unguarded(column) for column in cells]))
+    raw = _from_grid(name, pl.DataFrame([unescape_formulas(column) for column in cells]))
     raw.decimal_comma = separator == ";"
     if file.encoding == "cp1252":
         raw.note("is not UTF-8, and was read as Windows-1252.")
@@ -181,22 +185,22 @@ def _top(text: str, separator: str) -> list[Row]:
     """The first records, as far as they can be read."""
     found: list[Row] = []
     with suppress(InputError):
-        found.extend(islice(_records("", text, separator), 4 * TOP))
+        found.extend(islice(_records("", text, separator), 4 * _HEADER_ROWS))
     return found
 
 
 def _separator(head: str) -> str:
     """The one that gives a header of known names, and then rows of one width."""
 
-    def merit(separator: str) -> tuple[int, int]:
+    def score(separator: str) -> tuple[int, int]:
         rows = _top(head, separator)
-        place = header_place(rows)
-        if place is None or len(rows[place]) < 2:
+        index = _header_index(rows)
+        if index is None or len(rows[index]) < 2:
             return 0, 0
-        widths = Counter(map(len, rows[place:]))
-        return known_names(rows[place]), widths[len(rows[place])]
+        widths = Counter(map(len, rows[index:]))
+        return _known_names(rows[index]), widths[len(rows[index])]
 
-    return max(_SEPARATORS, key=merit)
+    return max(_SEPARATORS, key=score)
 
 
 def _regular(file: InputFile, separator: str) -> pl.DataFrame | None:
@@ -228,37 +232,37 @@ def _block(content: bytes, separator: str, width: int) -> pl.DataFrame:
     # Under a header of its own, a first row that is blank or starts with a byte order mark stays as it is.
     header = separator.join(map(str, range(width))).encode() + b"\n"
     cells = pl.read_csv(header + content, infer_schema=False, separator=separator)
-    return pl.DataFrame([held_once(column) for column in cells])
+    return pl.DataFrame([intern_long(column) for column in cells])
 
 
 def _irregular(name: str, text: str, separator: str, short: list[int]) -> pl.DataFrame:
     """The cells of any file. The numbers of rows that end early are added to `short`."""
     top = _top(text, separator)
-    place = header_place(top)
-    width = len(top[place]) if place is not None else None
+    index = _header_index(top)
+    width = len(top[index]) if index is not None else None
     records, parts = enumerate(_records(name, text, separator), 1), []
     while batch := list(islice(records, _BATCH)):
         for row, record in batch:
-            if width is None or row <= (place or 0):
+            if width is None or row <= (index or 0):
                 continue
             if len(record) < width:
                 short.append(row)
             elif any(cell and cell.strip() for cell in record[width:]):
-                raise _too_wide(name, row, len(record), width, separator, known_names(top[place or 0]))
+                raise _too_wide(name, row, len(record), width, separator, _known_names(top[index or 0]))
         check_width(name, width or max(len(record) for _, record in batch))
         columns = zip_longest(*(record[:width] for _, record in batch))
         texts = (pl.Series(str(at), cells, dtype=pl.String) for at, cells in enumerate(columns))
-        parts.append(pl.DataFrame([held_once(cells) for cells in texts]))
+        parts.append(pl.DataFrame([intern_long(cells) for cells in texts]))
     return pl.concat(parts, how="diagonal") if parts else pl.DataFrame()
 
 
 def _too_wide(name: str, row: int, cells: int, width: int, separator: str, known: int) -> InputError:
     if not known:
         return InputError(f"{name}: {NO_TABLE}")
-    mark = "a tab" if separator == "\t" else f'"{separator}"'
+    shown = "a tab" if separator == "\t" else f'"{separator}"'
     return InputError(
         f"{name}, row {row}: has {cells} cells where the header has {width}. "
-        f"Put double quotes around any cell that holds {mark}."
+        f"Put double quotes around any cell that holds {shown}."
     )
 
 
@@ -304,7 +308,7 @@ def is_workbook(path: Path) -> bool:
         return "xl/workbook.xml" in archive.namelist()
 
 
-def read_workbook(path: Path, sheet: str | None = None) -> Raw:
+def read_workbook(path: Path, sheet: str | None = None) -> RawTable:
     import fastexcel
 
     try:
@@ -312,7 +316,7 @@ def read_workbook(path: Path, sheet: str | None = None) -> Raw:
             _check_extents(path, archive)
         book = fastexcel.read_excel(path.read_bytes())
         if sheet is not None:
-            return from_grid(f"{path}#{sheet}", _cells(path, book, _named(path, book, sheet)))
+            return _from_grid(f"{path}#{sheet}", _cells(path, book, _named(path, book, sheet)))
         return _only_table(path, book)
     except (fastexcel.FastExcelError, BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
@@ -339,7 +343,7 @@ def _check_extents(path: Path, archive: ZipFile) -> None:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1][:6]))
+    return sum((letter - 64) * 26**index for index, letter in enumerate(letters.upper()[::-1][:6]))
 
 
 def _named(path: Path, book: "ExcelReader", wanted: str) -> str:
@@ -349,24 +353,24 @@ def _named(path: Path, book: "ExcelReader", wanted: str) -> str:
     raise InputError(f'{path}: has no sheet "{wanted}". Its sheets are {listed(book.sheet_names)}.')
 
 
-def _only_table(path: Path, book: "ExcelReader") -> Raw:
-    merits = {}
+def _only_table(path: Path, book: "ExcelReader") -> RawTable:
+    scores = {}
     for name in book.sheet_names:
-        sheet = book.load_sheet(name, header_row=None, n_rows=TOP, dtypes="string")
+        sheet = book.load_sheet(name, header_row=None, n_rows=_HEADER_ROWS, dtypes="string")
         top = sheet.to_polars().rows()
-        place = header_place(top)
-        if place is not None and sheet.visible == "visible":
-            merits[name] = known_names(top[place]) if place + 1 < len(top) else 0
-    if not merits:
+        index = _header_index(top)
+        if index is not None and sheet.visible == "visible":
+            scores[name] = _known_names(top[index]) if index + 1 < len(top) else 0
+    if not scores:
         raise InputError(f"{path}: has no rows on any visible sheet.")
-    best = [name for name, merit in merits.items() if merit > 2 or merit == max(merits.values())]
+    best = [name for name, score in scores.items() if score > 2 or score == max(scores.values())]
     if len(best) > 1:
         raise InputError(
             f"{path}: the sheets {listed(best)} could each be the table. Name the one to read, as in "
             f"'{path}#{best[0]}'. Give the file once for each sheet to read several."
         )
-    raw = from_grid(str(path), _cells(path, book, best[0]))
-    if others := [name for name in merits if name != best[0]]:
+    raw = _from_grid(str(path), _cells(path, book, best[0]))
+    if others := [name for name in scores if name != best[0]]:
         raw.note(f"read the sheet \"{best[0]}\" and not {listed(others)}. For another: '{path}#{others[0]}'.")
     return raw
 
@@ -382,10 +386,10 @@ def _cells(path: Path, book: "ExcelReader", sheet: str) -> pl.DataFrame:
     return _unmerged(pl.DataFrame(columns), _sheet_xml(path, book.sheet_names.index(sheet)))
 
 
-def _sheet_xml(path: Path, place: int) -> bytes:
+def _sheet_xml(path: Path, index: int) -> bytes:
     """The part that holds that sheet; empty where the workbook is laid out in an unusual way."""
     with limits.open_archive(path) as archive, suppress(KeyError, IndexError):
-        wanted = _SHEET.findall(archive.read("xl/workbook.xml"))[place]
+        wanted = _SHEET.findall(archive.read("xl/workbook.xml"))[index]
         for link in _LINK.findall(archive.read("xl/_rels/workbook.xml.rels")):
             if b'Id="%s"' % wanted in link:
                 target = re.findall(rb'Target="([^"]+)"', link)[0].decode(errors="replace")

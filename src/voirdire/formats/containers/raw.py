@@ -11,7 +11,7 @@ import polars as pl
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.limits import check_width
-from voirdire.table.cells import as_text, held_once, safe_name, text_series
+from voirdire.table.cells import as_text, intern_long, safe_name, text_series
 from voirdire.table.schema import ROW
 from voirdire.text import listed
 
@@ -20,7 +20,7 @@ _BATCH = 20_000
 
 
 @dataclass
-class Raw:
+class RawTable:
     """`frame` has `ROW` and String columns. A list or an object is its JSON text."""
 
     name: str
@@ -45,7 +45,7 @@ class Raw:
         return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {text}")
 
 
-def from_records(name: str, records: Iterable[tuple[int, Mapping[Any, Any]]]) -> Raw:
+def from_records(name: str, records: Iterable[tuple[int, Mapping[Any, Any]]]) -> RawTable:
     """Objects with their row numbers. They are taken in batches, so that few are in memory at once."""
     records, parts = iter(records), []
     while batch := list(islice(records, _BATCH)):
@@ -53,21 +53,21 @@ def from_records(name: str, records: Iterable[tuple[int, Mapping[Any, Any]]]) ->
         keys = dict.fromkeys(chain.from_iterable(rows))
         check_width(name, len(keys))
         columns = {
-            safe_name(str(key)): held_once(text_series("", [row.get(key) for row in rows])) for key in keys
+            safe_name(str(key)): intern_long(text_series("", [row.get(key) for row in rows])) for key in keys
         }
         parts.append(pl.DataFrame({**columns, ROW: [row for row, _ in batch]}))
     if not parts:
         raise InputError(f"{name}: has no rows.")
-    return Raw(name, pl.concat(parts, how="diagonal"))
+    return RawTable(name, pl.concat(parts, how="diagonal"))
 
 
-def from_polars(name: str, frame: pl.DataFrame) -> Raw:
+def from_polars(name: str, frame: pl.DataFrame) -> RawTable:
     check_width(name, frame.width)
     columns = {safe_name(series.name): as_text(series.alias("")) for series in frame}
-    return Raw(name, pl.DataFrame({**columns, ROW: pl.int_range(1, frame.height + 1, eager=True)}))
+    return RawTable(name, pl.DataFrame({**columns, ROW: pl.int_range(1, frame.height + 1, eager=True)}))
 
 
-def from_pandas(name: str, frame: Any) -> Raw:
+def from_pandas(name: str, frame: Any) -> RawTable:
     """Goes through Python values, because polars' own conversion of text columns needs pyarrow."""
     if named := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(named)
@@ -77,8 +77,8 @@ def from_pandas(name: str, frame: Any) -> Raw:
     if repeated := [column for column in dict.fromkeys(names) if names.count(column) > 1]:
         raise InputError(f"{name}: has more than one column called {listed(repeated)}. Rename or drop one.")
     columns = {}
-    for place, column in enumerate(names):
-        series = frame.iloc[:, place]
+    for index, column in enumerate(names):
+        series = frame.iloc[:, index]
         if str(series.dtype) in ("float32", "float64", "int64", "bool"):
             columns[column] = pl.Series(series.to_numpy())
         elif str(series.dtype) == "Float32":

@@ -1,0 +1,1 @@
+"""Reading and writing rubrics, and applying one to a table's rows."""

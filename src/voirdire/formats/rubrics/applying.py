@@ -7,7 +7,7 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.table import schema
 from voirdire.table.source import Source
-from voirdire.table.text import hashed
+from voirdire.table.text import text_hashes
 from voirdire.text import listed
 
 _AT = "_at"
@@ -26,8 +26,8 @@ _OF_A_VALUE = (
 _DETAILS = ("weight", "category", "scale", "path")
 
 
-def with_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Source, list[str]]:
-    """The source with that rubric, which `lines` holds as `Rubric.to_frame` gives it; and warnings."""
+def apply_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Source, list[str]]:
+    """Return the source with the rubric's criteria, and warnings. `lines` is `Rubric.to_frame()`."""
     lines = lines.cast(pl.String).with_row_index(_LINE)
     frame = source.frame.with_row_index(_AT)
     absent = [name for name in ("criterion", "criterion_id") if name not in frame.columns]
@@ -55,7 +55,7 @@ def _items(frame: pl.DataFrame, lines: pl.DataFrame) -> pl.Series:
         if "item" in frame.columns:
             options.append(frame["item"].cast(pl.String).str.strip_chars())
         if "prompt" in frame.columns:
-            options.append(hashed(frame["prompt"]))
+            options.append(text_hashes(frame["prompt"]))
         elif "item" not in frame.columns and schema.ROW in frame.columns:
             options.append(frame[schema.ROW].rank("dense").cast(pl.String))
     return pl.select(pl.coalesce(pl.when(items.is_in(known)).then(items) for items in options)).to_series()

@@ -9,7 +9,7 @@ from voirdire.formats.containers import detection
 from voirdire.formats.containers.file import InputFile
 
 _TEXTS = (".md", ".markdown", ".txt", ".text", ".rst", ".tex")
-_MOST_PAGES = 2000
+_MAX_PAGES = 2000
 
 
 def is_document(path: Path) -> bool:
@@ -35,13 +35,13 @@ def _pdf_text(path: Path) -> str:
     logging.getLogger("pypdf").setLevel(logging.ERROR)
     try:
         pages = PdfReader(path).pages
-        texts = [page.extract_text() for page in pages] if len(pages) <= _MOST_PAGES else None
+        texts = [page.extract_text() for page in pages] if len(pages) <= _MAX_PAGES else None
     except Exception as error:  # a damaged file makes pypdf raise errors of many built-in kinds
         raise InputError(
             f"{path}: is a damaged or locked PDF ({error}). Export it again, or as text."
         ) from error
     if texts is None:
-        raise InputError(f"{path}: has over {_MOST_PAGES:,} pages. Give the part that holds the task.")
+        raise InputError(f"{path}: has over {_MAX_PAGES:,} pages. Give the part that holds the task.")
     if not "".join(texts).strip():
         raise InputError(f"{path}: holds no text, so it may be a scan. Run OCR on it, and give the result.")
     return "\n\n".join(texts).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""Rubrics held as lists and mappings: the entries of a YAML or JSON file, or the rows of a table."""
+"""Parse a rubric from lists and mappings: YAML, JSON, the rows of a table, or Python objects."""
 
 import json
 import re
@@ -15,9 +15,9 @@ from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
 from voirdire.table.scale import Scale, as_number
 from voirdire.table.text import text_hash
 
-MOST_DEPTH = 100
+MAX_DEPTH = 100
 # Aliases may repeat a block of criteria for each item, but not multiply it without end.
-_MOST_REPEATED = 2_000_000
+_MAX_REPEATED = 2_000_000
 _CHARACTERS_PER_VALUE = 50
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "seq", "map")}
 
@@ -25,24 +25,24 @@ _STANDARD_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", 
 class Entry(dict[str, Any]):
     """A mapping that knows where its file has it."""
 
-    place = ""
+    location = ""
 
 
 class _Text(str):
-    place = ""
+    location = ""
 
 
 def read_yaml(text: str, name: str) -> Any:
-    """The document; several documents come as a list."""
+    """Parse YAML to lists, mappings and text, so `no` and `007` stay as written. Documents form a list."""
     try:
         events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        builder = _Builder(events, name)
+        builder = _YamlBuilder(events, name)
         documents = [builder.value(next(events), 0) for e in events if isinstance(e, yaml.DocumentStartEvent)]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         if "nesting depth" in cause:  # libyaml's own limit, which its look-ahead can reach first
-            raise InputError(f"{name}: nested more than {MOST_DEPTH} levels deep. Flatten it.") from error
+            raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from error
         raise InputError(
             f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML ({cause}). "
             "Indent with spaces, and put quotes around a criterion that holds a colon or starts with a sign."
@@ -55,7 +55,7 @@ def _line(event: Any) -> str:
     return f"line {event.start_mark.line + 1}"
 
 
-class _Builder:
+class _YamlBuilder:
     def __init__(self, events: Iterator[Any], name: str) -> None:
         self.events, self.name = events, name
         self.anchors: dict[str, tuple[Any, int]] = {}
@@ -67,8 +67,8 @@ class _Builder:
     def value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event)
-        if depth > MOST_DEPTH:
-            raise self.refuse(event, f"nested more than {MOST_DEPTH} levels deep. Flatten it.")
+        if depth > MAX_DEPTH:
+            raise self.refuse(event, f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
         if event.tag not in (None, "!") and event.tag not in _STANDARD_TAGS:
             raise self.refuse(
                 event, f"the tag {event.tag} is not read. Remove it, or put the text in quotes."
@@ -81,7 +81,7 @@ class _Builder:
             found = None
             if event.style or event.value not in ("", "~", "null"):
                 found = _Text(event.value)
-                found.place = _line(event)
+                found.location = _line(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             found = [self.value(child, depth + 1) for child in self.inside()]
         else:
@@ -102,13 +102,13 @@ class _Builder:
         found, size = self.anchors[event.anchor]
         self.size += size
         self.repeated += size
-        if self.repeated > _MOST_REPEATED:
-            raise self.refuse(event, f"aliases expand to over {_MOST_REPEATED:,} values. Use fewer of them.")
+        if self.repeated > _MAX_REPEATED:
+            raise self.refuse(event, f"aliases expand to over {_MAX_REPEATED:,} values. Use fewer of them.")
         return found
 
     def mapping(self, start: Any, depth: int) -> Entry:
         found, merged = Entry(), dict[str, Any]()
-        found.place = _line(start)
+        found.location = _line(start)
         for event in self.inside():
             key, value = self.value(event, depth + 1), self.value(next(self.events), depth + 1)
             if not isinstance(key, str):
@@ -170,16 +170,16 @@ def read_weight(value: object, where: str) -> float:
 
 
 def rubric_from_entries(document: Any, name: str, notes: Sequence[str] = ()) -> Rubric:
-    reading = _Reading(name)
-    lines = reading.lines(document, "", 0)
+    parser = _EntryParser(name)
+    lines = parser.lines(document, "", 0)
     # A lone root, as in PaperBench, names the whole and says nothing about any leaf.
     if len(lines) == 1 and lines[0].children and lines[0].weight > 0:
         lines = [replace(lines[0], text="")]
-    unread = ", ".join(f'"{key}"' for key in sorted(reading.unread)[:8])
-    own = [*reading.notes, *([f"Not read: {unread}."] if unread else [])]
-    if empty := reading.unweighted:
+    unread = ", ".join(f'"{key}"' for key in sorted(parser.unread)[:8])
+    own = [*parser.notes, *([f"Not read: {unread}."] if unread else [])]
+    if empty := parser.unweighted:
         own.append(f"An empty weight counts as 1 ({', '.join(empty[:5])}{', ...' * (len(empty) > 5)}).")
-    return Rubric.of(lines, name, reading.prompts, [*notes, *(f"{name}: {note}" for note in own)])
+    return Rubric.of(lines, name, parser.prompts, [*notes, *(f"{name}: {note}" for note in own)])
 
 
 def _text(value: object) -> str | None:
@@ -189,7 +189,7 @@ def _text(value: object) -> str | None:
     return str(value).encode(errors="replace").decode().replace("\u00a0", " ").strip() or None
 
 
-class _Reading:
+class _EntryParser:
     def __init__(self, name: str) -> None:
         self.name = name
         self.prompts: dict[str | None, str] = {}
@@ -197,42 +197,48 @@ class _Reading:
         self.unread: set[str] = set()
         self.unweighted: list[str] = []
 
-    def where(self, place: str) -> str:
-        return f"{self.name}, {place}" if place else self.name
+    def where(self, location: str) -> str:
+        return f"{self.name}, {location}" if location else self.name
 
-    def lines(self, value: Any, place: str, depth: int) -> list[Criterion]:
-        if depth > MOST_DEPTH:
-            raise InputError(f"{self.name}: nested more than {MOST_DEPTH} levels deep. Flatten it.")
-        place = getattr(value, "place", "") or place
+    def lines(self, value: Any, location: str, depth: int) -> list[Criterion]:
+        if depth > MAX_DEPTH:
+            raise InputError(f"{self.name}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        location = getattr(value, "location", "") or location
         if isinstance(value, list):
-            stem = f"{place}." if place.startswith("entry") else f"{place}, entry " if place else "entry "
+            stem = (
+                f"{location}."
+                if location.startswith("entry")
+                else f"{location}, entry "
+                if location
+                else "entry "
+            )
             return [
                 line
                 for number, entry in enumerate(value, 1)
                 for line in self.lines(entry, f"{stem}{number}", depth + 1)
             ]
         if not isinstance(value, dict):
-            return [] if value is None else [Criterion(_text(value) or "", place=place)]
+            return [] if value is None else [Criterion(_text(value) or "", location=location)]
         entry = {field_name(key): held for key, held in value.items() if held is not None}
         nested = next((k for k in _FIELDS["children"] if entry.get(k) and _text(entry[k]) is None), None)
         if nested is None and not any(_text(entry.get(key)) for key in _FIELDS["text"]):
             if any(field_name(key) in _FIELDS["text"] + _FIELDS["weight"] for key in value if key != "title"):
-                return [Criterion("", place=place)] if depth else []
-            return self.keyed(value, place, depth, items=None if depth == 0 else False)
+                return [Criterion("", location=location)] if depth else []
+            return self.keyed(value, location, depth, items=None if depth == 0 else False)
         self.unread |= entry.keys() - _KNOWN
         if self.get(entry, "weight") is None and any(field_name(key) in _FIELDS["weight"] for key in value):
-            self.unweighted.append(place)
+            self.unweighted.append(location)
         if nested is None:
-            return [self.leaf(entry, place, depth)]
-        return self.group(entry, nested, place, depth)
+            return [self.leaf(entry, location, depth)]
+        return self.group(entry, nested, location, depth)
 
     def get(self, entry: Mapping[str, Any], field: str) -> str | None:
         return next(filter(None, (_text(entry.get(key)) for key in _FIELDS[field])), None)
 
-    def line(self, entry: Mapping[str, Any], place: str) -> Criterion:
+    def line(self, entry: Mapping[str, Any], location: str) -> Criterion:
         weights = {key: str(entry[key]) for key in _FIELDS["weight"] if entry.get(key, "") != ""}
         if len(set(weights.values())) > 1 and {"weight", "points"} <= weights.keys():
-            raise InputError(f'{self.where(place)}: "weight" and "points" differ. Keep one of them.')
+            raise InputError(f'{self.where(location)}: "weight" and "points" differ. Keep one of them.')
         weight, scale = next(iter(weights.values()), None), self.get(entry, "scale")
         most = _text(entry.get("max_points") or entry.get("max_score"))
         if most and not scale and as_number(self.get(entry, "verdict") or "") is not None:
@@ -240,17 +246,17 @@ class _Reading:
         try:
             scale = scale and str(Scale.parse(scale))
         except InputError as error:
-            raise InputError(f"{self.where(place)}: {error}") from error
+            raise InputError(f"{self.where(location)}: {error}") from error
         tags = entry["tags"] if isinstance(entry.get("tags"), list) else []
         axis = next((str(tag)[5:] for tag in tags if str(tag).startswith("axis:")), None)
         return Criterion(
             text=self.get(entry, "text") or "",
             id=self.get(entry, "id") or "",
-            weight=1.0 if weight is None else read_weight(weight, self.where(place)),
+            weight=1.0 if weight is None else read_weight(weight, self.where(location)),
             category=self.get(entry, "category") or axis,
             scale=scale,
             item=self.get(entry, "item"),
-            place=place,
+            location=location,
         )
 
     def item_of(self, entry: Mapping[str, Any], item: str | None, depth: int) -> str | None:
@@ -262,8 +268,8 @@ class _Reading:
             self.prompts[item] = render(cell)
         return item
 
-    def leaf(self, entry: Mapping[str, Any], place: str, depth: int) -> Criterion:
-        line, path = self.line(entry, place), self.get(entry, "path")
+    def leaf(self, entry: Mapping[str, Any], location: str, depth: int) -> Criterion:
+        line, path = self.line(entry, location), self.get(entry, "path")
         short_name = _text(entry.get("name"))
         invalid = str(entry.get("valid_score")).lower() == "false"
         return replace(
@@ -278,14 +284,14 @@ class _Reading:
             path=tuple(path.split(PATH_JOINT)) if path else (),
         )
 
-    def group(self, entry: Mapping[str, Any], nested: str, place: str, depth: int) -> list[Criterion]:
-        head = self.line(entry, place)
+    def group(self, entry: Mapping[str, Any], nested: str, location: str, depth: int) -> list[Criterion]:
+        head = self.line(entry, location)
         if isinstance(entry[nested], dict) and nested in ("items", "categories"):
-            inside = self.keyed(entry[nested], place, depth + 1, items=nested == "items")
+            inside = self.keyed(entry[nested], location, depth + 1, items=nested == "items")
         else:
-            inside = self.lines(entry[nested], place, depth + 1)
+            inside = self.lines(entry[nested], location, depth + 1)
         if nested != "items" and entry.get("items"):
-            inside += self.lines({"items": entry["items"]}, place, depth + 1)
+            inside += self.lines({"items": entry["items"]}, location, depth + 1)
         has_task = any(entry.get(key) for key in _FIELDS["prompt"])
         is_weighted = self.get(entry, "weight") is not None
         id_is_item = depth > 0 and (has_task or not (head.text or is_weighted or head.category))
@@ -304,7 +310,9 @@ class _Reading:
             for line in inside
         ]
 
-    def keyed(self, value: Mapping[str, Any], place: str, depth: int, items: bool | None) -> list[Criterion]:
+    def keyed(
+        self, value: Mapping[str, Any], location: str, depth: int, items: bool | None
+    ) -> list[Criterion]:
         """A mapping whose keys are the author's own: items, categories, ids or the criteria themselves."""
         if items is None:
             blocks = all(isinstance(held, list) or self.has_children(held) for held in value.values())
@@ -316,7 +324,7 @@ class _Reading:
                 ] = None
         found: list[Criterion] = []
         for key, held in value.items():
-            here = getattr(key, "place", "") or f'{place}, "{key[:40]}"'.removeprefix(", ")
+            here = getattr(key, "location", "") or f'{location}, "{key[:40]}"'.removeprefix(", ")
             key = _text(key) or ""
             if items:
                 if isinstance(held, dict) and self.has_children(held):
@@ -339,14 +347,18 @@ class _Reading:
             for key, held in value.items()
         )
 
-    def pair(self, key: str, held: Any, place: str, alone: bool) -> Criterion:
+    def pair(self, key: str, held: Any, location: str, alone: bool) -> Criterion:
         """`criterion: weight`, `id: criterion`, or one sentence that YAML cut at its colon."""
         text = _text(held)
         if text is None:
-            return Criterion(key, place=place)
+            return Criterion(key, location=location)
         if as_number(text) is not None or text.lower().lstrip("-+.") in ("nan", "inf"):
             self.notes["A number after a colon is read as a weight. To keep it as text, use quotes."] = None
-            return Criterion(key, weight=read_weight(text, self.where(place)), place=place)
+            return Criterion(key, weight=read_weight(text, self.where(location)), location=location)
         if isinstance(held, bool) or text.lower() in ("true", "false", "met", "unmet"):
-            return Criterion(key, verdict=text, place=place)
-        return Criterion(f"{key}: {text}", place=place) if alone else Criterion(text, id=key, place=place)
+            return Criterion(key, verdict=text, location=location)
+        return (
+            Criterion(f"{key}: {text}", location=location)
+            if alone
+            else Criterion(text, id=key, location=location)
+        )

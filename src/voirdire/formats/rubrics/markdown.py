@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from voirdire.errors import InputError
 from voirdire.formats.rubrics.entries import (
-    MOST_DEPTH,
+    MAX_DEPTH,
     Entry,
     names_a_criterion,
     read_weight,
@@ -57,8 +57,8 @@ def rubric_from_list(text: str, name: str) -> Rubric:
     for line in lines:
         while len(open_lines) > 1 and not _holds(open_lines[-1], line):
             open_lines.pop()
-        if len(open_lines) > MOST_DEPTH:
-            raise InputError(f"{name}, line {line.number}: nested over {MOST_DEPTH} levels deep. Flatten it.")
+        if len(open_lines) > MAX_DEPTH:
+            raise InputError(f"{name}, line {line.number}: nested over {MAX_DEPTH} levels deep. Flatten it.")
         open_lines[-1].inside.append(line)
         open_lines.append(line)
     top = root.inside
@@ -79,7 +79,7 @@ def _table_rows(text: str) -> list[Entry]:
             header = cells if line.startswith("|") else []
         elif line.strip("|-: ") and any(map(names_a_criterion, header)):
             rows.append(Entry({key: cell or None for key, cell in zip(header, cells, strict=False)}))
-            rows[-1].place = f"line {number}"
+            rows[-1].location = f"line {number}"
     return rows
 
 
@@ -147,7 +147,7 @@ def _criteria(line: _Line, name: str) -> list[Criterion]:
         _unescaped(text),
         weight=1.0 if weight is None else weight,
         children=inside,
-        place=f"line {line.number}",
+        location=f"line {line.number}",
     )
     if not line.level:
         verdict = _TICKS.get(box[1], "?") if box else None

@@ -1,4 +1,4 @@
-"""Any file that holds criteria, as a `Rubric`."""
+"""Detect which form a rubric is in, and read it."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from voirdire.formats.rubrics.entries import (
 from voirdire.formats.rubrics.markdown import rubric_from_list
 from voirdire.formats.tools import READERS
 from voirdire.formats.tools.paperbench import read_tree, tree_of
-from voirdire.formats.vocabulary import ALIASES, plain
+from voirdire.formats.vocabulary import ALIASES, snake_case
 from voirdire.table.cells import parse_json
 from voirdire.table.chat import render
 from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
@@ -57,7 +57,7 @@ def _read(file: InputFile, name: str) -> Rubric | None:
     if format not in ("json", "jsonl"):
         return _from_cells(file, format)
     document = file.document
-    if _RESPONSE_COLUMNS & set(map(plain, file.first_record)):
+    if _RESPONSE_COLUMNS & set(map(snake_case, file.first_record)):
         return None
     if isinstance(document, dict):
         return rubric_from_entries(document, name)
@@ -66,12 +66,14 @@ def _read(file: InputFile, name: str) -> Rubric | None:
 
 def _starts_with_header(file: InputFile) -> bool:
     first = file.head_text.strip().partition("\n")[0]
-    return any(mark in first and any(map(names_a_criterion, first.split(mark))) for mark in "\t,;")
+    return any(
+        separator in first and any(map(names_a_criterion, first.split(separator))) for separator in "\t,;"
+    )
 
 
 def _from_cells(file: InputFile, format: str) -> Rubric | None:
     raw = detection.read_cells(file, format)
-    if (_RESPONSE_COLUMNS | ALIASES["prompt"] | {"prompt"}) & set(map(plain, raw.columns)):
+    if (_RESPONSE_COLUMNS | ALIASES["prompt"] | {"prompt"}) & set(map(snake_case, raw.columns)):
         return None
     if not any(map(names_a_criterion, raw.columns)):
         if raw.frame.width == 2 and " " in raw.columns[0] and format != "xlsx":
@@ -80,7 +82,7 @@ def _from_cells(file: InputFile, format: str) -> Rubric | None:
     entries = []
     for row in raw.frame.iter_rows(named=True):
         entry = Entry({name: _cell(name, cell) for name, cell in row.items() if name != ROW})
-        entry.place = f"row {row[ROW]}"
+        entry.location = f"row {row[ROW]}"
         entries += [entry] if any(entry.values()) else []
     return rubric_from_entries(entries, raw.name, [*raw.notes, *raw.warnings])
 

@@ -52,7 +52,7 @@ def _csv(rows: Rows) -> str:
 
 def _escaped(text: str) -> str:
     """Text that a Markdown viewer shows as it is, and that the list reader takes for nothing else."""
-    return " ".join(text.split()).translate({ord(mark): f"\\{mark}" for mark in "\\<[#*"})
+    return " ".join(text.split()).translate({ord(char): f"\\{char}" for char in "\\<[#*"})
 
 
 def _markdown(rows: Rows) -> str:

@@ -1,4 +1,8 @@
-"""Readers for the files of other tools and of published benchmarks."""
+"""Readers for the files of other tools and of published benchmarks.
+
+To add one, write a module here that defines a `READER`, and list it below. The first that detects a file
+reads it.
+"""
 
 from voirdire.formats.tools import (
     alpaca_eval,

@@ -17,7 +17,7 @@ from voirdire.formats.tools.base import (
     source_of,
     starts_with,
 )
-from voirdire.formats.tools.graders import Shown, repeat_grader
+from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.schema import ROW
 from voirdire.table.source import Source
@@ -55,7 +55,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     paths = _judgment_files(file.path) if file.path.is_dir() else [file.path]
     if not paths:
         raise InputError(f"{file.path}: holds no .jsonl files. Name the folder of Arena-Hard judgments.")
-    calls: dict[str, list[Shown]] = defaultdict(list)
+    calls: dict[str, list[LoggedCall]] = defaultdict(list)
     sources = []
     for path in paths:
         records = records_of(file if path == file.path else InputFile(path))
@@ -67,13 +67,15 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         names = ", ".join(path.name for path in others)
         first.notes.append(f"Only the folder of judgments was read, and not {names} beside it.")
     for judge, shown in calls.items():
-        specs, notes = repeat_grader(judge, judge, shown, pattern=r"\[\[([AB<>=]+)\]\]", verdicts=_VERDICTS)
+        specs, notes = infer_judge_spec(
+            judge, judge, shown, pattern=r"\[\[([AB<>=]+)\]\]", verdicts=_VERDICTS
+        )
         first.graders += specs
         first.notes += notes
     return sources
 
 
-def _games(record: Record, calls: dict[str, list[Shown]]) -> list[Row]:
+def _games(record: Record, calls: dict[str, list[LoggedCall]]) -> list[Row]:
     games = record.children("games", needed=True)
     if len(games) > len(ORDERS):
         raise record.error(f"there are {len(games)} games, and Arena-Hard plays at most two")
@@ -94,7 +96,7 @@ def _games(record: Record, calls: dict[str, list[Shown]]) -> list[Row]:
             a, b = (match[f"response_{side}"] for side in order)
             case = {"prompt": match["prompt"], "response_a": a, "response_b": b} | case
             if system:
-                whole_prompts.append(Shown(user, match.groupdict(), system))
+                whole_prompts.append(LoggedCall(user, match.groupdict(), system))
         reply = game.child("judgment") if isinstance(game.raw("judgment"), dict) else game
         rationale = (reply.text("answer", "judgment") or "").strip()
         verdicts.append({**shown_preference(game.raw("score"), order), "rationale": rationale})

@@ -1,4 +1,4 @@
-"""From a reader's rows to a `Source`."""
+"""What a tool's reader is made of: `Reader`, `Record` for its JSON, and helpers that build its rows."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.raw import check_cells
 from voirdire.options import ReadOptions
-from voirdire.table.cells import cell_text, held_once, text_series
+from voirdire.table.cells import cell_text, intern_long, text_series
 from voirdire.table.scale import PAIR, Scale
 from voirdire.table.schema import ROW, Null
 from voirdire.table.source import Source
@@ -32,8 +32,8 @@ class Record:
     inside: str = ""
 
     def error(self, cause: str, fix: str = "Mend or remove that record.") -> InputError:
-        place = self.file if self.row is None else f"{self.file}, row {self.row}"
-        return InputError(f"{place}: {cause}. {fix}")
+        location = self.file if self.row is None else f"{self.file}, row {self.row}"
+        return InputError(f"{location}: {cause}. {fix}")
 
     def raw(self, *keys: str) -> Any:
         """The first of those fields that is there, whatever its type."""
@@ -65,7 +65,7 @@ class Record:
         entries = self.get(key, list)
         if entries is None and needed:
             raise self.error(f'"{self.inside}{key}" is missing')
-        return [self._nested(entry, f"{key}[{place}]") for place, entry in enumerate(entries or [])]
+        return [self._nested(entry, f"{key}[{index}]") for index, entry in enumerate(entries or [])]
 
     def rows(self, key: str) -> list["Record"]:
         """Like `children`, for the list in a document whose entries are the file's rows."""
@@ -133,7 +133,7 @@ def source_of(
 def _column(name: str, values: list[Any]) -> pl.Series:
     if name == ROW:
         return pl.Series(name, values, dtype=pl.Int64)
-    return held_once(text_series(name, [None if value == "" else value for value in values]))
+    return intern_long(text_series(name, [None if value == "" else value for value in values]))
 
 
 def _number_repeats(rows: Sequence[Row]) -> int:
@@ -153,7 +153,7 @@ def _number_repeats(rows: Sequence[Row]) -> int:
 def _verdict_key(row: Row) -> tuple[Any, ...]:
     named = row.get("response_id")
     sides = [(row.get(f"system_{s}") or "", named or row.get(f"response_{s}") or "") for s in "ab"]
-    # A pair that is listed the other way round and shown in the other order is the same asking.
+    # A pair that is listed the other way round and shown in the other order is the same request.
     shown = (*sorted(sides), row.get("order") and (row["order"] == "ab") == (sides == sorted(sides)))
     case = (row.get("item") or row.get("prompt"), row.get("system"), named or row.get("response"))
     return (*case, *shown, row.get("criterion_id") or row.get("criterion"), row.get("judge"))

@@ -16,7 +16,7 @@ from voirdire.formats.tools.base import (
     starts_with,
     verdict_on,
 )
-from voirdire.formats.tools.graders import Shown, repeat_grader
+from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.cells import cell_text
 from voirdire.table.scale import PAIR, Scale
@@ -46,7 +46,7 @@ def _detects(file: InputFile) -> bool:
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     rows: list[Row] = []
-    calls: dict[str, list[Shown]] = defaultdict(list)
+    calls: dict[str, list[LoggedCall]] = defaultdict(list)
     records = list(records_of(file))
     for record, judge in zip(records, _judge_names(records), strict=True):
         case = {ROW: record.row, "item": record.need("question_id"), "judge": judge}
@@ -58,10 +58,14 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         rows.append(case | _rating(record))
         # A pairwise judge's instructions are in the system message, which FastChat does not log.
         if "[[" in (sent := record.text("user_prompt") or ""):
-            whole_prompts.append(Shown(sent, {c: rows[-1][c] for c in ("prompt", "response", "reference")}))
+            whole_prompts.append(
+                LoggedCall(sent, {c: rows[-1][c] for c in ("prompt", "response", "reference")})
+            )
     source = source_of(file.path, rows)
     for judge, shown in calls.items():
-        specs, notes = repeat_grader(judge, judge.partition(" (")[0], shown, pattern=r"\[\[(\d+\.?\d*)\]\]")
+        specs, notes = infer_judge_spec(
+            judge, judge.partition(" (")[0], shown, pattern=r"\[\[(\d+\.?\d*)\]\]"
+        )
         source.graders += specs
         source.notes += notes
         if specs:

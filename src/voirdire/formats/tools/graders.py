@@ -33,7 +33,7 @@ Parts = list[str]
 
 
 @dataclass(frozen=True)
-class Shown:
+class LoggedCall:
     """One logged call: its messages, and the texts of the case under the names that a template uses."""
 
     user: str
@@ -41,14 +41,16 @@ class Shown:
     system: str | None = None
 
 
-def repeat_grader(
-    name: str, model: str | None, calls: Sequence[Shown], *, own_server: bool = False, **keys: Any
+def infer_judge_spec(
+    name: str, model: str | None, calls: Sequence[LoggedCall], *, own_server: bool = False, **keys: Any
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """A spec that sends what the grader was sent, if one template explains the calls; and notes on it."""
+    """Return a judge spec that reproduces the logged calls, if one template explains them; and notes."""
     if not calls:
         return [], [f'The log does not hold the whole prompt of "{name}", so no judge file repeats it.']
-    checked = [_as_held(call) for call in calls[:: max(1, len(calls) // _CHECKED)]]
-    scored = ((_fit(parts, cut_from, checked), parts, cut_from) for parts, cut_from in _tries(checked))
+    checked = [_with_stripped_criterion(call) for call in calls[:: max(1, len(calls) // _CHECKED)]]
+    scored = (
+        (_fit(parts, cut_from, checked), parts, cut_from) for parts, cut_from in _candidate_templates(checked)
+    )
     (reproduced, exact), parts, call = max(scored, key=lambda entry: entry[0], default=((0, 0), [], calls[0]))
     if reproduced < _LEAST_REPRODUCED * len(checked):
         return [], [
@@ -70,10 +72,10 @@ def repeat_grader(
     return [spec | {key: value for key, value in keys.items() if value}], notes
 
 
-def _tries(calls: Sequence[Shown]) -> Iterator[tuple[Parts, Shown]]:
+def _candidate_templates(calls: Sequence[LoggedCall]) -> Iterator[tuple[Parts, LoggedCall]]:
     """Templates cut from the calls whose texts are least likely to be mistaken for something else."""
 
-    def distinctness(call: Shown) -> tuple[int, int]:
+    def distinctness(call: LoggedCall) -> tuple[int, int]:
         texts = {text for text in call.fields.values() if text}
         return len(texts), min(map(len, texts), default=0)
 
@@ -85,21 +87,21 @@ def _tries(calls: Sequence[Shown]) -> Iterator[tuple[Parts, Shown]]:
                 yield parts, call
 
 
-def _cut(call: Shown, before: str, after: str) -> Parts:
+def _cut(call: LoggedCall, before: str, after: str) -> Parts:
     names = {text: name for name, text in reversed(list(call.fields.items())) if text and text.strip()}
     if not names:
         return [call.user]
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pieces = re.split(f"{before}({longest_first}){after}", call.user)
-    return [names[piece] if place % 2 else piece for place, piece in enumerate(pieces)]
+    return [names[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
-def _as_held(call: Shown) -> Shown:
+def _with_stripped_criterion(call: LoggedCall) -> LoggedCall:
     """The table holds a criterion without its outer white space."""
     return replace(call, fields={**call.fields, "criterion": (call.fields.get("criterion") or "").strip()})
 
 
-def _fit(parts: Parts, cut_from: Shown, calls: Sequence[Shown]) -> tuple[int, int]:
+def _fit(parts: Parts, cut_from: LoggedCall, calls: Sequence[LoggedCall]) -> tuple[int, int]:
     """How many of the calls a template gives word for word, and how many to the character."""
     pairs = [
         ("".join(call.fields.get(part) or "" if i % 2 else part for i, part in enumerate(parts)), call.user)
@@ -112,13 +114,13 @@ def _fit(parts: Parts, cut_from: Shown, calls: Sequence[Shown]) -> tuple[int, in
 
 
 def _jinja(parts: Parts) -> str:
-    return "".join(f"{{{{ {part} }}}}" if place % 2 else _literal(part) for place, part in enumerate(parts))
+    return "".join(f"{{{{ {part} }}}}" if index % 2 else _literal(part) for index, part in enumerate(parts))
 
 
 def _literal(text: str) -> str:
     """Template source that renders as exactly `text`."""
     # Jinja would act on an opening mark, join a last brace to the next field's, and rewrite line ends.
-    return re.sub(r"\{[{%#]|\{\Z|\r", lambda mark: f"{{{{ {json.dumps(mark[0])} }}}}", text)
+    return re.sub(r"\{[{%#]|\{\Z|\r", lambda match: f"{{{{ {json.dumps(match[0])} }}}}", text)
 
 
 def _at_provider(model: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Inspect logs, `.eval` and `.json`, and folders of them. Each scorer is a judge."""
+"""Inspect logs, `.eval` (a zip of JSON files) and `.json`, and folders of them. Each scorer is a judge."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools.base import Reader, Record, Row, document_of, null_verdict, source_of
-from voirdire.formats.tools.graders import Shown, repeat_grader
+from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table import schema
 from voirdire.table.cells import cell_text, dump_json, json_error, parse_json
@@ -476,7 +476,7 @@ def _grader(log: _Log, scorer: str, name: str, scale: str | None) -> tuple[list[
         return [], [f'The log does not show how "{name}" reads a reply, so no judge file repeats it.']
     trajectories = any(map(has_trajectory, log.samples))
     shown = [
-        Shown(
+        LoggedCall(
             _with_code_of(first.user or "", call.user or ""),
             {_target_column(scorer): sample.target}
             | (final_answer_only(sample) if trajectories else sample.fields),
@@ -486,7 +486,7 @@ def _grader(log: _Log, scorer: str, name: str, scale: str | None) -> tuple[list[
     ]
     meaning = {"C": "met", "I": "unmet"} if scale == "binary" else {"C": "1", "P": "0.5", "I": "0"}
     verdicts = {word: value for grade, value in meaning.items() for word in _WORDS[grade]}
-    return repeat_grader(
+    return infer_judge_spec(
         name,
         first.model,
         shown,

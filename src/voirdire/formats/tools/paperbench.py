@@ -50,9 +50,9 @@ def read_tree(file: InputFile) -> Rubric:
 def _trees_in(folder: Path) -> list[InputFile]:
     """The trees of a paper's folder, or of a folder of those. A graded tree stands in for its rubric."""
     found: list[InputFile] = []
-    for place in [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]:
-        graded = [place / name for name in _GRADED_NAMES if (place / name).is_file()]
-        files = [InputFile(path) for path in graded or [place / "rubric.json"] if path.is_file()]
+    for paper in [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]:
+        graded = [paper / name for name in _GRADED_NAMES if (paper / name).is_file()]
+        files = [InputFile(path) for path in graded or [paper / "rubric.json"] if path.is_file()]
         found += [file for file in files if tree_of(file)]
     return found
 

@@ -16,7 +16,7 @@ from voirdire.formats.tools.base import (
     starts_with,
     verdict_on,
 )
-from voirdire.formats.tools.graders import Shown, repeat_grader
+from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.chat import messages_of
 from voirdire.table.scale import BINARY
@@ -68,7 +68,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     several_prompts = len({_prompt_name(result) for result in results}) > 1
     rows: list[Row] = []
     others: Counter[str] = Counter()
-    calls: dict[tuple[str, str | None], list[Shown]] = defaultdict(list)
+    calls: dict[tuple[str, str | None], list[LoggedCall]] = defaultdict(list)
     for result in results:
         case = _case(result, several_prompts)
         for assertion, outcome in _assertions(result):
@@ -92,7 +92,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     )
     source = source_of(file.path, rows, notes)
     for (judge, model), shown in calls.items():
-        specs, notes = repeat_grader(judge, model, shown, pattern=_PATTERN, verdicts=_VERDICTS)
+        specs, notes = infer_judge_spec(judge, model, shown, pattern=_PATTERN, verdicts=_VERDICTS)
         source.graders += specs
         source.notes += notes
     return [source]
@@ -175,7 +175,7 @@ def _verdict(assertion: Record, outcome: Record | None, result: Record) -> Row:
     return verdict_on(BINARY, met) | {"rationale": reason}
 
 
-def _shown(outcome: Record | None, row: Row) -> list[Shown]:
+def _shown(outcome: Record | None, row: Row) -> list[LoggedCall]:
     sent = outcome and outcome.child("metadata").text("renderedGradingPrompt")
     # Other assertion types read their replies in ways of their own.
     if not sent or not row["judge"].startswith("llm-rubric"):
@@ -187,7 +187,7 @@ def _shown(outcome: Record | None, row: Row) -> list[Shown]:
     if len(said) < len(messages) or not all(isinstance(text, str) for text in said.values()):
         return []
     fields = {column: row.get(column) for column in ("response", "criterion", "reference", "prompt")}
-    return [Shown(said.get("user") or "", fields, said.get("system"))]
+    return [LoggedCall(said.get("user") or "", fields, said.get("system"))]
 
 
 READER = Reader("promptfoo", _detects, _read)

@@ -1,4 +1,7 @@
-"""RuVerBench: its folder, any one of its files, or a judge's predictions."""
+"""RuVerBench: its folder, any one of its files, or a judge's predictions.
+
+Each of its two parts is spread over files of criteria, labels, categories and responses.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,11 +61,11 @@ class Part:
 
 def parts_in(folder: Path) -> list[Part]:
     """The parts in the repository's root, in its `data`, or in the folder that holds the files."""
-    for place in (folder, folder / "benchmark", folder / "data" / "benchmark"):
+    for candidate in (folder, folder / "benchmark", folder / "data" / "benchmark"):
         if parts := [
-            Part(name, place, path.name.removesuffix(ending))
+            Part(name, candidate, path.name.removesuffix(ending))
             for name, ending in _DATASETS.items()
-            for path in sorted(place.glob(f"{STEMS[name]}_*{ending}"))[:1]
+            for path in sorted(candidate.glob(f"{STEMS[name]}_*{ending}"))[:1]
         ]:
             return parts
     return []
