@@ -44,6 +44,7 @@ def test_two_inspect_runs_of_one_model_and_task_stay_apart(given):
     assert cells(load(given), "item verdict") == [("1", "met"), ("1", "unmet")]
 
 
+@pytest.mark.usefixtures("shell")
 def test_a_misspelt_column_is_refused_in_a_saved_table_too():
     write_table(read("id,verdict,mark\n1,met,unmet\n"), "saved.csv")
     with pytest.raises(InputError, match="verdict=mrak: no such column"):

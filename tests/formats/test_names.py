@@ -35,6 +35,7 @@ def test_our_own_name_wins_and_the_other_column_passes_through():
     assert cells(table, "response answer system judge") == [("r", "42", "m", "j")]
 
 
+@pytest.mark.usefixtures("shell")
 @pytest.mark.parametrize(
     ("header", "flag"),
     [
@@ -85,6 +86,7 @@ def test_columns_to_slice_by_keep_their_names():
     assert (sorted(table.extras), table.has("prompt")) == (["domain", "task", "turn"], False)
 
 
+@pytest.mark.usefixtures("shell")
 def test_a_wrong_flag_is_an_error():
     assert 'no such column. data.csv has "item", "verdict"' in refusal(
         "item,verdict\n1,1\n", columns={"label": "x"}

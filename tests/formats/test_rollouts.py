@@ -7,6 +7,7 @@ from tests.formats.reading import cells, read, refusal, said
 ALIKE = [{"prompt": "Add 2 and 2.", "completion": text, "reward": 1} for text in ("4", "4", "four", "4")]
 
 
+@pytest.mark.usefixtures("shell")
 def test_identical_rollouts_are_named_with_the_flag_that_keeps_them():
     assert "--column response_id=auto" in said(read(ALIKE))
     table = read(ALIKE, columns={"response_id": "auto"})
@@ -29,6 +30,7 @@ def test_numbered_rollouts_keep_their_criteria_together():
     ]
 
 
+@pytest.mark.usefixtures("shell")
 def test_a_conflict_names_the_column_that_numbers_the_rows():
     rows = [row | {"sample": k, "reward": k / 4, "advantage": k / 8} for k, row in enumerate(ALIKE)]
     assert "--column response_id=sample" in refusal(rows)

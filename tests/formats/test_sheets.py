@@ -44,6 +44,7 @@ def test_overall_names_a_column_by_its_heading(heading, flag):
     assert sorted(cells(table, "criterion_id verdict"))[2:4] == [("overall", "3"), ("overall", "4")]
 
 
+@pytest.mark.usefixtures("shell")
 def test_percentages_and_numbered_winners():
     assert cells(read("id,score\n1,80%\n2,55 %\n"), "verdict scale") == [("80", "0-100"), ("55", "0-100")]
     pairs = "id,response_1,response_2,winner\n1,x,y,1\n2,x,z,{}\n"

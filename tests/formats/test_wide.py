@@ -87,6 +87,7 @@ def test_one_criterion_takes_the_label():
     ]
 
 
+@pytest.mark.usefixtures("shell")
 def test_doubtful_columns_pass_through_until_they_are_named():
     data = "id,response,verdict,level,depth\n1,r,4,1,3\n2,s,2,2,3\n"
     assert read(data).verdicts.height == 2
@@ -165,6 +166,7 @@ def test_a_labels_file_with_a_column_per_person():
         assert table.labels.select("annotator", "label").rows() == [("ann", 1), ("bo", 0)]
 
 
+@pytest.mark.usefixtures("shell")
 def test_a_labels_file_that_also_holds_verdicts():
     table = read("item,verdict\n1,1\n", labels="item,judge,score,human\n1,j,1,0\n")
     assert table.labels.select("annotator", "label").rows() == [(None, 0)]

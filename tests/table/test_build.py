@@ -51,6 +51,7 @@ def test_an_empty_verdict_column_is_a_table_to_grade():
     assert table_of({"response": ["a", "b"], "verdict": [None, None]}).judges == []
 
 
+@pytest.mark.usefixtures("shell")
 @pytest.mark.parametrize(
     ("columns", "message"),
     [

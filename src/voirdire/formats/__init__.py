@@ -4,7 +4,7 @@
 and `rubrics` read and write rubrics. `loading` joins them.
 """
 
-from voirdire.formats.loading import load
+from voirdire.formats.loading import input_info, load, read_rubric
 from voirdire.table.writing import check_writable, write_graders, write_table
 
-__all__ = ["check_writable", "load", "write_graders", "write_table"]
+__all__ = ["check_writable", "input_info", "load", "read_rubric", "write_graders", "write_table"]

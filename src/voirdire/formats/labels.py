@@ -9,10 +9,10 @@ from voirdire.errors import InputError
 from voirdire.formats import vocabulary
 from voirdire.formats.columns.tidying import fold_name
 from voirdire.formats.vocabulary import snake_case
+from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.source import Source
 
-_OF_A_VERDICT = ("verdict", "judge", "trial", "order", "rationale", "error")
 _NAMING = (*schema.CASE_KEY, "prompt", *schema.RESPONSE_TEXTS, "criterion")
 
 
@@ -24,7 +24,7 @@ def as_labels(source: Source, data: Sequence[Source], warnings: list[str]) -> So
     if "label" not in frame.columns or (frame["label"].is_null().all() and "verdict" in frame.columns):
         frame = _verdicts_as_labels(source.name, frame)
         notes.append(f"{source.name}: its verdicts were taken as the labels.")
-    frame = _by_row_id(source.name, frame.drop(_OF_A_VERDICT, strict=False), data, warnings)
+    frame = _by_row_id(source.name, frame.drop(schema.VERDICT_COLUMNS, strict=False), data, warnings)
     frame = _respelled(_by_position(source.name, frame, data, warnings), data)
     return replace(source, frame=frame, labels_only=True, notes=notes, graders=[])
 
@@ -73,13 +73,13 @@ def _by_position(name: str, frame: pl.DataFrame, data: Sequence[Source], warning
     if len(data) > 1 or schema.ROW not in rows.columns or rows[schema.ROW].n_unique() != count:
         raise InputError(
             f"{name}: no column says which row of the data each of its {count:,} rows is about, and the data "
-            "has another number of rows. Add an item, prompt or response column, or name it with --column."
+            "has another number of rows. Add an item, prompt or response column, or name it with "
+            f"{option('columns')}."
         )
     if not {"item", "prompt"} & set(rows.columns):
         rows = rows.with_columns(item=position)
     keys = rows.select(*(c for c in _NAMING if c in rows.columns and c not in frame.columns), _id=position)
-    varies = keys.group_by("_id").agg(pl.all().n_unique() > 1)
-    keys = keys.select(c for c in keys.columns if c == "_id" or not varies[c].any()).unique("_id")
+    keys = _constant_per_id(keys)
     warnings.append(
         f"{name}: it has no item, prompt or response column, so its rows were matched to the data's by their "
         "order. If either was sorted since, the labels are wrong."
@@ -107,8 +107,7 @@ def _by_row_id(name: str, frame: pl.DataFrame, data: Sequence[Source], warnings:
     ).any():
         return frame
     borrowed = [c for c in keys.columns if c != "_id" and (c == "item" or c not in frame.columns)]
-    varies = keys.group_by("_id").agg(pl.col(borrowed).n_unique() > 1)
-    keys = keys.select("_id", *(c for c in borrowed if not varies[c].any())).unique("_id")
+    keys = _constant_per_id(keys.select("_id", *borrowed))
     is_known = frame[own].is_in(keys["_id"].implode()).fill_null(False)
     if (lost := frame.filter(~is_known & pl.col("label").is_not_null())).height:
         warnings.append(
@@ -116,3 +115,9 @@ def _by_row_id(name: str, frame: pl.DataFrame, data: Sequence[Source], warnings:
             f"first row {lost[schema.ROW][0]}."
         )
     return frame.filter(is_known).rename({own: "_id"}).join(keys, on="_id", maintain_order="left").drop("_id")
+
+
+def _constant_per_id(keys: pl.DataFrame) -> pl.DataFrame:
+    """Return a row per `_id`, with the columns that never differ within one."""
+    varies = keys.group_by("_id").agg(pl.all().n_unique() > 1)
+    return keys.select(c for c in keys.columns if c == "_id" or not varies[c].any()).unique("_id")

@@ -16,14 +16,15 @@ from voirdire.formats import labels
 from voirdire.formats.columns import mapping
 from voirdire.formats.columns.interpret import ReadContext, interpret
 from voirdire.formats.containers import detection, raw
-from voirdire.formats.containers.file import InputFile
+from voirdire.formats.containers.file import InputFile, reading_from
 from voirdire.formats.containers.raw import RawTable
 from voirdire.formats.rubrics.applying import apply_rubric
-from voirdire.formats.rubrics.reading import read_rubric_file, rubric_of_table
+from voirdire.formats.rubrics.reading import read_rubric_file, rubric_name, rubric_of_table
 from voirdire.formats.tools import READERS
 from voirdire.formats.tools.base import Reader
 from voirdire.formats.vocabulary import snake_case
 from voirdire.options import ReadOptions
+from voirdire.spelling import option
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
 from voirdire.table.schema import AUTO, ROW
@@ -37,38 +38,65 @@ _MAX_CRITERIA = 5_000
 
 
 def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
-    """`data` is a path, a frame, a list of rows or a `Table`, or a list of those."""
+    """Read a path, a frame, a list of rows, a `Table` or a report that holds one, or a list of those."""
+    data = _unwrapped(data)
     if isinstance(data, Table) and not options.given_for_reading():
         return data
     _check_format(options.format)
     loader = _Loader(options, mapping.validate_columns(options.columns))
-    lines = None if options.rubric is None else loader.read_rubric(Path(options.rubric))
+    rubric = None if options.rubric is None else read_rubric(options.rubric)
+    lines = [] if rubric is None else [rubric.to_frame()]
+    if rubric is not None:
+        loader.inputs.append(input_info(options.rubric if _is_path(options.rubric) else rubric))
+        loader.warnings += rubric.notes
     context = ReadContext(
         _for_data(loader.columns, options),
         options.values,
-        criteria=_criteria([] if lines is None else [lines]),
+        criteria=_criteria(lines),
         overall=options.overall,
         from_config=options.config_columns,
     )
     sources = loader.read(data, context, "the data")
-    given = [*(source.frame for source in sources), *([] if lines is None else [lines])]
-    criteria = _criteria(given) if len(options.labels) else {}
+    criteria = _criteria([*(source.frame for source in sources), *lines]) if options.labels else {}
     context = replace(context, columns=loader.columns, as_labels=True, criteria=criteria)
     trusted = loader.read(options.labels, context, "the labels")
     sources += [labels.as_labels(source, sources, loader.warnings) for source in trusted]
     loader.require_columns()
-    if lines is not None:
+    if rubric is not None:
         for index, source in enumerate(sources):
-            sources[index], warnings = apply_rubric(source, lines, str(options.rubric))
+            sources[index], warnings = apply_rubric(source, lines[0], rubric.name)
             loader.warnings += warnings
     table = build_table(sources, options)
     return replace(table, inputs=tuple(loader.inputs), warnings=(*loader.warnings, *table.warnings))
 
 
+def read_rubric(given: Any) -> Rubric:
+    """Read a path, a `Rubric`, a frame or a list of strings or dicts. A table or log gives its criteria."""
+    return read_rubric_file(given) or rubric_of_table(load(given), rubric_name(given))
+
+
+def input_info(given: Any, format: str = "rubric") -> InputInfo:
+    """Return the name and hash of a file or folder, or of a rubric in any form that `read_rubric` takes."""
+    if _is_path(given):
+        with reading_from(path := Path(given)):
+            return InputInfo(name=str(path), format=format, sha256=_hash(path))
+    rubric = read_rubric(given)
+    return InputInfo(name=rubric.name, format=format, sha256=_frame_hash(rubric.to_frame(grades=True)))
+
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _unwrapped(data: Any) -> Any:
+    """A report stands for its table. `Report` itself cannot be imported from this layer."""
+    return table if isinstance(table := getattr(data, "table", None), Table) else data
+
+
 def _check_format(name: str | None) -> None:
     known = [*detection.FORMATS, *(reader.name for reader in READERS)]
     if name is not None and name.lower() not in known:
-        raise InputError(f'--format "{name}" is not known. It can be {", ".join(known)}.')
+        raise InputError(f'{option("format")} "{name}" is not known. It can be {", ".join(known)}.')
 
 
 def _for_data(columns: Mapping[str, str], options: ReadOptions) -> Mapping[str, str]:
@@ -100,7 +128,8 @@ class _Loader:
     seen: dict[str, list[str]] = field(default_factory=dict)  # each file's own column names
 
     def read(self, data: Any, context: ReadContext, name: str) -> list[Source]:
-        if isinstance(data, str | os.PathLike):
+        data = _unwrapped(data)
+        if _is_path(data):
             return self._path(Path(data).expanduser(), context)
         if isinstance(data, Table):
             self.inputs += data.inputs
@@ -109,13 +138,13 @@ class _Loader:
             return [Source(name, rows, graders=list(data.graders))]
         if isinstance(data, list | tuple) and not (data and all(isinstance(row, Mapping) for row in data)):
             numbered = [f"{name} {index}" if len(data) > 1 else name for index in range(1, len(data) + 1)]
-            paths = [Path(part).expanduser() for part in data if isinstance(part, str | os.PathLike)]
+            paths = [Path(part).expanduser() for part in data if _is_path(part)]
             sources, taken = self._together(paths, context)
             for part, numbered_name in zip(data, numbered, strict=True):
-                if not isinstance(part, str | os.PathLike) or Path(part).expanduser() not in taken:
+                if not _is_path(part) or Path(part).expanduser() not in taken:
                     sources += self.read(part, context, numbered_name)
             return sources
-        cells = _in_memory(data, name)
+        cells = detection.read_object(data, name)
         return [self._interpreted(cells, context, "frame", _frame_hash(cells.frame))]
 
     def _together(self, paths: Sequence[Path], context: ReadContext) -> tuple[list[Source], list[Path]]:
@@ -127,15 +156,6 @@ class _Loader:
                     files = [InputFile(path) for path in logs]
                     return self._adopted(reader, logs, reader.read_together(files), context), logs
         return [], []
-
-    def read_rubric(self, path: Path) -> pl.DataFrame:
-        try:
-            rubric = read_rubric(path)
-            self.inputs.append(InputInfo(name=str(path), format="rubric", sha256=_hash(path)))
-        except OSError as error:
-            raise _unreadable(path, error) from error
-        self.warnings += rubric.notes
-        return rubric.to_frame()
 
     def require_columns(self) -> None:
         for ours, theirs in self.columns.items():
@@ -164,7 +184,7 @@ class _Loader:
 
     def _path(self, path: Path, context: ReadContext) -> list[Source]:
         sheet = None
-        try:
+        with reading_from(path, "Check the path and its permissions."):
             if not path.exists() and "#" in path.name:
                 book, _, sheet = str(path).partition(".xlsx#")
                 path, sheet = (Path(f"{book}.xlsx"), sheet) if sheet else (path, None)
@@ -176,8 +196,6 @@ class _Loader:
                 raise InputError(f"{path}: is a pipe or a device, not a file. Save the data to a file first.")
             limits.check_size(path)
             return self._file(InputFile(path), context, sheet)
-        except OSError as error:
-            raise _unreadable(path, error) from error
 
     def _format(self, context: ReadContext) -> str | None:
         """`--format` is about the main files: labels usually come in another."""
@@ -186,15 +204,12 @@ class _Loader:
     def _file(self, file: InputFile, context: ReadContext, sheet: str | None = None) -> list[Source]:
         format = self._format(context)
         if reader := next((r for r in READERS if (r.name == format if format else r.detects(file))), None):
-            return self._by_reader(reader, file, context)
+            return self._adopted(reader, [file.path], reader.read(file, self.options), context)
         detected = detection.detect(file) if format in (None, "csv", "tsv") else None
         format = format or str(detected)
         return [
             self._interpreted(detection.read_cells(file, format, sheet), context, format, _hash(file.path))
         ]
-
-    def _by_reader(self, reader: Reader, file: InputFile, context: ReadContext) -> list[Source]:
-        return self._adopted(reader, [file.path], reader.read(file, self.options), context)
 
     def _adopted(
         self, reader: Reader, paths: Sequence[Path], sources: list[Source], context: ReadContext
@@ -220,9 +235,10 @@ class _Loader:
             return self._file(InputFile(folder / _REPORT_TABLE), context)
         file, format = InputFile(folder), self._format(context)
         if reader := next((r for r in READERS if format in (None, r.name) and r.detects(file)), None):
-            return self._by_reader(reader, file, context)
+            return self._adopted(reader, [file.path], reader.read(file, self.options), context)
         sources, taken = self._together(list(_files_in(folder)), context)
         passed: list[str] = []
+        causes: list[str] = []
         for path in (path for path in _files_in(folder) if path not in taken):
             if path.suffix.lower() not in _DATA_SUFFIXES:
                 passed.append(str(path.relative_to(folder)))
@@ -230,10 +246,10 @@ class _Loader:
             try:
                 sources += self._path(path, context)
             except InputError as error:
-                self.warnings.append(f"Passed over {error}")
+                causes.append(f"Passed over {error}")
+                self.warnings.append(causes[-1])
                 passed.append(str(path.relative_to(folder)))
         if not sources:
-            causes = [warning for warning in self.warnings if warning.startswith(f"Passed over {folder}")]
             why = causes[0] if causes else f"Tables end in {', '.join(_DATA_SUFFIXES)}."
             raise InputError(f"{folder}: no file in this folder could be read. {why}")
         if passed:
@@ -260,12 +276,6 @@ def _lacks(own: Sequence[str], ours: str, theirs: str) -> bool:
     return is_one and snake_case(theirs) not in map(snake_case, own)
 
 
-def _unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(
-        f"{path}: cannot be read ({error.strerror or error}). Check the path and its permissions."
-    )
-
-
 def _files_in(folder: Path) -> Iterator[Path]:
     """Hidden files, Office's lock files and voirdire's own reports are not data."""
     for path in sorted(folder.iterdir()):
@@ -277,28 +287,8 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield from _files_in(path)
 
 
-def _in_memory(data: Any, name: str) -> RawTable:
-    if isinstance(data, pl.LazyFrame):
-        data = data.collect()
-    if isinstance(data, pl.DataFrame):
-        return raw.from_polars(name, data)
-    if hasattr(data, "iloc") and hasattr(data, "columns"):
-        return raw.from_pandas(name, data)
-    if isinstance(data, Mapping) and detection.is_columns(data):
-        return detection.from_columns(name, data)
-    if isinstance(data, Mapping | list | tuple):
-        return raw.from_records(name, enumerate([data] if isinstance(data, Mapping) else data, 1))
-    if hasattr(data, "to_frame"):
-        return _in_memory(data.to_frame(), name)
-    if hasattr(data, "__arrow_c_stream__"):
-        return raw.from_polars(name, pl.DataFrame(data))
-    raise InputError(
-        f"{name}: a {type(data).__name__} cannot be read. "
-        "Give a path, a polars or pandas frame, or a list of dicts."
-    )
-
-
 def _hash(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and hashes of a folder's data files."""
     if path.is_dir():
         each = (f"{file.relative_to(path).as_posix()} {_hash(file)}\n" for file in _files_in(path))
         return hashlib.sha256("".join(each).encode(errors="replace")).hexdigest()
@@ -308,19 +298,6 @@ def _hash(path: Path) -> str:
 
 def _frame_hash(frame: pl.DataFrame) -> str:
     digest = hashlib.sha256()
-    for part in frame.drop(ROW).iter_slices(20_000):
+    for part in frame.drop(ROW, strict=False).iter_slices(20_000):
         digest.update(part.write_csv().encode())
     return digest.hexdigest()
-
-
-def read_rubric(path: str | Path) -> Rubric:
-    """A rubric file, or the criteria of any table or log."""
-    return read_rubric_file(Path(path)) or rubric_of_table(load(Path(path)), str(path))
-
-
-def input_info(path: Path, format: str = "rubric") -> InputInfo:
-    digest = hashlib.sha256()
-    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-        with file.open("rb") as opened:
-            hashlib.file_digest(opened, lambda: digest)
-    return InputInfo(name=str(path), format=format, sha256=digest.hexdigest())

@@ -1,6 +1,5 @@
 """Build a `Table` from readers' rows: number the cases, merge repeats, refuse conflicts, warn of oddities."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.options import ReadOptions
+from voirdire.spelling import option
 from voirdire.table import schema, values
 from voirdire.table.joining import combine
 from voirdire.table.scale import Scale, tidy
@@ -95,10 +95,8 @@ def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> str:
         and not repeats.select(*key, column).is_duplicated().any()
     )
     by = next(numbering, schema.AUTO)
-    rollouts, trials = (shlex.quote(f"{ours}={by}") for ours in ("response_id", "trial"))
-    return (
-        f"If they are separate rollouts, use --column {rollouts}; if repeats by the judge, --column {trials}."
-    )
+    rollouts, trials = (option("columns", {ours: by}) for ours in ("response_id", "trial"))
+    return f"If they are separate rollouts, use {rollouts}; if repeats by the judge, {trials}."
 
 
 _MIN_VERDICTS = 20
@@ -155,12 +153,12 @@ def _scale_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
             yield (
                 f"{out:,} of {count:,} verdicts of {quoted(judge)} are outside the inferred scale {name}. "
                 "If it grades on another scale, those that happen to fit are misread too. Set the scale "
-                "with --scale, or map the values with --value."
+                f"with {option('scale')}, or map the values with {option('values')}."
             )
         elif scale.high >= 10 and count >= _MIN_VERDICTS and top is not None and top <= scale.high / 2:
             yield (
                 f"No verdict of {quoted(judge)} is above {top:g} on the inferred scale {name}. If it grades "
-                "on another scale, audit it on its own, or map the values with --value."
+                f"on another scale, audit it on its own, or map the values with {option('values')}."
             )
 
 
@@ -238,7 +236,9 @@ def _named_overall(rows: pl.DataFrame, name: str | None) -> pl.DataFrame:
         known = ", ".join(
             quoted(c, 30) for c in rows["criterion_id"].drop_nulls().unique(maintain_order=True)[:8]
         )
-        raise InputError(f"--overall {quoted(name)} is no criterion of this data. It has: {known or 'none'}.")
+        raise InputError(
+            f"{option('overall')} {quoted(name)} is no criterion of this data. It has: {known or 'none'}."
+        )
     return rows.with_columns(
         criterion_id=pl.when(wanted).then(overall).otherwise("criterion_id"),
         criterion=pl.when(called("criterion", schema.OVERALL)).then(overall).otherwise("criterion"),
@@ -247,7 +247,7 @@ def _named_overall(rows: pl.DataFrame, name: str | None) -> pl.DataFrame:
 
 def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """`rows` with their `case`, less the labels that match no case, which a warning names."""
-    key = [column for column in schema.CASE_KEY if rows[column].null_count() < rows.height]
+    key = [column for column in schema.CASE_KEY if schema.has_values(rows, column)]
     keys = row_digests(rows.select(key))
     known = keys.filter(rows[DEFINES_CASE]).unique(maintain_order=True).with_row_index("case")
     case = keys.join(known, on=keys.columns, how="left", maintain_order="left")["case"]
@@ -261,7 +261,7 @@ def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         raise InputError(
             f"{location(row)}: neither this label nor any other in the file matches a row of the data. "
             f"It has {theirs}; the data starts with {example}. "
-            "Use the same ids in both, or name them with --column."
+            f"Use the same ids in both, or name them with {option('columns')}."
         )
     lost = given.filter(pl.col("case").is_null())
     warning = (
@@ -277,12 +277,10 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     extras = [
         c for c in rows.columns if c not in _TEXT_SCHEMA and c not in ("case", "probe") and c[:1] != "_"
     ]
-    extras = [column for column in extras if rows[column].null_count() < rows.height]
+    extras = [column for column in extras if schema.has_values(rows, column)]
     if count == rows.height:
         return rows.select("case", *own, *extras), []
-    columns = [
-        _consistent_values(rows, column, count) for column in own if rows[column].null_count() < rows.height
-    ]
+    columns = [_consistent_values(rows, column, count) for column in own if schema.has_values(rows, column)]
     row_extras = []
     for column in extras:
         firsts, differs = _first_per_case(rows, column, count)
@@ -314,7 +312,8 @@ def _scale_note(cases: pl.DataFrame, inferred: bool) -> str:
             ", ".join(quoted(name, 30) for name in names) if len(names) <= 3 else f"{len(names):,} criteria"
         )
         described.append(f"{scale} for {listed}" if names and each.height > 1 else scale)
-    return f"Scale: {'; '.join(described)}{' (inferred; --scale or a scale column sets it)' * inferred}."
+    how = f" (inferred; {option('scale')} or a scale column sets it)" if inferred else ""
+    return f"Scale: {'; '.join(described)}{how}."
 
 
 def _probes(rows: pl.DataFrame, cases: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
@@ -325,7 +324,7 @@ def _probes(rows: pl.DataFrame, cases: pl.DataFrame, options: ReadOptions) -> pl
         pl.col("criterion_id").fill_null(pl.col("criterion")), pl.lit(True).alias(IS_VERDICT)
     )
     rows = values.map_values(_named_overall(rows, None), options.values)
-    key = [column for column in schema.CASE_KEY if rows[column].null_count() < rows.height]
+    key = [column for column in schema.CASE_KEY if schema.has_values(rows, column)]
     known = cases.select("case", "scale", *key).filter(pl.struct(key).is_unique())
     rows = rows.drop("scale").join(known, on=key, how="left", nulls_equal=True, maintain_order="left")
     if row := first_row(rows, pl.col("case").is_null()):

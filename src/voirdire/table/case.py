@@ -24,6 +24,8 @@ class Case:
         messages: The prompt and the response as one list of chat messages, where the data held a chat.
         extra: The data's other columns, by name.
 
+    Each case has its own `messages` and `extra`, so editing them changes no other case.
+
     Example:
         >>> def judge(case: Case) -> bool:
         ...     return "Friday" in case.response
@@ -40,6 +42,18 @@ class Case:
     messages: list[dict[str, Any]] = field(default_factory=list)
     extra: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # Judges may edit these, and `dataclasses.replace` would otherwise hand the same ones to the copy.
+        object.__setattr__(self, "messages", _copied(self.messages))
+        object.__setattr__(self, "extra", _copied(dict(self.extra)))
+
     def swapped(self) -> "Case":
         """The same pair in the other order."""
         return replace(self, response_a=self.response_b, response_b=self.response_a)
+
+
+def _copied(value: Any) -> Any:
+    """Copy nested lists and dicts, and share their texts. This is several times quicker than `deepcopy`."""
+    if isinstance(value, dict):
+        return {key: _copied(part) for key, part in value.items()}
+    return [_copied(part) for part in value] if isinstance(value, list) else value

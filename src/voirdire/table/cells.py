@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from voirdire.errors import InputError
 from voirdire.limits import MAX_NESTING
-from voirdire.table.text import interned
+from voirdire.table.text import distinct_texts, interned
 
 _ESCAPE = re.compile(r"\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w)|.)", re.IGNORECASE)
 _POSITION = re.compile(r"(.*) at line (\d+) column (\d+)")
@@ -130,14 +130,9 @@ def intern_long(texts: pl.Series) -> pl.Series:
     return interned(texts) if texts.str.len_bytes().cast(pl.Int64).sum() > 100 * texts.len() else texts
 
 
-def per_distinct(cells: pl.Series, work: Callable[[list[str]], pl.Series]) -> pl.Series:
-    """`work` gives a result for each distinct cell; here each row gets its cell's, and null stays null."""
-    distinct, indices = distinct_cells(cells)
-    return work(distinct).gather(indices)
-
-
-def distinct_cells(cells: pl.Series) -> tuple[list[str], pl.Series]:
-    """The distinct cells, and each row's place among them."""
-    distinct = cells.drop_nulls().unique(maintain_order=True).to_frame("cell").with_row_index("place")
-    indices = cells.to_frame("cell").join(distinct, on="cell", how="left", maintain_order="left")["place"]
-    return distinct["cell"].to_list(), indices
+def map_distinct(cells: pl.Series, function: Callable[[str], Any]) -> pl.Series:
+    """Apply `function` once to each distinct cell, and return the results as text. Null stays null."""
+    distinct, indices = distinct_texts(cells)
+    return text_series(cells.name, [None if cell is None else function(cell) for cell in distinct]).gather(
+        indices
+    )

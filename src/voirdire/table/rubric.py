@@ -71,8 +71,6 @@ class Rubric:
         notes: Sequence[str] = (),
     ) -> "Rubric":
         """Check `lines` and flatten any tree: a leaf gets the product of the normalised weights above it."""
-        if not lines:
-            raise InputError(f"{name}: holds no criteria. List at least one.")
         leaves: list[Criterion] = []
         for item, own in _by_item(lines).items():
             for line in _every(own):
@@ -82,6 +80,10 @@ class Rubric:
                 raise InputError(f"{name}: every weight{whose} is 0, so nothing can be scored. Raise one.")
             leaves += _leaves(own, name) if any(line.children for line in own) else own
         return cls(tuple(_with_ids(leaves, name)), name, dict(prompts or {}), tuple(notes))
+
+    def __post_init__(self) -> None:
+        if not self.criteria:
+            raise InputError(f"{self.name}: holds no criteria. List at least one.")
 
     def __len__(self) -> int:
         return len(self.criteria)

@@ -16,22 +16,7 @@ import polars as pl
 from voirdire.errors import InputError
 
 _MET = ("met", "true", "yes", "pass", "passed", "y", "correct", "success", "✓", "✔", "✅", "☑")
-_UNMET = (
-    "unmet",
-    "not met",
-    "false",
-    "no",
-    "fail",
-    "failed",
-    "n",
-    "incorrect",
-    "✗",
-    "✘",
-    "❌",
-    "✕",
-    "✖",
-    "×",
-)
+_UNMET = ("unmet", "not met", "false", "no", "fail", "failed", "n", "incorrect", *"✗✘❌✕✖×")
 BINARY_WORDS = dict.fromkeys(_MET, 1.0) | dict.fromkeys(_UNMET, 0.0)
 
 _PREFERENCES = {

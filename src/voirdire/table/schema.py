@@ -38,6 +38,7 @@ VERDICTS = pl.Schema(
         "error": pl.String,
     }
 )
+VERDICT_COLUMNS = tuple(VERDICTS)[1:]
 LABELS = pl.Schema(
     {"case": pl.UInt32, "annotator": pl.String, "label": pl.Float64, "label_probability": pl.Float64}
 )
@@ -52,12 +53,7 @@ COLUMNS = (
     "category",
     "scale",
     *COUNTERFACTUALS,
-    "judge",
-    "trial",
-    "order",
-    "verdict",
-    "rationale",
-    "error",
+    *VERDICT_COLUMNS,
     "label",
     "annotator",
     "label_probability",
@@ -100,3 +96,8 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
         for name, dtype in schema.items()
     )
     return frame.select(*schema, *(pl.selectors.by_name(c) for c in frame.columns if c not in schema))
+
+
+def has_values(frame: pl.DataFrame, column: str) -> bool:
+    """Whether `frame` has that column, and it is not null throughout."""
+    return column in frame.columns and frame[column].null_count() < frame.height

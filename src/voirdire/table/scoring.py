@@ -38,3 +38,64 @@ def response_scores(
         .agg(pl.col("met").sum(), pl.col("possible").sum())
     )
     return totals.select(*by, score=pl.when(pl.col("possible") > 0).then(pl.col("met") / pl.col("possible")))
+
+
+def score_table(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Return `Table.scores` for these verdicts, which have their cases' keys, criterion, weight and scale."""
+    verdict, is_pair = pl.col("verdict"), pl.col("scale") == "pair"
+    # A strong preference is three games. Wins and games are averaged apart, as in the ranking.
+    games = pl.when(is_pair).then(1 + 2 * (verdict.abs() - 1).clip(0, 1)).otherwise(verdict * 0 + 1)
+    rows = (
+        verdicts.group_by("case", "judge", "order", maintain_order=True)
+        .agg(
+            pl.col(*RESPONSE_KEY, "system_a", "system_b", "scale", "weight").first(),
+            overall=is_overall().first(),
+            games=games.mean(),
+            won=(games * unit_value(verdicts, "verdict")).mean(),
+            verdicts=verdict.count(),
+            nulls=verdict.null_count(),
+        )
+        .sort("case", maintain_order=True)
+        .with_columns(weight=pl.when("overall").then(1.0).otherwise("weight"))
+    )
+    scores = _single_scores(rows.filter(~is_pair))
+    if (pairs := rows.filter(is_pair)).height:
+        scores = pl.concat([scores, _pair_scores(pairs)], how="diagonal")
+    return scores
+
+
+def _single_scores(rows: pl.DataFrame) -> pl.DataFrame:
+    counts = ~pl.col("overall") | pl.col("overall").all().over("judge", "scale")
+    weight = pl.col("weight").filter(pl.col("counts") & pl.col("won").is_not_null())
+    met = (pl.col("won") * pl.col("weight")).filter("counts").sum()
+    possible = weight.clip(lower_bound=0).sum()
+    return (
+        rows.with_columns(counts=counts)
+        .group_by(*RESPONSE_KEY, "judge", "scale", maintain_order=True)
+        .agg(
+            pl.when(possible > 0).then(met / possible).alias("score"),
+            pl.col("verdicts", "nulls").filter("counts").sum(),
+        )
+    )
+
+
+def _pair_scores(rows: pl.DataFrame) -> pl.DataFrame:
+    key = ("item", "system_a", "system_b", "response_id", "judge", "scale")
+    weight, won, games = pl.col("weight"), pl.col("won"), pl.col("games")
+    usable = pl.when(won.is_not_null()).then(weight.abs())
+    share = usable / usable.sum().over(*key, "order")
+    pairs = (
+        rows.filter(weight != 0, pl.col("overall") | ~pl.col("overall").any().over(key))
+        # On a penalty, the response of which the sentence is more true loses.
+        .with_columns(won=share * pl.when(weight < 0).then(games - won).otherwise(won), games=share * games)
+        .group_by(key, maintain_order=True)
+        .agg(pl.col("won", "games", "verdicts", "nulls").sum())
+        .with_columns(score=pl.when(games > 0).then(won / games))
+        .with_row_index("pair")
+    )
+    a = pairs.with_columns(system="system_a", opponent="system_b", side=pl.lit("a"))
+    b = pairs.with_columns(
+        system="system_b", opponent="system_a", side=pl.lit("b"), score=1 - pl.col("score")
+    )
+    columns = (*RESPONSE_KEY, "judge", "scale", "score", "verdicts", "nulls", "side", "opponent", "games")
+    return pl.concat([a, b]).sort("pair", "side").select(columns)

@@ -90,7 +90,7 @@ class KeyedRows:
         return any(self.holds(column) for column in ("verdict", "label")) or self.rows[IS_VERDICT].any()
 
     def holds(self, column: str) -> bool:
-        return column in self.rows.columns and self.rows[column].null_count() < self.rows.height
+        return schema.has_values(self.rows, column)
 
 
 def prepare(source: Source, files: pl.Enum, prefix: str) -> tuple[KeyedRows, pl.DataFrame]:

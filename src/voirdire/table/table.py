@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from voirdire.findings import InputInfo
-from voirdire.table import schema
+from voirdire.table import schema, writing
 from voirdire.table.scale import Scale
+from voirdire.table.scoring import score_table
 from voirdire.table.text import response_hash
 
 
@@ -45,6 +48,43 @@ class Table:
         """The long table as `voirdire convert` writes it, with values spelled out."""
         return _to_long(self.cases, self.verdicts, self.labels, self.probes)
 
+    def save(self, path: str | PathLike[str]) -> list[Path]:
+        """Write the table as `voirdire convert` does, and return the files written, the table first.
+
+        Where the table came from a log that holds its graders' prompts, a judge file for each goes beside it.
+
+        Args:
+            path: A name that ends in .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A file of that name is
+                replaced, unless the table was read from it.
+
+        Example:
+            >>> load("results.json").save("verdicts.csv")
+        """
+        path = Path(path)
+        writing.check_writable(path, [source.name for source in self.inputs])
+        writing.write_table(self, path)
+        return [path, *writing.write_graders(self, path.parent)]
+
+    def scores(self) -> pl.DataFrame:
+        """Return each response's score from each judge, by the rule that the ranking uses.
+
+        A score is the weight met over the positive weight, with numbers rescaled to 0..1 and trials
+        averaged. Null verdicts are left out, and the score is null if no positive weight remains. `overall`
+        counts only where the judge graded nothing else on that scale. Scales are never pooled, so a response
+        that was graded on two has a row for each.
+
+        The columns are `item`, `system`, `response_id`, `judge`, `scale`, `score`, and `verdicts` and
+        `nulls`, which count the usable and the null verdicts behind the score.
+
+        A pair gives a row for each side, whose score is its share of the win. That adds the columns `side`,
+        `opponent` and `games`, the row's weight in a win rate.
+
+        Example:
+            >>> load("grades.csv").scores().group_by("system", "judge").agg(pl.col("score").mean())
+        """
+        columns = (*schema.CASE_KEY, "criterion", "weight", "scale")
+        return score_table(self.attach(self._asked.select(*schema.VERDICTS), *columns))
+
     def __len__(self) -> int:
         return self.to_polars().height
 
@@ -56,7 +96,7 @@ class Table:
 
     def has(self, column: str) -> bool:
         """Whether any case has a value in that column."""
-        return column in self.cases.columns and self.cases[column].null_count() < self.cases.height
+        return schema.has_values(self.cases, column)
 
     @cached_property
     def extras(self) -> list[str]:
@@ -116,11 +156,14 @@ class Table:
             .sort("case")
         )
 
+    @property
+    def _asked(self) -> pl.DataFrame:
+        return self.verdicts.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)))
+
     @cached_property
     def _means(self) -> pl.DataFrame:
-        asked = self.verdicts.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)))
         return (
-            asked.group_by("judge", "case", "order")
+            self._asked.group_by("judge", "case", "order")
             .agg(pl.col("verdict").mean(), pl.col("rationale").drop_nulls().first())
             .sort("case", "order")
         )

@@ -30,21 +30,27 @@ def row_digests(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(**halves)
 
 
-def _distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts, and each row's place among them."""
-    keys = row_digests(texts.to_frame("text"))
-    if keys.to_series().n_unique() == texts.len():
-        return texts, pl.int_range(texts.len(), dtype=pl.UInt32, eager=True)
+def distinct_rows(rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """Return the index of each distinct row's first occurrence, and for each row its index among those."""
+    keys = row_digests(rows)
+    if keys.to_series().n_unique() == rows.height:
+        each = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
+        return each, each
     firsts = keys.with_row_index("row").unique(keys.columns, keep="first", maintain_order=True)
-    indices = keys.join(firsts.with_row_index("place"), on=keys.columns, maintain_order="left")
-    return texts.gather(firsts["row"]), indices["place"]
+    return firsts["row"], keys.join(firsts.with_row_index(), on=keys.columns, maintain_order="left")["index"]
+
+
+def distinct_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return the distinct texts, null included, and each row's index among them."""
+    firsts, indices = distinct_rows(texts.to_frame("text"))
+    return texts if firsts.len() == texts.len() else texts.gather(firsts), indices
 
 
 def text_hashes(texts: pl.Series) -> pl.Series:
     """`text_hash` of each text."""
     if texts.null_count() == texts.len():
         return texts
-    distinct, indices = _distinct(texts)
+    distinct, indices = distinct_texts(texts)
     batches = (distinct.slice(start, _BATCH).to_list() for start in range(0, distinct.len(), _BATCH))
     hashes = (
         pl.Series(texts.name, [None if text is None else text_hash(text) for text in batch], dtype=pl.String)
@@ -57,7 +63,7 @@ def interned(texts: pl.Series) -> pl.Series:
     """The same texts, with equal ones pointing at one copy."""
     if texts.null_count() == texts.len():
         return texts
-    distinct, indices = _distinct(texts)
+    distinct, indices = distinct_texts(texts)
     if 10 * distinct.len() > 9 * texts.len():
         # The copy below would take more room than it frees.
         return texts

@@ -1,11 +1,11 @@
 """From cells as spelled to the numbers that the table holds."""
 
-import shlex
 from collections.abc import Mapping
 
 import polars as pl
 
 from voirdire.errors import InputError
+from voirdire.spelling import option
 from voirdire.table.inference import infer_scales
 from voirdire.table.scale import PAIR, Scale, as_number, tidy
 from voirdire.table.schema import RECORDED, Null
@@ -40,7 +40,7 @@ def _without_false_errors(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(error=pl.when(~is_none).then("error"))
 
 
-def resolve_scales(cases: pl.DataFrame, rows: pl.DataFrame, flag: str | None) -> tuple[pl.Series, bool]:
+def resolve_scales(cases: pl.DataFrame, rows: pl.DataFrame, stated: str | None) -> tuple[pl.Series, bool]:
     """Each case's scale, and whether any had to be inferred."""
     names = {}
     for text in cases["scale"].drop_nulls().unique(maintain_order=True):
@@ -58,7 +58,7 @@ def resolve_scales(cases: pl.DataFrame, rows: pl.DataFrame, flag: str | None) ->
     scales = cases.select(
         scale=pl.coalesce(
             given,
-            pl.lit(flag and str(Scale.parse(flag)), pl.String),
+            pl.lit(stated and str(Scale.parse(stated)), pl.String),
             pl.when(is_pair).then(pl.lit(str(PAIR))),
         )
     ).to_series()
@@ -80,8 +80,8 @@ def _read(rows: pl.DataFrame, column: str) -> pl.Series:
     if row := first_row(rows, rows[FLIPPED] & (rows["scale"] != str(PAIR)) & value.is_not_null()):
         raise InputError(
             f"{location(row)}: this pair comes the other way round elsewhere, and a {column} on the scale "
-            f"{row['scale']} cannot be mirrored. Map its values to a, b and tie with --value and use "
-            "--scale pair, or list each pair one way round."
+            f"{row['scale']} cannot be mirrored. Map its values to a, b and tie with {option('values')} "
+            f"and use {option('scale', 'pair')}, or list each pair one way round."
         )
     return (0.0 - value).zip_with(rows[FLIPPED], value)
 
@@ -89,12 +89,11 @@ def _read(rows: pl.DataFrame, column: str) -> pl.Series:
 def _how_to_map(text: str, scale: Scale) -> str:
     example = {"binary": "unmet", "pair": "a", "numeric": f"{scale.low:g}"}[scale.kind]
     text = " ".join(text.split())[:60]
-    if scale == PAIR and as_number(text) is not None:
-        return "Say which number means which side, as in --value 1=a --value 2=b --value 0=tie."
-    mapping = (
-        f"Map it with --value {shlex.quote(f'{text}={example}')} or --value {shlex.quote(f'{text}=null')}"
-    )
-    return mapping + (", or set the scale with --scale." if as_number(text) is not None else ".")
+    is_number = as_number(text) is not None
+    if scale == PAIR and is_number:
+        return f"Say which number means which side, as in {option('values', {1: 'a', 2: 'b', 0: 'tie'})}."
+    advice = f"Map it with {option('values', {text: example})} or {option('values', {text: 'null'})}"
+    return advice + (f", or set the scale with {option('scale')}." if is_number else ".")
 
 
 def read_labels(rows: pl.DataFrame) -> pl.DataFrame:
@@ -146,7 +145,7 @@ def require_readable(verdicts: pl.DataFrame) -> None:
         raise InputError(
             f"{location(row)}: verdict {quoted(row['spelled'])} is not {scale.expects}, nor is any other in "
             f"the file. {_how_to_map(row['spelled'], scale)} "
-            "If it is the wrong column, use --column verdict=NAME."
+            f"If it is the wrong column, use {option('columns', {'verdict': 'NAME'})}."
         )
 
 

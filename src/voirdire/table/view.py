@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from voirdire.errors import InputError
+from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.chat import has_image, messages_of, render
@@ -44,7 +45,7 @@ def require_gradable(table: Table) -> None:
     if not (table.has("response") or (table.has("response_a") and table.has("response_b"))):
         raise InputError(
             f"{names}: there is no response text for a judge to read. Add a response column (or response_a "
-            "and response_b), or name yours with --column response=NAME."
+            f"and response_b), or name yours with {option('columns', {'response': 'NAME'})}."
         )
     for column in _SHOWN:
         cells = table.cases.select("item", column).filter(pl.col(column).str.contains(r"^\s*(\[|\{|data:)"))
@@ -110,7 +111,7 @@ _rendered = lru_cache(maxsize=1024)(render)
 
 @lru_cache(maxsize=1024)
 def _chat(prompt: str | None, response: str | None) -> list[dict[str, Any]]:
-    """The prompt and the response as one chat, if either is one."""
+    """The prompt and the response as one chat, if either is one. `Case` copies the cached list."""
     asked, answered = messages_of(prompt), messages_of(response)
     if asked is None and answered is None:
         return []

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import polars as pl
 import tomli_w
@@ -18,11 +18,19 @@ from voirdire import files
 from voirdire.errors import InputError
 from voirdire.limits import check_width
 from voirdire.table.cells import as_text, safe_name, text_series
-from voirdire.table.table import Table
 
 _RISKY = r"'*(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 _BATCH = 50_000
+
+
+class _Savable(Protocol):
+    """A `Table`, whose module imports this one."""
+
+    @property
+    def graders(self) -> Sequence[dict[str, Any]]: ...
+
+    def to_polars(self) -> pl.DataFrame: ...
 
 
 def escape_formulas(cells: pl.Series) -> pl.Series:
@@ -62,7 +70,7 @@ def _lines(columns: Sequence[pl.Series], separator: str) -> str:
     return frame.write_csv(include_header=False, separator=separator)
 
 
-def write_graders(table: Table, folder: str | Path) -> list[Path]:
+def write_graders(table: _Savable, folder: str | Path) -> list[Path]:
     """Write each grader as a TOML. Where a file of that name says something else, it gets the next name."""
     paths: list[Path] = []
     for spec in table.graders:
@@ -97,13 +105,9 @@ def check_writable(path: str | Path, inputs: Iterable[object] = ()) -> None:
     try:
         if path.is_dir():
             raise InputError(f"{path}: is a folder. Name a file to write.")
-        for given in inputs:
-            source = (
-                Path(str(given).partition(".xlsx#")[0] + ".xlsx" * (".xlsx#" in str(given)))
-                if isinstance(given, str | Path)
-                else None
-            )
-            if source is not None and source.exists() and path.exists() and path.samefile(source):
+        for given in (given for given in inputs if isinstance(given, str | Path)):
+            source = Path(re.sub(r"(?s)(?<=\.xlsx)#.*", "", str(given)))
+            if source.exists() and path.exists() and path.samefile(source):
                 raise InputError(f"{path}: is also an input, and would be overwritten. Choose another name.")
         parent = next(folder for folder in path.absolute().parents if folder.exists())
     except OSError as error:
@@ -114,11 +118,11 @@ def check_writable(path: str | Path, inputs: Iterable[object] = ()) -> None:
         )
 
 
-def write_table(data: Table | pl.DataFrame, path: str | Path) -> None:
+def write_table(data: _Savable | pl.DataFrame, path: str | Path) -> None:
     """Write in the format that the name's ending says."""
     path = Path(path)
     check_writable(path)
-    frame = data.to_polars() if isinstance(data, Table) else data
+    frame = data if isinstance(data, pl.DataFrame) else data.to_polars()
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv", ".xlsx"):
         check_width(str(path), frame.width)

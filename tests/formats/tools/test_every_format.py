@@ -1,4 +1,6 @@
 import copy
+import pkgutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -7,9 +9,10 @@ from tests.formats.tools import examples
 from tests.formats.tools.helpers import write
 from tests.formats.tools.test_inspect import as_json
 from voirdire.errors import InputError
-from voirdire.formats import load
+from voirdire.formats import load, tools
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools import READERS
+from voirdire.formats.tools.base import Reader
 from voirdire.options import ReadOptions
 
 BY_NAME = {reader.name: reader for reader in READERS}
@@ -71,6 +74,14 @@ def damaged(content):
             if type(holder[last]) is not type(wrong):
                 holder[last] = wrong
                 yield whole
+
+
+def test_every_module_has_its_reader_in_the_list():
+    modules = {module.name for module in pkgutil.iter_modules(tools.__path__)}
+    loaded = [import_module(f"{tools.__name__}.{name}") for name in modules]
+    defined = [value for module in loaded for value in vars(module).values() if isinstance(value, Reader)]
+    assert sorted(reader.name for reader in defined) == sorted(reader.name for reader in READERS)
+    assert len(BY_NAME) == len(READERS)
 
 
 def detected(path):

@@ -146,6 +146,7 @@ def test_a_known_providers_model_is_named_as_a_judge_is(logged, model):
     assert keys["model"] == model
 
 
+@pytest.mark.usefixtures("shell")
 @pytest.mark.parametrize(
     "logged", ["openai/azure/private", "vllm/mine", "vllm/openai/gpt-oss-20b", "gpt-oss-20b", None]
 )

@@ -12,6 +12,7 @@ from voirdire.formats.columns.layout import Layout, unpivot
 from voirdire.formats.columns.mapping import ColumnMapper, column_option
 from voirdire.formats.containers.raw import NO_TABLE, RawTable, check_cells
 from voirdire.formats.vocabulary import snake_case
+from voirdire.spelling import shell_command
 from voirdire.table import schema
 from voirdire.text import listed
 
@@ -99,7 +100,8 @@ def _refuse_batch_files(raw: RawTable) -> None:
     ):
         raise raw.error(
             "holds the raw replies of a batch API, without the cases that they are about. "
-            "Give the table that the requests came from, and see voirdire grade --help."
+            "Give the table that the requests came from, and see "
+            f"{shell_command('grade', [], {'help': True})}."
         )
 
 
@@ -174,7 +176,7 @@ def _keep_to_labels(mapper: ColumnMapper, theirs: list[str]) -> None:
     if not mapper.has("label"):
         raise raw.error(
             f"is given as labels, but none of its columns ({listed(theirs)}) holds any. "
-            "Name the one that does with --column label=NAME."
+            f"Name the one that does with {column_option('label', 'NAME')}."
         )
     if mapper.has("judge") and not mapper.has("annotator", "verdict"):
         mapper.rename("judge", "annotator")
@@ -188,7 +190,7 @@ def _refuse_other_tables(mapper: ColumnMapper, theirs: list[str]) -> None:
             raise raw.error(NO_TABLE)
         raise raw.error(
             f"none of its columns ({listed(theirs)}) is a prompt, response, verdict or label. If the first "
-            "row is no header, add one. Otherwise name them, as in --column verdict=NAME."
+            f"row is no header, add one. Otherwise name them, as in {column_option('verdict', 'NAME')}."
         )
     if not raw.frame.height:
         raise raw.error("has a header but no rows.")

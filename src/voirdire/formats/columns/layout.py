@@ -400,6 +400,8 @@ def _describe(mapper: ColumnMapper, headings: Sequence[Heading], frame: pl.DataF
         if names := dict.fromkeys(h.who for h in headings if h.role == role and h.who):
             raw.note(f"the {who} are {listed(names)}.")
     if criteria := dict.fromkeys(_RANGE.sub("", h.criterion) for h in headings if h.criterion):
-        raw.note(f"the criteria are {listed(criteria, 40)}. To choose others: --column criteria=A,B.")
+        raw.note(
+            f"the criteria are {listed(criteria, 40)}. To choose others: {column_option('criteria', 'A,B')}."
+        )
     if blank := sum(frame[h.column].null_count() for h in headings if h.role == "verdict"):
         raw.note(f"{blank:,} blank cell(s) count as missing verdicts.")

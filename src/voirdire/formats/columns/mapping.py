@@ -1,6 +1,5 @@
 """Map a file's columns to the table's: as the user stated, by their own name, or by a common alias."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ from voirdire.errors import InputError
 from voirdire.formats import vocabulary
 from voirdire.formats.containers.raw import RawTable
 from voirdire.formats.vocabulary import read_heading, snake_case
+from voirdire.spelling import option
 from voirdire.table import schema
-from voirdire.table.cells import parse_nested, per_distinct, text_series
+from voirdire.table.cells import map_distinct, parse_nested
 from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
 from voirdire.text import listed
 
@@ -88,7 +88,7 @@ _WHO = ("judge", "annotator", "system")
 
 
 def column_option(ours: str, theirs: str) -> str:
-    return f"--column {shlex.quote(f'{ours}={theirs}')}"
+    return option("columns", {ours: theirs})
 
 
 def validate_columns(columns: Mapping[str, str]) -> dict[str, str]:
@@ -231,7 +231,7 @@ class ColumnMapper:
                 value = value.get(key) if isinstance(value, dict) else None
             return value
 
-        cells = per_distinct(self.raw.frame[name], lambda texts: text_series("", [inside(t) for t in texts]))
+        cells = map_distinct(self.raw.frame[name], inside)
         return cells if cells.null_count() < cells.len() else None
 
     def apply_own_names(self) -> None:

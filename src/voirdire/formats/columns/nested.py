@@ -1,7 +1,7 @@
 """Unpack cells that hold several things: a chat, a list of rollouts, or criteria with their verdicts."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
@@ -12,13 +12,12 @@ from voirdire.formats.containers.raw import RawTable, from_records
 from voirdire.formats.vocabulary import read_heading, snake_case
 from voirdire.table import chat, schema
 from voirdire.table.cells import (
-    distinct_cells,
     dump_json,
+    map_distinct,
     parse_nested,
-    per_distinct,
     text_series,
 )
-from voirdire.table.text import response_hash, row_digests
+from voirdire.table.text import distinct_rows, distinct_texts, response_hash, row_digests
 from voirdire.text import listed
 
 
@@ -35,7 +34,7 @@ def split_chats(mapper: ColumnMapper) -> None:
         return
     if len(chats) > 1:
         raise mapper.ambiguity_error("response", chats)
-    distinct, indices = distinct_cells(raw.frame[chats[0]])
+    distinct, indices = distinct_texts(raw.frame[chats[0]])
     halves = [_halves(cell, has_prompt=mapper.has("prompt")) for cell in distinct]
     made = {
         name: text_series(name, [two[side] for two in halves]).gather(indices)
@@ -46,7 +45,7 @@ def split_chats(mapper: ColumnMapper) -> None:
     mapper.renamed[" and ".join(made)] = chats[0]
 
 
-def _halves(cell: str, has_prompt: bool) -> tuple[Any, Any]:
+def _halves(cell: str | None, has_prompt: bool) -> tuple[Any, Any]:
     """The response starts after the last thing that the user said; beside a prompt column, the first."""
     messages = chat.messages_of(cell)
     if messages is None:
@@ -76,11 +75,12 @@ def _chats_as_json(mapper: ColumnMapper) -> None:
         if name in ("prompt", *schema.RESPONSE_TEXTS) or snake_case(name) in vocabulary.CHATS:
             cells = mapper.raw.frame[name]
             if cells.str.contains(r"""^(?:\[\{'|\{["'](?:role|content)["'])""").any():
-                cells = per_distinct(cells, lambda texts: text_series("", [respelled(t) for t in texts]))
-                mapper.raw.frame = mapper.raw.frame.with_columns(cells.alias(name))
+                mapper.raw.frame = mapper.raw.frame.with_columns(map_distinct(cells, respelled))
 
 
 _RESPONSES = ("responses", "completions", "rollouts", "generations", "outputs", "samples")
+# A list of as many criteria as there are responses is still about each of them.
+_SHARED_LISTS = ("criteria", "rubric", "rubrics", "checklist", "requirements", "weights", "tags")
 _IDENTITY = (*schema.CASE_KEY, *schema.ALTERABLE, "judge", "trial", "order", "annotator")
 
 
@@ -94,7 +94,11 @@ def spread(mapper: ColumnMapper) -> None:
     if listing is None or mapper.has("response", "response_a"):
         return
     sizes = list(map(len, lists[listing]))
-    beside = {name: cells for name, cells in lists.items() if name != listing and _goes_along(name)}
+    beside = {
+        name: cells
+        for name, cells in lists.items()
+        if name != listing and snake_case(name) not in _SHARED_LISTS
+    }
     for name, cells in beside.items():
         odd = (at for at, values in enumerate(cells) if len(values) != sizes[at])
         if (
@@ -112,19 +116,6 @@ def spread(mapper: ColumnMapper) -> None:
     raw.frame = pl.DataFrame(rows)
     mapper.clear_profiles()
     raw.note(f"each response in {listed([listing, *beside])} became a row.")
-
-
-def _goes_along(name: str) -> bool:
-    """A list of as many criteria as there are responses is still about each of them."""
-    return snake_case(name) not in (
-        "criteria",
-        "rubric",
-        "rubrics",
-        "checklist",
-        "requirements",
-        "weights",
-        "tags",
-    )
 
 
 def _parse_lists(cells: pl.Series) -> list[list[Any]] | None:
@@ -202,18 +193,15 @@ def expand(mapper: ColumnMapper) -> None:
         return
     plain_values = [n for n in raw.columns if n not in columns and _role(n) and mapper.profile(n).graded]
     used = [*([listing] if listing else []), *values, *plain_values]
-    keys = row_digests(raw.frame.select(used))
-    numbered = keys.with_row_index("row").unique(keys.columns, keep="first", maintain_order=True)
-    distinct = raw.frame.select(*used, schema.ROW)[numbered["row"]]
+    firsts, indices = distinct_rows(raw.frame.select(used))
+    distinct = raw.frame.select(*used, schema.ROW)[firsts]
     children = (
         (index, child)
         for index, (*cells, row) in enumerate(distinct.iter_rows())
-        for child in _children(dict(zip(used, cells, strict=True)), listing, _failing(mapper, row))
+        for child in _children(dict(zip(used, cells, strict=True)), listing, partial(raw.error, row=row))
     )
     found = from_records(raw.name, children).frame.rename({schema.ROW: "_cell"})
-    numbered = numbered.with_columns(_cell=pl.int_range(pl.len()))
-    cell = keys.join(numbered, on=keys.columns, how="left", maintain_order="left")["_cell"]
-    links = cell.to_frame().with_row_index("_at")
+    links = indices.cast(pl.Int64).to_frame("_cell").with_row_index("_at")
     links = links.join(
         found.select("_cell").with_row_index("_child"), on="_cell", maintain_order="left_right"
     )
@@ -225,10 +213,6 @@ def expand(mapper: ColumnMapper) -> None:
     if mapper.has("criterion"):
         nested = listed(mapper.renamed.get(name, name) for name in used if name in columns)
         raw.note(f"each criterion in {nested} became a row.")
-
-
-def _failing(mapper: ColumnMapper, row: int) -> Callable[[str], Exception]:
-    return lambda text: mapper.raw.error(text, row)
 
 
 def _may_nest(name: str) -> bool:

@@ -13,7 +13,7 @@ from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.grids import is_workbook, read_delimited, read_workbook
-from voirdire.formats.containers.raw import RawTable, from_polars, from_records
+from voirdire.formats.containers.raw import RawTable, from_pandas, from_polars, from_records
 from voirdire.formats.vocabulary import ALIASES, is_known, snake_case
 from voirdire.table.cells import intern_long, safe_name
 from voirdire.table.schema import ROW
@@ -71,7 +71,7 @@ def read_cells(file: InputFile, format: str, sheet: str | None = None) -> RawTab
     if file.is_json_lines:
         return _read_lines(file)
     if isinstance(file.document, dict):
-        return _read_object(file, file.document)
+        return _read_json_object(file, file.document)
     if isinstance(file.document, list) and file.document and all(isinstance(r, list) for r in file.document):
         return _from_lists(str(file.path), file.document[0], file.document[1:])
     return from_records(str(file.path), file.stream())
@@ -144,7 +144,7 @@ def _read_parquet(file: InputFile) -> RawTable:
     return from_polars(str(file.path), frame)
 
 
-def _read_object(file: InputFile, document: dict[str, Any]) -> RawTable:
+def _read_json_object(file: InputFile, document: dict[str, Any]) -> RawTable:
     """One JSON object: columns, a wrapper around the rows, rows under their ids, or a single row."""
     name, values = str(file.path), list(document.values())
     if any(isinstance(cell, str) and snake_case(key) in _OF_A_ROW for key, cell in document.items()) or (
@@ -153,12 +153,12 @@ def _read_object(file: InputFile, document: dict[str, Any]) -> RawTable:
         return from_records(name, [(1, document)])
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return _from_lists(name, document["columns"], document["data"])
-    if is_columns(document):
-        return from_columns(name, document)
+    if _is_columns(document):
+        return _from_columns(name, document)
     if values and all(isinstance(value, dict) for value in values):
         if any(map(is_known, document)):
             rows = dict.fromkeys(row for column in values for row in column)
-            return from_columns(
+            return _from_columns(
                 name, {key: [column.get(r) for r in rows] for key, column in document.items()}
             )
         return from_records(name, enumerate(({"id": key, **row} for key, row in document.items()), 1))
@@ -181,13 +181,13 @@ def _is_rows(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
 
 
-def is_columns(data: Mapping[Any, Any]) -> bool:
+def _is_columns(data: Mapping[Any, Any]) -> bool:
     columns = list(data.values())
     lengths = {len(column) if isinstance(column, list | tuple) else -1 for column in columns}
     return len(lengths) == 1 and -1 not in lengths and not all(map(_is_rows, columns))
 
 
-def from_columns(name: str, columns: Mapping[Any, Any]) -> RawTable:
+def _from_columns(name: str, columns: Mapping[Any, Any]) -> RawTable:
     return _from_lists(name, list(columns), list(zip(*columns.values(), strict=True)))
 
 
@@ -199,3 +199,25 @@ def _from_lists(name: str, header: list[Any], rows: list[Any]) -> RawTable:
         if not isinstance(row, list | tuple) or len(row) != len(names):
             raise InputError(f"{name}, row {number}: is not a list of {len(names)} cells, as the header is.")
     return from_records(name, enumerate((dict(zip(names, row, strict=True)) for row in rows), 1))
+
+
+def read_object(data: Any, name: str) -> RawTable:
+    """Return the cells of a frame, of a list of dicts, or of a dict of columns."""
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return from_polars(name, data)
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        return from_pandas(name, data)
+    if isinstance(data, Mapping) and _is_columns(data):
+        return _from_columns(name, data)
+    if isinstance(data, Mapping | list | tuple):
+        return from_records(name, enumerate([data] if isinstance(data, Mapping) else data, 1))
+    if hasattr(data, "to_frame"):
+        return read_object(data.to_frame(), name)
+    if hasattr(data, "__arrow_c_stream__"):
+        return from_polars(name, pl.DataFrame(data))
+    raise InputError(
+        f"{name}: a {type(data).__name__} cannot be read. "
+        "Give a path, a polars or pandas frame, or a list of dicts."
+    )

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -83,7 +84,7 @@ class InputFile:
     """A file or folder, decoded and parsed at most once however many readers look at it.
 
     `head`, `document` and `first_record` serve detection, and are empty where the content is malformed.
-    `text` and `records` raise an `InputError` that names the line.
+    `text` and `stream` raise an `InputError` that names the line.
     """
 
     def __init__(self, path: Path) -> None:
@@ -144,13 +145,8 @@ class InputFile:
         except (InputError, StopIteration):
             return {}
 
-    @cached_property
-    def records(self) -> list[tuple[int, dict[str, Any]]]:
-        """The objects of a JSON list or of JSON lines, each with its position or line, counted from 1."""
-        return list(self.stream())
-
     def stream(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """`records`, one at a time. JSON lines are never all in memory."""
+        """The objects of a JSON list or of JSON lines, lazily, each with its position or line from 1."""
         return self._objects(self._parsed_lines(self.lines()) if self.is_json_lines else self._values())
 
     def records_in(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -211,3 +207,13 @@ def _parse_or_error(text: str) -> Any:
         return parse_json(text)
     except ValueError as error:
         return error
+
+
+@contextmanager
+def reading_from(path: Path, advice: str = "Check the path.") -> Iterator[None]:
+    """Turn an `OSError` inside the block into an `InputError` that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{path}: cannot be read ({cause}). {advice}") from error

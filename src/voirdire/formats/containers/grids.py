@@ -157,10 +157,10 @@ _BLOCK = 16 << 20
 _LONGEST_ROW = 64 << 20
 
 
-def read_delimited(file: InputFile, separator: str | None = None) -> RawTable:
+def read_delimited(file: InputFile) -> RawTable:
     name = str(file.path)
     stated = _SEP_LINE.match(file.head_text)
-    separator = stated[1] if stated else separator or _separator(file.head_text)
+    separator = stated[1] if stated else _separator(file.head_text)
     short: list[int] = []
     cells = None if stated else _regular(file, separator)
     if cells is None:

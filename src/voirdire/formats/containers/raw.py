@@ -71,7 +71,11 @@ def from_pandas(name: str, frame: Any) -> RawTable:
     """Goes through Python values, because polars' own conversion of text columns needs pyarrow."""
     if named := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(named)
-    elif _is_of_names(frame.index) and frame.index.name is None and "id" not in frame.columns:
+    elif (
+        frame.index.inferred_type in ("string", "categorical")
+        and frame.index.name is None
+        and "id" not in frame.columns
+    ):
         frame = frame.reset_index(names="id")
     names = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in frame.columns]
     if repeated := [column for column in dict.fromkeys(names) if names.count(column) > 1]:
@@ -86,10 +90,6 @@ def from_pandas(name: str, frame: Any) -> RawTable:
         else:
             columns[column] = text_series("", series.astype(object).where(series.notna(), None).tolist())
     return from_polars(name, pl.DataFrame(columns))
-
-
-def _is_of_names(index: Any) -> bool:
-    return index.inferred_type in ("string", "categorical")
 
 
 def check_cells(name: str, frame: pl.DataFrame) -> None:

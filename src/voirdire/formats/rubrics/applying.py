@@ -12,17 +12,7 @@ from voirdire.text import listed
 
 _AT = "_at"
 _LINE = "_line"
-_OF_A_VALUE = (
-    "verdict",
-    "label",
-    "judge",
-    "trial",
-    "order",
-    "rationale",
-    "error",
-    "annotator",
-    "label_probability",
-)
+_OF_A_VALUE = (*schema.VERDICT_COLUMNS, "label", "annotator", "label_probability")
 _DETAILS = ("weight", "category", "scale", "path")
 
 
@@ -131,10 +121,8 @@ def _expanded(
     about = lines[links[_LINE]]
     grown = _with_details(rows[links["row"]].with_columns(about["criterion"], about["criterion_id"]), about)
     values = [column for column in ("verdict", "label") if column in rows.columns]
-    if not values or links["row"].is_unique().all():
-        return pl.concat([grown, left], how="diagonal_relaxed")
-    has_value = pl.any_horizontal(pl.col(values).is_not_null())
-    if not rows.select(has_value.any()).item():
+    has_value = values and rows.select(pl.any_horizontal(pl.col(values).is_not_null()).any()).item()
+    if not has_value or links["row"].is_unique().all():
         return pl.concat([grown, left], how="diagonal_relaxed")
     whole = rows.with_columns(criterion=pl.lit(schema.OVERALL))
     if "verdict" in values and "judge" not in rows.columns:

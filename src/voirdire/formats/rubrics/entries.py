@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import yaml
@@ -180,6 +181,38 @@ def rubric_from_entries(document: Any, name: str, notes: Sequence[str] = ()) -> 
     if empty := parser.unweighted:
         own.append(f"An empty weight counts as 1 ({', '.join(empty[:5])}{', ...' * (len(empty) > 5)}).")
     return Rubric.of(lines, name, parser.prompts, [*notes, *(f"{name}: {note}" for note in own)])
+
+
+def rubric_from_objects(given: Sequence[Any] | Mapping[str, Any], name: str) -> Rubric:
+    """Parse a list of strings and dicts, or one dict, as if a JSON file held it."""
+    for number, entry in enumerate(() if isinstance(given, Mapping) else given, 1):
+        if not isinstance(entry, str | Mapping) or not entry:
+            found = (
+                "is empty"
+                if isinstance(entry, str | Mapping | None)
+                else f"its type is {type(entry).__name__}"
+            )
+            raise InputError(
+                f"{name}, entry {number}: {found}. "
+                'Give a string, or a dict such as {"criterion": "Is rude.", "weight": -2}.'
+            )
+    return rubric_from_entries(_as_json(given, name, 0), name)
+
+
+def _as_json(value: Any, name: str, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(part, name, depth + 1) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(part, name, depth + 1) for part in value]
+    if not isinstance(value, str | Number | None):
+        raise InputError(
+            f"{name}: holds a value of type {type(value).__name__}. Use text, numbers, lists and dicts."
+        )
+    return value
 
 
 def _text(value: object) -> str | None:

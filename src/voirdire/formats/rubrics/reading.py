@@ -1,18 +1,23 @@
 """Detect which form a rubric is in, and read it."""
 
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats.containers import detection
-from voirdire.formats.containers.file import InputFile
+from voirdire.formats.containers.file import InputFile, reading_from
+from voirdire.formats.containers.raw import RawTable
 from voirdire.formats.rubrics.entries import (
     Entry,
     field_name,
     names_a_criterion,
     read_yaml,
     rubric_from_entries,
+    rubric_from_objects,
 )
 from voirdire.formats.rubrics.markdown import rubric_from_list
 from voirdire.formats.tools import READERS
@@ -31,17 +36,40 @@ _OF_RESPONSES = ("response", "response_a", "response_id", "system", "judge", "an
 _RESPONSE_COLUMNS = frozenset(_OF_RESPONSES).union(*(ALIASES[column] for column in _OF_RESPONSES))
 
 
-def read_rubric_file(path: Path) -> Rubric | None:
-    """The rubric, with its grades if it has any; None for a table of responses or a tool's log."""
-    if path.is_dir():
+def rubric_name(given: Any) -> str:
+    return str(Path(given)) if isinstance(given, str | PathLike) else "the rubric"
+
+
+def read_rubric_file(given: Any) -> Rubric | None:
+    """Read a path, a `Rubric`, a frame or a list of strings or dicts, with any grades that it holds.
+
+    Returns None for a table of responses, a tool's log or a folder, which only `load` can read.
+    """
+    name = rubric_name(given)
+    if isinstance(given, str | PathLike):
+        with reading_from(path := Path(given)):
+            return None if path.is_dir() else _from_file(InputFile(path), name)
+    if isinstance(given, Rubric):
+        return given
+    if isinstance(given, Table):
         return None
-    try:
-        return _read(InputFile(path), str(path))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
+    if isinstance(given, list | tuple | Mapping):
+        first = given if isinstance(given, Mapping) else next(iter(given), None)
+        is_responses = isinstance(first, Mapping) and _has_responses(map(str, first))
+        return None if is_responses else rubric_from_objects(given, name)
+    if not hasattr(type(given), "columns"):
+        raise InputError(
+            f"{name}: its type is {type(given).__name__}. Give a path, a frame, or a list of strings or "
+            'dicts, such as ["Gives a date.", {"criterion": "Is rude.", "weight": -2}].'
+        )
+    return _from_cells(detection.read_object(given, name))
 
 
-def _read(file: InputFile, name: str) -> Rubric | None:
+def _has_responses(columns: Iterable[str]) -> bool:
+    return not _RESPONSE_COLUMNS.isdisjoint(map(snake_case, columns))
+
+
+def _from_file(file: InputFile, name: str) -> Rubric | None:
     suffix = file.path.suffix.lower()
     if suffix in (".yaml", ".yml"):
         return rubric_from_entries(read_yaml(file.text, name), name)
@@ -55,13 +83,14 @@ def _read(file: InputFile, name: str) -> Rubric | None:
     if suffix in _LISTS and is_text and not _starts_with_header(file):
         return rubric_from_list(file.text, name)
     if format not in ("json", "jsonl"):
-        return _from_cells(file, format)
+        raw = detection.read_cells(file, format)
+        return _from_cells(raw, None if format == "xlsx" else file)
     document = file.document
-    if _RESPONSE_COLUMNS & set(map(snake_case, file.first_record)):
+    if _has_responses(file.first_record):
         return None
     if isinstance(document, dict):
         return rubric_from_entries(document, name)
-    return rubric_from_entries([row for _, row in file.records] if document is None else document, name)
+    return rubric_from_entries([row for _, row in file.stream()] if document is None else document, name)
 
 
 def _starts_with_header(file: InputFile) -> bool:
@@ -71,13 +100,12 @@ def _starts_with_header(file: InputFile) -> bool:
     )
 
 
-def _from_cells(file: InputFile, format: str) -> Rubric | None:
-    raw = detection.read_cells(file, format)
+def _from_cells(raw: RawTable, text_file: InputFile | None = None) -> Rubric | None:
     if (_RESPONSE_COLUMNS | ALIASES["prompt"] | {"prompt"}) & set(map(snake_case, raw.columns)):
         return None
     if not any(map(names_a_criterion, raw.columns)):
-        if raw.frame.width == 2 and " " in raw.columns[0] and format != "xlsx":
-            return rubric_from_list(file.text, raw.name)  # one column with no header
+        if raw.frame.width == 2 and " " in raw.columns[0] and text_file:
+            return rubric_from_list(text_file.text, raw.name)  # one column with no header
         raise raw.error(f'has no column of criteria, only {listed(raw.columns)}. Call it "criterion".')
     entries = []
     for row in raw.frame.iter_rows(named=True):

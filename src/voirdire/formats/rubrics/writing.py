@@ -10,6 +10,7 @@ import yaml
 
 from voirdire.errors import InputError
 from voirdire.files import write_text
+from voirdire.spelling import option
 from voirdire.table.rubric import Criterion
 from voirdire.table.writing import csv_text
 
@@ -20,7 +21,7 @@ _COLUMNS = ("item", "criterion", "weight", "category", "quote", "flag")
 
 def check_rubric_path(path: Path) -> None:
     if path.suffix.lower() not in _WRITERS or path.is_dir():
-        raise InputError(f"--out {path}: name a file that ends in {', '.join(_WRITERS)}.")
+        raise InputError(f"{option('out', str(path))}: name a file that ends in {', '.join(_WRITERS)}.")
 
 
 def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], path: Path) -> None:

@@ -12,6 +12,7 @@ from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.raw import check_cells
 from voirdire.options import ReadOptions
+from voirdire.spelling import option
 from voirdire.table.cells import cell_text, intern_long, text_series
 from voirdire.table.scale import PAIR, Scale
 from voirdire.table.schema import ROW, Null
@@ -87,7 +88,9 @@ def records_of(file: InputFile) -> Iterator[Record]:
 def document_of(file: InputFile) -> Record:
     """The one object that a file holds."""
     if not isinstance(file.document, dict):
-        raise InputError(f"{file.path}: not one JSON object. Check that the file is whole, or drop --format.")
+        raise InputError(
+            f"{file.path}: not one JSON object. Check that the file is whole, or drop {option('format')}."
+        )
     return Record(file.document, str(file.path))
 
 
@@ -112,9 +115,7 @@ Row = dict[str, Any]
 ORDERS = ("ab", "ba")
 
 
-def source_of(
-    path: Path, rows: Sequence[Row], notes: Iterable[str] = (), graders: Iterable[dict[str, Any]] = ()
-) -> Source:
+def source_of(path: Path, rows: Sequence[Row], notes: Iterable[str] = ()) -> Source:
     """The rows as a frame of text. Where a log repeats a verdict's key, the repeats become trials."""
     if not rows:
         raise InputError(f"{path}: holds no records to read. Check that the run which wrote it finished.")
@@ -127,7 +128,7 @@ def source_of(
     columns = (_column(name, [row.get(name) for row in rows]) for name in names)
     frame = pl.DataFrame([c for c in columns if c.name == "verdict" or c.null_count() < len(rows)])
     check_cells(str(path), frame)
-    return Source(str(path), frame, notes=said, graders=list(graders))
+    return Source(str(path), frame, notes=said)
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:

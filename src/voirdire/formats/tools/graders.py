@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from voirdire.spelling import option
+
 _PROVIDERS = {
     "openai": "openai",
     "anthropic": "anthropic",
@@ -67,7 +69,8 @@ def infer_judge_spec(
         notes.append(f'The log does not name the model behind "{name}": set model in its judge file.')
     elif not at_provider:
         notes.append(
-            f'"{model}" is not with a provider that voirdire knows: use its judge file with --base-url.'
+            f'"{model}" is not with a provider that voirdire knows: '
+            f"use its judge file with {option('base_url')}."
         )
     return [spec | {key: value for key, value in keys.items() if value}], notes
 
