@@ -30,14 +30,13 @@ def response_scores(
 
     `score` is not clipped, and is null where no positive weight is usable.
     """
-    usable_weight = pl.when(pl.col(column).is_not_null()).then(pl.col("weight").clip(lower_bound=0))
-    totals = (
-        rows.filter(~is_overall())
-        .with_columns(met=unit_value(rows, column) * pl.col("weight"), possible=usable_weight)
-        .group_by(by, maintain_order=True)
-        .agg(pl.col("met").sum(), pl.col("possible").sum())
-    )
-    return totals.select(*by, score=pl.when(pl.col("possible") > 0).then(pl.col("met") / pl.col("possible")))
+    rows = rows.filter(~is_overall()).with_columns(_unit=unit_value(rows, column))
+    return rows.group_by(by, maintain_order=True).agg(score=_weighted_score(pl.col("_unit")))
+
+
+def _weighted_score(value: pl.Expr) -> pl.Expr:
+    possible = pl.when(value.is_not_null()).then(pl.col("weight").clip(lower_bound=0)).sum()
+    return pl.when(possible > 0).then((value * pl.col("weight")).sum() / possible)
 
 
 def score_table(verdicts: pl.DataFrame) -> pl.DataFrame:
@@ -66,16 +65,10 @@ def score_table(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 def _single_scores(rows: pl.DataFrame) -> pl.DataFrame:
     counts = ~pl.col("overall") | pl.col("overall").all().over("judge", "scale")
-    weight = pl.col("weight").filter(pl.col("counts") & pl.col("won").is_not_null())
-    met = (pl.col("won") * pl.col("weight")).filter("counts").sum()
-    possible = weight.clip(lower_bound=0).sum()
     return (
-        rows.with_columns(counts=counts)
+        rows.with_columns(pl.when(counts).then(pl.col("won", "verdicts", "nulls")))
         .group_by(*RESPONSE_KEY, "judge", "scale", maintain_order=True)
-        .agg(
-            pl.when(possible > 0).then(met / possible).alias("score"),
-            pl.col("verdicts", "nulls").filter("counts").sum(),
-        )
+        .agg(_weighted_score(pl.col("won")).alias("score"), pl.col("verdicts", "nulls").sum())
     )
 
 

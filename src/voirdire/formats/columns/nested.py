@@ -11,12 +11,7 @@ from voirdire.formats.columns.mapping import ColumnMapper
 from voirdire.formats.containers.raw import RawTable, from_records
 from voirdire.formats.vocabulary import read_heading, snake_case
 from voirdire.table import chat, schema
-from voirdire.table.cells import (
-    dump_json,
-    map_distinct,
-    parse_nested,
-    text_series,
-)
+from voirdire.table.cells import dump_json, map_distinct, parse_nested, text_series
 from voirdire.table.text import distinct_rows, distinct_texts, response_hash, row_digests
 from voirdire.text import listed
 

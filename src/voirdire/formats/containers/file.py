@@ -145,6 +145,10 @@ class InputFile:
         except (InputError, StopIteration):
             return {}
 
+    def has_fields(self, *keys: str) -> bool:
+        """Whether the first record has all of those fields. Never true of a folder."""
+        return all(key in self.first_record for key in keys)
+
     def stream(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """The objects of a JSON list or of JSON lines, lazily, each with its position or line from 1."""
         return self._objects(self._parsed_lines(self.lines()) if self.is_json_lines else self._values())

@@ -17,6 +17,7 @@ from voirdire.table.scale import Scale, as_number
 from voirdire.table.text import text_hash
 
 MAX_DEPTH = 100
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 # Aliases may repeat a block of criteria for each item, but not multiply it without end.
 _MAX_REPEATED = 2_000_000
 _CHARACTERS_PER_VALUE = 50
@@ -43,7 +44,7 @@ def read_yaml(text: str, name: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         if "nesting depth" in cause:  # libyaml's own limit, which its look-ahead can reach first
-            raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from error
+            raise InputError(f"{name}: {_TOO_DEEP}") from error
         raise InputError(
             f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML ({cause}). "
             "Indent with spaces, and put quotes around a criterion that holds a colon or starts with a sign."
@@ -69,7 +70,7 @@ class _YamlBuilder:
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event)
         if depth > MAX_DEPTH:
-            raise self.refuse(event, f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise self.refuse(event, _TOO_DEEP)
         if event.tag not in (None, "!") and event.tag not in _STANDARD_TAGS:
             raise self.refuse(
                 event, f"the tag {event.tag} is not read. Remove it, or put the text in quotes."
@@ -187,11 +188,8 @@ def rubric_from_objects(given: Sequence[Any] | Mapping[str, Any], name: str) -> 
     """Parse a list of strings and dicts, or one dict, as if a JSON file held it."""
     for number, entry in enumerate(() if isinstance(given, Mapping) else given, 1):
         if not isinstance(entry, str | Mapping) or not entry:
-            found = (
-                "is empty"
-                if isinstance(entry, str | Mapping | None)
-                else f"its type is {type(entry).__name__}"
-            )
+            is_empty = isinstance(entry, str | Mapping | None)
+            found = "is empty" if is_empty else f"its type is {type(entry).__name__}"
             raise InputError(
                 f"{name}, entry {number}: {found}. "
                 'Give a string, or a dict such as {"criterion": "Is rude.", "weight": -2}.'
@@ -201,7 +199,7 @@ def rubric_from_objects(given: Sequence[Any] | Mapping[str, Any], name: str) -> 
 
 def _as_json(value: Any, name: str, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        raise InputError(f"{name}: {_TOO_DEEP}")
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -235,16 +233,12 @@ class _EntryParser:
 
     def lines(self, value: Any, location: str, depth: int) -> list[Criterion]:
         if depth > MAX_DEPTH:
-            raise InputError(f"{self.name}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise InputError(f"{self.name}: {_TOO_DEEP}")
         location = getattr(value, "location", "") or location
         if isinstance(value, list):
-            stem = (
-                f"{location}."
-                if location.startswith("entry")
-                else f"{location}, entry "
-                if location
-                else "entry "
-            )
+            stem = f"{location}, entry " if location else "entry "
+            if location.startswith("entry"):
+                stem = f"{location}."
             return [
                 line
                 for number, entry in enumerate(value, 1)
@@ -390,8 +384,4 @@ class _EntryParser:
             return Criterion(key, weight=read_weight(text, self.where(location)), location=location)
         if isinstance(held, bool) or text.lower() in ("true", "false", "met", "unmet"):
             return Criterion(key, verdict=text, location=location)
-        return (
-            Criterion(f"{key}: {text}", location=location)
-            if alone
-            else Criterion(text, id=key, location=location)
-        )
+        return Criterion(f"{key}: {text}" if alone else text, id="" if alone else key, location=location)

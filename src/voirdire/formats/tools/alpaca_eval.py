@@ -9,7 +9,6 @@ from voirdire.formats.tools.base import (
     records_of,
     sides,
     source_of,
-    starts_with,
     verdict_on,
 )
 from voirdire.options import ReadOptions
@@ -19,7 +18,7 @@ from voirdire.table.source import Source
 
 
 def _detects(file: InputFile) -> bool:
-    return starts_with(file, "instruction", "output_1", "output_2", "preference")
+    return file.has_fields("instruction", "output_1", "output_2", "preference")
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:

@@ -15,9 +15,8 @@ from voirdire.formats.tools.base import (
     shown_preference,
     sides,
     source_of,
-    starts_with,
 )
-from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
+from voirdire.formats.tools.graders import LoggedCall, add_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.schema import ROW
 from voirdire.table.source import Source
@@ -35,7 +34,7 @@ _VERDICTS = {"A>>B": "a>>b", "A>B": "a", "A=B": "tie", "B>A": "b", "B>>A": "b>>a
 
 
 def _is_judgments(file: InputFile) -> bool:
-    return starts_with(file, "games", "model", "judge")
+    return file.has_fields("games", "model", "judge")
 
 
 def _judgment_files(folder: Path) -> list[Path]:
@@ -67,11 +66,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         names = ", ".join(path.name for path in others)
         first.notes.append(f"Only the folder of judgments was read, and not {names} beside it.")
     for judge, shown in calls.items():
-        specs, notes = infer_judge_spec(
-            judge, judge, shown, pattern=r"\[\[([AB<>=]+)\]\]", verdicts=_VERDICTS
-        )
-        first.graders += specs
-        first.notes += notes
+        add_judge_spec(first, judge, judge, shown, pattern=r"\[\[([AB<>=]+)\]\]", verdicts=_VERDICTS)
     return sources
 
 

@@ -94,11 +94,6 @@ def document_of(file: InputFile) -> Record:
     return Record(file.document, str(file.path))
 
 
-def starts_with(file: InputFile, *keys: str) -> bool:
-    """Whether the file's first record has all of those fields. Never true of a folder."""
-    return all(key in file.first_record for key in keys)
-
-
 @dataclass(frozen=True)
 class Reader:
     """One format. `detects` looks at the content, and also sees folders."""

@@ -6,16 +6,7 @@ from collections.abc import Iterator
 
 from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.tools.base import (
-    Reader,
-    Record,
-    Row,
-    document_of,
-    null_verdict,
-    source_of,
-    starts_with,
-    verdict_on,
-)
+from voirdire.formats.tools.base import Reader, Record, Row, document_of, null_verdict, source_of, verdict_on
 from voirdire.options import ReadOptions
 from voirdire.table.cells import cell_text
 from voirdire.table.scale import BINARY, Scale
@@ -28,9 +19,9 @@ _CRITERIA = re.compile(r"Criteria:\n(.*?)\s*\nEvaluation Steps:", re.DOTALL)
 
 
 def _detects(file: InputFile) -> bool:
-    if starts_with(file, "testCases") and '"metricsData"' in file.head_text:
+    if file.has_fields("testCases") and '"metricsData"' in file.head_text:
         return True
-    return starts_with(file, "testRunData") or starts_with(file, "testCases", "metricsScores")
+    return file.has_fields("testRunData") or file.has_fields("testCases", "metricsScores")
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:

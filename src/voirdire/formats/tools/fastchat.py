@@ -13,10 +13,9 @@ from voirdire.formats.tools.base import (
     records_of,
     sides,
     source_of,
-    starts_with,
     verdict_on,
 )
-from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
+from voirdire.formats.tools.graders import LoggedCall, add_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.cells import cell_text
 from voirdire.table.scale import PAIR, Scale
@@ -38,9 +37,9 @@ _SPEAKER = re.compile(r"(?:\A\n|\n\n)### (?:User|Assistant [AB]|Reference answer
 
 
 def _detects(file: InputFile) -> bool:
-    return starts_with(file, "question_id", "g1_winner") or (
-        starts_with(file, "question_id", "model", "judgment", "score")
-        and (starts_with(file, "user_prompt") or starts_with(file, "judge_model"))
+    return file.has_fields("question_id", "g1_winner") or (
+        file.has_fields("question_id", "model", "judgment", "score")
+        and (file.has_fields("user_prompt") or file.has_fields("judge_model"))
     )
 
 
@@ -63,12 +62,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
             )
     source = source_of(file.path, rows)
     for judge, shown in calls.items():
-        specs, notes = infer_judge_spec(
-            judge, judge.partition(" (")[0], shown, pattern=r"\[\[(\d+\.?\d*)\]\]"
-        )
-        source.graders += specs
-        source.notes += notes
-        if specs:
+        if add_judge_spec(source, judge, judge.partition(" (")[0], shown, pattern=r"\[\[(\d+\.?\d*)\]\]"):
             source.notes.append("FastChat does not log the system message: add yours to the judge file.")
     return [source]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from voirdire.spelling import option
+from voirdire.table.source import Source
 
 _PROVIDERS = {
     "openai": "openai",
@@ -21,11 +22,7 @@ _CLOUD = re.compile(r"^(?:azure|bedrock|vertex)/")
 
 # What may stand around a value in a prompt, strictest first: a short value such as "C" also turns up in
 # the instructions, where it must stay literal.
-_SURROUNDINGS = (
-    (r"(?:(?<![^\n>])|(?<=: ))", r"(?![^\n<])"),
-    (r"(?<!\w)", r"(?!\w)"),
-    ("", ""),
-)
+_SURROUNDINGS = ((r"(?:(?<![^\n>])|(?<=: ))", r"(?![^\n<])"), (r"(?<!\w)", r"(?!\w)"), ("", ""))
 _CANDIDATES = 5
 _CHECKED = 200
 _LEAST_REPRODUCED = 0.9
@@ -73,6 +70,16 @@ def infer_judge_spec(
             f"use its judge file with {option('base_url')}."
         )
     return [spec | {key: value for key, value in keys.items() if value}], notes
+
+
+def add_judge_spec(
+    source: Source, name: str, model: str | None, calls: Sequence[LoggedCall], **keys: Any
+) -> bool:
+    """Give `source` the result of `infer_judge_spec`, and return whether there was a spec."""
+    specs, notes = infer_judge_spec(name, model, calls, **keys)
+    source.graders += specs
+    source.notes += notes
+    return bool(specs)
 
 
 def _candidate_templates(calls: Sequence[LoggedCall]) -> Iterator[tuple[Parts, LoggedCall]]:

@@ -4,16 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.tools.base import (
-    Reader,
-    Record,
-    Row,
-    document_of,
-    records_of,
-    source_of,
-    starts_with,
-    verdict_on,
-)
+from voirdire.formats.tools.base import Reader, Record, Row, document_of, records_of, source_of, verdict_on
 from voirdire.options import ReadOptions
 from voirdire.table.scale import BINARY
 from voirdire.table.schema import ROW
@@ -28,9 +19,7 @@ def _is_results(file: InputFile) -> bool:
 
 
 def _detects(file: InputFile) -> bool:
-    return _is_results(file) or any(
-        starts_with(file, "prompt_id", key) for key in ("rubrics", "binary_labels")
-    )
+    return _is_results(file) or any(file.has_fields("prompt_id", key) for key in ("rubrics", "binary_labels"))
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:

@@ -1,16 +1,7 @@
 """JudgeBench pairs, and the outputs of a judge on them."""
 
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.tools.base import (
-    ORDERS,
-    Reader,
-    Record,
-    Row,
-    records_of,
-    shown_preference,
-    source_of,
-    starts_with,
-)
+from voirdire.formats.tools.base import ORDERS, Reader, Record, Row, records_of, shown_preference, source_of
 from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import RECORDED, ROW
@@ -26,7 +17,7 @@ _CATEGORIES = {
 
 
 def _detects(file: InputFile) -> bool:
-    return starts_with(file, "pair_id", "question", "response_A", "response_B")
+    return file.has_fields("pair_id", "question", "response_A", "response_B")
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:

@@ -10,16 +10,7 @@ import polars as pl
 
 from voirdire.formats.containers import detection
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.tools.base import (
-    Reader,
-    Record,
-    Row,
-    records_of,
-    sides,
-    source_of,
-    starts_with,
-    verdict_on,
-)
+from voirdire.formats.tools.base import Reader, Record, Row, records_of, sides, source_of, verdict_on
 from voirdire.formats.tools.fastchat import after_first_question
 from voirdire.options import ReadOptions
 from voirdire.table.cells import parse_nested
@@ -34,7 +25,7 @@ _MODEL = re.compile(r"gpt|claude|gemini|llama|qwen|mistral|deepseek|^o\d|[_-](?:
 
 def _detects(file: InputFile) -> bool:
     if file.is_json:
-        return starts_with(file, *_FIELDS)
+        return file.has_fields(*_FIELDS)
     if file.head.startswith(b"PAR1"):
         with suppress(pl.exceptions.PolarsError):
             return set(_FIELDS) <= set(pl.scan_parquet(file.path, glob=False).collect_schema())

@@ -70,7 +70,7 @@ def _source(file: InputFile, only_labels: bool = False) -> Source:
     ]
     if rubric.is_graded:
         frame = frame.with_columns(
-            pl.col("error").fill_null(pl.when(pl.col("verdict").is_null()).then(pl.lit(str(Null.MISSING)))),
+            pl.col("error").fill_null(pl.when(pl.col("verdict").is_null()).then(pl.lit(str(Null.MISSING))))
         )
         # A tree does not name its submission, so its folder does. A lone tree of labels fits any folder.
         if not only_labels:

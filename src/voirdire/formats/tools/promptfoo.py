@@ -13,10 +13,9 @@ from voirdire.formats.tools.base import (
     null_verdict,
     records_of,
     source_of,
-    starts_with,
     verdict_on,
 )
-from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
+from voirdire.formats.tools.graders import LoggedCall, add_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.chat import messages_of
 from voirdire.table.scale import BINARY
@@ -45,7 +44,7 @@ _VERDICTS = {"true": "met", "false": "unmet"}
 
 
 def _detects(file: InputFile) -> bool:
-    if starts_with(file, "gradingResult", "provider", "prompt"):
+    if file.has_fields("gradingResult", "provider", "prompt"):
         return True
     summary = file.first_record.get("results")
     summary = summary if isinstance(summary, dict) else file.first_record
@@ -55,7 +54,7 @@ def _detects(file: InputFile) -> bool:
 
 
 def _results(file: InputFile) -> list[Record]:
-    if starts_with(file, "provider", "prompt"):
+    if file.has_fields("provider", "prompt"):
         return list(records_of(file))
     document = document_of(file)
     return (document.child("results") if isinstance(document.raw("results"), dict) else document).rows(
@@ -92,9 +91,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     )
     source = source_of(file.path, rows, notes)
     for (judge, model), shown in calls.items():
-        specs, notes = infer_judge_spec(judge, model, shown, pattern=_PATTERN, verdicts=_VERDICTS)
-        source.graders += specs
-        source.notes += notes
+        add_judge_spec(source, judge, model, shown, pattern=_PATTERN, verdicts=_VERDICTS)
     return [source]
 
 

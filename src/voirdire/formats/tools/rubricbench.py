@@ -1,7 +1,7 @@
 """RubricBench: pairs with a label and a rubric that people wrote from the instruction alone."""
 
 from voirdire.formats.containers.file import InputFile
-from voirdire.formats.tools.base import Reader, Record, Row, records_of, source_of, starts_with
+from voirdire.formats.tools.base import Reader, Record, Row, records_of, source_of
 from voirdire.options import ReadOptions
 from voirdire.table.scale import PAIR, tidy
 from voirdire.table.schema import ROW
@@ -21,7 +21,7 @@ _GROUP_OF = {domain: group for group, domains in _GROUPS.items() for domain in d
 
 
 def _detects(file: InputFile) -> bool:
-    return starts_with(file, "case_id", "instruction", "response_a", "response_b", "rubrics")
+    return file.has_fields("case_id", "instruction", "response_a", "response_b", "rubrics")
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:
