@@ -6,8 +6,8 @@ import pytest
 
 from tests.rubrics.helpers import node
 from voirdire import InputError, formats
-from voirdire.formats.rubric_files import read_rubric
-from voirdire.formats.rubric_out import write_rubric
+from voirdire.formats.loading import read_rubric
+from voirdire.formats.rubrics.writing import write_rubric
 from voirdire.options import ReadOptions
 from voirdire.table.rubric import Criterion
 
@@ -73,7 +73,7 @@ def test_yaml_keeps_text_as_written(put):
 
 
 def test_a_criterion_knows_its_line(put):
-    assert lines(put("r.yaml", "tone:\n  - Is kind\n  - Is short: 2\n"), "place") == [
+    assert lines(put("r.yaml", "tone:\n  - Is kind\n  - Is short: 2\n"), "location") == [
         ("line 2",),
         ("line 3",),
     ]

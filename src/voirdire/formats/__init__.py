@@ -1,7 +1,10 @@
-"""Files in, tables out, and back."""
+"""Read files and frames into a `Table`.
 
-from voirdire.formats.judge_files import write_graders
-from voirdire.formats.loading import load
-from voirdire.formats.writing import check_writable, write_table
+`containers` turn bytes into cells, `columns` give the cells their roles, `tools` read other programs' logs,
+and `rubrics` read and write rubrics. `loading` joins them.
+"""
 
-__all__ = ["check_writable", "load", "write_graders", "write_table"]
+from voirdire.formats.loading import input_info, load, read_rubric
+from voirdire.table.writing import check_writable, write_graders, write_table
+
+__all__ = ["check_writable", "input_info", "load", "read_rubric", "write_graders", "write_table"]

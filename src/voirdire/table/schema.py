@@ -38,11 +38,12 @@ VERDICTS = pl.Schema(
         "error": pl.String,
     }
 )
+VERDICT_COLUMNS = tuple(VERDICTS)[1:]
 LABELS = pl.Schema(
     {"case": pl.UInt32, "annotator": pl.String, "label": pl.Float64, "label_probability": pl.Float64}
 )
-PROBE_MARKS = ("probe", "variant", "form", "discarded")
-PROBES = pl.Schema([*VERDICTS.items(), *((name, pl.String()) for name in (*PROBE_MARKS, *ALTERABLE))])
+PROBE_COLUMNS = ("probe", "variant", "form", "discarded")
+PROBES = pl.Schema([*VERDICTS.items(), *((name, pl.String()) for name in (*PROBE_COLUMNS, *ALTERABLE))])
 
 # Every column that has a meaning, in the order in which a table is written.
 COLUMNS = (
@@ -52,16 +53,11 @@ COLUMNS = (
     "category",
     "scale",
     *COUNTERFACTUALS,
-    "judge",
-    "trial",
-    "order",
-    "verdict",
-    "rationale",
-    "error",
+    *VERDICT_COLUMNS,
     "label",
     "annotator",
     "label_probability",
-    *PROBE_MARKS,
+    *PROBE_COLUMNS,
 )
 
 
@@ -100,3 +96,8 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
         for name, dtype in schema.items()
     )
     return frame.select(*schema, *(pl.selectors.by_name(c) for c in frame.columns if c not in schema))
+
+
+def has_values(frame: pl.DataFrame, column: str) -> bool:
+    """Whether `frame` has that column, and it is not null throughout."""
+    return column in frame.columns and frame[column].null_count() < frame.height

@@ -30,11 +30,65 @@ def response_scores(
 
     `score` is not clipped, and is null where no positive weight is usable.
     """
-    usable_weight = pl.when(pl.col(column).is_not_null()).then(pl.col("weight").clip(lower_bound=0))
-    totals = (
-        rows.filter(~is_overall())
-        .with_columns(met=unit_value(rows, column) * pl.col("weight"), possible=usable_weight)
-        .group_by(by, maintain_order=True)
-        .agg(pl.col("met").sum(), pl.col("possible").sum())
+    rows = rows.filter(~is_overall()).with_columns(_unit=unit_value(rows, column))
+    return rows.group_by(by, maintain_order=True).agg(score=_weighted_score(pl.col("_unit")))
+
+
+def _weighted_score(value: pl.Expr) -> pl.Expr:
+    possible = pl.when(value.is_not_null()).then(pl.col("weight").clip(lower_bound=0)).sum()
+    return pl.when(possible > 0).then((value * pl.col("weight")).sum() / possible)
+
+
+def score_table(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Return `Table.scores` for these verdicts, which have their cases' keys, criterion, weight and scale."""
+    verdict, is_pair = pl.col("verdict"), pl.col("scale") == "pair"
+    # A strong preference is three games. Wins and games are averaged apart, as in the ranking.
+    games = pl.when(is_pair).then(1 + 2 * (verdict.abs() - 1).clip(0, 1)).otherwise(verdict * 0 + 1)
+    rows = (
+        verdicts.group_by("case", "judge", "order", maintain_order=True)
+        .agg(
+            pl.col(*RESPONSE_KEY, "system_a", "system_b", "scale", "weight").first(),
+            overall=is_overall().first(),
+            games=games.mean(),
+            won=(games * unit_value(verdicts, "verdict")).mean(),
+            verdicts=verdict.count(),
+            nulls=verdict.null_count(),
+        )
+        .sort("case", maintain_order=True)
+        .with_columns(weight=pl.when("overall").then(1.0).otherwise("weight"))
     )
-    return totals.select(*by, score=pl.when(pl.col("possible") > 0).then(pl.col("met") / pl.col("possible")))
+    scores = _single_scores(rows.filter(~is_pair))
+    if (pairs := rows.filter(is_pair)).height:
+        scores = pl.concat([scores, _pair_scores(pairs)], how="diagonal")
+    return scores
+
+
+def _single_scores(rows: pl.DataFrame) -> pl.DataFrame:
+    counts = ~pl.col("overall") | pl.col("overall").all().over("judge", "scale")
+    return (
+        rows.with_columns(pl.when(counts).then(pl.col("won", "verdicts", "nulls")))
+        .group_by(*RESPONSE_KEY, "judge", "scale", maintain_order=True)
+        .agg(_weighted_score(pl.col("won")).alias("score"), pl.col("verdicts", "nulls").sum())
+    )
+
+
+def _pair_scores(rows: pl.DataFrame) -> pl.DataFrame:
+    key = ("item", "system_a", "system_b", "response_id", "judge", "scale")
+    weight, won, games = pl.col("weight"), pl.col("won"), pl.col("games")
+    usable = pl.when(won.is_not_null()).then(weight.abs())
+    share = usable / usable.sum().over(*key, "order")
+    pairs = (
+        rows.filter(weight != 0, pl.col("overall") | ~pl.col("overall").any().over(key))
+        # On a penalty, the response of which the sentence is more true loses.
+        .with_columns(won=share * pl.when(weight < 0).then(games - won).otherwise(won), games=share * games)
+        .group_by(key, maintain_order=True)
+        .agg(pl.col("won", "games", "verdicts", "nulls").sum())
+        .with_columns(score=pl.when(games > 0).then(won / games))
+        .with_row_index("pair")
+    )
+    a = pairs.with_columns(system="system_a", opponent="system_b", side=pl.lit("a"))
+    b = pairs.with_columns(
+        system="system_b", opponent="system_a", side=pl.lit("b"), score=1 - pl.col("score")
+    )
+    columns = (*RESPONSE_KEY, "judge", "scale", "score", "verdicts", "nulls", "side", "opponent", "games")
+    return pl.concat([a, b]).sort("pair", "side").select(columns)

@@ -3,31 +3,42 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from voirdire.findings import InputInfo
-from voirdire.table import schema
-from voirdire.table.long import to_long
+from voirdire.table import schema, writing
 from voirdire.table.scale import Scale
+from voirdire.table.scoring import score_table
+from voirdire.table.text import response_hash
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Graded or ungraded cases. Get one from `voirdire.load`, and its rows from `to_polars`.
+    """Responses and criteria, with any verdicts and labels on them. Get one from `voirdire.load`.
 
-    The frames are internal. Each has all the columns of its schema in `schema`, null where the data had
+    `to_polars()` gives its rows, `scores()` gives each response's score, and `save(path)` writes it. Every
+    function that takes data takes a table.
+
+    The four frames are internal. Each has all the columns of its schema in `schema`, null where the data had
     none, and then any passed-through columns. `case` is the row number in `cases`. Values are floats, as
     `scale` describes. A null verdict always has an `error`; a label is never null.
+
+    Attributes:
+        notes: How the input was read.
+        warnings: What in the input was odd or left out.
+        inputs: The name, format and hash of each input.
     """
 
     cases: pl.DataFrame
     verdicts: pl.DataFrame = field(default_factory=schema.VERDICTS.to_frame)
     labels: pl.DataFrame = field(default_factory=schema.LABELS.to_frame)
     probes: pl.DataFrame = field(default_factory=schema.PROBES.to_frame)
-    notes: tuple[str, ...] = ()  # how the input was read
-    warnings: tuple[str, ...] = ()  # what in the input was odd or left out
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     # Passed-through columns from files of labels. They may give a label away, so no judge sees them.
     withheld: tuple[str, ...] = ()
     inputs: tuple[InputInfo, ...] = ()
@@ -35,7 +46,44 @@ class Table:
 
     def to_polars(self) -> pl.DataFrame:
         """The long table as `voirdire convert` writes it, with values spelled out."""
-        return to_long(self.cases, self.verdicts, self.labels, self.probes)
+        return _to_long(self.cases, self.verdicts, self.labels, self.probes)
+
+    def save(self, path: str | PathLike[str]) -> list[Path]:
+        """Write the table as `voirdire convert` does, and return the files written, the table first.
+
+        Where the table came from a log that holds its graders' prompts, a judge file for each goes beside it.
+
+        Args:
+            path: A name that ends in .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A file of that name is
+                replaced, unless the table was read from it.
+
+        Example:
+            >>> load("results.json").save("verdicts.csv")
+        """
+        path = Path(path)
+        writing.check_writable(path, [source.name for source in self.inputs])
+        writing.write_table(self, path)
+        return [path, *writing.write_graders(self, path.parent)]
+
+    def scores(self) -> pl.DataFrame:
+        """Return each response's score from each judge, by the rule that the ranking uses.
+
+        A score is the weight met over the positive weight, with numbers rescaled to 0..1 and trials
+        averaged. Null verdicts are left out, and the score is null if no positive weight remains. `overall`
+        counts only where the judge graded nothing else on that scale. Scales are never pooled, so a response
+        that was graded on two has a row for each.
+
+        The columns are `item`, `system`, `response_id`, `judge`, `scale`, `score`, and `verdicts` and
+        `nulls`, which count the usable and the null verdicts behind the score.
+
+        A pair gives a row for each side, whose score is its share of the win. That adds the columns `side`,
+        `opponent` and `games`, the row's weight in a win rate.
+
+        Example:
+            >>> load("grades.csv").scores().group_by("system", "judge").agg(pl.col("score").mean())
+        """
+        columns = (*schema.CASE_KEY, "criterion", "weight", "scale")
+        return score_table(self.attach(self._asked.select(*schema.VERDICTS), *columns))
 
     def __len__(self) -> int:
         return self.to_polars().height
@@ -48,7 +96,7 @@ class Table:
 
     def has(self, column: str) -> bool:
         """Whether any case has a value in that column."""
-        return column in self.cases.columns and self.cases[column].null_count() < self.cases.height
+        return schema.has_values(self.cases, column)
 
     @cached_property
     def extras(self) -> list[str]:
@@ -73,7 +121,7 @@ class Table:
         return self.clusters.n_unique()
 
     def attach(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        """`rows`, which have a `case` column, with those columns of their cases. `cluster` is one of them."""
+        """Return `rows`, which have a `case` column, with those columns of their cases, or `cluster`."""
         found = (self.clusters if column == "cluster" else self.cases[column] for column in columns)
         return rows.with_columns(series.gather(rows["case"]) for series in found)
 
@@ -87,31 +135,35 @@ class Table:
     def consensus(self) -> pl.DataFrame:
         """One row per labelled case: `label`, `annotators` and `label_probability`.
 
-        Numbers give their mean. Otherwise the most common answer wins (for pairs: a, b or tie, at its mean
-        strength), and `label` is null where two answers are equally common.
+        Numbers give their mean. Otherwise the plurality wins: the most common answer, even if half or fewer
+        gave it (for pairs: a, b or tie, at its mean strength). `label` is null where two answers share the
+        lead. A panel of judges is stricter, and needs a majority: more than half.
         """
         labels = self.attach(self.labels.select(*schema.LABELS), "scale")
         side = pl.when(pl.col("scale").is_in(["binary", "pair"])).then(pl.col("label").sign()).otherwise(0)
         votes = labels.group_by("case", side.alias("side") + 0.0).agg(
             pl.col("label").mean(), pl.col("label_probability").mean(), votes=pl.len()
         )
-        most = pl.col("votes") == pl.col("votes").max().over("case")
+        leads = pl.col("votes") == pl.col("votes").max().over("case")
         return (
-            votes.with_columns(most=most)
+            votes.with_columns(leads=leads)
             .group_by("case")
             .agg(
-                label=pl.when(pl.col("most").sum() == 1).then(pl.col("label").filter("most").first()),
+                label=pl.when(pl.col("leads").sum() == 1).then(pl.col("label").filter("leads").first()),
                 annotators=pl.col("votes").sum(),
                 label_probability=pl.col("label_probability").mean(),
             )
             .sort("case")
         )
 
+    @property
+    def _asked(self) -> pl.DataFrame:
+        return self.verdicts.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)))
+
     @cached_property
     def _means(self) -> pl.DataFrame:
-        asked = self.verdicts.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)))
         return (
-            asked.group_by("judge", "case", "order")
+            self._asked.group_by("judge", "case", "order")
             .agg(pl.col("verdict").mean(), pl.col("rationale").drop_nulls().first())
             .sort("case", "order")
         )
@@ -172,7 +224,55 @@ class Table:
         )
 
 
-def _merged(old: pl.DataFrame, new: pl.DataFrame, marks: tuple[str, ...]) -> pl.DataFrame:
-    key = ["case", "judge", "trial", "order", *marks]
+def _merged(old: pl.DataFrame, new: pl.DataFrame, more_keys: tuple[str, ...]) -> pl.DataFrame:
+    key = ["case", "judge", "trial", "order", *more_keys]
     kept = old.join(new.select(key), on=key, how="anti", nulls_equal=True, maintain_order="left")
     return pl.concat([kept, new], how="diagonal_relaxed")
+
+
+def _to_long(
+    cases: pl.DataFrame, verdicts: pl.DataFrame, labels: pl.DataFrame, probes: pl.DataFrame
+) -> pl.DataFrame:
+    """A row per verdict, which also holds its case's label where there is just one; then the other rows."""
+    single = labels.filter(pl.col("case").is_unique() & pl.col("case").is_in(verdicts["case"].implode()))
+    shared = set(verdicts.columns) & set(labels.columns) - {"case"}
+    if shared:
+        single = single.clear().drop(pl.selectors.by_name(shared))
+    rows = pl.concat(
+        [
+            verdicts.join(single, on="case", how="left", maintain_order="left"),
+            labels.join(single, on="case", how="anti", maintain_order="left"),
+        ],
+        how="diagonal_relaxed",
+    )
+    bare = cases.select("case").join(rows, on="case", how="anti", maintain_order="left")
+    rows = pl.concat([rows, bare], how="diagonal").sort("case", maintain_order=True)
+    parts = [
+        part.with_columns(cases[c].gather(part["case"]) for c in cases.columns if c not in part.columns)
+        for part in (rows, probes)
+    ]
+    long = pl.concat(parts, how="diagonal_relaxed")
+    long = long.with_columns(_spelled(long, "verdict"), _spelled(long, "label"))
+    needless = {"case"} | (set() if probes.height else _defaults(cases, verdicts))
+    order = [*schema.COLUMNS, *(c for c in long.columns if c not in schema.COLUMNS)]
+    kept = {"verdict"} if verdicts.height else set()
+    return long[[c for c in order if c not in needless and (c in kept or long[c].null_count() < long.height)]]
+
+
+def _defaults(cases: pl.DataFrame, verdicts: pl.DataFrame) -> set[str]:
+    """The columns that hold just what loading would fill in."""
+    same = {
+        "criterion_id": cases["criterion_id"].equals(cases["criterion"]),
+        "response_id": cases["response_id"].equals(response_hash(cases)),
+        "weight": (cases["weight"] == 1).all(),
+        "trial": (verdicts["trial"] == 0).all(),
+    }
+    return {column for column, is_default in same.items() if is_default}
+
+
+def _spelled(long: pl.DataFrame, column: str) -> pl.Series:
+    values = long.select("scale", value=column)
+    distinct = values.unique()
+    shown = [Scale.parse(scale).show(value) for scale, value in distinct.iter_rows()]
+    distinct = distinct.with_columns(pl.Series(column, shown, dtype=pl.String))
+    return values.join(distinct, on=["scale", "value"], how="left", maintain_order="left")[column]

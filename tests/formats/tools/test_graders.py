@@ -11,13 +11,13 @@ from tests.formats.tools.test_inspect import as_json
 from tests.server import Server
 from voirdire.errors import InputError
 from voirdire.formats import load
-from voirdire.formats.judge_files import write_graders
-from voirdire.formats.tools import inspect_archive
-from voirdire.formats.tools.graders import Shown, repeat_grader
+from voirdire.formats.tools import inspect_ai
+from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
 from voirdire.judges import JudgeSpec, Runner, Task, resolve_judge
 from voirdire.options import CallOptions
 from voirdire.table.case import Case
 from voirdire.table.view import cases_at
+from voirdire.table.writing import write_graders
 
 
 def sent(judge, case):
@@ -34,7 +34,7 @@ def judged(path, base_url="http://never-called.invalid/v1"):
 
 
 def inspect_prompts(path, scorer):
-    samples = (sample.fields for sample in inspect_archive.samples_of(path))
+    samples = (sample.fields for sample in inspect_ai.samples_of(path))
     return {
         (str(s["id"]), str(s["epoch"])): s["scores"][scorer]["metadata"]["grading"][0]["content"]
         for s in samples
@@ -115,22 +115,24 @@ def test_a_log_without_the_system_message_gets_no_judge_file():
     "text", ["{{ 7 * 7 }}", "{% raw %}{# x", "{% endraw %}}}", "{", "{{{", "a\r\nb\r", "\n\n"]
 )
 def test_literal_text_stays_literal(text):
-    (spec,), _ = repeat_grader(
-        "j", "gpt-4", [Shown(f"{text}the answer{text}", {"response": "the answer"}, text)]
+    (spec,), _ = infer_judge_spec(
+        "j", "gpt-4", [LoggedCall(f"{text}the answer{text}", {"response": "the answer"}, text)]
     )
     judge = resolve_judge(JudgeSpec(**spec))
     assert sent(judge, Case(response="new")) == [("system", text), ("user", f"{text}new{text}")]
 
 
 def test_a_short_value_that_is_also_in_the_instructions_stays_there():
-    calls = [Shown("Target: C\nAnswer: Paris\nSay C or I.", {"reference": "C", "response": "Paris"})]
-    (spec,), _ = repeat_grader("j", "gpt-4", calls)
+    calls = [LoggedCall("Target: C\nAnswer: Paris\nSay C or I.", {"reference": "C", "response": "Paris"})]
+    (spec,), _ = infer_judge_spec("j", "gpt-4", calls)
     assert spec["template"] == "Target: {{ reference }}\nAnswer: {{ response }}\nSay C or I."
 
 
 def test_prompts_that_no_one_template_gives_get_no_judge_file():
-    calls = [Shown(f"Rule {n}. Answer: {word}", {"response": word}) for n, word in enumerate(["yes", "no"])]
-    specs, (note,) = repeat_grader("j", "gpt-4", calls)
+    calls = [
+        LoggedCall(f"Rule {n}. Answer: {word}", {"response": word}) for n, word in enumerate(["yes", "no"])
+    ]
+    specs, (note,) = infer_judge_spec("j", "gpt-4", calls)
     assert specs == []
     assert "1 of 2" in note
 
@@ -140,15 +142,16 @@ def test_prompts_that_no_one_template_gives_get_no_judge_file():
     [("google/gemini-2.0-flash", "gemini/gemini-2.0-flash"), ("claude-3-haiku", "anthropic/claude-3-haiku")],
 )
 def test_a_known_providers_model_is_named_as_a_judge_is(logged, model):
-    (keys,), _ = repeat_grader("j", logged, [Shown("Answer: yes", {"response": "yes"})])
+    (keys,), _ = infer_judge_spec("j", logged, [LoggedCall("Answer: yes", {"response": "yes"})])
     assert keys["model"] == model
 
 
+@pytest.mark.usefixtures("shell")
 @pytest.mark.parametrize(
     "logged", ["openai/azure/private", "vllm/mine", "vllm/openai/gpt-oss-20b", "gpt-oss-20b", None]
 )
 def test_a_model_on_an_unknown_server_needs_an_address(logged):
-    (keys,), _ = repeat_grader("j", logged, [Shown("Answer: yes", {"response": "yes"})])
+    (keys,), _ = infer_judge_spec("j", logged, [LoggedCall("Answer: yes", {"response": "yes"})])
     with pytest.raises(InputError, match="--base-url"):
         resolve_judge(JudgeSpec(**keys))
 

@@ -1,6 +1,9 @@
-"""Readers for the files of other tools and of published benchmarks."""
+"""Readers for the files of other tools and of published benchmarks.
 
-from voirdire.formats.base import Reader
+To add one, write a module here that defines a `READER`, and list it below. The first that detects a file
+reads it.
+"""
+
 from voirdire.formats.tools import (
     alpaca_eval,
     arena_hard,
@@ -15,6 +18,7 @@ from voirdire.formats.tools import (
     rubricbench,
     ruverbench,
 )
+from voirdire.formats.tools.base import Reader
 
 READERS: list[Reader] = [
     inspect_ai.READER,

@@ -3,12 +3,21 @@
 import re
 from collections import defaultdict
 
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.raw import cell_text
-from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.formats.tools.record import Record, records_of, starts_with
-from voirdire.formats.tools.rows import ORDERS, Row, null_verdict, sides, source_of, verdict_on
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    ORDERS,
+    Reader,
+    Record,
+    Row,
+    null_verdict,
+    records_of,
+    sides,
+    source_of,
+    verdict_on,
+)
+from voirdire.formats.tools.graders import LoggedCall, add_judge_spec
 from voirdire.options import ReadOptions
+from voirdire.table.cells import cell_text
 from voirdire.table.scale import PAIR, Scale
 from voirdire.table.schema import ROW, Null
 from voirdire.table.source import Source
@@ -28,15 +37,15 @@ _SPEAKER = re.compile(r"(?:\A\n|\n\n)### (?:User|Assistant [AB]|Reference answer
 
 
 def _detects(file: InputFile) -> bool:
-    return starts_with(file, "question_id", "g1_winner") or (
-        starts_with(file, "question_id", "model", "judgment", "score")
-        and (starts_with(file, "user_prompt") or starts_with(file, "judge_model"))
+    return file.has_fields("question_id", "g1_winner") or (
+        file.has_fields("question_id", "model", "judgment", "score")
+        and (file.has_fields("user_prompt") or file.has_fields("judge_model"))
     )
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     rows: list[Row] = []
-    calls: dict[str, list[Shown]] = defaultdict(list)
+    calls: dict[str, list[LoggedCall]] = defaultdict(list)
     records = list(records_of(file))
     for record, judge in zip(records, _judge_names(records), strict=True):
         case = {ROW: record.row, "item": record.need("question_id"), "judge": judge}
@@ -48,13 +57,12 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         rows.append(case | _rating(record))
         # A pairwise judge's instructions are in the system message, which FastChat does not log.
         if "[[" in (sent := record.text("user_prompt") or ""):
-            whole_prompts.append(Shown(sent, {c: rows[-1][c] for c in ("prompt", "response", "reference")}))
+            whole_prompts.append(
+                LoggedCall(sent, {c: rows[-1][c] for c in ("prompt", "response", "reference")})
+            )
     source = source_of(file.path, rows)
     for judge, shown in calls.items():
-        specs, notes = repeat_grader(judge, judge.partition(" (")[0], shown, pattern=r"\[\[(\d+\.?\d*)\]\]")
-        source.graders += specs
-        source.notes += notes
-        if specs:
+        if add_judge_spec(source, judge, judge.partition(" (")[0], shown, pattern=r"\[\[(\d+\.?\d*)\]\]"):
             source.notes.append("FastChat does not log the system message: add yours to the judge file.")
     return [source]
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from voirdire.spelling import option
+from voirdire.table.source import Source
+
 _PROVIDERS = {
     "openai": "openai",
     "anthropic": "anthropic",
@@ -19,11 +22,7 @@ _CLOUD = re.compile(r"^(?:azure|bedrock|vertex)/")
 
 # What may stand around a value in a prompt, strictest first: a short value such as "C" also turns up in
 # the instructions, where it must stay literal.
-_SURROUNDINGS = (
-    (r"(?:(?<![^\n>])|(?<=: ))", r"(?![^\n<])"),
-    (r"(?<!\w)", r"(?!\w)"),
-    ("", ""),
-)
+_SURROUNDINGS = ((r"(?:(?<![^\n>])|(?<=: ))", r"(?![^\n<])"), (r"(?<!\w)", r"(?!\w)"), ("", ""))
 _CANDIDATES = 5
 _CHECKED = 200
 _LEAST_REPRODUCED = 0.9
@@ -33,7 +32,7 @@ Parts = list[str]
 
 
 @dataclass(frozen=True)
-class Shown:
+class LoggedCall:
     """One logged call: its messages, and the texts of the case under the names that a template uses."""
 
     user: str
@@ -41,14 +40,16 @@ class Shown:
     system: str | None = None
 
 
-def repeat_grader(
-    name: str, model: str | None, calls: Sequence[Shown], *, own_server: bool = False, **keys: Any
+def infer_judge_spec(
+    name: str, model: str | None, calls: Sequence[LoggedCall], *, own_server: bool = False, **keys: Any
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """A spec that sends what the grader was sent, if one template explains the calls; and notes on it."""
+    """Return a judge spec that reproduces the logged calls, if one template explains them; and notes."""
     if not calls:
         return [], [f'The log does not hold the whole prompt of "{name}", so no judge file repeats it.']
-    checked = [_as_held(call) for call in calls[:: max(1, len(calls) // _CHECKED)]]
-    scored = ((_fit(parts, cut_from, checked), parts, cut_from) for parts, cut_from in _tries(checked))
+    checked = [_with_stripped_criterion(call) for call in calls[:: max(1, len(calls) // _CHECKED)]]
+    scored = (
+        (_fit(parts, cut_from, checked), parts, cut_from) for parts, cut_from in _candidate_templates(checked)
+    )
     (reproduced, exact), parts, call = max(scored, key=lambda entry: entry[0], default=((0, 0), [], calls[0]))
     if reproduced < _LEAST_REPRODUCED * len(checked):
         return [], [
@@ -65,15 +66,26 @@ def repeat_grader(
         notes.append(f'The log does not name the model behind "{name}": set model in its judge file.')
     elif not at_provider:
         notes.append(
-            f'"{model}" is not with a provider that voirdire knows: use its judge file with --base-url.'
+            f'"{model}" is not with a provider that voirdire knows: '
+            f"use its judge file with {option('base_url')}."
         )
     return [spec | {key: value for key, value in keys.items() if value}], notes
 
 
-def _tries(calls: Sequence[Shown]) -> Iterator[tuple[Parts, Shown]]:
+def add_judge_spec(
+    source: Source, name: str, model: str | None, calls: Sequence[LoggedCall], **keys: Any
+) -> bool:
+    """Give `source` the result of `infer_judge_spec`, and return whether there was a spec."""
+    specs, notes = infer_judge_spec(name, model, calls, **keys)
+    source.graders += specs
+    source.notes += notes
+    return bool(specs)
+
+
+def _candidate_templates(calls: Sequence[LoggedCall]) -> Iterator[tuple[Parts, LoggedCall]]:
     """Templates cut from the calls whose texts are least likely to be mistaken for something else."""
 
-    def distinctness(call: Shown) -> tuple[int, int]:
+    def distinctness(call: LoggedCall) -> tuple[int, int]:
         texts = {text for text in call.fields.values() if text}
         return len(texts), min(map(len, texts), default=0)
 
@@ -85,21 +97,21 @@ def _tries(calls: Sequence[Shown]) -> Iterator[tuple[Parts, Shown]]:
                 yield parts, call
 
 
-def _cut(call: Shown, before: str, after: str) -> Parts:
+def _cut(call: LoggedCall, before: str, after: str) -> Parts:
     names = {text: name for name, text in reversed(list(call.fields.items())) if text and text.strip()}
     if not names:
         return [call.user]
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pieces = re.split(f"{before}({longest_first}){after}", call.user)
-    return [names[piece] if place % 2 else piece for place, piece in enumerate(pieces)]
+    return [names[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
-def _as_held(call: Shown) -> Shown:
+def _with_stripped_criterion(call: LoggedCall) -> LoggedCall:
     """The table holds a criterion without its outer white space."""
     return replace(call, fields={**call.fields, "criterion": (call.fields.get("criterion") or "").strip()})
 
 
-def _fit(parts: Parts, cut_from: Shown, calls: Sequence[Shown]) -> tuple[int, int]:
+def _fit(parts: Parts, cut_from: LoggedCall, calls: Sequence[LoggedCall]) -> tuple[int, int]:
     """How many of the calls a template gives word for word, and how many to the character."""
     pairs = [
         ("".join(call.fields.get(part) or "" if i % 2 else part for i, part in enumerate(parts)), call.user)
@@ -112,13 +124,13 @@ def _fit(parts: Parts, cut_from: Shown, calls: Sequence[Shown]) -> tuple[int, in
 
 
 def _jinja(parts: Parts) -> str:
-    return "".join(f"{{{{ {part} }}}}" if place % 2 else _literal(part) for place, part in enumerate(parts))
+    return "".join(f"{{{{ {part} }}}}" if index % 2 else _literal(part) for index, part in enumerate(parts))
 
 
 def _literal(text: str) -> str:
     """Template source that renders as exactly `text`."""
     # Jinja would act on an opening mark, join a last brace to the next field's, and rewrite line ends.
-    return re.sub(r"\{[{%#]|\{\Z|\r", lambda mark: f"{{{{ {json.dumps(mark[0])} }}}}", text)
+    return re.sub(r"\{[{%#]|\{\Z|\r", lambda match: f"{{{{ {json.dumps(match[0])} }}}}", text)
 
 
 def _at_provider(model: str) -> str | None:

@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.rubric_entries import rubric_from_entries
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.rubrics.entries import rubric_from_entries
+from voirdire.formats.tools.base import Reader
 from voirdire.options import ReadOptions
 from voirdire.table.rubric import Rubric
 from voirdire.table.scale import as_number
@@ -49,9 +50,9 @@ def read_tree(file: InputFile) -> Rubric:
 def _trees_in(folder: Path) -> list[InputFile]:
     """The trees of a paper's folder, or of a folder of those. A graded tree stands in for its rubric."""
     found: list[InputFile] = []
-    for place in [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]:
-        graded = [place / name for name in _GRADED_NAMES if (place / name).is_file()]
-        files = [InputFile(path) for path in graded or [place / "rubric.json"] if path.is_file()]
+    for paper in [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]:
+        graded = [paper / name for name in _GRADED_NAMES if (paper / name).is_file()]
+        files = [InputFile(path) for path in graded or [paper / "rubric.json"] if path.is_file()]
         found += [file for file in files if tree_of(file)]
     return found
 
@@ -69,7 +70,7 @@ def _source(file: InputFile, only_labels: bool = False) -> Source:
     ]
     if rubric.is_graded:
         frame = frame.with_columns(
-            pl.col("error").fill_null(pl.when(pl.col("verdict").is_null()).then(pl.lit(str(Null.MISSING)))),
+            pl.col("error").fill_null(pl.when(pl.col("verdict").is_null()).then(pl.lit(str(Null.MISSING))))
         )
         # A tree does not name its submission, so its folder does. A lone tree of labels fits any folder.
         if not only_labels:

@@ -4,10 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from voirdire.errors import InputError
-from voirdire.formats.base import InputFile, Reader
-from voirdire.formats.tools.graders import Shown, repeat_grader
-from voirdire.formats.tools.record import Record, document_of, records_of, starts_with
-from voirdire.formats.tools.rows import Row, null_verdict, source_of, verdict_on
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import (
+    Reader,
+    Record,
+    Row,
+    document_of,
+    null_verdict,
+    records_of,
+    source_of,
+    verdict_on,
+)
+from voirdire.formats.tools.graders import LoggedCall, add_judge_spec
 from voirdire.options import ReadOptions
 from voirdire.table.chat import messages_of
 from voirdire.table.scale import BINARY
@@ -36,7 +44,7 @@ _VERDICTS = {"true": "met", "false": "unmet"}
 
 
 def _detects(file: InputFile) -> bool:
-    if starts_with(file, "gradingResult", "provider", "prompt"):
+    if file.has_fields("gradingResult", "provider", "prompt"):
         return True
     summary = file.first_record.get("results")
     summary = summary if isinstance(summary, dict) else file.first_record
@@ -46,7 +54,7 @@ def _detects(file: InputFile) -> bool:
 
 
 def _results(file: InputFile) -> list[Record]:
-    if starts_with(file, "provider", "prompt"):
+    if file.has_fields("provider", "prompt"):
         return list(records_of(file))
     document = document_of(file)
     return (document.child("results") if isinstance(document.raw("results"), dict) else document).rows(
@@ -59,7 +67,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     several_prompts = len({_prompt_name(result) for result in results}) > 1
     rows: list[Row] = []
     others: Counter[str] = Counter()
-    calls: dict[tuple[str, str | None], list[Shown]] = defaultdict(list)
+    calls: dict[tuple[str, str | None], list[LoggedCall]] = defaultdict(list)
     for result in results:
         case = _case(result, several_prompts)
         for assertion, outcome in _assertions(result):
@@ -83,9 +91,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     )
     source = source_of(file.path, rows, notes)
     for (judge, model), shown in calls.items():
-        specs, notes = repeat_grader(judge, model, shown, pattern=_PATTERN, verdicts=_VERDICTS)
-        source.graders += specs
-        source.notes += notes
+        add_judge_spec(source, judge, model, shown, pattern=_PATTERN, verdicts=_VERDICTS)
     return [source]
 
 
@@ -166,7 +172,7 @@ def _verdict(assertion: Record, outcome: Record | None, result: Record) -> Row:
     return verdict_on(BINARY, met) | {"rationale": reason}
 
 
-def _shown(outcome: Record | None, row: Row) -> list[Shown]:
+def _shown(outcome: Record | None, row: Row) -> list[LoggedCall]:
     sent = outcome and outcome.child("metadata").text("renderedGradingPrompt")
     # Other assertion types read their replies in ways of their own.
     if not sent or not row["judge"].startswith("llm-rubric"):
@@ -178,7 +184,7 @@ def _shown(outcome: Record | None, row: Row) -> list[Shown]:
     if len(said) < len(messages) or not all(isinstance(text, str) for text in said.values()):
         return []
     fields = {column: row.get(column) for column in ("response", "criterion", "reference", "prompt")}
-    return [Shown(said.get("user") or "", fields, said.get("system"))]
+    return [LoggedCall(said.get("user") or "", fields, said.get("system"))]
 
 
 READER = Reader("promptfoo", _detects, _read)

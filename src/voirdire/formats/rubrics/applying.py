@@ -7,27 +7,17 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.table import schema
 from voirdire.table.source import Source
-from voirdire.table.text import hashed
+from voirdire.table.text import text_hashes
 from voirdire.text import listed
 
 _AT = "_at"
 _LINE = "_line"
-_OF_A_VALUE = (
-    "verdict",
-    "label",
-    "judge",
-    "trial",
-    "order",
-    "rationale",
-    "error",
-    "annotator",
-    "label_probability",
-)
+_OF_A_VALUE = (*schema.VERDICT_COLUMNS, "label", "annotator", "label_probability")
 _DETAILS = ("weight", "category", "scale", "path")
 
 
-def with_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Source, list[str]]:
-    """The source with that rubric, which `lines` holds as `Rubric.to_frame` gives it; and warnings."""
+def apply_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Source, list[str]]:
+    """Return the source with the rubric's criteria, and warnings. `lines` is `Rubric.to_frame()`."""
     lines = lines.cast(pl.String).with_row_index(_LINE)
     frame = source.frame.with_row_index(_AT)
     absent = [name for name in ("criterion", "criterion_id") if name not in frame.columns]
@@ -55,7 +45,7 @@ def _items(frame: pl.DataFrame, lines: pl.DataFrame) -> pl.Series:
         if "item" in frame.columns:
             options.append(frame["item"].cast(pl.String).str.strip_chars())
         if "prompt" in frame.columns:
-            options.append(hashed(frame["prompt"]))
+            options.append(text_hashes(frame["prompt"]))
         elif "item" not in frame.columns and schema.ROW in frame.columns:
             options.append(frame[schema.ROW].rank("dense").cast(pl.String))
     return pl.select(pl.coalesce(pl.when(items.is_in(known)).then(items) for items in options)).to_series()
@@ -131,10 +121,8 @@ def _expanded(
     about = lines[links[_LINE]]
     grown = _with_details(rows[links["row"]].with_columns(about["criterion"], about["criterion_id"]), about)
     values = [column for column in ("verdict", "label") if column in rows.columns]
-    if not values or links["row"].is_unique().all():
-        return pl.concat([grown, left], how="diagonal_relaxed")
-    has_value = pl.any_horizontal(pl.col(values).is_not_null())
-    if not rows.select(has_value.any()).item():
+    has_value = values and rows.select(pl.any_horizontal(pl.col(values).is_not_null()).any()).item()
+    if not has_value or links["row"].is_unique().all():
         return pl.concat([grown, left], how="diagonal_relaxed")
     whole = rows.with_columns(criterion=pl.lit(schema.OVERALL))
     if "verdict" in values and "judge" not in rows.columns:

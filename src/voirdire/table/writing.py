@@ -1,18 +1,91 @@
-"""The table as a file that appears whole or not at all, and that reads back unchanged."""
+"""Write a table so that it appears whole or not at all, and reads back unchanged.
+
+In CSV, a cell that a spreadsheet would take for a formula gets an apostrophe in front. So does one that
+already has apostrophes before such a start, which makes the step reversible. A plain number stays as it is.
+"""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
+from typing import IO, Any, Protocol
 
 import polars as pl
+import tomli_w
 
 from voirdire import files
 from voirdire.errors import InputError
-from voirdire.formats.csv_out import write_csv
-from voirdire.formats.raw import from_polars
-from voirdire.table.schema import ROW
-from voirdire.table.table import Table
+from voirdire.limits import check_width
+from voirdire.table.cells import as_text, safe_name, text_series
+
+_RISKY = r"'*(?:[\t\r]|\s*[=+\-@])"
+_NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+_BATCH = 50_000
+
+
+class _Savable(Protocol):
+    """A `Table`, whose module imports this one."""
+
+    @property
+    def graders(self) -> Sequence[dict[str, Any]]: ...
+
+    def to_polars(self) -> pl.DataFrame: ...
+
+
+def escape_formulas(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    risky = cells.str.contains(f"^{_RISKY}") & ~cells.str.contains(_NUMBER)
+    return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name) if risky.any() else cells
+
+
+def unescape_formulas(cells: pl.Series) -> pl.Series:
+    """Undo `escape_formulas`, and the `="007"` with which other programs keep leading zeros."""
+    escaped = (cells.str.starts_with('="') | cells.str.starts_with("'")).arg_true()
+    if not escaped.len():
+        return cells
+    # Only those cells are rewritten: the column may be most of a large file.
+    bare = cells.gather(escaped).str.replace(r'^="([\w .\-]*)"$', "$1").str.replace(f"^'({_RISKY})", "$1")
+    indices = pl.int_range(cells.len(), eager=True).scatter(
+        escaped, pl.int_range(cells.len(), cells.len() + escaped.len(), eager=True)
+    )
+    return pl.concat([cells, bare], rechunk=True).gather(indices)
+
+
+def write_csv(frame: pl.DataFrame, file: IO[bytes], separator: str = ",") -> None:
+    file.write(_lines([pl.Series([name]) for name in frame.columns], separator).encode())
+    for part in frame.iter_slices(_BATCH):
+        file.write(_lines(part.get_columns(), separator).encode())
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A header and rows of Python values as CSV. None is an empty cell."""
+    cells = list(zip(columns, *rows, strict=True))
+    return _lines([text_series("", column) for column in cells], ",")
+
+
+def _lines(columns: Sequence[pl.Series], separator: str) -> str:
+    frame = pl.DataFrame({str(index): escape_formulas(cells) for index, cells in enumerate(columns)})
+    return frame.write_csv(include_header=False, separator=separator)
+
+
+def write_graders(table: _Savable, folder: str | Path) -> list[Path]:
+    """Write each grader as a TOML. Where a file of that name says something else, it gets the next name."""
+    paths: list[Path] = []
+    for spec in table.graders:
+        text = tomli_w.dumps(
+            {k: v for k, v in spec.items() if v is not None}, multiline_strings="\\r" not in repr(spec)
+        )
+        stem = re.sub(r"[^\w.-]+", "-", str(spec.get("name") or "grader"))[:80].strip("-.") or "grader"
+        names = (Path(folder) / f"{stem}{f'-{n}' * (n > 1)}.judge.toml" for n in count(1))
+        path = next(p for p in names if not p.exists() or (p.is_file() and p.read_bytes() == text.encode()))
+        if not path.exists():
+            files.write_text(path, text)
+        if path not in paths:
+            paths.append(path)
+    return paths
+
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
 
@@ -32,13 +105,9 @@ def check_writable(path: str | Path, inputs: Iterable[object] = ()) -> None:
     try:
         if path.is_dir():
             raise InputError(f"{path}: is a folder. Name a file to write.")
-        for given in inputs:
-            source = (
-                Path(str(given).partition(".xlsx#")[0] + ".xlsx" * (".xlsx#" in str(given)))
-                if isinstance(given, str | Path)
-                else None
-            )
-            if source is not None and source.exists() and path.exists() and path.samefile(source):
+        for given in (given for given in inputs if isinstance(given, str | Path)):
+            source = Path(re.sub(r"(?s)(?<=\.xlsx)#.*", "", str(given)))
+            if source.exists() and path.exists() and path.samefile(source):
                 raise InputError(f"{path}: is also an input, and would be overwritten. Choose another name.")
         parent = next(folder for folder in path.absolute().parents if folder.exists())
     except OSError as error:
@@ -49,14 +118,15 @@ def check_writable(path: str | Path, inputs: Iterable[object] = ()) -> None:
         )
 
 
-def write_table(data: Table | pl.DataFrame, path: str | Path) -> None:
+def write_table(data: _Savable | pl.DataFrame, path: str | Path) -> None:
     """Write in the format that the name's ending says."""
     path = Path(path)
     check_writable(path)
-    frame = data.to_polars() if isinstance(data, Table) else data
+    frame = data if isinstance(data, pl.DataFrame) else data.to_polars()
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv", ".xlsx"):
-        frame = from_polars(str(path), frame).frame.drop(ROW)
+        check_width(str(path), frame.width)
+        frame = pl.DataFrame({safe_name(cells.name): as_text(cells.alias("")) for cells in frame})
     with files.replacing(path) as scratch:
         if suffix == ".xlsx":
             _write_xlsx(frame, scratch, path)
