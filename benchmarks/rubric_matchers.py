@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
-from voirdire.commands.rubric import encoder, matching
-from voirdire.commands.rubric.comparing import Comparison, rubric_match
+from voirdire.commands.rubric import matching
+from voirdire.commands.rubric.overlap import Comparison, rubric_match
 from voirdire.table.rubric import Criterion, Rubric
 
 VECTORS = {
     "lexical": lambda texts: matching.lexical_vectors(texts).toarray(),
-    "embeddings": lambda texts: encoder.encode(encoder.MINILM, texts),
+    "embeddings": lambda texts: matching.encode(matching.MINILM, texts),
 }
 CUTS = {"lexical": matching.LEXICAL_CUT, "embeddings": matching.MINILM_CUT}
 

@@ -12,7 +12,7 @@ from tests.conftest import absent
 from tests.rubrics.helpers import listing, metric, only, value
 from tests.server import Raw, Server
 from voirdire import InputError
-from voirdire.commands.rubric import encoder, matching
+from voirdire.commands.rubric import matching
 from voirdire.commands.rubric.matching import Matching, Sides
 from voirdire.commands.rubric.overlap import overlap
 from voirdire.formats.rubric_files import read_rubric
@@ -35,7 +35,7 @@ def compare(cli, put):
 @pytest.fixture(scope="module")
 def minilm():
     try:
-        encoder.encode(encoder.MINILM, ["a"])
+        matching.encode(matching.MINILM, ["a"])
     except InputError as error:
         absent(str(error))
 
@@ -142,7 +142,7 @@ def test_embeddings_find_a_paraphrase_that_words_miss(minilm, cli, put):
 
 def test_a_missing_extra_or_folder_is_named(compare, monkeypatch):
     assert "not a folder with model.onnx" in compare("--embeddings", "./nowhere").err
-    monkeypatch.setattr(encoder, "find_spec", lambda _: None)
+    monkeypatch.setattr(matching, "find_spec", lambda _: None)
     assert 'pip install ".[embeddings]"' in compare("--matcher", "embeddings").err
 
 

@@ -5,9 +5,7 @@ import pytest
 
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Say, Server
-from voirdire.commands.rubric.agent import parts_of
-from voirdire.commands.rubric.briefs import FORM, own_procedure
-from voirdire.commands.rubric.quotes import Quotable
+from voirdire.commands.rubric.drafting import FORM, Quotable, own_procedure, parts_of
 from voirdire.formats.rubric_files import read_rubric
 
 TASK = "Write a toast for Ada. Keep it under 90 words."

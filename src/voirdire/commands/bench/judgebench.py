@@ -10,8 +10,7 @@ import polars as pl
 from voirdire.checks.catalog import Settings
 from voirdire.checks.position import position
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
-from voirdire.commands.bench.scoring import Protocol, accuracy, official
+from voirdire.commands.bench.base import Benchmark, Graded, Live, Protocol, Request, accuracy, official
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
 from voirdire.formats.base import InputFile

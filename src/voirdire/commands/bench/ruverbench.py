@@ -10,8 +10,17 @@ import polars as pl
 
 from voirdire.checks.catalog import Settings
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
-from voirdire.commands.bench.scoring import Protocol, official, scoreboard, scored_cases, sliced
+from voirdire.commands.bench.base import (
+    Benchmark,
+    Graded,
+    Live,
+    Protocol,
+    Request,
+    official,
+    scoreboard,
+    scored_cases,
+    sliced,
+)
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
 from voirdire.formats.base import InputFile

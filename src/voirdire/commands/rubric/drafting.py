@@ -1,17 +1,379 @@
 """Asking a writer for rubrics, in one of four cumulative settings."""
 
+import json
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.resources import files
 from itertools import islice
+from typing import Any
 
-from voirdire.commands.rubric import briefs
-from voirdire.commands.rubric.agent import Agent
-from voirdire.commands.rubric.briefs import Exemplar, Subject
-from voirdire.commands.rubric.drafts import Draft
-from voirdire.commands.rubric.replies import without_thinking
+from voirdire.commands.rubric.replies import (
+    DATA_RULE,
+    fenced,
+    json_values,
+    last_list,
+    whole_number,
+    without_thinking,
+)
+from voirdire.errors import InputError
+from voirdire.formats.rubric_lists import rubric_from_list
 from voirdire.judges.base import Answer, Prompt
+from voirdire.table.rubric import Criterion
 from voirdire.table.schema import Null
+
+# PDFs and models change spaces, hyphens, quotation marks and emphasis. A number's point and sign count.
+_IGNORED = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|-(?!\d)|(?<=\w)-|[^\w.,<>=%≤≥+-]|_")
+_GAP = re.compile(r"\[?(?:\.{3,}|…)\]?")
+# Anything shorter is found in any text. A Chinese character holds about three letters' worth.
+_FEWEST_BYTES = 4
+
+
+def _bare(text: str) -> str:
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
+
+
+class Quotable:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def _bare(self) -> str:
+        return _bare(self._text)
+
+    def holds(self, quote: str) -> bool:
+        """Whether the text has the quote's words in order. An ellipsis may skip some."""
+        pieces = [piece for piece in map(_bare, _GAP.split(quote)) if piece]
+        place = 0
+        for piece in pieces:
+            found = self._bare.find(piece, place)
+            if found < 0:
+                return False
+            place = found + len(piece)
+        return any(len(piece.encode()) >= _FEWEST_BYTES for piece in pieces)
+
+
+RULES = f"""You write the rubric by which responses to a task will be graded. Do not do the task.
+Each criterion is one statement about a response that a grader can mark true or false.
+Each criterion checks one thing, and makes sense without the others.
+Each criterion has a quote: the passage of the source that calls for it, copied exactly.
+Importance runs from 1 (polish) to 5 (the response is useless without it).
+For a fault that should cost points, state the fault and give an importance from -1 to -5.
+{DATA_RULE}"""
+FORM = '{"criteria": [{"criterion": "...", "quote": "...", "importance": 3, "category": "..."}]}'
+
+_MOST_EXAMPLE_LINES = 25
+_MOST_EXAMPLE_TEXT = 1500
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a rubric is written for: an item's instruction, or a document, whose `item` is None."""
+
+    item: str | None
+    text: str
+
+    @cached_property
+    def quotable(self) -> Quotable:
+        return Quotable(self.text)
+
+
+@dataclass(frozen=True)
+class Exemplar:
+    """A rubric for some other task, shown as an example."""
+
+    item: str | None
+    task: str
+    criteria: tuple[Criterion, ...]
+
+    def is_about(self, subject: Subject) -> bool:
+        """Whether it is the subject's own rubric, by its id, by its task or by what it quotes."""
+        if self.item is not None and self.item == subject.item:
+            return True
+        if self.task and (subject.quotable.holds(self.task) or Quotable(self.task).holds(subject.text)):
+            return True
+        quotes = [criterion.quote for criterion in self.criteria if criterion.quote]
+        return 2 * sum(map(subject.quotable.holds, quotes)) > len(quotes)
+
+    def shown(self) -> str:
+        stride = -(-len(self.criteria) // _MOST_EXAMPLE_LINES)
+        heaviest = max(abs(criterion.importance) for criterion in self.criteria) or 1
+        lines = [_shown(criterion, 1 if 1 <= heaviest <= 5 else 5 / heaviest) for criterion in self.criteria]
+        task = f"Source: {self.task[:_MOST_EXAMPLE_TEXT]}\n" if self.task else ""
+        return fenced(
+            "example", f"{task}Rubric: {json.dumps({'criteria': lines[::stride]}, ensure_ascii=False)}"
+        )
+
+
+def _shown(criterion: Criterion, factor: float) -> dict[str, object]:
+    size = max(1, round(abs(criterion.importance) * factor))
+    line = {
+        "criterion": criterion.text,
+        "quote": criterion.quote,
+        "importance": -size if criterion.weight < 0 else size,
+        "category": criterion.category,
+    }
+    return {key: value for key, value in line.items() if value is not None}
+
+
+OWN_EXEMPLAR = Exemplar(
+    None,
+    "Tell our tenants that the lift is out of service from 3 to 5 March. Some cannot use stairs. "
+    "Keep it under 80 words, and do not name the contractor.",
+    (
+        Criterion(
+            "The notice gives the dates as 3 to 5 March.",
+            weight=5,
+            category="content",
+            quote="from 3 to 5 March",
+        ),
+        Criterion(
+            "The notice offers help to tenants who cannot use stairs.",
+            weight=4,
+            category="content",
+            quote="Some cannot use stairs",
+        ),
+        Criterion(
+            "The notice has fewer than 80 words.", weight=2, category="format", quote="Keep it under 80 words"
+        ),
+        Criterion(
+            "The notice names the contractor.",
+            weight=-3,
+            category="limits",
+            quote="do not name the contractor",
+        ),
+    ),
+)
+
+
+def own_procedure() -> str:
+    return files("voirdire.commands.rubric").joinpath("procedure.md").read_text(encoding="utf-8")
+
+
+def system_text(exemplars: Sequence[Exemplar] = (), procedure: str = "") -> str:
+    parts = [RULES]
+    if exemplars:
+        parts += ["Rubrics for other tasks follow. Take their style and grain, not their content."]
+        parts += [exemplar.shown() for exemplar in exemplars]
+    if procedure:
+        parts += [f"Follow this procedure:\n{procedure.strip()}"]
+    return "\n\n".join(parts)
+
+
+def direct_prompt(subject: Subject, system: str) -> Prompt:
+    request = f"Write the rubric for this source. Reply with JSON only, in this form:\n{FORM}"
+    return Prompt((("system", system), ("user", f"{fenced('source', subject.text)}\n\n{request}")))
+
+
+def distilling_prompt(exemplars: Sequence[Exemplar]) -> Prompt:
+    request = (
+        "Work out how the authors of these rubrics went about it: what they check, how finely they split it, "
+        "how they word it and how they weigh it. Write that as a numbered procedure of 5 to 12 steps for "
+        "writing a rubric for any other task. Leave out the subject matter of the examples."
+    )
+    shown = "\n\n".join(exemplar.shown() for exemplar in exemplars)
+    return Prompt((("system", DATA_RULE), ("user", f"{shown}\n\n{request}")))
+
+
+NO_QUOTE = "no_quote"
+QUOTE_NOT_FOUND = "quote_not_in_source"
+
+_OUR_WORDS = Quotable(RULES)
+_MIDDLE_IMPORTANCE = 3
+_LISTED = re.compile(r"(?m)^\s*(?:[-*•]|\d+[.)])\s+\S")
+_READS_AS_A_CHECK = re.compile(
+    r"(?i)^(?:the |a )?(?:response|answer|reply|submission|output|report|code|summary)\b"
+    r"|^(?:does|is|mentions|states|includes|gives|uses|provides|explains|avoids|names|lists|contains)\b|是否"
+)
+
+
+@dataclass
+class Draft:
+    """What the writer has given for one subject. With no criteria, `problem` says why."""
+
+    subject: Subject
+    criteria: list[Criterion] = field(default_factory=list)
+    problem: str | None = None
+    reply: str = ""
+    dropped: Counter[str] = field(default_factory=Counter)
+    unweighted: int = 0
+    note: str = ""
+
+    def flag(self, criterion: Criterion) -> str | None:
+        if not criterion.quote:
+            return NO_QUOTE
+        return None if self.subject.quotable.holds(criterion.quote) else QUOTE_NOT_FOUND
+
+    def take(self, reply: str) -> bool:
+        """Add the criteria of a reply, and say whether it listed any, sound or not."""
+        self.reply = reply
+        entries = entries_of(reply)
+        known = {criterion.text.casefold() for criterion in self.criteria}
+        for entry in entries:
+            text = _field(entry, "criterion", "text", "description", "requirement", "requirements") or ""
+            if len(re.findall(r"\w", text)) < 4 or not re.search(r"\s|[^\x00-\x7f]", text):
+                self.dropped["with no statement"] += 1
+            elif len(text) > 20 and _OUR_WORDS.holds(text):
+                self.dropped["that echo the prompt"] += 1
+            elif text.casefold() in known:
+                self.dropped["repeated"] += 1
+            else:
+                known.add(text.casefold())
+                self.criteria.append(self._criterion(text, entry))
+        return bool(entries)
+
+    def close(self) -> None:
+        if self.criteria:
+            self.problem = None
+        elif self.problem is None:
+            self.problem = (
+                "no entry is a criterion" if self.dropped else "the reply holds no list of criteria"
+            )
+
+    def _criterion(self, text: str, entry: dict[str, Any]) -> Criterion:
+        importance = whole_number(entry.get("importance", entry.get("weight")), -5, 5)
+        self.unweighted += not importance
+        return Criterion(
+            text,
+            weight=importance or _MIDDLE_IMPORTANCE,
+            category=_field(entry, "category"),
+            quote=_field(entry, "quote"),
+            item=self.subject.item,
+        )
+
+
+def _field(entry: dict[str, Any], *keys: str) -> str | None:
+    found = next((entry[key] for key in keys if isinstance(entry.get(key), str)), "")
+    text = " ".join(found.encode(errors="replace").decode().split())
+    return text if text.strip(".…") else None
+
+
+def entries_of(reply: str) -> list[dict[str, Any]]:
+    """The entries of a reply in JSON, or else of a list whose lines read as checks on a response."""
+    listed = last_list(reply, "criteria") or last_list(reply, "rubric")
+    listed = listed or [v for v in json_values(reply) if isinstance(v, dict) and "criterion" in v]
+    if listed:
+        return [
+            {str(k).lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"criterion": entry}
+            for entry in listed
+        ]
+    text = without_thinking(reply)
+    try:
+        lines = rubric_from_list(text, "reply").criteria if _LISTED.search(text) else ()
+    except InputError:
+        return []
+    # A weak model often does the task instead, and its answer may be a list too.
+    if 2 * sum(bool(_READS_AS_A_CHECK.search(line.text)) for line in lines) <= len(lines):
+        return []
+    return [{"criterion": line.text, "quote": line.quote, "category": line.category} for line in lines]
+
+
+PART_SIZE = 4000
+# Older tool results are taken out of the chat, so that it fits a small context however long the source.
+_KEPT_RESULTS = 4
+_MOST_HITS = 8
+_MOST_OUTLINED = 200
+_MOST_SLIPS = 2
+
+_PROTOCOL = f"""Reply with one JSON object and nothing else. To look at the source, use one of:
+{{"tool": "read", "part": 2}}
+{{"tool": "search", "text": "some words"}}
+{{"tool": "outline"}}
+To add criteria, reply in this form:
+{FORM}
+Only the last {_KEPT_RESULTS} results stay in view, so add criteria as you go.
+To add some and go on reading, put "criteria" and "tool" in one object.
+A reply with criteria and no tool ends the work. So does {{"tool": "finish"}}."""
+_LAST_CALL = "No steps are left. Reply now with the criteria that you have not yet given, and no tool."
+
+
+def parts_of(text: str, size: int = PART_SIZE) -> list[str]:
+    """`text` in pieces of at most `size`, cut at paragraphs, lines or words where it has them."""
+    parts, start = [], 0
+    while len(text) - start > size:
+        cuts = (text.rfind(mark, start + size // 2, start + size) for mark in ("\n\n", "\n", ". ", "。", " "))
+        end = next((cut + 1 for cut in cuts if cut >= 0), start + size)
+        parts.append(text[start:end])
+        start = end
+    return [*parts, text[start:]]
+
+
+class Agent:
+    """One subject's loop: send `prompt()`, hand the reply to `hear`, and stop once `done`."""
+
+    def __init__(self, draft: Draft, system: str, steps: int) -> None:
+        self.draft = draft
+        self.done = False
+        self._system = system
+        self._steps = steps
+        self._parts = parts_of(draft.subject.text)
+        self._seen: set[int] = set()
+        self._turns: list[tuple[str, str]] = []
+        self._slips = 0
+
+    def prompt(self) -> Prompt:
+        opening = f"Write the rubric for this source. {self._read(1)}\n\n{_PROTOCOL}"
+        messages = [("system", self._system), ("user", opening)]
+        for age, (reply, result) in zip(range(len(self._turns), 0, -1), self._turns, strict=True):
+            messages += [("assistant", reply), ("user", result if age <= _KEPT_RESULTS else "(Out of view.)")]
+        left = self._steps - len(self._turns)
+        ending = _LAST_CALL if left == 1 else f"You have {left} replies left."
+        return Prompt((*messages[:-1], ("user", f"{messages[-1][1]}\n\n{ending}")))
+
+    def hear(self, reply: str) -> None:
+        calls = [value for value in json_values(reply) if isinstance(value, dict) and value.get("tool")]
+        gave_criteria = self.draft.take(reply)
+        self._slips = 0 if calls or gave_criteria else self._slips + 1
+        finished = calls[0]["tool"] == "finish" if calls else gave_criteria
+        if finished or self._slips == _MOST_SLIPS:
+            self.stop()
+        elif len(self._turns) + 1 == self._steps:
+            self.stop(f"the writer used all {self._steps} steps (see --max-steps)")
+        else:
+            self._turns.append((reply.strip() or "(empty)", self._run(calls[0]) if calls else _PROTOCOL))
+
+    def stop(self, problem: str | None = None) -> None:
+        self.done = True
+        self.draft.problem = problem
+        notes = [f"it may be unfinished, as {problem}"] if problem else []
+        if len(self._seen) < len(self._parts):
+            notes.append(f"the writer read {len(self._seen)} of the source's {len(self._parts)} parts")
+        self.draft.note = "; ".join(notes)
+
+    def _run(self, call: dict[str, Any]) -> str:
+        if call["tool"] == "read":
+            part = whole_number(call.get("part"), 1, len(self._parts))
+            return self._read(part) if part else f'"part" must be a number from 1 to {len(self._parts)}.'
+        if call["tool"] == "search":
+            return self._search(" ".join(str(call.get("text") or "").lower().split()))
+        if call["tool"] == "outline":
+            return self._outline()
+        return f"There is no tool {json.dumps(str(call['tool'])[:40])}. Use read, search, outline or finish."
+
+    def _read(self, part: int) -> str:
+        self._seen.add(part)
+        return f"Part {part} of {len(self._parts)}:\n{fenced('source', self._parts[part - 1])}"
+
+    def _search(self, words: str) -> str:
+        hits = []
+        for number, part in enumerate(self._parts, 1):
+            flat = " ".join(part.split())
+            if words and (at := flat.lower().find(words)) >= 0:
+                hits.append(f"part {number}: {flat[max(0, at - 120) : at + 200]}")
+        if not hits:
+            return 'Nothing found. Give a few exact words as "text".'
+        return f"Parts that hold it: {len(hits)}.\n" + fenced("source", "\n".join(hits[:_MOST_HITS]))
+
+    def _outline(self) -> str:
+        lines = []
+        for number, part in list(enumerate(self._parts, 1))[:: -(-len(self._parts) // _MOST_OUTLINED)]:
+            headings = [line.strip("# ") for line in part.splitlines() if line.startswith("#")]
+            lines.append(f"part {number}: {('; '.join(headings) or ' '.join(part.split()))[:100]}")
+        return fenced("source", "\n".join(lines))
+
 
 Ask = Callable[[Sequence[Prompt]], list[Answer]]
 
@@ -40,14 +402,14 @@ def draft_rubrics(subjects: Sequence[Subject], ask: Ask, method: Method) -> tupl
     drafts = [Draft(subject) for subject in subjects]
     procedures = _procedures(drafts, ask, method)
     started = [
-        (draft, briefs.system_text(_shown(method, draft.subject), procedure))
+        (draft, system_text(_examples_to_show(method, draft.subject), procedure))
         for draft, procedure in zip(drafts, procedures, strict=True)
         if draft.problem is None
     ]
     if method.includes("agent"):
         _run_agents([Agent(draft, system, method.steps) for draft, system in started], ask)
     else:
-        answers = ask([briefs.direct_prompt(draft.subject, system) for draft, system in started])
+        answers = ask([direct_prompt(draft.subject, system) for draft, system in started])
         for (draft, _), answer in zip(started, answers, strict=True):
             draft.problem = _problem(answer)
             if draft.problem is None:
@@ -61,20 +423,20 @@ def _problem(answer: Answer) -> str | None:
     return (answer.error or str(Null.MISSING)) if answer.text is None or answer.error else None
 
 
-def _shown(method: Method, subject: Subject) -> Sequence[Exemplar]:
+def _examples_to_show(method: Method, subject: Subject) -> Sequence[Exemplar]:
     if not method.includes("examples"):
         return ()
-    return method.exemplars_for(subject, _SHOWN_EXEMPLARS) or [briefs.OWN_EXEMPLAR]
+    return method.exemplars_for(subject, _SHOWN_EXEMPLARS) or [OWN_EXEMPLAR]
 
 
 def _procedures(drafts: Sequence[Draft], ask: Ask, method: Method) -> list[str]:
     if not method.distil:
-        text = (method.procedure or briefs.own_procedure()) if method.includes("procedure") else ""
+        text = (method.procedure or own_procedure()) if method.includes("procedure") else ""
         return [text] * len(drafts)
     # Most subjects share one set of examples. A subject that is among them gets a procedure of its own.
     sets = [method.exemplars_for(draft.subject, _DISTILLED_EXEMPLARS) for draft in drafts]
     distinct = list(dict.fromkeys(filter(None, sets)))
-    answers = dict(zip(distinct, ask([briefs.distilling_prompt(each) for each in distinct]), strict=True))
+    answers = dict(zip(distinct, ask([distilling_prompt(each) for each in distinct]), strict=True))
     procedures = []
     for draft, exemplars in zip(drafts, sets, strict=True):
         answer = answers.get(exemplars, Answer(None, "every example is of this same item"))

@@ -1,20 +1,159 @@
 """`rubric lint`: a rubric's faults, by rules and, with a writer, against its instructions."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from voirdire.commands.rubric import words
-from voirdire.commands.rubric.faults import CODES
-from voirdire.commands.rubric.lint_finding import rubric_lint
-from voirdire.commands.rubric.lint_rules import offline_faults
-from voirdire.commands.rubric.necessity import Rating, rate_criteria
-from voirdire.commands.rubric.tasks import read_tasks
+from voirdire.commands.rubric.inputs import read_tasks
+from voirdire.commands.rubric.lint_rules import CODES, Fault, offline_faults
+from voirdire.commands.rubric.matching import numbered
+from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, whole_number
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
+from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.formats.rubric_files import input_info, read_rubric
 from voirdire.judges import Runner, resolve_writer
+from voirdire.judges.base import Answer, Prompt
 from voirdire.report.report import Report
-from voirdire.table.rubric import Rubric
+from voirdire.table.rubric import Criterion, Rubric
+from voirdire.text import counted
+
+_BLOCK = 20
+_LOW, _HIGH = 2, 4
+_RULES = f"""You review the criteria that will grade responses to a task. Rate each from 1 to 5, twice.
+Necessity: 1 if the task gives no ground for it, 5 if the task cannot be done without it.
+Rigidity: 1 if any valid response could meet it, 5 if it demands one of many valid wordings or methods.
+Where rigidity is 4 or 5, also give a rewrite that accepts every valid response.
+{DATA_RULE}"""
+_REQUEST = (
+    "Reply with JSON only, with one entry for each criterion, in this form:\n"
+    '{"ratings": [{"number": NUMBER, "necessity": NUMBER, "rigidity": NUMBER, "rewrite": "..."}]}'
+)
+
+
+@dataclass(frozen=True)
+class Rating:
+    criterion: Criterion
+    necessity: int
+    rigidity: int
+    rewrite: str
+
+    def faults(self) -> Iterator[Fault]:
+        rated = f"The writer rates its necessity {self.necessity} and its rigidity {self.rigidity}, out of 5."
+        if self.necessity <= _LOW:
+            yield Fault("unnecessary", self.criterion, rated, "Remove it, or add the demand to the task.")
+        # A narrow criterion is right where the task itself is that narrow.
+        if self.rigidity >= _HIGH and self.necessity < _HIGH:
+            rewrite = self.rewrite or "State the goal, and give the present wording as one way to reach it."
+            yield Fault("rigid", self.criterion, rated, rewrite)
+
+
+def rate_criteria(
+    rubric: Rubric, tasks: Mapping[str | None, str], ask: Callable[[Sequence[Prompt]], list[Answer]]
+) -> list[Rating]:
+    """The usable ratings. Each criterion is rated against its item's task, else against the shared one."""
+    blocks, prompts = [], []
+    for item in [None, *rubric.items]:
+        lines = [line for line in rubric.for_item(item) if line.item == item]
+        task = tasks.get(item) or tasks.get(None)
+        for start in range(0, len(lines) if task else 0, _BLOCK):
+            blocks.append(lines[start : start + _BLOCK])
+            shown = f"{fenced('task', task or '')}\n\n{fenced('criteria', numbered(blocks[-1]))}"
+            prompts.append(Prompt((("system", _RULES), ("user", f"{shown}\n\n{_REQUEST}"))))
+    return [
+        rating for block, answer in zip(blocks, ask(prompts), strict=True) for rating in _read(block, answer)
+    ]
+
+
+def _read(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
+    found: dict[int, Rating] = {}
+    for entry in [] if answer.error else last_list(answer.text or "", "ratings") or []:
+        if not isinstance(entry, dict):
+            continue
+        number = whole_number(entry.get("number"), 1, len(block))
+        necessity, rigidity = (whole_number(entry.get(key), 1, 5) for key in ("necessity", "rigidity"))
+        if number and necessity and rigidity:
+            rewrite = str(entry.get("rewrite") or "").encode(errors="replace").decode()
+            found[number] = Rating(
+                block[number - 1], necessity, rigidity, rewrite if rewrite.strip(". ") else ""
+            )
+    return list(found.values())
+
+
+CHECK = "rubric_lint"
+WARNINGS = "Warnings"
+
+
+def rubric_lint(
+    rubric: Rubric, faults: Sequence[Fault], ratings: Sequence[Rating] = (), threshold: float = 0.0
+) -> Finding:
+    """Every criterion is read, so the rate has no interval. It fails with more warnings than `threshold`."""
+    faults = sorted(faults, key=lambda fault: list(CODES).index(fault.code))
+    flagged, size = len({id(fault.criterion) for fault in faults}), len(rubric)
+    by_code = Counter(
+        code for code, _ in dict.fromkeys((fault.code, id(fault.criterion)) for fault in faults)
+    )
+    kinds = ", ".join(f"{count:,} {code}" for code, count in by_code.items())
+    means = [
+        Metric(name=name, value=sum(getattr(each, name) for each in ratings) / len(ratings), n=len(ratings))
+        for name in (("necessity", "rigidity") if ratings else ())
+    ]
+    return Finding(
+        check=CHECK,
+        status=Status.FAIL if flagged / size > threshold else Status.PASS,
+        metric="warning_rate",
+        threshold=threshold,
+        good="below",
+        summary=f"{counted(len(faults), 'warning')} on {flagged:,} of {words.criteria(size)} ({kinds})."
+        if faults
+        else f"No warning on {words.criteria(size)}.",
+        advice="Rewrite the criteria that you agree are at fault. Silence a code with --ignore CODE."
+        if faults
+        else "",
+        notes=["The rules are patterns in English and Chinese. They miss faults, and can be wrong."],
+        metrics=[
+            Metric(name="warning_rate", value=flagged / size, n=size),
+            *(
+                Metric(name="warning_rate", value=n / size, n=size, where={"code": c})
+                for c, n in by_code.items()
+            ),
+            *means,
+        ],
+        figures=[
+            *(_listings(faults, by_code) if faults else []),
+            *([_ratings_listing(ratings)] if ratings else []),
+        ],
+    )
+
+
+def _listings(faults: Sequence[Fault], by_code: Counter[str]) -> list[Listing]:
+    return [
+        Listing(
+            title="Warnings by code",
+            columns=["code", "criteria", "meaning"],
+            rows=[[code, count, CODES[code]] for code, count in by_code.items()],
+        ),
+        Listing(
+            title=WARNINGS,
+            columns=["code", "item", "place", "criterion", "reason", "rewrite"],
+            rows=[
+                [f.code, f.criterion.item, f.criterion.place or None, f.criterion.text, f.reason, f.rewrite]
+                for f in faults
+            ],
+        ),
+    ]
+
+
+def _ratings_listing(ratings: Sequence[Rating]) -> Listing:
+    return Listing(
+        title="Necessity and rigidity",
+        caption="A model's ratings from 1 to 5, against the instruction. Their accuracy is not known.",
+        columns=["item", "criterion", "necessity", "rigidity"],
+        rows=[[each.criterion.item, each.criterion.text, each.necessity, each.rigidity] for each in ratings],
+    )
 
 
 def lint(run: Run, path: Path) -> Report:

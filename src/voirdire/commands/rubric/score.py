@@ -1,23 +1,29 @@
-"""`rubric score`: the score of a graded tree, checklist or table."""
+"""The `rubric_score` finding: the score of a graded tree, checklist or table."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from voirdire import formats
-from voirdire.commands.rubric.scores import rubric_scores
+from voirdire.commands.rubric import words
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
+from voirdire.findings import Finding, Interval, Intervals, Listing, Metric, Status
 from voirdire.formats.rubric_files import input_info, read_rubric_file
 from voirdire.options import ReadOptions
 from voirdire.report.report import Report
+from voirdire.stats.estimate import Estimate
+from voirdire.stats.resampling import rate
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
-from voirdire.table.scale import as_number
+from voirdire.table.scale import PAIR, as_number
 from voirdire.table.schema import ROW
+from voirdire.table.scoring import RESPONSE_KEY, is_overall, response_scores, unit_value
 from voirdire.table.source import Source
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 
 def score(run: Run, path: Path) -> Report:
@@ -62,3 +68,110 @@ def _one_response(rubric: Rubric, path: Path, reading: ReadOptions) -> Table:
     frame = frame[[column for column in frame.columns if frame[column].count()]]
     table = build_table([Source(str(path), frame, notes=list(rubric.notes))], reading)
     return replace(table, inputs=(input_info(path),))
+
+
+CHECK = "rubric_score"
+LABELS = "labels"
+
+_SLICES = ("category", "system")
+_MOST_SLICES = 200
+_MOST_RESPONSES = 500
+
+
+def rubric_scores(table: Table, seed: int = 0) -> list[Finding]:
+    """One finding for each judge, and one for the labels."""
+    return [_finding(name, rows, seed) for name, rows in _graders(table) if rows.height]
+
+
+def _graders(table: Table) -> Iterator[tuple[str, pl.DataFrame]]:
+    columns = ("case", *RESPONSE_KEY, "criterion", "criterion_id", "weight", "category", "scale")
+    cases = table.cases.select(columns).filter(~is_overall(), pl.col("scale") != str(PAIR))
+    graded = {judge: table.graded(judge).select("case", "verdict") for judge in table.judges}
+    for name, values in [*graded.items(), (LABELS, table.consensus.select("case", verdict="label"))]:
+        rows = cases.join(values, on="case", how="left", maintain_order="left")
+        # A criterion with no row counts as missing, in each response that this grader saw at all.
+        yield name, rows.filter(pl.col("case").is_in(values["case"].implode()).any().over(RESPONSE_KEY))
+
+
+def mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
+    """The mean of the responses' scores. One item's is what it is, so it has no interval."""
+    scores = scores.drop_nulls("score")
+    values, items = scores["score"].to_numpy(), scores["item"].rank("dense").to_numpy()
+    if scores["item"].n_unique() < 2:
+        return Estimate(
+            float(values.mean()) if values.size else None, n=values.size, items=min(1, values.size)
+        )
+    floor = min(0.0, float(values.min()))  # penalties can take a score below 0
+    found = rate((values - floor) / (1 - floor), items, seed=seed)
+    value, low, high = (
+        None if end is None else floor + end * (1 - floor) for end in (found.value, found.low, found.high)
+    )
+    return replace(found, value=value, low=low, high=high)
+
+
+def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
+    scores = response_scores(rows)
+    whole, missing = mean_score(scores, seed), rows["verdict"].null_count()
+    slices = {column: _sliced(rows, column, seed) for column in _SLICES}
+    metrics = [Metric.of("score", whole)]
+    metrics += [Metric.of("score", e, {c: name}) for c, named in slices.items() for name, e in named.items()]
+    metrics.append(Metric(name="usable_rate", value=1 - missing / rows.height, n=rows.height))
+    summary = _summary(whole, scores.height, rows.height, missing)
+    if missing:
+        low, high = (mean_score(response_scores(_filled(rows, best)), seed) for best in (False, True))
+        metrics += [Metric.of("score_at_worst", low), Metric.of("score_at_best", high)]
+        if low.value is not None and high.value is not None:
+            summary += f" Graded, they could put it anywhere from {low.value:.4g} to {high.value:.4g}."
+    tables = [_figure(column, named) for column, named in slices.items() if named]
+    return Finding(
+        check=CHECK,
+        judge=grader,
+        status=Status.INFO,
+        metric="score",
+        summary=summary,
+        advice="Grade the missing criteria: they are left out of the score, not counted as unmet."
+        if missing
+        else "",
+        notes=["Intervals resample the items."] if whole.items > 1 else [],
+        metrics=metrics,
+        figures=[*tables, *([_responses(scores)] if scores.height > 1 else [])],
+    )
+
+
+def _filled(rows: pl.DataFrame, best: bool) -> pl.DataFrame:
+    value = unit_value(rows, "verdict").fill_null(((pl.col("weight") > 0) == best).cast(pl.Float64))
+    return rows.with_columns(verdict=value, scale=pl.lit("0-1"))
+
+
+def _summary(whole: Estimate, responses: int, criteria: int, missing: int) -> str:
+    gaps = f", leaving out {missing:,} with no usable grade" if missing else ""
+    if whole.value is None:
+        return (
+            f"There is no score: none of {words.criteria(criteria)} has both a grade and a positive weight."
+        )
+    if responses == 1:
+        return f"The score is {whole.value:.6g} over {words.criteria(criteria)}{gaps}."
+    grades = counted(criteria, "grade")
+    return f"The mean score of {counted(whole.n, 'response')} is {whole.value:.4g}, from {grades}{gaps}."
+
+
+def _sliced(rows: pl.DataFrame, column: str, seed: int) -> dict[str, Estimate]:
+    if not 0 < rows[column].drop_nulls().n_unique() <= _MOST_SLICES:
+        return {}
+    scores = response_scores(rows.drop_nulls(column), by=list(dict.fromkeys([*RESPONSE_KEY, column])))
+    return {
+        str(name): mean_score(part, seed) for (name,), part in scores.group_by(column, maintain_order=True)
+    }
+
+
+def _figure(column: str, named: dict[str, Estimate]) -> Intervals:
+    rows = [Interval(label=name, value=e.value, low=e.low, high=e.high) for name, e in named.items()]
+    return Intervals(title=f"Score by {column}", axis="score", rows=rows)
+
+
+def _responses(scores: pl.DataFrame) -> Listing:
+    shown = scores[[c for c in scores.columns if scores[c].count()]].head(_MOST_RESPONSES)
+    caption = f"The first {shown.height:,} of {scores.height:,}." if shown.height < scores.height else ""
+    return Listing(
+        title="Score by response", caption=caption, columns=shown.columns, rows=list(map(list, shown.rows()))
+    )
