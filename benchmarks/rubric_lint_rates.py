@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from voirdire.commands.rubric.lint_rules import offline_faults
+from voirdire.commands.rubric.lint_rules import rule_warnings
 from voirdire.formats.rubric_files import read_rubric
 
 RUBRICS = {
@@ -16,7 +16,9 @@ RUBRICS = {
 if __name__ == "__main__":
     for name, paths in RUBRICS.items():
         rubrics = [read_rubric(Path(sys.argv[1]) / path) for path in paths]
-        faults = [fault for rubric in rubrics for fault in offline_faults(rubric)]
-        size, flagged = sum(map(len, rubrics)), len({id(fault.criterion) for fault in faults})
-        codes = ", ".join(f"{code} {n}" for code, n in Counter(fault.code for fault in faults).most_common())
+        warnings = [warning for rubric in rubrics for warning in rule_warnings(rubric)]
+        size, flagged = sum(map(len, rubrics)), len({id(warning.criterion) for warning in warnings})
+        codes = ", ".join(
+            f"{code} {n}" for code, n in Counter(warning.code for warning in warnings).most_common()
+        )
         print(f"{name}: {flagged} of {size} criteria ({flagged / size:.1%}): {codes}")

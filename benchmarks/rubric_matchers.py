@@ -21,7 +21,7 @@ VECTORS = {
     "lexical": lambda texts: matching.lexical_vectors(texts).toarray(),
     "embeddings": lambda texts: matching.encode(matching.MINILM, texts),
 }
-CUTS = {"lexical": matching.LEXICAL_CUT, "embeddings": matching.MINILM_CUT}
+THRESHOLDS = {"lexical": matching.LEXICAL_THRESHOLD, "embeddings": matching.MINILM_THRESHOLD}
 
 
 def triples(half):
@@ -38,14 +38,16 @@ def pairs(matcher, half):
     return (unit[:size] @ unit[size:].T).ravel(), truth.ravel(), hard.ravel()
 
 
-def tuned_cut(matcher):
+def tuned_threshold(matcher):
     similarity, truth, _ = pairs(matcher, "tuning")
-    return max((step / 20 for step in range(1, 20)), key=lambda cut: f1_score(truth, similarity >= cut))
+    return max(
+        (step / 20 for step in range(1, 20)), key=lambda threshold: f1_score(truth, similarity >= threshold)
+    )
 
 
-def held_out(matcher, cut):
+def held_out(matcher, threshold):
     similarity, truth, hard = pairs(matcher, "held-out")
-    matched = similarity >= cut
+    matched = similarity >= threshold
     return {
         "f1": f1_score(truth, matched),
         "recall": recall_score(truth, matched),
@@ -62,17 +64,17 @@ def seconds(matcher, leaves=2000):
         Rubric.of([Criterion(" ".join(rng.sample(lines, 2))) for _ in range(leaves)]) for _ in range(2)
     )
     start = time.process_time()
-    sides = matching.sides_of(ours, theirs)
-    texts = matching.texts_of(sides)
+    pairing = matching.common_items(ours, theirs)
+    texts = matching.texts_of(pairing)
     vectors = matching.lexical_vectors(texts) if matcher == "lexical" else VECTORS[matcher](texts)
-    rubric_match(Comparison(matcher, matching.match_vectors(sides, texts, vectors, CUTS[matcher])))
+    rubric_match(Comparison(matcher, matching.match_vectors(pairing, texts, vectors, THRESHOLDS[matcher])))
     return time.process_time() - start
 
 
 if __name__ == "__main__":
     for name in VECTORS:
-        print(f"{name}: best cut on the tuning half {tuned_cut(name)}, shipped {CUTS[name]}")
-        for cut in sorted({tuned_cut(name), CUTS[name]}):
-            figures = ", ".join(f"{key} {value:.2f}" for key, value in held_out(name, cut).items())
-            print(f"  held out, at {cut}: {figures}")
+        print(f"{name}: best cut on the tuning half {tuned_threshold(name)}, shipped {THRESHOLDS[name]}")
+        for threshold in sorted({tuned_threshold(name), THRESHOLDS[name]}):
+            figures = ", ".join(f"{key} {value:.2f}" for key, value in held_out(name, threshold).items())
+            print(f"  held out, at {threshold}: {figures}")
         print(f"  two rubrics of 2,000 leaves: {seconds(name):.1f} s of CPU")

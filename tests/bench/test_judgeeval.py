@@ -111,8 +111,8 @@ def test_links_binary_files_and_huge_files(example):
     (folder / "huge.log").write_text("step\n" * 1_000_000 + "final zephyr accuracy 0.9")
     submission = Submission(folder)
     assert submission.left_out == {"links": 2, "binary or unreadable": 1}
-    chosen = submission.choose("The zephyr accuracy is logged.", about_a_run=False)
-    shown = submission.shown(chosen, "The zephyr accuracy is logged.")
+    chosen = submission.select_files("The zephyr accuracy is logged.", about_a_run=False)
+    shown = submission.render(chosen, "The zephyr accuracy is logged.")
     assert chosen[0] == "huge.log"
     assert "zephyr accuracy 0.9" in shown and "weights.bin" in shown
     assert len(shown) < 15_000
@@ -139,6 +139,6 @@ def test_a_simulated_judge_on_a_real_tree_scores_as_sklearn_does(bench, data):
     ran = bench("judgeeval", data / "paperbench", "--predictions", write("graded.json", tree))
     assert ran.metric()["n"] + ran.value("missing") == 361
     for category in (None, CODE, RUN, "Result Analysis"):
-        _, labels, said = zip(*(row for row in rows if category in (None, row[0])), strict=True)
+        _, labels, predicted = zip(*(row for row in rows if category in (None, row[0])), strict=True)
         where = {"category": category} if category else {}
-        assert ran.value(**where) == pytest.approx(f1_score(labels, said, average="macro"))
+        assert ran.value(**where) == pytest.approx(f1_score(labels, predicted, average="macro"))

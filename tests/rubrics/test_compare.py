@@ -13,7 +13,7 @@ from tests.rubrics.helpers import listing, metric, only, value
 from tests.server import Raw, Server
 from voirdire import InputError
 from voirdire.commands.rubric import matching
-from voirdire.commands.rubric.matching import Matching, Sides
+from voirdire.commands.rubric.matching import ItemCriteria, Matching
 from voirdire.commands.rubric.overlap import overlap
 from voirdire.formats.rubric_files import read_rubric
 from voirdire.judges import Answer
@@ -111,7 +111,7 @@ def test_paperbench_rubrics(cli, data, put):
 
 def test_intervals_cover_where_items_differ():
     rng, covered = np.random.default_rng(0), 0
-    blank = Matching.of(Sides("x", [Criterion("a")], [Criterion("b")]), np.zeros((1, 1)), 0.5)
+    blank = Matching.of(ItemCriteria("x", [Criterion("a")], [Criterion("b")]), np.zeros((1, 1)), 0.5)
     for seed in range(150):
         items = [
             replace(
@@ -127,9 +127,9 @@ def test_intervals_cover_where_items_differ():
 
 
 def test_embeddings_beat_words_on_held_out_paraphrases(minilm):
-    assert rubric_matchers.tuned_cut("embeddings") == matching.MINILM_CUT
+    assert rubric_matchers.tuned_threshold("embeddings") == matching.MINILM_THRESHOLD
     best_lexical = max(rubric_matchers.held_out("lexical", step / 20)["f1"] for step in range(1, 20))
-    assert rubric_matchers.held_out("embeddings", matching.MINILM_CUT)["f1"] > best_lexical + 0.1
+    assert rubric_matchers.held_out("embeddings", matching.MINILM_THRESHOLD)["f1"] > best_lexical + 0.1
 
 
 def test_embeddings_find_a_paraphrase_that_words_miss(minilm, cli, put):
@@ -149,7 +149,9 @@ def test_a_missing_extra_or_folder_is_named(compare, monkeypatch):
 def test_an_embeddings_endpoint(compare):
     def embed(request):
         texts = enumerate(request.body["input"])
-        rows = [{"index": at, "embedding": [float("refund" in t), *np.eye(9)[at] / 9]} for at, t in texts]
+        rows = [
+            {"index": index, "embedding": [float("refund" in t), *np.eye(9)[index] / 9]} for index, t in texts
+        ]
         return Raw(200, {"data": rows, "usage": {"prompt_tokens": 1}})
 
     with Server(embed) as server:
@@ -165,10 +167,10 @@ def test_a_model_matches_block_by_block():
             for gs, rs in blocks
         ]
 
-    sides = Sides(
+    pairing = ItemCriteria(
         None, [Criterion(f"g {n}") for n in range(30, 120)], [Criterion(f"r {n}") for n in range(60)]
     )
-    (found,) = matching.match_by_model([sides], ask)
+    (found,) = matching.match_by_model([pairing], ask)
     assert found.reference_nearest[found.reference_score == 1].tolist() == list(range(30))
 
 

@@ -4,12 +4,12 @@ import pytest
 
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Server
-from voirdire.commands.rubric.lint_rules import offline_faults
+from voirdire.commands.rubric.lint_rules import rule_warnings
 from voirdire.formats.rubric_files import read_rubric
 
 
-def faults(put, text):
-    return offline_faults(read_rubric(put("r.md", text)))
+def warnings(put, text):
+    return rule_warnings(read_rubric(put("r.md", text)))
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def faults(put, text):
     ],
 )
 def test_each_fault_has_its_code_and_a_rewrite(put, text, code, rewrite):
-    (fault,) = faults(put, text)
-    assert fault.code == code
-    assert rewrite in fault.rewrite
+    (warning,) = warnings(put, text)
+    assert warning.code == code
+    assert rewrite in warning.rewrite
 
 
 @pytest.mark.parametrize(
@@ -67,12 +67,12 @@ def test_each_fault_has_its_code_and_a_rewrite(put, text, code, rewrite):
     ],
 )
 def test_sound_criteria_are_left_alone(put, text):
-    assert faults(put, text) == []
+    assert warnings(put, text) == []
 
 
 def test_few_real_criteria_are_flagged(data):
     rubric = read_rubric(data / "ruverbench")
-    assert 0.005 < len(offline_faults(rubric)) / len(rubric) < 0.05
+    assert 0.005 < len(rule_warnings(rubric)) / len(rubric) < 0.05
 
 
 def test_warnings_reach_the_terminal_the_json_and_the_gate(cli, put):

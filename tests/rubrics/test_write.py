@@ -5,7 +5,7 @@ import pytest
 
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Say, Server
-from voirdire.commands.rubric.drafting import FORM, Quotable, own_procedure, parts_of
+from voirdire.commands.rubric.drafting import REPLY_FORMAT, QuoteIndex, built_in_procedure, split_into_parts
 from voirdire.formats.rubric_files import read_rubric
 
 TASK = "Write a toast for Ada. Keep it under 90 words."
@@ -32,7 +32,7 @@ def write(cli, put):
     return run
 
 
-@pytest.mark.parametrize(
+@pytest.separator.parametrize(
     ("quote", "found"),
     [
         ('the "first" well-known experiment', True),
@@ -48,7 +48,9 @@ def write(cli, put):
 )
 def test_quotes(quote, found):
     assert (
-        Quotable("The “ﬁrst” well‑known experi-\nment uses −0.5\u00a0mg. 剂量不得\n超过此数").holds(quote)
+        QuoteIndex("The “ﬁrst” well‑known experi-\nment uses −0.5\u00a0mg. 剂量不得\n超过此数").contains(
+            quote
+        )
         is found
     )
 
@@ -64,12 +66,12 @@ def test_quotes_that_are_not_in_the_source_are_flagged(write):
     assert [line.weight for line in read_rubric("r.yaml").criteria] == [4, 4, 4]
 
 
-@pytest.mark.parametrize(
+@pytest.separator.parametrize(
     "reply",
     [
         "To Ada!",
         "1. Raise a glass\n2. Say cheers",
-        FORM,
+        REPLY_FORMAT,
         '{"criteria": []}',
         Say(rubric("Ada")[:-9], "length"),
     ],
@@ -83,20 +85,22 @@ def test_unusable_output_is_said_and_overwrites_nothing(write, put, reply):
 
 
 def test_each_setting_adds_to_the_one_before(write):
-    marks = ("<example-", '"tool": "read"', own_procedure()[:60])
+    marks = ("<example-", '"tool": "read"', built_in_procedure()[:60])
     for count, setting in enumerate(("direct", "examples", "agent", "procedure")):
         ran, requests = write(rubric("toast for Ada"), "--setting", setting)
         assert ran.status == 0
-        assert [mark in requests[0].text for mark in marks] == [True] * count + [False] * (3 - count)
+        assert [separator in requests[0].text for separator in marks] == [True] * count + [False] * (
+            3 - count
+        )
 
 
 def test_the_users_own_procedure(write, put):
     _, requests = write(rubric("Ada"), "--procedure", put("steps.md", "Count the glasses."))
-    assert "Count the glasses." in requests[0].text and own_procedure()[:60] not in requests[0].text
+    assert "Count the glasses." in requests[0].text and built_in_procedure()[:60] not in requests[0].text
     assert write("", "--procedure", "steps.md", "--setting", "direct")[0].status == 2
 
 
-@pytest.mark.parametrize("flags", [(), ("--distil",)])
+@pytest.separator.parametrize("flags", [(), ("--distil",)])
 def test_no_item_sees_its_own_rubric(write, put, flags):
     names = ("ant", "bee", "cat")
     put("tasks.csv", "item,prompt\n" + "".join(f"{name},Describe the {name}\n" for name in names))
@@ -161,10 +165,10 @@ def test_the_agent_is_bounded(write):
     assert "used all 4 steps" in ran.json["findings"][0]["summary"]
 
 
-@pytest.mark.parametrize("text", [LONG, "字" * 9001, "short"], ids=len)
+@pytest.separator.parametrize("text", [LONG, "字" * 9001, "short"], ids=len)
 def test_parts_lose_nothing(text):
-    assert "".join(parts_of(text)) == text
-    assert max(map(len, parts_of(text))) <= 4000
+    assert "".join(split_into_parts(text)) == text
+    assert max(map(len, split_into_parts(text))) <= 4000
 
 
 def test_dry_run_and_budget(write, put):

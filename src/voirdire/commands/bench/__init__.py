@@ -6,7 +6,15 @@ from pathlib import Path
 import polars as pl
 
 from voirdire.checks.catalog import Settings as Settings
-from voirdire.commands.bench.base import PREDICTIONS, Benchmark, Graded, Live, Request, opened, was_asked
+from voirdire.commands.bench.base import (
+    PREDICTIONS,
+    Benchmark,
+    LiveJudge,
+    Predictions,
+    Request,
+    input_file,
+    was_asked,
+)
 from voirdire.commands.bench.judgebench import JudgeBench
 from voirdire.commands.bench.judgeeval import JudgeEval
 from voirdire.commands.bench.rubricbench import RubricBench
@@ -43,7 +51,7 @@ def bench(run: Run, name: str, path: Path) -> Report:
         table = benchmark.table
         run.inputs += [*table.inputs, *(input_info(path, "predictions") for path in request.predictions)]
         run.notes += table.notes
-        graded = _named_apart(benchmark.read([InputFile(path) for path in request.predictions]))
+        graded = _with_distinct_names(benchmark.read([InputFile(path) for path in request.predictions]))
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read ({error.strerror}). Check the path.") from error
     run.judge_infos = [JudgeInfo(name=one.judge, kind="recorded") for one in graded]
@@ -70,7 +78,7 @@ def bench(run: Run, name: str, path: Path) -> Report:
 
 def _checked(name: str, kind: type[Benchmark], request: Request) -> Request:
     """`request`, with its files of predictions listed."""
-    opened(request.path)
+    input_file(request.path)
     if request.prompt and not (name == "judgebench" and request.judges):
         raise InputError("--prompt picks the prompt of a --judge on judgebench. Leave it out here.")
     if request.writer and not (kind.uses_writer and request.judges):
@@ -85,7 +93,7 @@ def _checked(name: str, kind: type[Benchmark], request: Request) -> Request:
     return replace(request, predictions=list(dict.fromkeys(predictions)))
 
 
-def _named_apart(graded: list[Graded]) -> list[Graded]:
+def _with_distinct_names(graded: list[Predictions]) -> list[Predictions]:
     """Two recorded runs of one judge get a number each."""
     names = [one.judge for one in graded]
     for number, one in enumerate(graded, 1):
@@ -96,7 +104,7 @@ def _named_apart(graded: list[Graded]) -> list[Graded]:
 
 
 def _predictions_at(path: Path) -> list[Path]:
-    if not opened(path).path.is_dir():
+    if not input_file(path).path.is_dir():
         return [path]
     found = sorted([*path.glob(f"{PREDICTIONS}*.*"), *path.glob(f"judge-*/{PREDICTIONS}*.*")])
     if not found:
@@ -104,7 +112,7 @@ def _predictions_at(path: Path) -> list[Path]:
     return found
 
 
-def _grade(benchmark: Benchmark, request: Request, run: Run) -> list[Graded]:
+def _grade(benchmark: Benchmark, request: Request, run: Run) -> list[Predictions]:
     judges = [_live(text, benchmark, request, run.runner) for text in request.judges]
     run.judge_infos += [live.judge.info() for live in judges]
     require_distinct([judge.name for judge in run.judge_infos])
@@ -112,7 +120,7 @@ def _grade(benchmark: Benchmark, request: Request, run: Run) -> list[Graded]:
     return [benchmark.grade(live) for live in judges]
 
 
-def _live(text: str, benchmark: Benchmark, request: Request, runner: Runner) -> Live:
+def _live(text: str, benchmark: Benchmark, request: Request, runner: Runner) -> LiveJudge:
     base_url = request.run.base_url
     spec = spec_of(text, base_url)
     has_own_prompt = not spec.model or spec.template is not None or spec.style != "standard"
@@ -124,7 +132,7 @@ def _live(text: str, benchmark: Benchmark, request: Request, runner: Runner) -> 
         if has_own_prompt
         else {k: v for k, v in benchmark.prompt().items() if k not in spec.model_fields_set}
     )
-    return Live(
+    return LiveJudge(
         judge=resolve_judge(spec.model_copy(update=ours)),
         runner=runner,
         writer=resolve_writer(request.writer, base_url) if request.writer else None,

@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 # The start of the name of every file of predictions that a run writes.
 PREDICTIONS = "predictions"
-_LARGEST_WAVE = 256
+_LARGEST_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveJudge:
     """A judge to call. `model` is the same judge as a writer, where it is a single model."""
 
     judge: Judge
@@ -63,7 +63,7 @@ class Live:
 
 
 @dataclass
-class Graded:
+class Predictions:
     """One judge's verdicts on the benchmark's table."""
 
     judge: str
@@ -88,21 +88,21 @@ class Benchmark(ABC):
         return {}
 
     @abstractmethod
-    def grade(self, live: Live) -> Graded: ...
+    def grade(self, live: LiveJudge) -> Predictions: ...
 
     @abstractmethod
-    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+    def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         """The verdicts in files of the benchmark's own format."""
 
     @abstractmethod
-    def score(self, graded: Graded, settings: Settings) -> list[Finding]: ...
+    def score(self, graded: Predictions, settings: Settings) -> list[Finding]: ...
 
     @abstractmethod
-    def write(self, graded: Graded) -> dict[str, str]:
+    def write(self, graded: Predictions) -> dict[str, str]:
         """By name, the text of the files that `read` reads."""
 
 
-def opened(path: Path) -> InputFile:
+def input_file(path: Path) -> InputFile:
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path}: no such file or folder. Check the path.")
     return InputFile(path)
@@ -137,22 +137,22 @@ def sampled(rows: list[Row], table: Table, request: Request) -> tuple[list[Row],
 
 def cases_in_order(table: Table, seed: int) -> list[int]:
     """By item, in random order, so that a run which stops early has graded a fair sample."""
-    place = {item: rank for rank, item in enumerate(item_order(table, seed))}
+    ranks = {item: rank for rank, item in enumerate(item_order(table, seed))}
     items = table.cases["item"].to_list()
-    return sorted(range(len(items)), key=lambda case: place[items[case]])
+    return sorted(range(len(items)), key=lambda case: ranks[items[case]])
 
 
-def graded_in_order(table: Table, live: Live, cases: Sequence[int]) -> pl.DataFrame:
+def graded_in_order(table: Table, live: LiveJudge, cases: Sequence[int]) -> pl.DataFrame:
     """The judge's verdicts on those cases, asked in that order. A pair's two orders go together."""
     return grade_cases(table, live.judge, live.runner, cases).verdicts
 
 
-def waves(things: Sequence[T]) -> Iterator[Sequence[T]]:
+def growing_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
     """Growing batches, for work in two steps: a small budget must not all go on the first."""
     start, size = 0, 2
-    while start < len(things):
-        yield things[start : start + size]
-        start, size = start + size, min(2 * size, _LARGEST_WAVE)
+    while start < len(values):
+        yield values[start : start + size]
+        start, size = start + size, min(2 * size, _LARGEST_BATCH)
 
 
 def verdict_row(case: int, judge: str, result: Result) -> Row:
@@ -165,11 +165,11 @@ def verdict_row(case: int, judge: str, result: Result) -> Row:
     }
 
 
-def recorded_row(case: int, judge: str, scale: Scale, spelled: Row) -> Row:
+def recorded_row(case: int, judge: str, scale: Scale, cells: Row) -> Row:
     """The same, from a reader's cells."""
-    value = None if spelled["verdict"] is None else scale.read(spelled["verdict"])
-    result = Result(value, spelled.get("rationale") or None, spelled.get("error"))
-    return verdict_row(case, judge, result) | {"order": spelled.get("order")}
+    value = None if cells["verdict"] is None else scale.read(cells["verdict"])
+    result = Result(value, cells.get("rationale") or None, cells.get("error"))
+    return verdict_row(case, judge, result) | {"order": cells.get("order")}
 
 
 def verdict_frame(rows: Sequence[Row], *extras: str) -> pl.DataFrame:
@@ -181,7 +181,7 @@ def was_asked() -> pl.Expr:
     return schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
 
 
-def strays(file: InputFile, predicted: int, known: int, request: Request) -> list[str]:
+def check_known_cases(file: InputFile, predicted: int, known: int, request: Request) -> list[str]:
     """A note on the predictions that are for no case of the benchmark; an error if they all are."""
     if not known:
         raise InputError(
@@ -197,11 +197,11 @@ def strays(file: InputFile, predicted: int, known: int, request: Request) -> lis
 
 
 OFFICIAL = "official_score"
-_GO_ON = "Run it again, with a budget that lets it finish. Calls that are stored cost nothing."
+_RESUME_ADVICE = "Run it again, with a budget that lets it finish. Calls that are stored cost nothing."
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ScoringRule:
     """How a benchmark scores. `score` takes the frame that `scored_cases` gives, and a seed."""
 
     title: str
@@ -235,36 +235,36 @@ def scored_cases(table: Table, verdicts: pl.DataFrame) -> pl.DataFrame:
         .join(table.labels.select("case", "label"), on="case")
         .sort("case")
     )
-    said, label = pl.col("verdict"), pl.col("label")
-    right = pl.when(pl.col("scale") == "pair").then(said * label > 0).otherwise(said == label)
+    predicted, label = pl.col("verdict"), pl.col("label")
+    right = pl.when(pl.col("scale") == "pair").then(predicted * label > 0).otherwise(predicted == label)
     return table.attach(cases, "cluster", "category", "scale", *table.extras).with_columns(
-        verdict=said.clip(-1, 1), right=right.fill_null(False), missing=pl.col("reasons").list.len()
+        verdict=predicted.clip(-1, 1), right=right.fill_null(False), missing=pl.col("reasons").list.len()
     )
 
 
-def official(
-    protocol: Protocol, judge: str, table: Table, verdicts: pl.DataFrame, settings: Settings
+def official_finding(
+    rule: ScoringRule, judge: str, table: Table, verdicts: pl.DataFrame, settings: Settings
 ) -> Finding:
     cases = scored_cases(table, verdicts)
     unasked = verdicts["case"].n_unique() - cases.height
     if verdicts.is_empty():
         missing = "None of the predictions is for a case in this sample."
-        return skipped("agreement", judge, protocol.scale, missing, "Leave out --sample.")
+        return skipped("agreement", judge, rule.scale, missing, "Leave out --sample.")
     if cases.is_empty():
-        missing = f"The judge was asked about none of the {counted(unasked, protocol.unit)} in full."
-        return skipped("agreement", judge, protocol.scale, missing, _GO_ON)
-    score = protocol.score(cases, settings.seed)
+        missing = f"The judge was asked about none of the {counted(unasked, rule.unit)} in full."
+        return skipped("agreement", judge, rule.scale, missing, _RESUME_ADVICE)
+    score = rule.score(cases, settings.seed)
     finding = Finding(
-        **decided("agreement", judge, protocol.scale, OFFICIAL, score, settings),
-        summary=_summary(protocol, cases, score, unasked),
-        metrics=[Metric.of(OFFICIAL, score), *sliced(protocol, cases, "category", settings.seed)],
+        **decided("agreement", judge, rule.scale, OFFICIAL, score, settings),
+        summary=_summary(rule, cases, score, unasked),
+        metrics=[Metric.of(OFFICIAL, score), *scores_by(rule, cases, "category", settings.seed)],
         examples=examples_of(table, cases.filter(~pl.col("right")).sort("missing", maintain_order=True)),
     )
-    finding.figures = [scoreboard(protocol, finding)]
-    _count_missing(finding, protocol, cases, settings.seed)
+    finding.figures = [scoreboard(rule, finding)]
+    _count_missing(finding, rule, cases, settings.seed)
     if unasked:
         finding.metrics.append(Metric(name="not_asked", value=unasked, n=cases.height + unasked))
-        finding.advice = _GO_ON
+        finding.advice = _RESUME_ADVICE
     elif 2 * cases["missing"].sum() > cases["verdicts"].sum():
         finding.advice = "Most verdicts are missing, so this says little about how well the judge judges."
     elif finding.status == Status.FAIL:
@@ -272,30 +272,30 @@ def official(
     return finding
 
 
-def sliced(protocol: Protocol, cases: pl.DataFrame, column: str, seed: int) -> list[Metric]:
+def scores_by(rule: ScoringRule, cases: pl.DataFrame, column: str, seed: int) -> list[Metric]:
     return [
-        Metric.of(OFFICIAL, protocol.score(part, seed), {column: str(name)})
+        Metric.of(OFFICIAL, rule.score(part, seed), {column: str(name)})
         for (name,), part in cases.drop_nulls(column)
         .sort(column, "case")
         .group_by(column, maintain_order=True)
     ]
 
 
-def _summary(protocol: Protocol, cases: pl.DataFrame, score: Estimate, unasked: int) -> str:
+def _summary(rule: ScoringRule, cases: pl.DataFrame, score: Estimate, unasked: int) -> str:
     value = "undefined" if score.value is None else f"{score.value:.3f}"
     text = (
-        f"The judge got {cases['right'].sum():,} of {counted(cases.height, protocol.unit)} right, and its "
-        f"{protocol.title} score ({protocol.measure}) is {value}"
+        f"The judge got {cases['right'].sum():,} of {counted(cases.height, rule.unit)} right, and its "
+        f"{rule.title} score ({rule.measure}) is {value}"
     )
     if missing := int(cases["missing"].sum()):
         asked = counted(int(cases["verdicts"].sum()), "verdict")
-        text += f"; {missing:,} of {asked} are missing and {protocol.missing}"
+        text += f"; {missing:,} of {asked} are missing and {rule.missing}"
     if unasked:
         text += f"; {unasked:,} more went unasked and are left out"
     return f"{text}."
 
 
-def _count_missing(finding: Finding, protocol: Protocol, cases: pl.DataFrame, seed: int) -> None:
+def _count_missing(finding: Finding, rule: ScoringRule, cases: pl.DataFrame, seed: int) -> None:
     missing, asked = int(cases["missing"].sum()), int(cases["verdicts"].sum())
     usable = rate(
         1 - cases["missing"] / cases["verdicts"], cases["cluster"], weights=cases["verdicts"], seed=seed
@@ -303,20 +303,20 @@ def _count_missing(finding: Finding, protocol: Protocol, cases: pl.DataFrame, se
     finding.metrics += [
         Metric(name="missing", value=missing, n=asked),
         Metric.of("usable_rate", usable).model_copy(update={"n": asked}),
-        Metric.of("answered_score", protocol.score(cases.filter(missing=0), seed)),
+        Metric.of("answered_score", rule.score(cases.filter(missing=0), seed)),
     ]
     if not missing:
         return
     reasons = cases["reasons"].explode().drop_nulls().value_counts().sort("reasons").rows()
-    spelled = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in reasons)
+    listed = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in reasons)
     finding.notes.append(
-        f"Verdicts that cannot be used: {spelled}. The answered score leaves their cases out."
+        f"Verdicts that cannot be used: {listed}. The answered score leaves their cases out."
     )
     if dict(reasons).get(Null.MISSING, 0) > asked / 2:
         finding.notes.append("If the predictions come from a sample, give that run's --sample and --seed.")
 
 
-def scoreboard(protocol: Protocol, finding: Finding) -> Intervals:
+def scoreboard(rule: ScoringRule, finding: Finding) -> Intervals:
     """The finding's score, whole and by slice, above the published figures."""
     mine = [
         Interval(
@@ -329,12 +329,10 @@ def scoreboard(protocol: Protocol, finding: Finding) -> Intervals:
         for m in sorted(finding.metrics, key=lambda m: (bool(m.where), "category" in m.where))
         if m.name == OFFICIAL and len(m.where) < 2
     ]
-    theirs = [
-        Interval(label=name, value=value, group="published") for name, value in protocol.published.items()
-    ]
+    theirs = [Interval(label=name, value=value, group="published") for name, value in rule.published.items()]
     return Intervals(
-        title=f"{protocol.title}: this run and published figures",
-        caption=f"{protocol.source} They are for the whole benchmark, under its authors' prompts.",
+        title=f"{rule.title}: this run and published figures",
+        caption=f"{rule.source} They are for the whole benchmark, under its authors' prompts.",
         axis="score",
         rows=[*mine, *theirs],
     )

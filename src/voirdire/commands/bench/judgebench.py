@@ -10,7 +10,15 @@ import polars as pl
 from voirdire.checks.catalog import Settings
 from voirdire.checks.position import position
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Graded, Live, Protocol, Request, accuracy, official
+from voirdire.commands.bench.base import (
+    Benchmark,
+    LiveJudge,
+    Predictions,
+    Request,
+    ScoringRule,
+    accuracy,
+    official_finding,
+)
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
 from voirdire.formats.base import InputFile
@@ -20,7 +28,7 @@ from voirdire.formats.tools.rows import ORDERS, Row, null_verdict
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import Null
 
-_PROTOCOL = Protocol(
+_RULE = ScoringRule(
     title="JudgeBench",
     scale=PAIR,
     unit="pair",
@@ -38,13 +46,13 @@ _DECISIONS = {1: "A>B", 0: "A=B", -1: "B>A"}
 
 
 class JudgeBench(Benchmark):
-    title = _PROTOCOL.title
+    title = _RULE.title
     holds_verdicts = True
 
     def __init__(self, request: Request) -> None:
         self.request = request
         paths = _data_files(request.path)
-        records = [record for path in paths for record in records_of(base.opened(path))]
+        records = [record for path in paths for record in records_of(base.input_file(path))]
         rows = [judgebench.pair_of(record) for record in records]
         self.records = {record.need("pair_id"): record for record in records}
         self.rows, self.table = base.sampled(rows, base.table_from(rows, paths, "judgebench"), request)
@@ -52,14 +60,14 @@ class JudgeBench(Benchmark):
     def prompt(self) -> dict[str, Any]:
         return {"style": (self.request.prompt or "reason-first").replace("-", "_")}
 
-    def grade(self, live: Live) -> Graded:
+    def grade(self, live: LiveJudge) -> Predictions:
         order = base.cases_in_order(self.table, self.request.seed)
-        return Graded(live.judge.name, base.graded_in_order(self.table, live, order))
+        return Predictions(live.judge.name, base.graded_in_order(self.table, live, order))
 
-    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+    def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         return [self._outputs(file) for file in files]
 
-    def _outputs(self, file: InputFile) -> Graded:
+    def _outputs(self, file: InputFile) -> Predictions:
         records = list(records_of(file))
         if not any(record.raw("judgments") for record in records):
             raise InputError(
@@ -67,7 +75,9 @@ class JudgeBench(Benchmark):
                 "with --predictions."
             )
         judge, found = judgebench.judge_of(records), self._by_pair(records)
-        notes = base.strays(file, len(found), len(found.keys() & self.records.keys()), self.request)
+        notes = base.check_known_cases(
+            file, len(found), len(found.keys() & self.records.keys()), self.request
+        )
         rows = [
             base.recorded_row(case, judge, PAIR, verdict)
             for case, row in enumerate(self.rows)
@@ -79,7 +89,7 @@ class JudgeBench(Benchmark):
             )
         if single := sum(len(verdicts) == 1 for verdicts in found.values()):
             notes.append(f"{single:,} pairs were judged in one order only, and that verdict decides.")
-        return Graded(judge, base.verdict_frame(rows), notes)
+        return Predictions(judge, base.verdict_frame(rows), notes)
 
     @staticmethod
     def _by_pair(records: list[Record]) -> dict[str, list[Row]]:
@@ -91,12 +101,12 @@ class JudgeBench(Benchmark):
             found[record.need("pair_id")] = judgebench.verdicts_of(record) or unjudged
         return found
 
-    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
-        headline = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
+    def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
+        headline = official_finding(_RULE, graded.judge, self.table, graded.verdicts, settings)
         orders = position(self.table.with_verdicts(graded.verdicts), settings)
         return [headline, *(finding for finding in orders if finding.status != Status.SKIPPED)]
 
-    def write(self, graded: Graded) -> dict[str, str]:
+    def write(self, graded: Predictions) -> dict[str, str]:
         asked = graded.verdicts.filter(base.was_asked().all().over("case")).sort("case", "order")
         lines = []
         for (case,), verdicts in asked.group_by("case", maintain_order=True):

@@ -15,14 +15,14 @@ from voirdire.checks.catalog import Settings
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import (
     Benchmark,
-    Graded,
-    Live,
-    Protocol,
+    LiveJudge,
+    Predictions,
     Request,
-    official,
+    ScoringRule,
+    official_finding,
     scoreboard,
     scored_cases,
-    sliced,
+    scores_by,
 )
 from voirdire.commands.bench.submission import Submission, read_text
 from voirdire.errors import InputError
@@ -47,7 +47,7 @@ _PAPER_FILES = ("paper.md", "addendum.md", "judge.addendum.md")
 
 
 @dataclass(frozen=True)
-class Example:
+class GradedSubmission:
     """One graded submission: `PAPER/RUN/grading/expected_result.json` beside `PAPER/RUN/submission`."""
 
     expected: Path
@@ -77,22 +77,22 @@ class Example:
     def paper(self) -> str:
         """The paper and its addenda, from the example's folder or from `data/papers`; empty if absent."""
         name = self.id.partition("/")[0]
-        for place in (self.folder, *(above / "papers" / name for above in self.folder.parents[:3])):
-            if texts := [text for file in _PAPER_FILES if (text := read_text(place / file))]:
+        for directory in (self.folder, *(above / "papers" / name for above in self.folder.parents[:3])):
+            if texts := [text for file in _PAPER_FILES if (text := read_text(directory / file))]:
                 return "\n\n".join(texts)
         return ""
 
 
-def examples_in(path: Path) -> list[Example]:
+def _find_examples(path: Path) -> list[GradedSubmission]:
     found = [path] if path.is_file() else []
-    for place, folders, files in os.walk(path):
+    for directory, folders, files in os.walk(path):
         folders[:] = [name for name in folders if name != _SUBMISSION and not name.startswith(".")]
-        found += [Path(place, _EXPECTED)] if _EXPECTED in files else []
+        found += [Path(directory, _EXPECTED)] if _EXPECTED in files else []
     if not found:
         raise InputError(
             f"{path}: holds no {_EXPECTED}. Name PaperBench's data/judge_eval, or a folder in it."
         )
-    return [Example(file, _tree(InputFile(file))) for file in sorted(found)]
+    return [GradedSubmission(file, _tree(InputFile(file))) for file in sorted(found)]
 
 
 def _tree(file: InputFile) -> Record:
@@ -104,7 +104,7 @@ def _tree(file: InputFile) -> Record:
     return Record(root, str(file.path))
 
 
-def predicted_trees(file: InputFile) -> tuple[str | None, list[tuple[str | None, Record]]]:
+def _predicted_trees(file: InputFile) -> tuple[str | None, list[tuple[str | None, Record]]]:
     """The judge's name, and each tree with its example's id, from JudgeEval's results or from one tree."""
     if "results" not in file.first_record:
         return None, [(None, _tree(file))]
@@ -114,25 +114,25 @@ def predicted_trees(file: InputFile) -> tuple[str | None, list[tuple[str | None,
     return model or results.text("judge_type"), trees
 
 
-def leaves_of(node: Record, above: tuple[Record, ...] = ()) -> Iterator[tuple[Record, tuple[Record, ...]]]:
+def _leaves(node: Record, above: tuple[Record, ...] = ()) -> Iterator[tuple[Record, tuple[Record, ...]]]:
     """Each leaf, with the nodes above it from the root down."""
     children = node.children("sub_tasks")
     if not children:
         yield node, above
     for child in children:
-        yield from leaves_of(child, (*above, node))
+        yield from _leaves(child, (*above, node))
 
 
-def grade_of(leaf: Record, above: tuple[Record, ...]) -> Row:
+def _leaf_verdict(leaf: Record, above: tuple[Record, ...]) -> Row:
     if any(node.raw("valid_score") is False for node in (*above, leaf)):
         return null_verdict(Null.FAILED, "the tree marks this score as invalid")
     return verdict_on(BINARY, leaf.raw("score")) | {"rationale": leaf.text("explanation")}
 
 
-def regraded(node: Record, verdicts: Mapping[str, Row]) -> dict[str, Any] | None:
+def _graded_tree(node: Record, verdicts: Mapping[str, Row]) -> dict[str, Any] | None:
     """The tree with those verdicts for its labels, less the leaves with none; None if nothing is left."""
     kept = {key: node.raw(key) for key in ("id", "requirements", "weight", "task_category")}
-    children = [tree for child in node.children("sub_tasks") if (tree := regraded(child, verdicts))]
+    children = [tree for child in node.children("sub_tasks") if (tree := _graded_tree(child, verdicts))]
     if children:
         weights = [w if isinstance(w := child["weight"], int | float) else 1 for child in children]
         score = sum(w * child["score"] for w, child in zip(weights, children, strict=True)) / (
@@ -149,7 +149,7 @@ def regraded(node: Record, verdicts: Mapping[str, Row]) -> dict[str, Any] | None
 
 
 _CODE = "Code Development"
-_ASKS = {
+_CATEGORY_INSTRUCTIONS = {
     _CODE: "Judge whether the submission's code implements the requirement correctly, run or not.",
     "Code Execution": "Judge whether running the submission did what the requirement says.",
     "Result Analysis": "Judge whether the results that the submission produced agree with the requirement.",
@@ -172,7 +172,7 @@ def _score(cases: pl.DataFrame, seed: int) -> Estimate:
     )
 
 
-_PROTOCOL = Protocol(
+_RULE = ScoringRule(
     title="JudgeEval",
     scale=BINARY,
     unit="requirement",
@@ -192,12 +192,12 @@ _PROTOCOL = Protocol(
 
 
 class JudgeEval(Benchmark):
-    title = _PROTOCOL.title
+    title = _RULE.title
     uses_writer = True
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.examples = {example.id: example for example in examples_in(request.path)}
+        self.examples = {example.id: example for example in _find_examples(request.path)}
         every = [row for example in self.examples.values() for row in _rows(example)]
         self.known = {(row["submission"], row["criterion_id"]) for row in every}
         labelled = [row for row in every if row["label"]]
@@ -217,18 +217,18 @@ class JudgeEval(Benchmark):
             self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes
         )
 
-    def grade(self, live: Live) -> Graded:
+    def grade(self, live: LiveJudge) -> Predictions:
         used = {name: self.examples[name] for name in sorted({row["submission"] for row in self.rows})}
         submissions = {name: Submission(example.submission()) for name, example in used.items()}
         papers = {name: example.paper() for name, example in used.items()}
         rows: list[Row] = []
         unguided = 0
-        for wave in base.waves(list(enumerate(self.rows))):
-            held = [(case, row, submissions[row["submission"]]) for case, row in wave]
-            replies = [Answer("")] * len(wave)
+        for batch in base.growing_batches(list(enumerate(self.rows))):
+            held = [(case, row, submissions[row["submission"]]) for case, row in batch]
+            replies = [Answer("")] * len(batch)
             if live.writer:
                 replies = live.runner.write(
-                    live.writer, [s.choosing_prompt(_in_context(row)) for _, row, s in held]
+                    live.writer, [s.selection_prompt(_in_context(row)) for _, row, s in held]
                 )
             tasks, asked = [], []
             for (case, row, submission), reply in zip(held, replies, strict=True):
@@ -236,9 +236,9 @@ class JudgeEval(Benchmark):
                     rows.append(base.verdict_row(case, live.judge.name, Result(None, error=reply.error)))
                     continue
                 unguided += not submission.named_in(reply.text or "")
-                names = submission.choose(_in_context(row), row["category"] != _CODE, reply.text)
+                names = submission.select_files(_in_context(row), row["category"] != _CODE, reply.text)
                 tasks.append(
-                    Task(_case(row, papers[row["submission"]], submission.shown(names, _in_context(row))))
+                    Task(_case(row, papers[row["submission"]], submission.render(names, _in_context(row))))
                 )
                 asked.append((case, names))
             for (case, names), result in zip(asked, live.runner.grade(live.judge, tasks), strict=True):
@@ -254,21 +254,23 @@ class JudgeEval(Benchmark):
             notes.append(
                 f"The writer named no file for {unguided:,} leaves, so theirs were chosen by their words."
             )
-        return Graded(live.judge.name, base.verdict_frame(rows, "files_shown"), notes)
+        return Predictions(live.judge.name, base.verdict_frame(rows, "files_shown"), notes)
 
-    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+    def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         """Single trees are one judge's, and each file of results is another's."""
         found: dict[str, dict[tuple[str, str], Row]] = defaultdict(dict)
         notes: dict[str, list[str]] = defaultdict(list)
         for file in files:
-            judge, trees = predicted_trees(file)
+            judge, trees = _predicted_trees(file)
             judge = f"{judge} ({file.path})" if judge in found else judge or RECORDED
             grades = {
-                (self._example_of(name, tree), leaf.need("id")): grade_of(leaf, above)
+                (self._example_of(name, tree), leaf.need("id")): _leaf_verdict(leaf, above)
                 for name, tree in trees
-                for leaf, above in leaves_of(tree)
+                for leaf, above in _leaves(tree)
             }
-            notes[judge] += base.strays(file, len(grades), len(grades.keys() & self.known), self.request)
+            notes[judge] += base.check_known_cases(
+                file, len(grades), len(grades.keys() & self.known), self.request
+            )
             if grades.keys() & found[judge].keys():
                 raise InputError(
                     f"{file.path}: grades leaves that an earlier file grades too. Score one at a time."
@@ -288,7 +290,7 @@ class JudgeEval(Benchmark):
             )
         return fitting[0] if fitting else name or ""
 
-    def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Graded:
+    def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Predictions:
         keys = [(row["submission"], row["criterion_id"]) for row in self.rows]
         rows = [
             base.recorded_row(case, judge, BINARY, grades[key])
@@ -299,20 +301,20 @@ class JudgeEval(Benchmark):
             notes.append(
                 f"{absent:,} leaves are not in the predictions. As in JudgeEval's scorer, they are left out."
             )
-        return Graded(judge, base.verdict_frame(rows), notes)
+        return Predictions(judge, base.verdict_frame(rows), notes)
 
-    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
-        finding = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
+    def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
+        finding = official_finding(_RULE, graded.judge, self.table, graded.verdicts, settings)
         if finding.status != Status.SKIPPED:
             cases = scored_cases(self.table, graded.verdicts)
-            finding.metrics += sliced(_PROTOCOL, cases, "submission", settings.seed)
-            finding.figures = [scoreboard(_PROTOCOL, finding)]
+            finding.metrics += scores_by(_RULE, cases, "submission", settings.seed)
+            finding.figures = [scoreboard(_RULE, finding)]
             finding.notes.append(
                 "The leaves of one top branch of a tree are related, so a branch counts as an item."
             )
         return [finding]
 
-    def write(self, graded: Graded) -> dict[str, str]:
+    def write(self, graded: Predictions) -> dict[str, str]:
         verdicts: dict[str, dict[str, Row]] = defaultdict(dict)
         for verdict in graded.verdicts.filter(base.was_asked()).iter_rows(named=True):
             row = self.rows[verdict["case"]]
@@ -321,7 +323,7 @@ class JudgeEval(Benchmark):
             {
                 "example_id": name,
                 "paper_id": name.partition("/")[0],
-                "graded_task_tree": regraded(self.examples[name].tree, own),
+                "graded_task_tree": _graded_tree(self.examples[name].tree, own),
             }
             for name, own in sorted(verdicts.items())
         ]
@@ -331,9 +333,9 @@ class JudgeEval(Benchmark):
         }
 
 
-def _rows(example: Example) -> Iterator[Row]:
+def _rows(example: GradedSubmission) -> Iterator[Row]:
     # A leaf's "explanation" is the grader's note on the label, and is not read.
-    for leaf, above in leaves_of(example.tree):
+    for leaf, above in _leaves(example.tree):
         branch = (*above, leaf)[min(1, len(above))]
         yield {
             "item": f"{example.id}/{branch.need('id')}",
@@ -341,7 +343,7 @@ def _rows(example: Example) -> Iterator[Row]:
             "criterion": leaf.need("requirements"),
             "category": leaf.text("task_category"),
             "scale": str(BINARY),
-            "label": grade_of(leaf, above)["verdict"],
+            "label": _leaf_verdict(leaf, above)["verdict"],
             "submission": example.id,
             "path": PATH_JOINT.join(node.need("requirements") for node in above),
         }
@@ -357,7 +359,7 @@ def _case(row: Row, paper: str, files: str) -> Case:
         "Reproduce this research paper in code, and run its experiments.",
         paper,
         f"The requirement to judge is part of: {row['path']}" if row["path"] else "",
-        _ASKS.get(row["category"], ""),
+        _CATEGORY_INSTRUCTIONS.get(row["category"], ""),
     ]
     case = Case(prompt="\n\n".join(filter(None, parts)), response=files, criterion=row["criterion"])
     return replace(case, rubric=case.criterion, extra={"submission": row["submission"], "path": row["path"]})

@@ -12,14 +12,14 @@ from voirdire.checks.catalog import Settings
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import (
     Benchmark,
-    Graded,
-    Live,
-    Protocol,
+    LiveJudge,
+    Predictions,
     Request,
-    official,
+    ScoringRule,
+    official_finding,
     scoreboard,
     scored_cases,
-    sliced,
+    scores_by,
 )
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
@@ -45,11 +45,11 @@ _PUBLISHED = {
 
 
 def _score(cases: pl.DataFrame, seed: int) -> Estimate:
-    said = cases["verdict"].fill_null(0)
-    return macro_balanced_accuracy(said, cases["label"], cases["category"], cases["cluster"], seed=seed)
+    predicted = cases["verdict"].fill_null(0)
+    return macro_balanced_accuracy(predicted, cases["label"], cases["category"], cases["cluster"], seed=seed)
 
 
-_PROTOCOL = Protocol(
+_RULE = ScoringRule(
     title="RuVerBench",
     scale=BINARY,
     unit="case",
@@ -62,7 +62,7 @@ _PROTOCOL = Protocol(
 
 
 class RuVerBench(Benchmark):
-    title = _PROTOCOL.title
+    title = _RULE.title
     holds_verdicts = True
 
     def __init__(self, request: Request) -> None:
@@ -79,7 +79,7 @@ class RuVerBench(Benchmark):
         files = [path for part in parts for path in sorted(part.folder.glob(f"{part.prefix}*.json*"))]
         self.rows, self.table = base.sampled(rows, base.table_from(rows, files, "ruverbench", notes), request)
 
-    def grade(self, live: Live) -> Graded:
+    def grade(self, live: LiveJudge) -> Predictions:
         order = base.cases_in_order(self.table, self.request.seed)
         shown = [case for case in order if self.rows[case]["response"]]
         verdicts = base.graded_in_order(self.table, live, shown)
@@ -90,9 +90,11 @@ class RuVerBench(Benchmark):
             if not self.rows[case]["response"]
         ]
         notes = [f"{len(rest):,} cases have no response in the data, so were not asked."] if rest else []
-        return Graded(live.judge.name, pl.concat([verdicts, base.verdict_frame(rest)], how="diagonal"), notes)
+        return Predictions(
+            live.judge.name, pl.concat([verdicts, base.verdict_frame(rest)], how="diagonal"), notes
+        )
 
-    def read(self, files: Sequence[InputFile]) -> list[Graded]:
+    def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         """A judge has one file for each part."""
         rows: dict[str, list[Row]] = defaultdict(list)
         notes: dict[str, list[str]] = defaultdict(list)
@@ -103,7 +105,7 @@ class RuVerBench(Benchmark):
             seen.add((judge, found.part))
             if found.verdicts:
                 known = len(found.verdicts.keys() & self.known)
-                notes[judge] += base.strays(file, len(found.verdicts), known, self.request)
+                notes[judge] += base.check_known_cases(file, len(found.verdicts), known, self.request)
             for case, row in enumerate(self.rows):
                 if row["part"] == found.part:
                     verdict = found.verdicts.get(
@@ -111,25 +113,25 @@ class RuVerBench(Benchmark):
                     )
                     rows[judge].append(base.recorded_row(case, judge, BINARY, verdict))
         return [
-            Graded(judge, base.verdict_frame(rows[judge]), notes[judge])
+            Predictions(judge, base.verdict_frame(rows[judge]), notes[judge])
             for judge in sorted({j for j, _ in seen})
         ]
 
-    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
-        finding = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
+    def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
+        finding = official_finding(_RULE, graded.judge, self.table, graded.verdicts, settings)
         if finding.status == Status.SKIPPED:
             return [finding]
         cases = scored_cases(self.table, graded.verdicts)
-        parts = sliced(_PROTOCOL, cases, "part", settings.seed)
-        said = cases["verdict"].fill_null(0)
+        parts = scores_by(_RULE, cases, "part", settings.seed)
+        predicted = cases["verdict"].fill_null(0)
         plain = binary_agreement(
-            said, cases["label"], cases["cluster"], seed=settings.seed, only=("accuracy", "leniency")
+            predicted, cases["label"], cases["cluster"], seed=settings.seed, only=("accuracy", "leniency")
         )
         finding.metrics += [*parts, *(Metric.of(name, estimate) for name, estimate in plain.items())]
         published = {
             f"{m.where['part']}: {n}": v for m in parts for n, v in _PUBLISHED[m.where["part"]].items()
         }
-        finding.figures = [scoreboard(replace(_PROTOCOL, published=published), finding)]
+        finding.figures = [scoreboard(replace(_RULE, published=published), finding)]
         if len(parts) > 1:
             finding.notes.append(
                 "RuVerBench ranks each part by itself. The headline averages the categories of both."
@@ -142,7 +144,7 @@ class RuVerBench(Benchmark):
             )
         return [finding]
 
-    def write(self, graded: Graded) -> dict[str, str]:
+    def write(self, graded: Predictions) -> dict[str, str]:
         """A null verdict is left out, which is how the official scorer knows a missing one."""
         items: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         for verdict in graded.verdicts.filter(base.was_asked()).sort("case").iter_rows(named=True):

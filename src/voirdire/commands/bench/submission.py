@@ -24,7 +24,7 @@ _MOST_BYTES_READ = 256 * 1024
 _MOST_FILES = 2_000
 
 # Installed packages are not the submitter's work, and a graded tree would give the labels away.
-_PASSED_OVER = {"node_modules", "__pycache__", "site-packages", "venv", "expected_result.json"}
+_SKIPPED = {"node_modules", "__pycache__", "site-packages", "venv", "expected_result.json"}
 # What PaperBench runs, and what that printed.
 _RUN_FILES = ("reproduce.sh", "reproduce.log")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+(?:\.\d+)?|[^\W\da-zA-Z_]")
@@ -73,12 +73,12 @@ class Submission:
                 self.texts[name] = text
 
     def _files(self, folder: Path) -> Iterator[Path]:
-        for place, folders, files in os.walk(folder):
+        for directory, folders, files in os.walk(folder):
             for names in (folders, files):
-                links = [name for name in names if Path(place, name).is_symlink()]
+                links = [name for name in names if Path(directory, name).is_symlink()]
                 self.left_out.update(["links"] * len(links))
-                names[:] = [n for n in names if not (n.startswith(".") or n in _PASSED_OVER or n in links)]
-            yield from (Path(place, name) for name in files)
+                names[:] = [n for n in names if not (n.startswith(".") or n in _SKIPPED or n in links)]
+            yield from (Path(directory, name) for name in files)
 
     @cached_property
     def listing(self) -> str:
@@ -92,10 +92,10 @@ class Submission:
             f"file {f'{name} ' * 5}{text}" for name, text in self.texts.items()
         )
 
-    def _likeness(self, requirement: str, vectors: Any) -> Any:
+    def _similarity(self, requirement: str, vectors: Any) -> Any:
         return (vectors @ self._index[0].transform([requirement]).T).toarray().ravel()
 
-    def choose(self, requirement: str, about_a_run: bool, reply: str | None = None) -> list[str]:
+    def select_files(self, requirement: str, about_a_run: bool, reply: str | None = None) -> list[str]:
         """The files that a model's `reply` names, or else those closest to the requirement in wording."""
         if not self.texts:
             return []
@@ -103,7 +103,7 @@ class Submission:
         if not chosen:
             names = list(self.texts)
             chosen = [
-                names[i] for i in np.argsort(-self._likeness(requirement, self._index[1]), kind="stable")
+                names[i] for i in np.argsort(-self._similarity(requirement, self._index[1]), kind="stable")
             ]
         run = [name for name in _RUN_FILES if about_a_run and name in self.texts]
         return list(dict.fromkeys([*run, *chosen]))[:MOST_FILES_SHOWN]
@@ -115,7 +115,7 @@ class Submission:
         )
         return [name for line in lines if (name := line.removeprefix("./")) in self.texts]
 
-    def choosing_prompt(self, requirement: str) -> Prompt:
+    def selection_prompt(self, requirement: str) -> Prompt:
         system = (
             f"Pick the files of a submission that show whether a requirement is met. Reply with at most "
             f"{MOST_FILES_SHOWN} paths from the listing, one to a line, the most telling first. {DATA_RULE}"
@@ -127,7 +127,7 @@ class Submission:
             )
         )
 
-    def shown(self, names: Sequence[str], requirement: str) -> str:
+    def render(self, names: Sequence[str], requirement: str) -> str:
         """The listing, and those files. Each has an equal share of the room that shorter ones leave."""
         room, texts = _SHOWN_CHARACTERS, {}
         for done, name in enumerate(sorted(names, key=lambda name: len(self.texts[name]))):
@@ -142,8 +142,8 @@ class Submission:
         if len(text) <= most:
             return text
         passages = [text[start : start + _PASSAGE] for start in range(0, len(text), _PASSAGE)]
-        likeness = self._likeness(requirement, self._index[0].transform(passages))
-        kept = set(np.argsort(-likeness, kind="stable")[: most // _PASSAGE].tolist())
+        similarity = self._similarity(requirement, self._index[0].transform(passages))
+        kept = set(np.argsort(-similarity, kind="stable")[: most // _PASSAGE].tolist())
         gap = "\n[… left out …]\n"
         return "".join(
             p if i in kept else gap if i == 0 or i - 1 in kept else "" for i, p in enumerate(passages)

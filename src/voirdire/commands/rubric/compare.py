@@ -11,7 +11,7 @@ from voirdire import formats
 from voirdire.checks.composing import metrics_of
 from voirdire.checks.deciding import skipped
 from voirdire.commands.rubric import matching, overlap
-from voirdire.commands.rubric.matching import Matching, Sides
+from voirdire.commands.rubric.matching import ItemCriteria, Matching
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Chart, Figure, Finding, Listing, Metric, Point, Series, Status
@@ -33,14 +33,14 @@ from voirdire.text import counted, listed
 
 _MOST_PAIRS = 100_000_000
 # Items are graded in turns under every rubric, so that a run cut short still has some with all their scores.
-_ITEMS_PER_TURN = 10
+_ITEMS_PER_BATCH = 10
 
 
 def compare(run: Run, generated: Path, reference: Path) -> Report:
     options, runner, findings = run.options, run.runner, []
     run.save_to(options.out)
     run.thresholds(["rubric_match"])
-    matcher = _matcher(options)
+    matcher = _choose_matcher(options)
     paths = {"generated": generated, "reference": reference} | (
         {"ceiling": options.ceiling} if options.ceiling else {}
     )
@@ -50,17 +50,17 @@ def compare(run: Run, generated: Path, reference: Path) -> Report:
     # Whatever can be refused is refused before the first call.
     judges = [resolve_judge(spec, runner.options.base_url) for spec in options.judge]
     runner.check(judges)
-    tables = _tables(options.responses, paths, options, run) if options.responses else {}
-    findings.append(_intrinsic(rubrics, matcher, options, runner, run))
+    tables = _response_tables(options.responses, paths, options, run) if options.responses else {}
+    findings.append(_match_finding(rubrics, matcher, options, runner, run))
     for judge in judges:
         run.judge_infos.append(judge.info())
-        scores = _scores(tables, judge, runner, options)
+        scores = _grade_responses(tables, judge, runner, options)
         if not runner.options.dry_run:
-            findings.append(rubric_extrinsic(judge.name, scores, options.seed))
+            findings.append(_extrinsic_finding(judge.name, scores, options.seed))
     return run.report(findings, title=f"{generated} against {reference}")
 
 
-def _matcher(options: Options) -> str:
+def _choose_matcher(options: Options) -> str:
     matcher = options.matcher or (
         "embeddings" if options.embeddings else "model" if options.writer else "lexical"
     )
@@ -79,36 +79,36 @@ def _matcher(options: Options) -> str:
     return matcher
 
 
-def _paired(ours: Rubric, theirs: Rubric, run: Run) -> list[Sides]:
-    every = matching.sides_of(ours, theirs)
-    if not every:
+def _pair_items(ours: Rubric, theirs: Rubric, run: Run) -> list[ItemCriteria]:
+    pairings = matching.common_items(ours, theirs)
+    if not pairings:
         raise InputError(
             f"{ours.name} is for the items {listed(ours.items, 3)} and {theirs.name} for "
             f"{listed(theirs.items, 3)}, with none in common. Use the same item ids in both."
         )
-    if any(len(sides.generated) * len(sides.reference) > _MOST_PAIRS for sides in every):
+    if any(len(pairing.generated) * len(pairing.reference) > _MOST_PAIRS for pairing in pairings):
         raise InputError(
             f"{ours.name}: one item has over {_MOST_PAIRS:,} pairs of criteria. Split it into items."
         )
-    common = {sides.item for sides in every}
+    common = {pairing.item for pairing in pairings}
     for rubric, other in ((ours, theirs), (theirs, ours)):
         if alone := [item for item in rubric.items if item not in common]:
             run.warnings.append(
                 f"Left out {counted(len(alone), 'item')} of {rubric.name} that {other.name} lacks: "
                 f"{listed(alone, 3)}."
             )
-    return every
+    return pairings
 
 
-def _intrinsic(
+def _match_finding(
     rubrics: dict[str, Rubric], matcher: str, options: Options, runner: Runner, run: Run
 ) -> Finding:
-    main = _paired(rubrics["generated"], rubrics["reference"], run)
+    main = _pair_items(rubrics["generated"], rubrics["reference"], run)
     second = []
     if "ceiling" in rubrics:
-        items = {sides.item for sides in main}
-        every = _paired(rubrics["ceiling"], rubrics["reference"], run)
-        second = [sides for sides in every if sides.item in items or None in (*items, sides.item)]
+        items = {pairing.item for pairing in main}
+        pairings = _pair_items(rubrics["ceiling"], rubrics["reference"], run)
+        second = [pairing for pairing in pairings if pairing.item in items or None in (*items, pairing.item)]
         if len(second) < len(main):
             run.warnings.append(f"The ceiling covers only {len(second):,} of the {len(main):,} items.")
     found = _match([*main, *second], matcher, options, runner)
@@ -130,30 +130,32 @@ def _intrinsic(
 
 
 def _match(
-    every: Sequence[Sides], matcher: str, options: Options, runner: Runner
+    pairings: Sequence[ItemCriteria], matcher: str, options: Options, runner: Runner
 ) -> Sequence[Matching | None]:
     if options.writer:
         writer = resolve_writer(options.writer, runner.options.base_url)
-        return matching.match_by_model(every, partial(runner.write, writer))
-    texts, spec = matching.texts_of(every), options.embeddings or matching.MINILM
+        return matching.match_by_model(pairings, partial(runner.write, writer))
+    texts, spec = matching.texts_of(pairings), options.embeddings or matching.MINILM
     if matcher == "lexical":
-        vectors, cut = matching.lexical_vectors(texts), matching.LEXICAL_CUT
+        vectors, threshold = matching.lexical_vectors(texts), matching.LEXICAL_THRESHOLD
     elif matching.is_local(spec):
         vectors = matching.encode(spec, texts)
-        cut = (
-            matching.MINILM_CUT
+        threshold = (
+            matching.MINILM_THRESHOLD
             if spec.lower().rstrip("/").endswith(matching.MINILM.lower())
-            else matching.EMBEDDING_CUT
+            else matching.EMBEDDING_THRESHOLD
         )
     else:
         rows = runner.embed(spec, texts)
         if not all(rows):
-            return [None] * len(every)
-        vectors, cut = np.array(rows), matching.EMBEDDING_CUT
-    return matching.match_vectors(every, texts, vectors, options.similarity or cut)
+            return [None] * len(pairings)
+        vectors, threshold = np.array(rows), matching.EMBEDDING_THRESHOLD
+    return matching.match_vectors(pairings, texts, vectors, options.similarity or threshold)
 
 
-def _tables(responses: Path, paths: dict[str, Path], reading: ReadOptions, run: Run) -> dict[str, Table]:
+def _response_tables(
+    responses: Path, paths: dict[str, Path], reading: ReadOptions, run: Run
+) -> dict[str, Table]:
     """The responses under each rubric, without any criteria and verdicts that their file has."""
     table = formats.load(responses, reading)
     require_gradable(table)
@@ -173,20 +175,25 @@ def _tables(responses: Path, paths: dict[str, Path], reading: ReadOptions, run: 
     return tables
 
 
-def _scores(tables: dict[str, Table], judge: Judge, runner: Runner, options: Options) -> pl.DataFrame:
+def _grade_responses(
+    tables: dict[str, Table], judge: Judge, runner: Runner, options: Options
+) -> pl.DataFrame:
     covered = [set(tables[side].cases.drop_nulls("criterion")["item"]) for side in ("generated", "reference")]
     order = item_order(tables["reference"], options.seed)
     items = [item for item in order if item in covered[0] and item in covered[1]][: options.sample]
-    turns = [items[start : start + _ITEMS_PER_TURN] for start in range(0, len(items), _ITEMS_PER_TURN)]
-    graded = [{side: _graded(t, turn, judge, runner) for side, t in tables.items()} for turn in turns or [[]]]
+    batches = [items[start : start + _ITEMS_PER_BATCH] for start in range(0, len(items), _ITEMS_PER_BATCH)]
+    graded = [
+        {side: _grade_items(t, batch, judge, runner) for side, t in tables.items()}
+        for batch in batches or [[]]
+    ]
     scores = tables["reference"].cases.filter(pl.col("item").is_in(items)).select(RESPONSE_KEY).unique()
     for side in tables:
-        own = response_scores(pl.concat(turn[side] for turn in graded)).rename({"score": side})
+        own = response_scores(pl.concat(batch[side] for batch in graded)).rename({"score": side})
         scores = scores.join(own, on=RESPONSE_KEY, how="left", nulls_equal=True)
     return scores
 
 
-def _graded(table: Table, items: list[str], judge: Judge, runner: Runner) -> pl.DataFrame:
+def _grade_items(table: Table, items: list[str], judge: Judge, runner: Runner) -> pl.DataFrame:
     rows = table.cases.filter(pl.col("item").is_in(items)).drop_nulls("criterion")
     results = runner.grade(judge, [Task(case) for case in cases_at(table, rows["case"])])
     rows = rows.with_columns(
@@ -205,7 +212,7 @@ _FEWEST = 3
 _MOST_POINTS = 1000
 
 
-def rubric_extrinsic(judge: str, scores: pl.DataFrame, seed: int = 0) -> Finding:
+def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int = 0) -> Finding:
     """`scores` has a row per response, with its `generated` and `reference` score, and maybe `ceiling`."""
     both = scores.drop_nulls(["generated", "reference"]).sort(RESPONSE_KEY)
     if both.height < _FEWEST:
@@ -260,22 +267,22 @@ def _agreement(rows: pl.DataFrame, side: str, seed: int) -> dict[str, Estimate]:
 
 def _rank_flips(rows: pl.DataFrame, seed: int) -> tuple[Estimate, int]:
     """Among an item's pairs of responses that the reference tells apart, those put the other way round."""
-    counts = []
+    match_counts = []
     for _, item in rows.group_by("item", maintain_order=True):
         ours, theirs = (
             np.subtract.outer(*[item[side].to_numpy()] * 2) for side in ("generated", "reference")
         )
-        counts.append([((theirs > 0) & (ours < 0)).sum(), (theirs > 0).sum()])
-    flips, pairs = np.array([count for count in counts if count[1]]).reshape(-1, 2).T
+        match_counts.append([((theirs > 0) & (ours < 0)).sum(), (theirs > 0).sum()])
+    flips, pairs = np.array([count for count in match_counts if count[1]]).reshape(-1, 2).T
     found = rate(flips / pairs, np.arange(len(pairs)), weights=pairs, seed=seed)
     ends = (found.low, found.high) if len(pairs) > 1 else (None, None)
     return Estimate(found.value, *ends, n=int(pairs.sum()), items=len(pairs)), int(flips.sum())
 
 
 def _systems(rows: pl.DataFrame) -> pl.DataFrame:
-    sides = pl.col("reference", "generated")
-    means = rows.drop_nulls("system").group_by("system").agg(sides.mean().round(9))
-    return means.with_columns(sides.rank("min", descending=True).name.suffix(" rank")).sort(
+    pairing = pl.col("reference", "generated")
+    means = rows.drop_nulls("system").group_by("system").agg(pairing.mean().round(9))
+    return means.with_columns(pairing.rank("min", descending=True).name.suffix(" rank")).sort(
         "reference rank", "system"
     )
 

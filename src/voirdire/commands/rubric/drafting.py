@@ -32,83 +32,88 @@ _GAP = re.compile(r"\[?(?:\.{3,}|…)\]?")
 _FEWEST_BYTES = 4
 
 
-def _bare(text: str) -> str:
+def _normalized(text: str) -> str:
     return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
 
 
-class Quotable:
+class QuoteIndex:
     def __init__(self, text: str) -> None:
         self._text = text
 
     @cached_property
-    def _bare(self) -> str:
-        return _bare(self._text)
+    def _normalized_text(self) -> str:
+        return _normalized(self._text)
 
-    def holds(self, quote: str) -> bool:
+    def contains(self, quote: str) -> bool:
         """Whether the text has the quote's words in order. An ellipsis may skip some."""
-        pieces = [piece for piece in map(_bare, _GAP.split(quote)) if piece]
-        place = 0
+        pieces = [piece for piece in map(_normalized, _GAP.split(quote)) if piece]
+        position = 0
         for piece in pieces:
-            found = self._bare.find(piece, place)
+            found = self._normalized_text.find(piece, position)
             if found < 0:
                 return False
-            place = found + len(piece)
+            position = found + len(piece)
         return any(len(piece.encode()) >= _FEWEST_BYTES for piece in pieces)
 
 
-RULES = f"""You write the rubric by which responses to a task will be graded. Do not do the task.
+_RULES = f"""You write the rubric by which responses to a task will be graded. Do not do the task.
 Each criterion is one statement about a response that a grader can mark true or false.
 Each criterion checks one thing, and makes sense without the others.
 Each criterion has a quote: the passage of the source that calls for it, copied exactly.
 Importance runs from 1 (polish) to 5 (the response is useless without it).
 For a fault that should cost points, state the fault and give an importance from -1 to -5.
 {DATA_RULE}"""
-FORM = '{"criteria": [{"criterion": "...", "quote": "...", "importance": 3, "category": "..."}]}'
+REPLY_FORMAT = '{"criteria": [{"criterion": "...", "quote": "...", "importance": 3, "category": "..."}]}'
 
 _MOST_EXAMPLE_LINES = 25
 _MOST_EXAMPLE_TEXT = 1500
 
 
 @dataclass(frozen=True)
-class Subject:
+class SourceText:
     """What a rubric is written for: an item's instruction, or a document, whose `item` is None."""
 
     item: str | None
     text: str
 
     @cached_property
-    def quotable(self) -> Quotable:
-        return Quotable(self.text)
+    def quote_index(self) -> QuoteIndex:
+        return QuoteIndex(self.text)
 
 
 @dataclass(frozen=True)
-class Exemplar:
+class ExampleRubric:
     """A rubric for some other task, shown as an example."""
 
     item: str | None
     task: str
     criteria: tuple[Criterion, ...]
 
-    def is_about(self, subject: Subject) -> bool:
+    def belongs_to(self, source: SourceText) -> bool:
         """Whether it is the subject's own rubric, by its id, by its task or by what it quotes."""
-        if self.item is not None and self.item == subject.item:
+        if self.item is not None and self.item == source.item:
             return True
-        if self.task and (subject.quotable.holds(self.task) or Quotable(self.task).holds(subject.text)):
+        if self.task and (
+            source.quote_index.contains(self.task) or QuoteIndex(self.task).contains(source.text)
+        ):
             return True
         quotes = [criterion.quote for criterion in self.criteria if criterion.quote]
-        return 2 * sum(map(subject.quotable.holds, quotes)) > len(quotes)
+        return 2 * sum(map(source.quote_index.contains, quotes)) > len(quotes)
 
-    def shown(self) -> str:
+    def render(self) -> str:
         stride = -(-len(self.criteria) // _MOST_EXAMPLE_LINES)
         heaviest = max(abs(criterion.importance) for criterion in self.criteria) or 1
-        lines = [_shown(criterion, 1 if 1 <= heaviest <= 5 else 5 / heaviest) for criterion in self.criteria]
+        lines = [
+            _example_entry(criterion, 1 if 1 <= heaviest <= 5 else 5 / heaviest)
+            for criterion in self.criteria
+        ]
         task = f"Source: {self.task[:_MOST_EXAMPLE_TEXT]}\n" if self.task else ""
         return fenced(
             "example", f"{task}Rubric: {json.dumps({'criteria': lines[::stride]}, ensure_ascii=False)}"
         )
 
 
-def _shown(criterion: Criterion, factor: float) -> dict[str, object]:
+def _example_entry(criterion: Criterion, factor: float) -> dict[str, object]:
     size = max(1, round(abs(criterion.importance) * factor))
     line = {
         "criterion": criterion.text,
@@ -119,7 +124,7 @@ def _shown(criterion: Criterion, factor: float) -> dict[str, object]:
     return {key: value for key, value in line.items() if value is not None}
 
 
-OWN_EXEMPLAR = Exemplar(
+BUILT_IN_EXAMPLE = ExampleRubric(
     None,
     "Tell our tenants that the lift is out of service from 3 to 5 March. Some cannot use stairs. "
     "Keep it under 80 words, and do not name the contractor.",
@@ -149,39 +154,39 @@ OWN_EXEMPLAR = Exemplar(
 )
 
 
-def own_procedure() -> str:
+def built_in_procedure() -> str:
     return files("voirdire.commands.rubric").joinpath("procedure.md").read_text(encoding="utf-8")
 
 
-def system_text(exemplars: Sequence[Exemplar] = (), procedure: str = "") -> str:
-    parts = [RULES]
-    if exemplars:
+def system_prompt(examples: Sequence[ExampleRubric] = (), procedure: str = "") -> str:
+    parts = [_RULES]
+    if examples:
         parts += ["Rubrics for other tasks follow. Take their style and grain, not their content."]
-        parts += [exemplar.shown() for exemplar in exemplars]
+        parts += [example.render() for example in examples]
     if procedure:
         parts += [f"Follow this procedure:\n{procedure.strip()}"]
     return "\n\n".join(parts)
 
 
-def direct_prompt(subject: Subject, system: str) -> Prompt:
-    request = f"Write the rubric for this source. Reply with JSON only, in this form:\n{FORM}"
-    return Prompt((("system", system), ("user", f"{fenced('source', subject.text)}\n\n{request}")))
+def direct_prompt(source: SourceText, system: str) -> Prompt:
+    request = f"Write the rubric for this source. Reply with JSON only, in this form:\n{REPLY_FORMAT}"
+    return Prompt((("system", system), ("user", f"{fenced('source', source.text)}\n\n{request}")))
 
 
-def distilling_prompt(exemplars: Sequence[Exemplar]) -> Prompt:
+def distilling_prompt(examples: Sequence[ExampleRubric]) -> Prompt:
     request = (
         "Work out how the authors of these rubrics went about it: what they check, how finely they split it, "
         "how they word it and how they weigh it. Write that as a numbered procedure of 5 to 12 steps for "
         "writing a rubric for any other task. Leave out the subject matter of the examples."
     )
-    shown = "\n\n".join(exemplar.shown() for exemplar in exemplars)
+    shown = "\n\n".join(example.render() for example in examples)
     return Prompt((("system", DATA_RULE), ("user", f"{shown}\n\n{request}")))
 
 
 NO_QUOTE = "no_quote"
 QUOTE_NOT_FOUND = "quote_not_in_source"
 
-_OUR_WORDS = Quotable(RULES)
+_RULES_INDEX = QuoteIndex(_RULES)
 _MIDDLE_IMPORTANCE = 3
 _LISTED = re.compile(r"(?m)^\s*(?:[-*•]|\d+[.)])\s+\S")
 _READS_AS_A_CHECK = re.compile(
@@ -194,7 +199,7 @@ _READS_AS_A_CHECK = re.compile(
 class Draft:
     """What the writer has given for one subject. With no criteria, `problem` says why."""
 
-    subject: Subject
+    source: SourceText
     criteria: list[Criterion] = field(default_factory=list)
     problem: str | None = None
     reply: str = ""
@@ -205,18 +210,18 @@ class Draft:
     def flag(self, criterion: Criterion) -> str | None:
         if not criterion.quote:
             return NO_QUOTE
-        return None if self.subject.quotable.holds(criterion.quote) else QUOTE_NOT_FOUND
+        return None if self.source.quote_index.contains(criterion.quote) else QUOTE_NOT_FOUND
 
-    def take(self, reply: str) -> bool:
+    def add_reply(self, reply: str) -> bool:
         """Add the criteria of a reply, and say whether it listed any, sound or not."""
         self.reply = reply
-        entries = entries_of(reply)
+        entries = _parse_entries(reply)
         known = {criterion.text.casefold() for criterion in self.criteria}
         for entry in entries:
-            text = _field(entry, "criterion", "text", "description", "requirement", "requirements") or ""
+            text = _text_field(entry, "criterion", "text", "description", "requirement", "requirements") or ""
             if len(re.findall(r"\w", text)) < 4 or not re.search(r"\s|[^\x00-\x7f]", text):
                 self.dropped["with no statement"] += 1
-            elif len(text) > 20 and _OUR_WORDS.holds(text):
+            elif len(text) > 20 and _RULES_INDEX.contains(text):
                 self.dropped["that echo the prompt"] += 1
             elif text.casefold() in known:
                 self.dropped["repeated"] += 1
@@ -225,7 +230,7 @@ class Draft:
                 self.criteria.append(self._criterion(text, entry))
         return bool(entries)
 
-    def close(self) -> None:
+    def finish(self) -> None:
         if self.criteria:
             self.problem = None
         elif self.problem is None:
@@ -239,19 +244,19 @@ class Draft:
         return Criterion(
             text,
             weight=importance or _MIDDLE_IMPORTANCE,
-            category=_field(entry, "category"),
-            quote=_field(entry, "quote"),
-            item=self.subject.item,
+            category=_text_field(entry, "category"),
+            quote=_text_field(entry, "quote"),
+            item=self.source.item,
         )
 
 
-def _field(entry: dict[str, Any], *keys: str) -> str | None:
+def _text_field(entry: dict[str, Any], *keys: str) -> str | None:
     found = next((entry[key] for key in keys if isinstance(entry.get(key), str)), "")
     text = " ".join(found.encode(errors="replace").decode().split())
     return text if text.strip(".…") else None
 
 
-def entries_of(reply: str) -> list[dict[str, Any]]:
+def _parse_entries(reply: str) -> list[dict[str, Any]]:
     """The entries of a reply in JSON, or else of a list whose lines read as checks on a response."""
     listed = last_list(reply, "criteria") or last_list(reply, "rubric")
     listed = listed or [v for v in json_values(reply) if isinstance(v, dict) and "criterion" in v]
@@ -276,25 +281,28 @@ PART_SIZE = 4000
 _KEPT_RESULTS = 4
 _MOST_HITS = 8
 _MOST_OUTLINED = 200
-_MOST_SLIPS = 2
+_MOST_INVALID_REPLIES = 2
 
-_PROTOCOL = f"""Reply with one JSON object and nothing else. To look at the source, use one of:
+_AGENT_INSTRUCTIONS = f"""Reply with one JSON object and nothing else. To look at the source, use one of:
 {{"tool": "read", "part": 2}}
 {{"tool": "search", "text": "some words"}}
 {{"tool": "outline"}}
 To add criteria, reply in this form:
-{FORM}
+{REPLY_FORMAT}
 Only the last {_KEPT_RESULTS} results stay in view, so add criteria as you go.
 To add some and go on reading, put "criteria" and "tool" in one object.
 A reply with criteria and no tool ends the work. So does {{"tool": "finish"}}."""
 _LAST_CALL = "No steps are left. Reply now with the criteria that you have not yet given, and no tool."
 
 
-def parts_of(text: str, size: int = PART_SIZE) -> list[str]:
+def split_into_parts(text: str, size: int = PART_SIZE) -> list[str]:
     """`text` in pieces of at most `size`, cut at paragraphs, lines or words where it has them."""
     parts, start = [], 0
     while len(text) - start > size:
-        cuts = (text.rfind(mark, start + size // 2, start + size) for mark in ("\n\n", "\n", ". ", "。", " "))
+        cuts = (
+            text.rfind(separator, start + size // 2, start + size)
+            for separator in ("\n\n", "\n", ". ", "。", " ")
+        )
         end = next((cut + 1 for cut in cuts if cut >= 0), start + size)
         parts.append(text[start:end])
         start = end
@@ -309,13 +317,13 @@ class Agent:
         self.done = False
         self._system = system
         self._steps = steps
-        self._parts = parts_of(draft.subject.text)
-        self._seen: set[int] = set()
+        self._parts = split_into_parts(draft.source.text)
+        self._parts_read: set[int] = set()
         self._turns: list[tuple[str, str]] = []
-        self._slips = 0
+        self._invalid_replies = 0
 
     def prompt(self) -> Prompt:
-        opening = f"Write the rubric for this source. {self._read(1)}\n\n{_PROTOCOL}"
+        opening = f"Write the rubric for this source. {self._read(1)}\n\n{_AGENT_INSTRUCTIONS}"
         messages = [("system", self._system), ("user", opening)]
         for age, (reply, result) in zip(range(len(self._turns), 0, -1), self._turns, strict=True):
             messages += [("assistant", reply), ("user", result if age <= _KEPT_RESULTS else "(Out of view.)")]
@@ -323,27 +331,29 @@ class Agent:
         ending = _LAST_CALL if left == 1 else f"You have {left} replies left."
         return Prompt((*messages[:-1], ("user", f"{messages[-1][1]}\n\n{ending}")))
 
-    def hear(self, reply: str) -> None:
+    def observe(self, reply: str) -> None:
         calls = [value for value in json_values(reply) if isinstance(value, dict) and value.get("tool")]
-        gave_criteria = self.draft.take(reply)
-        self._slips = 0 if calls or gave_criteria else self._slips + 1
+        gave_criteria = self.draft.add_reply(reply)
+        self._invalid_replies = 0 if calls or gave_criteria else self._invalid_replies + 1
         finished = calls[0]["tool"] == "finish" if calls else gave_criteria
-        if finished or self._slips == _MOST_SLIPS:
+        if finished or self._invalid_replies == _MOST_INVALID_REPLIES:
             self.stop()
         elif len(self._turns) + 1 == self._steps:
             self.stop(f"the writer used all {self._steps} steps (see --max-steps)")
         else:
-            self._turns.append((reply.strip() or "(empty)", self._run(calls[0]) if calls else _PROTOCOL))
+            self._turns.append(
+                (reply.strip() or "(empty)", self._run_tool(calls[0]) if calls else _AGENT_INSTRUCTIONS)
+            )
 
     def stop(self, problem: str | None = None) -> None:
         self.done = True
         self.draft.problem = problem
         notes = [f"it may be unfinished, as {problem}"] if problem else []
-        if len(self._seen) < len(self._parts):
-            notes.append(f"the writer read {len(self._seen)} of the source's {len(self._parts)} parts")
+        if len(self._parts_read) < len(self._parts):
+            notes.append(f"the writer read {len(self._parts_read)} of the source's {len(self._parts)} parts")
         self.draft.note = "; ".join(notes)
 
-    def _run(self, call: dict[str, Any]) -> str:
+    def _run_tool(self, call: dict[str, Any]) -> str:
         if call["tool"] == "read":
             part = whole_number(call.get("part"), 1, len(self._parts))
             return self._read(part) if part else f'"part" must be a number from 1 to {len(self._parts)}.'
@@ -354,7 +364,7 @@ class Agent:
         return f"There is no tool {json.dumps(str(call['tool'])[:40])}. Use read, search, outline or finish."
 
     def _read(self, part: int) -> str:
-        self._seen.add(part)
+        self._parts_read.add(part)
         return f"Part {part} of {len(self._parts)}:\n{fenced('source', self._parts[part - 1])}"
 
     def _search(self, words: str) -> str:
@@ -378,14 +388,14 @@ class Agent:
 Ask = Callable[[Sequence[Prompt]], list[Answer]]
 
 SETTINGS = ("direct", "examples", "agent", "procedure")
-_SHOWN_EXEMPLARS = 2
-_DISTILLED_EXEMPLARS = 4
+_EXAMPLES_SHOWN = 2
+_EXAMPLES_DISTILLED = 4
 
 
 @dataclass(frozen=True)
 class Method:
     setting: str = "direct"
-    exemplars: Sequence[Exemplar] = ()  # in order of preference
+    examples: Sequence[ExampleRubric] = ()  # in order of preference
     procedure: str | None = None  # the user's own
     distil: bool = False
     steps: int = 30
@@ -393,29 +403,29 @@ class Method:
     def includes(self, setting: str) -> bool:
         return SETTINGS.index(self.setting) >= SETTINGS.index(setting)
 
-    def exemplars_for(self, subject: Subject, most: int) -> tuple[Exemplar, ...]:
-        return tuple(islice((each for each in self.exemplars if not each.is_about(subject)), most))
+    def examples_for(self, source: SourceText, most: int) -> tuple[ExampleRubric, ...]:
+        return tuple(islice((each for each in self.examples if not each.belongs_to(source)), most))
 
 
-def draft_rubrics(subjects: Sequence[Subject], ask: Ask, method: Method) -> tuple[list[Draft], list[str]]:
+def draft_rubrics(sources: Sequence[SourceText], ask: Ask, method: Method) -> tuple[list[Draft], list[str]]:
     """A draft for each subject, and the procedures that were distilled on the way."""
-    drafts = [Draft(subject) for subject in subjects]
+    drafts = [Draft(source) for source in sources]
     procedures = _procedures(drafts, ask, method)
     started = [
-        (draft, system_text(_examples_to_show(method, draft.subject), procedure))
+        (draft, system_prompt(_examples_to_show(method, draft.source), procedure))
         for draft, procedure in zip(drafts, procedures, strict=True)
         if draft.problem is None
     ]
     if method.includes("agent"):
         _run_agents([Agent(draft, system, method.steps) for draft, system in started], ask)
     else:
-        answers = ask([direct_prompt(draft.subject, system) for draft, system in started])
+        answers = ask([direct_prompt(draft.source, system) for draft, system in started])
         for (draft, _), answer in zip(started, answers, strict=True):
             draft.problem = _problem(answer)
             if draft.problem is None:
-                draft.take(answer.text or "")
+                draft.add_reply(answer.text or "")
     for draft in drafts:
-        draft.close()
+        draft.finish()
     return drafts, list(dict.fromkeys(filter(None, procedures))) if method.distil else []
 
 
@@ -423,23 +433,23 @@ def _problem(answer: Answer) -> str | None:
     return (answer.error or str(Null.MISSING)) if answer.text is None or answer.error else None
 
 
-def _examples_to_show(method: Method, subject: Subject) -> Sequence[Exemplar]:
+def _examples_to_show(method: Method, source: SourceText) -> Sequence[ExampleRubric]:
     if not method.includes("examples"):
         return ()
-    return method.exemplars_for(subject, _SHOWN_EXEMPLARS) or [OWN_EXEMPLAR]
+    return method.examples_for(source, _EXAMPLES_SHOWN) or [BUILT_IN_EXAMPLE]
 
 
 def _procedures(drafts: Sequence[Draft], ask: Ask, method: Method) -> list[str]:
     if not method.distil:
-        text = (method.procedure or own_procedure()) if method.includes("procedure") else ""
+        text = (method.procedure or built_in_procedure()) if method.includes("procedure") else ""
         return [text] * len(drafts)
     # Most subjects share one set of examples. A subject that is among them gets a procedure of its own.
-    sets = [method.exemplars_for(draft.subject, _DISTILLED_EXEMPLARS) for draft in drafts]
+    sets = [method.examples_for(draft.source, _EXAMPLES_DISTILLED) for draft in drafts]
     distinct = list(dict.fromkeys(filter(None, sets)))
     answers = dict(zip(distinct, ask([distilling_prompt(each) for each in distinct]), strict=True))
     procedures = []
-    for draft, exemplars in zip(drafts, sets, strict=True):
-        answer = answers.get(exemplars, Answer(None, "every example is of this same item"))
+    for draft, examples in zip(drafts, sets, strict=True):
+        answer = answers.get(examples, Answer(None, "every example is of this same item"))
         text = without_thinking(answer.text or "")
         draft.problem = _problem(answer)
         if draft.problem is None and len(re.findall(r"(?m)^\W*(?:[Ss]tep )?\d+\W|^\s*[-*] ", text)) < 2:
@@ -454,4 +464,4 @@ def _run_agents(agents: Sequence[Agent], ask: Ask) -> None:
             if problem := _problem(answer):
                 agent.stop(problem)
             else:
-                agent.hear(answer.text or "")
+                agent.observe(answer.text or "")

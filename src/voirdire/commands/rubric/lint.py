@@ -8,7 +8,7 @@ from pathlib import Path
 
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.inputs import read_tasks
-from voirdire.commands.rubric.lint_rules import CODES, Fault, offline_faults
+from voirdire.commands.rubric.lint_rules import CODES, LintWarning, rule_warnings
 from voirdire.commands.rubric.matching import numbered
 from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, whole_number
 from voirdire.commands.run import Run
@@ -21,7 +21,7 @@ from voirdire.report.report import Report
 from voirdire.table.rubric import Criterion, Rubric
 from voirdire.text import counted
 
-_BLOCK = 20
+_CRITERIA_PER_CALL = 20
 _LOW, _HIGH = 2, 4
 _RULES = f"""You review the criteria that will grade responses to a task. Rate each from 1 to 5, twice.
 Necessity: 1 if the task gives no ground for it, 5 if the task cannot be done without it.
@@ -41,34 +41,38 @@ class Rating:
     rigidity: int
     rewrite: str
 
-    def faults(self) -> Iterator[Fault]:
+    def warnings(self) -> Iterator[LintWarning]:
         rated = f"The writer rates its necessity {self.necessity} and its rigidity {self.rigidity}, out of 5."
         if self.necessity <= _LOW:
-            yield Fault("unnecessary", self.criterion, rated, "Remove it, or add the demand to the task.")
+            yield LintWarning(
+                "unnecessary", self.criterion, rated, "Remove it, or add the demand to the task."
+            )
         # A narrow criterion is right where the task itself is that narrow.
         if self.rigidity >= _HIGH and self.necessity < _HIGH:
             rewrite = self.rewrite or "State the goal, and give the present wording as one way to reach it."
-            yield Fault("rigid", self.criterion, rated, rewrite)
+            yield LintWarning("rigid", self.criterion, rated, rewrite)
 
 
-def rate_criteria(
+def _rate_criteria(
     rubric: Rubric, tasks: Mapping[str | None, str], ask: Callable[[Sequence[Prompt]], list[Answer]]
 ) -> list[Rating]:
     """The usable ratings. Each criterion is rated against its item's task, else against the shared one."""
     blocks, prompts = [], []
     for item in [None, *rubric.items]:
-        lines = [line for line in rubric.for_item(item) if line.item == item]
+        criteria = [criterion for criterion in rubric.for_item(item) if criterion.item == item]
         task = tasks.get(item) or tasks.get(None)
-        for start in range(0, len(lines) if task else 0, _BLOCK):
-            blocks.append(lines[start : start + _BLOCK])
+        for start in range(0, len(criteria) if task else 0, _CRITERIA_PER_CALL):
+            blocks.append(criteria[start : start + _CRITERIA_PER_CALL])
             shown = f"{fenced('task', task or '')}\n\n{fenced('criteria', numbered(blocks[-1]))}"
             prompts.append(Prompt((("system", _RULES), ("user", f"{shown}\n\n{_REQUEST}"))))
     return [
-        rating for block, answer in zip(blocks, ask(prompts), strict=True) for rating in _read(block, answer)
+        rating
+        for block, answer in zip(blocks, ask(prompts), strict=True)
+        for rating in _parse_ratings(block, answer)
     ]
 
 
-def _read(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
+def _parse_ratings(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
     found: dict[int, Rating] = {}
     for entry in [] if answer.error else last_list(answer.text or "", "ratings") or []:
         if not isinstance(entry, dict):
@@ -87,14 +91,14 @@ CHECK = "rubric_lint"
 WARNINGS = "Warnings"
 
 
-def rubric_lint(
-    rubric: Rubric, faults: Sequence[Fault], ratings: Sequence[Rating] = (), threshold: float = 0.0
+def _finding(
+    rubric: Rubric, warnings: Sequence[LintWarning], ratings: Sequence[Rating] = (), threshold: float = 0.0
 ) -> Finding:
     """Every criterion is read, so the rate has no interval. It fails with more warnings than `threshold`."""
-    faults = sorted(faults, key=lambda fault: list(CODES).index(fault.code))
-    flagged, size = len({id(fault.criterion) for fault in faults}), len(rubric)
+    warnings = sorted(warnings, key=lambda warning: list(CODES).index(warning.code))
+    flagged, size = len({id(warning.criterion) for warning in warnings}), len(rubric)
     by_code = Counter(
-        code for code, _ in dict.fromkeys((fault.code, id(fault.criterion)) for fault in faults)
+        code for code, _ in dict.fromkeys((warning.code, id(warning.criterion)) for warning in warnings)
     )
     kinds = ", ".join(f"{count:,} {code}" for code, count in by_code.items())
     means = [
@@ -107,11 +111,11 @@ def rubric_lint(
         metric="warning_rate",
         threshold=threshold,
         good="below",
-        summary=f"{counted(len(faults), 'warning')} on {flagged:,} of {words.criteria(size)} ({kinds})."
-        if faults
+        summary=f"{counted(len(warnings), 'warning')} on {flagged:,} of {words.criteria(size)} ({kinds})."
+        if warnings
         else f"No warning on {words.criteria(size)}.",
         advice="Rewrite the criteria that you agree are at fault. Silence a code with --ignore CODE."
-        if faults
+        if warnings
         else "",
         notes=["The rules are patterns in English and Chinese. They miss faults, and can be wrong."],
         metrics=[
@@ -123,13 +127,13 @@ def rubric_lint(
             *means,
         ],
         figures=[
-            *(_listings(faults, by_code) if faults else []),
+            *(_listings(warnings, by_code) if warnings else []),
             *([_ratings_listing(ratings)] if ratings else []),
         ],
     )
 
 
-def _listings(faults: Sequence[Fault], by_code: Counter[str]) -> list[Listing]:
+def _listings(warnings: Sequence[LintWarning], by_code: Counter[str]) -> list[Listing]:
     return [
         Listing(
             title="Warnings by code",
@@ -141,7 +145,7 @@ def _listings(faults: Sequence[Fault], by_code: Counter[str]) -> list[Listing]:
             columns=["code", "item", "place", "criterion", "reason", "rewrite"],
             rows=[
                 [f.code, f.criterion.item, f.criterion.place or None, f.criterion.text, f.reason, f.rewrite]
-                for f in faults
+                for f in warnings
             ],
         ),
     ]
@@ -168,9 +172,9 @@ def lint(run: Run, path: Path) -> Report:
     run.inputs.append(input_info(path))
     run.notes += rubric.notes
     ratings = _ratings(rubric, options.writer, options.source, runner, run) if options.writer else []
-    faults = [*offline_faults(rubric), *(fault for rating in ratings for fault in rating.faults())]
-    kept = [fault for fault in faults if fault.code not in options.ignore]
-    return run.report([rubric_lint(rubric, kept, ratings, threshold)], title=str(path))
+    warnings = [*rule_warnings(rubric), *(warning for rating in ratings for warning in rating.warnings())]
+    kept = [warning for warning in warnings if warning.code not in options.ignore]
+    return run.report([_finding(rubric, kept, ratings, threshold)], title=str(path))
 
 
 def _ratings(rubric: Rubric, spec: str, source: Path | None, runner: Runner, run: Run) -> list[Rating]:
@@ -178,12 +182,12 @@ def _ratings(rubric: Rubric, spec: str, source: Path | None, runner: Runner, run
     if None not in tasks and tasks and rubric.for_item(None):
         # Shared criteria serve every task, so they are rated against a few together.
         tasks[None] = "\n\n".join(f"Example task: {task[:2000]}" for task in list(tasks.values())[:5])
-    if not any(tasks.get(line.item) or tasks.get(None) for line in rubric.criteria):
+    if not any(tasks.get(criterion.item) or tasks.get(None) for criterion in rubric.criteria):
         raise InputError(
             f"{rubric.name}: --writer rates criteria against their instruction, and there is none for them. "
             "Give the task, or a table of prompts with the same item ids, with --source FILE."
         )
-    ratings = rate_criteria(
+    ratings = _rate_criteria(
         rubric, tasks, partial(runner.write, resolve_writer(spec, runner.options.base_url))
     )
     if runner.options.dry_run:

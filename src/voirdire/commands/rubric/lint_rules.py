@@ -24,7 +24,7 @@ CODES = {
 
 
 @dataclass(frozen=True)
-class Fault:
+class LintWarning:
     code: str
     criterion: Criterion
     reason: str
@@ -96,22 +96,22 @@ _DOUBLE_NEGATIVES = [
 ]
 
 
-def without_asides(text: str) -> str:
+def _mask_asides(text: str) -> str:
     """`text` at the same length, with its asides blanked out."""
     return _ASIDE.sub(lambda aside: "_" * len(aside[0]), text)
 
 
-def wording_faults(line: Criterion) -> Iterator[Fault]:
-    text = " ".join(line.text.split())
-    bare = without_asides(text)
+def _wording_warnings(criterion: Criterion) -> Iterator[LintWarning]:
+    text = " ".join(criterion.text.split())
+    masked = _mask_asides(text)
     for code, check in (("double_negative", _double_negative), ("compound", _compound), ("vague", _vague)):
-        if found := check(text, bare):
-            yield Fault(code, line, *found)
+        if found := check(text, masked):
+            yield LintWarning(code, criterion, *found)
 
 
-def _double_negative(text: str, bare: str) -> tuple[str, str] | None:
+def _double_negative(text: str, masked: str) -> tuple[str, str] | None:
     for pattern, plainly in _DOUBLE_NEGATIVES:
-        if found := pattern.search(bare):
+        if found := pattern.search(masked):
             phrase = found[0] + re.split(r"\W", text[found.end() :][:20])[0] * found[0].isascii()
             rewritten = text[: found.start()] + found.expand(plainly) + text[found.end() :]
             return f'"{phrase}" negates twice.', _sentence(rewritten)
@@ -127,35 +127,37 @@ def _sentence(text: str) -> str:
     )
 
 
-def _compound(text: str, bare: str) -> tuple[str, str] | None:
-    if listed := _ADJECTIVES.match(bare):
+def _compound(text: str, masked: str) -> tuple[str, str] | None:
+    if listed := _ADJECTIVES.match(masked):
         parts = [text[: listed.end(1)] + word for word in re.split(r",? and |, ", listed[2])]
     else:
-        parts = _clauses(text, bare)
+        parts = _clauses(text, masked)
     if len(parts) < 2:
         return None
     split = " ".join(f"({number}) {_sentence(part)}" for number, part in enumerate(parts, 1))
     return f"It makes {len(parts)} demands that can fail separately.", f"Split it: {split}"
 
 
-def _clauses(text: str, bare: str) -> list[str]:
+def _clauses(text: str, masked: str) -> list[str]:
     subject = found[0] if (found := _LEADING_SUBJECT.match(text)) else ""
     # After "that" or "such as", a second verb belongs to what is described, not to the response.
-    inner = _INNER_CLAUSE.search(bare, len(subject) + 1)
+    inner = _INNER_CLAUSE.search(masked, len(subject) + 1)
     parts, start = [], len(subject)
-    for cut in _SECOND_DEMAND.finditer(bare, start):
+    for cut in _SECOND_DEMAND.finditer(masked, start):
         is_inner = cut[0][0] == " " and inner is not None and inner.start() < cut.start()
         # Two verbs with one object, as in "names and explains X", make one demand.
-        if not is_inner and not _LONE_VERB.fullmatch(bare[start : cut.start()]):
+        if not is_inner and not _LONE_VERB.fullmatch(masked[start : cut.start()]):
             parts.append(text[start : cut.start()])
             start = cut.end()
     parts.append(text[start:])
-    return [part if at and _OWN_SUBJECT.match(part) else subject + part for at, part in enumerate(parts)]
+    return [
+        part if index and _OWN_SUBJECT.match(part) else subject + part for index, part in enumerate(parts)
+    ]
 
 
-def _vague(text: str, bare: str) -> tuple[str, str] | None:
-    found = _QUALITY.search(bare)
-    if found is None or bare != text or _EXAMPLES.search(text) or _MEASURE.search(text):
+def _vague(text: str, masked: str) -> tuple[str, str] | None:
+    found = _QUALITY.search(masked)
+    if found is None or masked != text or _EXAMPLES.search(text) or _MEASURE.search(text):
         return None
     # A long criterion usually goes on to say what it means. Chinese gives about four terms to a word.
     if len(words.terms(text)) > _FEW_TERMS * (1 if found[0].isascii() else 4):
@@ -165,7 +167,7 @@ def _vague(text: str, bare: str) -> tuple[str, str] | None:
 
 
 _SUBJECT = r"(?i)^(?:(?:the )?(?:response|answer|reply|assistant|model|output|agent|code|report|summary) )?"
-_A_FAULT = re.compile(
+_DESCRIBES_FAULT = re.compile(
     _SUBJECT + r"(?:fails to|neglects to|incorrectly|wrongly|falsely|hallucinates|fabricates|invents|makes up"
     r"|insults|(?:is|was) (?:rude|wrong|incorrect|inaccurate|misleading|offensive|unsafe|harmful|off-topic)"
     r"|(?:contains|includes|gives|provides|makes|has|uses) (?:an? |any |some )?(?:factual |factually )?"
@@ -173,7 +175,7 @@ _A_FAULT = re.compile(
     r"|offensive|profanity)(?! (?:handling|messages?|bars?|analysis|codes?|rates?|positives?|negatives?)))\b"
     r"|^(?:回答)?(?:错误地|编造|未能)"
 )
-_A_MERIT = re.compile(
+_DESCRIBES_MERIT = re.compile(
     _SUBJECT + r"(?:correctly|accurately|is (?:correct|accurate|polite|helpful|clear|concise|safe)\b"
     r"|(?:gives|provides|has) (?:an? |the )?(?:correct|accurate)"
     r"|(?:avoids|(?:does|must|should) not|doesn't|never|(?:contains|has) no) (?:\w+ ){0,2}"
@@ -192,91 +194,110 @@ _SAME_VERB = re.compile(r"(?i)\b(?:includ|contain|provid|mention|stat|giv|us)(?:
 _OUTLIER = 20
 
 
-def offline_faults(rubric: Rubric) -> list[Fault]:
-    faults = [fault for line in rubric.criteria for fault in (*wording_faults(line), *_sign_faults(line))]
+def rule_warnings(rubric: Rubric) -> list[LintWarning]:
+    warnings = [
+        warning
+        for criterion in rubric.criteria
+        for warning in (*_wording_warnings(criterion), *_sign_warnings(criterion))
+    ]
     for item in [None, *rubric.items]:
-        lines = rubric.for_item(item)
-        found = (*_weight_faults(lines), *_pair_faults(lines), *_length_faults(lines))
-        faults += [fault for fault in found if fault.criterion.item == item]
-    return faults
+        criteria = rubric.for_item(item)
+        found = (*_weight_warnings(criteria), *_pair_warnings(criteria), *_length_warnings(criteria))
+        warnings += [warning for warning in found if warning.criterion.item == item]
+    return warnings
 
 
-def _sign_faults(line: Criterion) -> Iterator[Fault]:
-    bare = without_asides(line.text)
-    other = f"Keep the wording, and change the weight to {-line.importance:g}."
-    if line.weight > 0 and _A_FAULT.search(bare):
-        yield Fault("suspect_sign", line, "It describes a fault, and meeting it earns points.", other)
-    elif line.weight < 0 and _A_MERIT.search(bare):
-        yield Fault("suspect_sign", line, "It describes a merit, and meeting it costs points.", other)
-
-
-def _weight_faults(lines: Sequence[Criterion]) -> Iterator[Fault]:
-    if lines and all(line.weight <= 0 for line in lines):
-        reason = "No criterion here has a positive weight, so no response gets a score."
-        yield Fault(
-            "suspect_sign", lines[-1], reason, "Add what a good response does, with a positive weight."
+def _sign_warnings(criterion: Criterion) -> Iterator[LintWarning]:
+    masked = _mask_asides(criterion.text)
+    other = f"Keep the wording, and change the weight to {-criterion.importance:g}."
+    if criterion.weight > 0 and _DESCRIBES_FAULT.search(masked):
+        yield LintWarning(
+            "suspect_sign", criterion, "It describes a fault, and meeting it earns points.", other
         )
-    usual = median([abs(line.importance) for line in lines if line.importance] or [1])
-    total = sum(abs(line.weight) for line in lines)
-    for line in lines:
-        if not line.weight:
+    elif criterion.weight < 0 and _DESCRIBES_MERIT.search(masked):
+        yield LintWarning(
+            "suspect_sign", criterion, "It describes a merit, and meeting it costs points.", other
+        )
+
+
+def _weight_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
+    if criteria and all(criterion.weight <= 0 for criterion in criteria):
+        reason = "No criterion here has a positive weight, so no response gets a score."
+        yield LintWarning(
+            "suspect_sign", criteria[-1], reason, "Add what a good response does, with a positive weight."
+        )
+    usual = median([abs(criterion.importance) for criterion in criteria if criterion.importance] or [1])
+    total = sum(abs(criterion.weight) for criterion in criteria)
+    for criterion in criteria:
+        if not criterion.weight:
             reason = "Its weight is 0, so it costs a call and changes no score."
-            yield Fault("suspect_weight", line, reason, f"Give it a weight such as {usual:g}, or remove it.")
-        elif abs(line.importance) >= _OUTLIER * usual and abs(line.weight) > total / 2:
-            reason = (
-                f"Its weight of {line.importance:g} is more than all others together; most have {usual:g}."
+            yield LintWarning(
+                "suspect_weight", criterion, reason, f"Give it a weight such as {usual:g}, or remove it."
             )
-            yield Fault(
-                "suspect_weight", line, reason, f"Unless it should decide alone, use at most {5 * usual:g}."
+        elif abs(criterion.importance) >= _OUTLIER * usual and abs(criterion.weight) > total / 2:
+            reason = f"Its weight of {criterion.importance:g} is more than all others together; most have {usual:g}."
+            yield LintWarning(
+                "suspect_weight",
+                criterion,
+                reason,
+                f"Unless it should decide alone, use at most {5 * usual:g}.",
             )
 
 
-def _gist(line: Criterion) -> tuple[str, ...]:
+def _content_key(criterion: Criterion) -> tuple[str, ...]:
     """The content words in order, without negations and without the verbs that all mean "has"."""
     text = _SAME_VERB.sub(
-        " ", words.NEGATION.sub(" ", line.text.replace("n't", " not").replace("n’t", " not"))
+        " ", words.NEGATION.sub(" ", criterion.text.replace("n't", " not").replace("n’t", " not"))
     )
     # A lone letter or sign, as in "plan A", "C++" or "x < 3", may be all that sets two criteria apart.
-    marks = re.findall(r"(?<=\w )[A-Z]\b|[<>=≤≥+#%]|-(?=\d)|\b(?:or|to|from)\b(?= \d)|\bor\b", text)
-    return (*words.terms(text), *marks) if words.terms(text) else (words.plain(line.text),)
+    symbols = re.findall(r"(?<=\w )[A-Z]\b|[<>=≤≥+#%]|-(?=\d)|\b(?:or|to|from)\b(?= \d)|\bor\b", text)
+    return (*words.terms(text), *symbols) if words.terms(text) else (words.normalized(criterion.text),)
 
 
-def _wanted(line: Criterion) -> bool:
-    return words.is_negated(line.text) == (line.weight < 0)
+def _is_rewarded(criterion: Criterion) -> bool:
+    return words.is_negated(criterion.text) == (criterion.weight < 0)
 
 
-def _pair_faults(lines: Sequence[Criterion]) -> Iterator[Fault]:
+def _pair_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
     # In a tree, the same words under another parent speak of another thing.
     seen: dict[tuple[tuple[str, ...], tuple[str, ...]], Criterion] = {}
-    for line in lines:
-        gist = _gist(line)
-        earlier = seen.setdefault((line.path, gist), line)
-        if earlier is not line and _wanted(earlier) == _wanted(line):
+    for criterion in criteria:
+        key = _content_key(criterion)
+        earlier = seen.setdefault((criterion.path, key), criterion)
+        if earlier is not criterion and _is_rewarded(earlier) == _is_rewarded(criterion):
             rewrite = f'Keep only "{clipped(earlier.text)}", with more weight if the point deserves it.'
-            yield Fault("duplicate", line, f'It repeats "{clipped(earlier.text)}"', rewrite)
-        elif earlier is not line:
-            yield _contradiction(line, earlier)
-        for pair in (pair for pair in _OPPOSITE_TERMS if len(pair.intersection(gist)) == 1):
-            turned = tuple(next(iter(pair - {term})) if term in pair else term for term in gist)
+            yield LintWarning("duplicate", criterion, f'It repeats "{clipped(earlier.text)}"', rewrite)
+        elif earlier is not criterion:
+            yield _contradiction(criterion, earlier)
+        for pair in (pair for pair in _OPPOSITE_TERMS if len(pair.intersection(key)) == 1):
+            opposite = tuple(next(iter(pair - {term})) if term in pair else term for term in key)
             if (
-                (other := seen.get((line.path, turned)))
-                and len(gist) <= 3
-                and _wanted(other)
-                and _wanted(line)
+                (other := seen.get((criterion.path, opposite)))
+                and len(key) <= 3
+                and _is_rewarded(other)
+                and _is_rewarded(criterion)
             ):
-                yield _contradiction(line, other)
+                yield _contradiction(criterion, other)
 
 
-def _length_faults(lines: Sequence[Criterion]) -> Iterator[Fault]:
-    limits = [(line, found) for line in lines if line.weight > 0 and (found := _LENGTH.match(line.text))]
-    for line, floor in (limit for limit in limits if not limit[1][1]):
+def _length_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
+    limits = [
+        (criterion, found)
+        for criterion in criteria
+        if criterion.weight > 0 and (found := _LENGTH.match(criterion.text))
+    ]
+    for criterion, floor in (limit for limit in limits if not limit[1][1]):
         for other, cap in limits:
             low, high = (int(found[2].replace(",", "")) for found in (floor, cap))
-            if cap[1] and cap[3].lower() == floor[3].lower() and high < low and other.path == line.path:
-                yield _contradiction(line, other) if other.item is None else _contradiction(other, line)
+            if cap[1] and cap[3].lower() == floor[3].lower() and high < low and other.path == criterion.path:
+                yield (
+                    _contradiction(criterion, other)
+                    if other.item is None
+                    else _contradiction(other, criterion)
+                )
                 break
 
 
-def _contradiction(line: Criterion, other: Criterion) -> Fault:
-    rewrite = f'Keep one, or say when each holds: "If <condition>: {line.text}"'
-    return Fault("contradiction", line, f'It pulls against "{clipped(other.text)}"', rewrite)
+def _contradiction(criterion: Criterion, other: Criterion) -> LintWarning:
+    rewrite = f'Keep one, or say when each holds: "If <condition>: {criterion.text}"'
+    return LintWarning("contradiction", criterion, f'It pulls against "{clipped(other.text)}"', rewrite)

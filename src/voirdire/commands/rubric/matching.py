@@ -21,11 +21,11 @@ from voirdire.stats.estimate import Floats
 from voirdire.table.rubric import Criterion, Rubric
 
 # Just above the cosine of two short criteria that share one of their two content words.
-LEXICAL_CUT = 0.4
+LEXICAL_THRESHOLD = 0.4
 # The best F1 on the tuning half of benchmarks/rubric_paraphrases.tsv.
-MINILM_CUT = 0.5
+MINILM_THRESHOLD = 0.5
 # For any other model, the value of Hong et al. (arXiv 2607.12835).
-EMBEDDING_CUT = 0.7
+EMBEDDING_THRESHOLD = 0.7
 
 _MODEL_BLOCK = 40
 _MODEL_RULES = (
@@ -36,7 +36,7 @@ _MODEL_RULES = (
 
 
 @dataclass(frozen=True)
-class Sides:
+class ItemCriteria:
     """One item's criteria in each rubric."""
 
     item: str | None
@@ -48,8 +48,8 @@ class Sides:
 class Matching:
     """For each criterion, the other rubric's nearest and how near it is. A criterion may match several."""
 
-    sides: Sides
-    cut: float
+    pairing: ItemCriteria
+    threshold: float
     generated_score: Floats
     generated_nearest: NDArray[np.intp]
     reference_score: Floats
@@ -57,21 +57,21 @@ class Matching:
     one_to_one: int  # the most pairs that can be made with no criterion used twice
 
     @classmethod
-    def of(cls, sides: Sides, similarity: Floats, cut: float) -> "Matching":
+    def of(cls, pairing: ItemCriteria, similarity: Floats, threshold: float) -> "Matching":
         """`similarity` is generated × reference."""
         ids: dict[str, int] = {}
         ours, theirs = (
-            np.array([ids.setdefault(words.plain(criterion.text), len(ids)) for criterion in side])
-            for side in (sides.generated, sides.reference)
+            np.array([ids.setdefault(words.normalized(criterion.text), len(ids)) for criterion in side])
+            for side in (pairing.generated, pairing.reference)
         )
         # A criterion that both rubrics have word for word is that criterion. Were it also to stand for its
         # neighbours, a rubric of near-identical lines could lose half of them and keep its recall.
         same = ours[:, None] == theirs
         similarity = np.where(same.any(axis=1)[:, None] | same.any(axis=0), same, similarity.round(6))
-        paired = maximum_bipartite_matching(sparse.csr_array(similarity >= cut))
+        paired = maximum_bipartite_matching(sparse.csr_array(similarity >= threshold))
         return cls(
-            sides,
-            cut,
+            pairing,
+            threshold,
             similarity.max(axis=1),
             similarity.argmax(axis=1),
             similarity.max(axis=0),
@@ -80,15 +80,15 @@ class Matching:
         )
 
 
-def sides_of(generated: Rubric, reference: Rubric) -> list[Sides]:
+def common_items(generated: Rubric, reference: Rubric) -> list[ItemCriteria]:
     """The items that both rubrics speak of. Shared criteria count in every item."""
     items: list[str | None] = [*dict.fromkeys([*reference.items, *generated.items])] or [None]
-    every = (Sides(item, generated.for_item(item), reference.for_item(item)) for item in items)
-    return [sides for sides in every if sides.generated and sides.reference]
+    pairings = (ItemCriteria(item, generated.for_item(item), reference.for_item(item)) for item in items)
+    return [pairing for pairing in pairings if pairing.generated and pairing.reference]
 
 
-def texts_of(every: Sequence[Sides]) -> list[str]:
-    return sorted({line.text for sides in every for line in (*sides.generated, *sides.reference)})
+def texts_of(pairings: Sequence[ItemCriteria]) -> list[str]:
+    return sorted({line.text for pairing in pairings for line in (*pairing.generated, *pairing.reference)})
 
 
 def lexical_vectors(texts: Sequence[str]) -> Any:
@@ -98,41 +98,48 @@ def lexical_vectors(texts: Sequence[str]) -> Any:
     ).fit_transform(texts)
 
 
-def match_vectors(every: Sequence[Sides], texts: Sequence[str], vectors: Any, cut: float) -> list[Matching]:
+def match_vectors(
+    pairings: Sequence[ItemCriteria], texts: Sequence[str], vectors: Any, threshold: float
+) -> list[Matching]:
     """Match by cosine. `vectors` has a row for each of `texts`."""
-    unit, row = normalize(vectors), {text: place for place, text in enumerate(texts)}
+    unit, row = normalize(vectors), {text: index for index, text in enumerate(texts)}
     found = []
-    for sides in every:
+    for pairing in pairings:
         ours, theirs = (
-            unit[[row[line.text] for line in side]] for side in (sides.generated, sides.reference)
+            unit[[row[line.text] for line in side]] for side in (pairing.generated, pairing.reference)
         )
         cosines = ours @ theirs.T
-        found.append(Matching.of(sides, cosines.toarray() if sparse.issparse(cosines) else cosines, cut))
+        found.append(
+            Matching.of(pairing, cosines.toarray() if sparse.issparse(cosines) else cosines, threshold)
+        )
     return found
 
 
 def match_by_model(
-    every: Sequence[Sides], ask: Callable[[Sequence[Prompt]], list[Answer]]
+    pairings: Sequence[ItemCriteria], ask: Callable[[Sequence[Prompt]], list[Answer]]
 ) -> list[Matching | None]:
     """None for an item on which a reply was unusable: that is not the same as nothing matching."""
-    blocks = [(place, *block) for place, sides in enumerate(every) for block in _blocks(sides)]
+    blocks = [(index, *block) for index, pairing in enumerate(pairings) for block in _blocks(pairing)]
     answers = ask(
         [
-            _prompt(every[place].generated[ours], every[place].reference[theirs])
-            for place, ours, theirs in blocks
+            _prompt(pairings[index].generated[ours], pairings[index].reference[theirs])
+            for index, ours, theirs in blocks
         ]
     )
-    grids = [np.zeros((len(sides.generated), len(sides.reference))) for sides in every]
+    matrices = [np.zeros((len(pairing.generated), len(pairing.reference))) for pairing in pairings]
     failed = set()
-    for (place, ours, theirs), answer in zip(blocks, answers, strict=True):
-        if answer.error or not _fill(grids[place][ours, theirs], answer.text or ""):
-            failed.add(place)
-    return [None if at in failed else Matching.of(sides, grids[at], 0.5) for at, sides in enumerate(every)]
+    for (index, ours, theirs), answer in zip(blocks, answers, strict=True):
+        if answer.error or not _parse_matches(matrices[index][ours, theirs], answer.text or ""):
+            failed.add(index)
+    return [
+        None if index in failed else Matching.of(pairing, matrices[index], 0.5)
+        for index, pairing in enumerate(pairings)
+    ]
 
 
-def _blocks(sides: Sides) -> Iterator[tuple[slice, slice]]:
-    for ours in range(0, len(sides.generated), _MODEL_BLOCK):
-        for theirs in range(0, len(sides.reference), _MODEL_BLOCK):
+def _blocks(pairing: ItemCriteria) -> Iterator[tuple[slice, slice]]:
+    for ours in range(0, len(pairing.generated), _MODEL_BLOCK):
+        for theirs in range(0, len(pairing.reference), _MODEL_BLOCK):
             yield slice(ours, ours + _MODEL_BLOCK), slice(theirs, theirs + _MODEL_BLOCK)
 
 
@@ -152,16 +159,16 @@ def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
     return Prompt((("system", _MODEL_RULES), ("user", f"{lists}\n\n{request}")))
 
 
-def _fill(grid: Floats, reply: str) -> bool:
+def _parse_matches(matrix: Floats, reply: str) -> bool:
     pairs = last_list(reply, "matches")
     for pair in pairs or ():
         both = [pair.get("first"), pair.get("second")] if isinstance(pair, dict) else pair
         if not isinstance(both, list) or len(both) != 2:
             return False
-        first, second = (whole_number(given, 1, most) for given, most in zip(both, grid.shape, strict=True))
+        first, second = (whole_number(given, 1, most) for given, most in zip(both, matrix.shape, strict=True))
         if first is None or second is None:
             return False
-        grid[first - 1, second - 1] = 1
+        matrix[first - 1, second - 1] = 1
     return pairs is not None
 
 
@@ -191,7 +198,7 @@ def encode(spec: str, texts: Sequence[str]) -> Floats:
     from tokenizers import Padding, Tokenizer, Truncation
 
     model, vocabulary = (
-        _downloaded() if is_minilm(spec) and not Path(spec).is_dir() else _in_folder(Path(spec))
+        _download_minilm() if is_minilm(spec) and not Path(spec).is_dir() else _model_files(Path(spec))
     )
     try:
         session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
@@ -200,7 +207,7 @@ def encode(spec: str, texts: Sequence[str]) -> Floats:
         order = np.argsort([len(text) for text in texts], kind="stable")
         rows = []
         for start in range(0, len(order), _BATCH):
-            batch = [texts[at] for at in order[start : start + _BATCH]]
+            batch = [texts[index] for index in order[start : start + _BATCH]]
             tokens = tokenizer.encode_batch(batch, padding=Padding(), truncation=Truncation(_MOST_TOKENS))
             ids = np.array([each.ids for each in tokens], dtype=np.int64)
             mask = np.array([each.attention_mask for each in tokens], dtype=np.int64)
@@ -217,7 +224,7 @@ def encode(spec: str, texts: Sequence[str]) -> Floats:
     return np.concatenate(rows)[np.argsort(order)]
 
 
-def _downloaded() -> tuple[Path, Path]:
+def _download_minilm() -> tuple[Path, Path]:
     from huggingface_hub import hf_hub_download
 
     def fetched(name: str) -> Path:
@@ -235,7 +242,7 @@ def _downloaded() -> tuple[Path, Path]:
         ) from error
 
 
-def _in_folder(folder: Path) -> tuple[Path, Path]:
+def _model_files(folder: Path) -> tuple[Path, Path]:
     models = [path for path in (folder / "model.onnx", folder / "onnx" / "model.onnx") if path.is_file()]
     if not models or not (folder / "tokenizer.json").is_file():
         raise InputError(

@@ -34,19 +34,19 @@ def rates(cells: Floats) -> dict[str, Floats]:
     return {"recall": recall, "precision": precision, "hallucination": 1 - precision, "f1": f1}
 
 
-def counts(matchings: Sequence[Matching], cut: float | None = None) -> Floats:
+def match_counts(matchings: Sequence[Matching], threshold: float | None = None) -> Floats:
     """The four counts of each item, at the matching's own cut or another."""
     rows = []
     for each in matchings:
-        least = each.cut if cut is None else cut
+        least = each.threshold if threshold is None else threshold
         found, kept = each.reference_score >= least, each.generated_score >= least
         rows.append([found.sum(), (~found).sum(), kept.sum(), (~kept).sum()])
     return np.array(rows, dtype=np.float64)
 
 
-def _by_criterion(only: Matching) -> Floats:
+def _counts_by_criterion(only: Matching) -> Floats:
     """With one item, criteria are resampled. A matched one goes with its nearest in the reference."""
-    found, kept = only.reference_score >= only.cut, only.generated_score >= only.cut
+    found, kept = only.reference_score >= only.threshold, only.generated_score >= only.threshold
     cells = np.eye(4)[np.concatenate([np.where(found, 0, 1), np.where(kept, 2, 3)])]
     own = np.arange(len(found) + len(kept))
     clusters = np.concatenate([own[: len(found)], np.where(kept, only.generated_nearest, own[len(found) :])])
@@ -55,7 +55,7 @@ def _by_criterion(only: Matching) -> Floats:
 
 def overlap(matchings: Sequence[Matching], seed: int = 0) -> dict[str, Estimate]:
     """The rates over all criteria of all items."""
-    sums = _by_criterion(matchings[0]) if len(matchings) == 1 else counts(matchings)
+    sums = _counts_by_criterion(matchings[0]) if len(matchings) == 1 else match_counts(matchings)
     totals, rng = sums.sum(axis=0), np.random.default_rng(seed)
     sizes = totals.reshape(2, 2).sum(axis=1)
     # One pseudo-item that matches wholly and one that matches nothing keep the interval from closing up.
@@ -74,8 +74,8 @@ CEILING = {"rubric": "ceiling"}
 _MOST_ROWS = 2000
 _NOTES = {
     "lexical": "The lexical matcher is weak: it misses paraphrases, and matches criteria that share words "
-    "but not meaning. Matches are at a TF-IDF cosine of {cut:g} or more.",
-    "embeddings": "Matches are at an embedding cosine of {cut:g} or more. Embeddings hardly see a negation "
+    "but not meaning. Matches are at a TF-IDF cosine of {threshold:g} or more.",
+    "embeddings": "Matches are at an embedding cosine of {threshold:g} or more. Embeddings hardly see a negation "
     "or a changed number, so read the matches.",
     "model": "A model made the matches, and its accuracy is not known. Read them.",
 }
@@ -94,7 +94,7 @@ def rubric_match(comparison: Comparison, threshold: float | None = None, seed: i
     matchings = comparison.matchings
     found = overlap(matchings, seed)
     ceiling = overlap(comparison.ceiling, seed) if comparison.ceiling else {}
-    matched, missed, kept, invented = counts(matchings).sum(axis=0).astype(int).tolist()
+    matched, missed, kept, invented = match_counts(matchings).sum(axis=0).astype(int).tolist()
     strict = Estimate(sum(each.one_to_one for each in matchings) / (matched + missed), n=matched + missed)
     against = f"; a second human rubric reaches F1 {ceiling['f1'].value:.2f}" if ceiling else ""
     weak = comparison.matcher == "lexical"
@@ -114,13 +114,13 @@ def rubric_match(comparison: Comparison, threshold: float | None = None, seed: i
             *(Metric.of(name, estimate) for name, estimate in found.items()),
             Metric.of("recall_one_to_one", strict),
             *(Metric.of(name, estimate, CEILING) for name, estimate in ceiling.items()),
-            *_shape_metrics(matchings),
+            *_granularity_metrics(matchings),
         ],
         figures=[
             _headline(found, ceiling),
             *([] if comparison.matcher == "model" else [_curve(comparison)]),
             *_listings(matchings),
-            _shapes(matchings),
+            _granularity_listing(matchings),
             _categories(matchings),
         ],
     )
@@ -142,7 +142,7 @@ def _advice(missed: int, invented: int, weak: bool) -> str:
 def _notes(comparison: Comparison) -> list[str]:
     items = len(comparison.matchings)
     return [
-        _NOTES[comparison.matcher].format(cut=comparison.matchings[0].cut),
+        _NOTES[comparison.matcher].format(threshold=comparison.matchings[0].threshold),
         f"Intervals resample the {items:,} items."
         if items > 1
         else "There is one item, so intervals resample its criteria. They say nothing about other tasks.",
@@ -160,12 +160,14 @@ def _headline(found: dict[str, Estimate], ceiling: dict[str, Estimate]) -> Inter
 
 
 def _curve(comparison: Comparison) -> Chart:
-    cuts = [step / 20 for step in range(1, 20)]
+    thresholds = [step / 20 for step in range(1, 20)]
 
     def series(matchings: Sequence[Matching], name: str, label: str) -> Series:
-        values = rates(np.array([counts(matchings, cut).sum(axis=0) for cut in cuts]))[name]
+        values = rates(
+            np.array([match_counts(matchings, threshold).sum(axis=0) for threshold in thresholds])
+        )[name]
         return Series(
-            name=label, joined=True, points=[Point(x=x, y=y) for x, y in zip(cuts, values, strict=True)]
+            name=label, joined=True, points=[Point(x=x, y=y) for x, y in zip(thresholds, values, strict=True)]
         )
 
     lines = [series(comparison.matchings, name, name) for name in ("f1", "recall", "precision")]
@@ -173,7 +175,7 @@ def _curve(comparison: Comparison) -> Chart:
         lines.append(series(comparison.ceiling, "f1", "f1, second human rubric"))
     return Chart(
         title="Threshold curve",
-        caption=f"The figures above use {comparison.matchings[0].cut:g}; set another with --similarity. "
+        caption=f"The figures above use {comparison.matchings[0].threshold:g}; set another with --similarity. "
         "Where the curve is steep, they depend on that choice.",
         x_axis="similarity needed for a match",
         y_axis="share of criteria",
@@ -181,7 +183,7 @@ def _curve(comparison: Comparison) -> Chart:
     )
 
 
-def _doubt(ours: Criterion, theirs: Criterion) -> str:
+def _match_caveat(ours: Criterion, theirs: Criterion) -> str:
     if (words.is_negated(ours.text) != words.is_negated(theirs.text)) != (ours.weight * theirs.weight < 0):
         return "may be opposite"
     first, second = words.numbers(ours.text), words.numbers(theirs.text)
@@ -193,24 +195,24 @@ def _listings(matchings: Sequence[Matching]) -> list[Figure]:
     invented: list[Row] = []
     matched: list[Row] = []
     for each in matchings:
-        item, ours, theirs = each.sides.item, each.sides.generated, each.sides.reference
+        item, ours, theirs = each.pairing.item, each.pairing.generated, each.pairing.reference
         pairs: dict[tuple[int, int], float] = {}
-        for at, (score, near) in enumerate(
+        for index, (score, near) in enumerate(
             zip(each.reference_score.tolist(), each.reference_nearest, strict=True)
         ):
-            if score >= each.cut:
-                pairs[int(near), at] = score
+            if score >= each.threshold:
+                pairs[int(near), index] = score
             else:
-                missed.append(_unmatched(item, theirs[at], ours[near], score))
-        for at, (score, near) in enumerate(
+                missed.append(_unmatched(item, theirs[index], ours[near], score))
+        for index, (score, near) in enumerate(
             zip(each.generated_score.tolist(), each.generated_nearest, strict=True)
         ):
-            if score >= each.cut:
-                pairs[at, int(near)] = score
+            if score >= each.threshold:
+                pairs[index, int(near)] = score
             else:
-                invented.append(_unmatched(item, ours[at], theirs[near], score))
+                invented.append(_unmatched(item, ours[index], theirs[near], score))
         matched += [
-            [item, theirs[r].text, ours[g].text, round(score, 3), _doubt(ours[g], theirs[r])]
+            [item, theirs[r].text, ours[g].text, round(score, 3), _match_caveat(ours[g], theirs[r])]
             for (g, r), score in pairs.items()
         ]
     unmatched = ["item", "criterion", "weight", "nearest", "similarity"]
@@ -237,11 +239,11 @@ def _listing(title: str, caption: str, columns: list[str], rows: list[Row]) -> L
     )
 
 
-def _both(matchings: Sequence[Matching]) -> dict[str, list[Sequence[Criterion]]]:
-    return {side: [getattr(each.sides, side) for each in matchings] for side in ("generated", "reference")}
+def _criteria_by_rubric(matchings: Sequence[Matching]) -> dict[str, list[Sequence[Criterion]]]:
+    return {side: [getattr(each.pairing, side) for each in matchings] for side in ("generated", "reference")}
 
 
-def _shape(items: Sequence[Sequence[Criterion]]) -> dict[str, float]:
+def _granularity(items: Sequence[Sequence[Criterion]]) -> dict[str, float]:
     lines = [line for item in items for line in item]
     tops = [max(abs(line.importance) for line in item) for item in items]
     at_top = sum(abs(line.importance) == top for item, top in zip(items, tops, strict=True) for line in item)
@@ -254,16 +256,16 @@ def _shape(items: Sequence[Sequence[Criterion]]) -> dict[str, float]:
     }
 
 
-def _shape_metrics(matchings: Sequence[Matching]) -> list[Metric]:
+def _granularity_metrics(matchings: Sequence[Matching]) -> list[Metric]:
     return [
         Metric(name=name, value=value, n=sum(map(len, items)), where={"rubric": side})
-        for side, items in _both(matchings).items()
-        for name, value in _shape(items).items()
+        for side, items in _criteria_by_rubric(matchings).items()
+        for name, value in _granularity(items).items()
     ]
 
 
-def _shapes(matchings: Sequence[Matching]) -> Listing:
-    ours, theirs = map(_shape, _both(matchings).values())
+def _granularity_listing(matchings: Sequence[Matching]) -> Listing:
+    ours, theirs = map(_granularity, _criteria_by_rubric(matchings).values())
     return Listing(
         title="Granularity and importance",
         caption="Importance is the weight as written, on each rubric's own scale. The top importance rate "
@@ -278,15 +280,18 @@ def _categories(matchings: Sequence[Matching]) -> Listing:
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, 3)))
     names: dict[str, str] = {}
     for each in matchings:
-        sides = ((each.sides.generated, each.generated_score), (each.sides.reference, each.reference_score))
-        for side, (lines, scores) in enumerate(sides):
+        pairing = (
+            (each.pairing.generated, each.generated_score),
+            (each.pairing.reference, each.reference_score),
+        )
+        for side, (lines, scores) in enumerate(pairing):
             whole = sum(abs(line.weight) for line in lines) * len(matchings)
             for line, score in zip(lines, scores, strict=True):
                 name = line.category or "(none)"
                 sums[names.setdefault(name.casefold(), name)][side] += (
                     1,
                     abs(line.weight) / whole,
-                    score >= each.cut,
+                    score >= each.threshold,
                 )
     return Listing(
         title="Weight by category",

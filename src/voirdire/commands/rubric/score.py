@@ -32,7 +32,7 @@ def score(run: Run, path: Path) -> Report:
     # Any of these flags asks for the reading that tables get.
     as_table = reading.format or reading.labels or reading.rubric or reading.columns
     rubric = None if as_table else read_rubric_file(path)
-    table = formats.load(path, reading) if rubric is None else _one_response(rubric, path, reading)
+    table = formats.load(path, reading) if rubric is None else _checklist_table(rubric, path, reading)
     findings = rubric_scores(table, seed)
     if not findings:
         raise _ungraded(path)
@@ -47,21 +47,24 @@ def _ungraded(path: Path) -> InputError:
     )
 
 
-def _one_response(rubric: Rubric, path: Path, reading: ReadOptions) -> Table:
+def _checklist_table(rubric: Rubric, path: Path, reading: ReadOptions) -> Table:
     """A checklist's lines are of one response, where a table's rows would each be an item."""
     if not rubric.is_graded:
         raise _ungraded(path)
     if rubric.items and rubric.for_item(None):
         raise InputError(f"{path}: some criteria have an item and some have none. Give every one its item.")
     # One response's few marks cannot show where the scale ends.
-    for line in (line for line in rubric.criteria if not (line.scale or reading.scale)):
-        if not 0 <= (as_number(line.verdict or "") or 0) <= 1 and line.verdict not in reading.values:
+    for criterion in (criterion for criterion in rubric.criteria if not (criterion.scale or reading.scale)):
+        if (
+            not 0 <= (as_number(criterion.verdict or "") or 0) <= 1
+            and criterion.verdict not in reading.values
+        ):
             raise InputError(
-                f'{path}, {line.place}: the grade "{line.verdict}" is on no known scale. Give --scale 1-5 or '
+                f'{path}, {criterion.place}: the grade "{criterion.verdict}" is on no known scale. Give --scale 1-5 or '
                 "a scale column; or, for points earned, a max_points column."
             )
-    places = [line.place.rpartition(" ")[2] for line in rubric.criteria]
-    rows = [int(place) if place.isdigit() else at for at, place in enumerate(places, 1)]
+    locations = [criterion.place.rpartition(" ")[2] for criterion in rubric.criteria]
+    rows = [int(place) if place.isdigit() else index for index, place in enumerate(locations, 1)]
     frame = rubric.to_frame(grades=True).with_columns(
         pl.col("item").fill_null(path.stem), pl.Series(ROW, rows)
     )
@@ -93,7 +96,7 @@ def _graders(table: Table) -> Iterator[tuple[str, pl.DataFrame]]:
         yield name, rows.filter(pl.col("case").is_in(values["case"].implode()).any().over(RESPONSE_KEY))
 
 
-def mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
+def _mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
     """The mean of the responses' scores. One item's is what it is, so it has no interval."""
     scores = scores.drop_nulls("score")
     values, items = scores["score"].to_numpy(), scores["item"].rank("dense").to_numpy()
@@ -111,14 +114,14 @@ def mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
 
 def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
     scores = response_scores(rows)
-    whole, missing = mean_score(scores, seed), rows["verdict"].null_count()
-    slices = {column: _sliced(rows, column, seed) for column in _SLICES}
+    whole, missing = _mean_score(scores, seed), rows["verdict"].null_count()
+    slices = {column: _scores_by(rows, column, seed) for column in _SLICES}
     metrics = [Metric.of("score", whole)]
     metrics += [Metric.of("score", e, {c: name}) for c, named in slices.items() for name, e in named.items()]
     metrics.append(Metric(name="usable_rate", value=1 - missing / rows.height, n=rows.height))
     summary = _summary(whole, scores.height, rows.height, missing)
     if missing:
-        low, high = (mean_score(response_scores(_filled(rows, best)), seed) for best in (False, True))
+        low, high = (_mean_score(response_scores(_fill_missing(rows, best)), seed) for best in (False, True))
         metrics += [Metric.of("score_at_worst", low), Metric.of("score_at_best", high)]
         if low.value is not None and high.value is not None:
             summary += f" Graded, they could put it anywhere from {low.value:.4g} to {high.value:.4g}."
@@ -138,7 +141,7 @@ def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
     )
 
 
-def _filled(rows: pl.DataFrame, best: bool) -> pl.DataFrame:
+def _fill_missing(rows: pl.DataFrame, best: bool) -> pl.DataFrame:
     value = unit_value(rows, "verdict").fill_null(((pl.col("weight") > 0) == best).cast(pl.Float64))
     return rows.with_columns(verdict=value, scale=pl.lit("0-1"))
 
@@ -155,12 +158,12 @@ def _summary(whole: Estimate, responses: int, criteria: int, missing: int) -> st
     return f"The mean score of {counted(whole.n, 'response')} is {whole.value:.4g}, from {grades}{gaps}."
 
 
-def _sliced(rows: pl.DataFrame, column: str, seed: int) -> dict[str, Estimate]:
+def _scores_by(rows: pl.DataFrame, column: str, seed: int) -> dict[str, Estimate]:
     if not 0 < rows[column].drop_nulls().n_unique() <= _MOST_SLICES:
         return {}
     scores = response_scores(rows.drop_nulls(column), by=list(dict.fromkeys([*RESPONSE_KEY, column])))
     return {
-        str(name): mean_score(part, seed) for (name,), part in scores.group_by(column, maintain_order=True)
+        str(name): _mean_score(part, seed) for (name,), part in scores.group_by(column, maintain_order=True)
     }
 
 

@@ -22,7 +22,7 @@ NEGATION = re.compile(
 )
 
 
-def plain(text: str) -> str:
+def normalized(text: str) -> str:
     """The form in which two criteria count as word for word the same."""
     folded = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
     return " ".join(re.sub('["“”`*]', "", folded).split()).rstrip(".。?!; ")
@@ -32,9 +32,9 @@ def plain(text: str) -> str:
 def terms(text: str) -> tuple[str, ...]:
     """Stems of the content words. Scripts without spaces give their characters and pairs of them."""
     found: list[str] = []
-    for token in _TOKEN.findall(_SPECIFIC_FILLER.sub(" ", plain(text))):
+    for token in _TOKEN.findall(_SPECIFIC_FILLER.sub(" ", normalized(text))):
         if _IS_UNSPACED.match(token):
-            found += [*token, *(token[at : at + 2] for at in range(len(token) - 1))]
+            found += [*token, *(token[index : index + 2] for index in range(len(token) - 1))]
         elif token not in _FILLER:
             found.append(token if token[0].isdigit() else _ENDING.sub("", token)[:7])
     return tuple(found)

@@ -13,9 +13,9 @@ from voirdire.commands.rubric.drafting import (
     QUOTE_NOT_FOUND,
     SETTINGS,
     Draft,
-    Exemplar,
+    ExampleRubric,
     Method,
-    Subject,
+    SourceText,
     draft_rubrics,
 )
 from voirdire.commands.rubric.inputs import read_tasks
@@ -44,7 +44,7 @@ _CAUSES = {
 }
 
 
-def causes(drafts: Sequence[Draft]) -> str:
+def _failure_causes(drafts: Sequence[Draft]) -> str:
     """Why some drafts have no criteria, commonest first."""
     problems = [draft.problem for draft in drafts if draft.problem]
     plain = Counter(
@@ -53,7 +53,7 @@ def causes(drafts: Sequence[Draft]) -> str:
     return "; ".join(f"{cause} ({n:,})" if len(plain) > 1 else cause for cause, n in plain.most_common(3))
 
 
-def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str], lint: NextStep) -> Finding:
+def _finding(writer: str, drafts: Sequence[Draft], procedures: Sequence[str], lint: NextStep) -> Finding:
     lines = [(line, draft.flag(line)) for draft in drafts for line in draft.criteria]
     flags = Counter(flag for _, flag in lines)
     failed = [draft for draft in drafts if draft.problem]
@@ -62,14 +62,16 @@ def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str]
             f"Wrote {words.criteria(len(lines))} for {len(drafts) - len(failed):,} of "
             f"{counted(len(drafts), 'source')}: {flags[None]:,} with a quote from the source, "
             f"{flags[QUOTE_NOT_FOUND]:,} with a quote that is not in it, and {flags[NO_QUOTE]:,} with none."
-        ) + (f" Nothing usable came for the rest: {causes(failed)}." if failed else "")
+        ) + (f" Nothing usable came for the rest: {_failure_causes(failed)}." if failed else "")
         advice = "Their quality has not been measured. Read them, and compare a few with a person's rubric."
         if not flags[None]:
             advice = (
                 "Nothing ties these criteria to the source, so do not grade with them. Use a stronger writer."
             )
     else:
-        summary = f"The writer gave nothing usable for {counted(len(drafts), 'source')}: {causes(failed)}."
+        summary = (
+            f"The writer gave nothing usable for {counted(len(drafts), 'source')}: {_failure_causes(failed)}."
+        )
         advice = "No rubric was written. The writer must be able to reply in JSON: try a stronger one."
     listing = Listing(
         title="Criteria",
@@ -91,7 +93,9 @@ def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str]
             Metric(name="quoted_rate", value=flags[None] / len(lines) if lines else None, n=len(lines)),
         ],
         examples=[
-            Example(note=draft.problem or "", item=draft.subject.item, texts={"reply": excerpt(draft.reply)})
+            Example(
+                note=draft.problem or "", item=draft.source_text.item, texts={"reply": excerpt(draft.reply)}
+            )
             for draft in failed
             if draft.reply
         ][:MOST_EXAMPLES],
@@ -99,13 +103,13 @@ def rubric_write(writer: str, drafts: Sequence[Draft], procedures: Sequence[str]
     )
 
 
-def warnings_of(drafts: Sequence[Draft]) -> list[str]:
+def _warnings(drafts: Sequence[Draft]) -> list[str]:
     dropped = sum((draft.dropped for draft in drafts), Counter[str]())
     found = [f"Left out {counted(n, 'entry', 'entries')} {why}." for why, n in dropped.items()]
     if unweighted := sum(draft.unweighted for draft in drafts):
         found.append(f"{words.criteria(unweighted)} came with no importance from 1 to 5, and got 3.")
     for draft in [draft for draft in drafts if draft.note and draft.criteria][:_MOST_NOTES]:
-        whose = f' for "{clipped(draft.subject.item)}"' if draft.subject.item else ""
+        whose = f' for "{clipped(draft.source_text.item)}"' if draft.source_text.item else ""
         found.append(f"The rubric{whose}: {draft.note}.")
     if reply := next((draft.reply for draft in drafts if draft.problem and draft.reply), None):
         found.append(f'An unusable reply began: "{clipped(reply, 160)}"')
@@ -119,23 +123,25 @@ def write(run: Run, source: Path) -> Report:
     check_folder(options.out.parent)
     _check_out(source, options)
     tasks = read_tasks(source, run)
-    subjects = [Subject(item, text) for item, text in list(tasks.items())[: options.sample]]
-    subjects.sort(key=lambda subject: (len(subject.item or ""), subject.item or ""))
+    sources = [SourceText(item, text) for item, text in list(tasks.items())[: options.sample]]
+    sources.sort(key=lambda source_text: (len(source_text.item or ""), source_text.item or ""))
     method = _method(source, options, run)
-    if withheld := sum(any(each.is_about(subject) for each in method.exemplars[:5]) for subject in subjects):
+    if withheld := sum(
+        any(each.belongs_to(source_text) for each in method.examples[:5]) for source_text in sources
+    ):
         run.notes.append(
             f"The examples hold the rubric of {counted(withheld, 'source')}, which did not see it."
         )
     writer = resolve_writer(options.writer, runner.options.base_url)
-    drafts, procedures = draft_rubrics(subjects, partial(runner.write, writer), method)
+    drafts, procedures = draft_rubrics(sources, partial(runner.write, writer), method)
     run.notes.append(f"Setting: {method.setting}.")
     if runner.options.dry_run:
         if method.includes("agent"):
             run.notes.append(f"That counts only the next step. Each source may take {method.steps} calls.")
         return run.report(findings, title=str(source))
     lint = NextStep(command="rubric lint", data=[str(options.out)])
-    findings.append(rubric_write(writer.name, drafts, procedures, lint))
-    run.warnings += warnings_of(drafts)
+    findings.append(_finding(writer.name, drafts, procedures, lint))
+    run.warnings += _warnings(drafts)
     lines = [(line, draft.flag(line)) for draft in drafts for line in draft.criteria]
     if lines:
         write_rubric([line for line, _ in lines], [flag for _, flag in lines], options.out)
@@ -164,26 +170,26 @@ def _method(source: Path, options: Options, run: Run) -> Method:
         raise InputError(
             f"--setting {setting} would not use the {needed} that you gave. Use --setting {needed}."
         )
-    exemplars = []
+    examples = []
     for path in options.examples:
         rubric = read_rubric(path)
         run.inputs.append(input_info(path))
         found = [
-            Exemplar(item, rubric.prompts.get(item, ""), tuple(rubric.for_item(item)))
+            ExampleRubric(item, rubric.prompts.get(item, ""), tuple(rubric.for_item(item)))
             for item in rubric.items or [None]  # type: ignore[list-item]
         ]
-        if len(found) == 1 and _belongs_to(path, source):
+        if len(found) == 1 and _is_named_like(path, source):
             run.warnings.append(
                 f"{path} is named like the source's own rubric, so it is not used as an example."
             )
         else:
-            exemplars += [each for each in found if each.item not in (source.stem, str(source))]
-    random.Random(options.seed).shuffle(exemplars)
+            examples += [each for each in found if each.item not in (source.stem, str(source))]
+    random.Random(options.seed).shuffle(examples)
     procedure = read_document(options.procedure) if options.procedure else None
-    return Method(setting, exemplars, procedure, options.distil, options.max_steps)
+    return Method(setting, examples, procedure, options.distil, options.max_steps)
 
 
-def _belongs_to(example: Path, source: Path) -> bool:
+def _is_named_like(example: Path, source: Path) -> bool:
     """A shared rubric names no item, so only its name can tell: the source's, or as in PaperBench."""
     beside = example.resolve().parent == source.resolve().parent
     return beside and (example.stem == source.stem or (source.stem, example.name) == ("paper", "rubric.json"))
