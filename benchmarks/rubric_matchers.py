@@ -1,7 +1,7 @@
 """How well each matcher tells a paraphrase from a different criterion, and how fast it is.
 
 rubric_paraphrases.tsv was written and labelled by a model. Each criterion has one paraphrase and one hard
-negative, which shares its words and asks for something else. Cuts are chosen on the tuning half alone.
+negative, which shares its words and asks for something else. The tuning half alone sets thresholds.
 """
 
 import csv
@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_sco
 from sklearn.preprocessing import normalize
 
 from voirdire.commands.rubric import matching
-from voirdire.commands.rubric.overlap import Comparison, rubric_match
+from voirdire.commands.rubric.overlap import rubric_match
 from voirdire.table.rubric import Criterion, Rubric
 
 VECTORS = {
@@ -64,10 +64,10 @@ def seconds(matcher, leaves=2000):
         Rubric.of([Criterion(" ".join(rng.sample(lines, 2))) for _ in range(leaves)]) for _ in range(2)
     )
     start = time.process_time()
-    pairing = matching.common_items(ours, theirs)
-    texts = matching.texts_of(pairing)
+    pairings = matching.common_items(ours, theirs)
+    texts = matching.texts_of(pairings)
     vectors = matching.lexical_vectors(texts) if matcher == "lexical" else VECTORS[matcher](texts)
-    rubric_match(Comparison(matcher, matching.match_vectors(pairing, texts, vectors, THRESHOLDS[matcher])))
+    rubric_match(matcher, matching.match_vectors(pairings, texts, vectors, THRESHOLDS[matcher]))
     return time.process_time() - start
 
 

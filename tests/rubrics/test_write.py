@@ -32,7 +32,7 @@ def write(cli, put):
     return run
 
 
-@pytest.separator.parametrize(
+@pytest.mark.parametrize(
     ("quote", "found"),
     [
         ('the "first" well-known experiment', True),
@@ -66,7 +66,7 @@ def test_quotes_that_are_not_in_the_source_are_flagged(write):
     assert [line.weight for line in read_rubric("r.yaml").criteria] == [4, 4, 4]
 
 
-@pytest.separator.parametrize(
+@pytest.mark.parametrize(
     "reply",
     [
         "To Ada!",
@@ -89,9 +89,7 @@ def test_each_setting_adds_to_the_one_before(write):
     for count, setting in enumerate(("direct", "examples", "agent", "procedure")):
         ran, requests = write(rubric("toast for Ada"), "--setting", setting)
         assert ran.status == 0
-        assert [separator in requests[0].text for separator in marks] == [True] * count + [False] * (
-            3 - count
-        )
+        assert [mark in requests[0].text for mark in marks] == [True] * count + [False] * (3 - count)
 
 
 def test_the_users_own_procedure(write, put):
@@ -100,7 +98,7 @@ def test_the_users_own_procedure(write, put):
     assert write("", "--procedure", "steps.md", "--setting", "direct")[0].status == 2
 
 
-@pytest.separator.parametrize("flags", [(), ("--distil",)])
+@pytest.mark.parametrize("flags", [(), ("--distil",)])
 def test_no_item_sees_its_own_rubric(write, put, flags):
     names = ("ant", "bee", "cat")
     put("tasks.csv", "item,prompt\n" + "".join(f"{name},Describe the {name}\n" for name in names))
@@ -165,7 +163,7 @@ def test_the_agent_is_bounded(write):
     assert "used all 4 steps" in ran.json["findings"][0]["summary"]
 
 
-@pytest.separator.parametrize("text", [LONG, "字" * 9001, "short"], ids=len)
+@pytest.mark.parametrize("text", [LONG, "字" * 9001, "short"], ids=len)
 def test_parts_lose_nothing(text):
     assert "".join(split_into_parts(text)) == text
     assert max(map(len, split_into_parts(text))) <= 4000

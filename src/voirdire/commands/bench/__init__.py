@@ -1,33 +1,27 @@
 """Published benchmarks of judges, each run and scored by its own protocol."""
 
-from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings as Settings
-from voirdire.commands.bench.base import (
-    PREDICTIONS,
-    Benchmark,
-    LiveJudge,
-    Predictions,
-    Request,
-    input_file,
-    was_asked,
-)
+from voirdire.commands.bench.base import PREDICTIONS, Benchmark, Predictions, input_file, was_asked
 from voirdire.commands.bench.judgebench import JudgeBench
 from voirdire.commands.bench.judgeeval import JudgeEval
 from voirdire.commands.bench.rubricbench import RubricBench
 from voirdire.commands.bench.ruverbench import RuVerBench
 from voirdire.commands.run import Run, require_distinct
 from voirdire.errors import InputError
-from voirdire.files import write_text
 from voirdire.findings import JudgeInfo
 from voirdire.formats.base import InputFile
 from voirdire.formats.rubric_files import input_info
-from voirdire.judges import Runner, resolve_judge, resolve_writer
+from voirdire.judges import Judge, Writer, resolve_judge, resolve_writer
 from voirdire.judges.spec import spec_of
+from voirdire.options import Options
 from voirdire.report.report import Report
+from voirdire.spelling import option
+from voirdire.text import quoted
 
 BENCHMARKS: dict[str, type[Benchmark]] = {
     "judgebench": JudgeBench,
@@ -37,60 +31,66 @@ BENCHMARKS: dict[str, type[Benchmark]] = {
 }
 
 
-def bench(run: Run, name: str, path: Path) -> Report:
-    kind, o = BENCHMARKS[name], run.options
-    run.save_to(o.out)
-    if o.dry_run:
+def bench(run: Run, name: str, path: str | PathLike[str]) -> Report:
+    """Score the recorded predictions and the live judges. The latter's predictions are in `Report.files`."""
+    if not (isinstance(name, str) and name in BENCHMARKS):
+        raise InputError(f"{quoted(name)} is not a benchmark. It can be {', '.join(BENCHMARKS)}.")
+    if not isinstance(path, str | PathLike):
+        raise InputError(
+            f"{name} is read from its file or folder, not a {type(path).__name__}. Give the path."
+        )
+    run.save_to(run.options.out)
+    if run.options.dry_run:
         run.folder = None
-    thresholds = run.thresholds(["agreement", "position"])
-    request = Request(path, o.judge, o.predictions, o.writer, o.prompt, o.sample, o.seed, thresholds, o)
-    request = _checked(name, kind, request)
-    settings = run.settings(thresholds=thresholds)
+    settings = run.settings(thresholds=run.thresholds(["agreement", "position"]))
+    files = _prediction_files(name, Path(path), run.options)
     try:
-        benchmark = kind(request)
+        benchmark = BENCHMARKS[name](run, Path(path), files)
         table = benchmark.table
-        run.inputs += [*table.inputs, *(input_info(path, "predictions") for path in request.predictions)]
+        run.inputs += [*table.inputs, *(input_info(file, "predictions") for file in files)]
         run.notes += table.notes
-        graded = _with_distinct_names(benchmark.read([InputFile(path) for path in request.predictions]))
+        recorded = _with_distinct_names(benchmark.read([InputFile(file) for file in files]))
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read ({error.strerror}). Check the path.") from error
-    run.judge_infos = [JudgeInfo(name=one.judge, kind="recorded") for one in graded]
-    if request.judges:
-        graded += _grade(benchmark, request, run)
-    files: dict[str, str] = {}
-    findings = []
-    for number, one in enumerate(graded, 1):
+    run.judge_infos = [JudgeInfo(name=one.judge, kind="recorded") for one in recorded]
+    live = _grade(run, benchmark) if run.options.judge else []
+    graded, findings = [*recorded, *live], []
+    for one in graded:
         table = table.with_verdicts(one.verdicts)
         findings += benchmark.score(one, settings)
         run.warnings += [f"{one.judge}: {note}" if len(graded) > 1 else note for note in one.notes]
-        # Predictions that were read are not written again: --out may be the folder that they came from.
-        is_live = number > len(graded) - len(request.judges)
-        if is_live and one.verdicts.select(was_asked().any()).item():
-            folder = f"judge-{number}/" if len(request.judges) > 1 else ""
-            files |= {folder + name: text for name, text in benchmark.write(one).items()}
-    report = run.report(findings, table, benchmark.title)
-    if run.folder:
-        for file, text in files.items():
-            write_text(run.folder / file, text)
-            report.notes.append(f"Predictions in the benchmark's own format: {run.folder / file}")
+    report = run.report(findings, table, benchmark.rule.title)
+    # Predictions that were read are not written again: `out` may be the folder that they came from.
+    for number, one in enumerate(live, len(recorded) + 1):
+        if one.verdicts.select(was_asked().any()).item():
+            folder = f"judge-{number}/" if len(live) > 1 else ""
+            report.files |= {folder + file: text for file, text in benchmark.write(one).items()}
+    # As in `Run.save`, a run that got no verdict leaves an earlier run's folder alone.
+    if run.folder and not (report.in_vain and (run.folder / "report.json").exists()):
+        report.notes += [f"Predictions in the benchmark's own format: {run.folder / f}" for f in report.files]
     return report
 
 
-def _checked(name: str, kind: type[Benchmark], request: Request) -> Request:
-    """`request`, with its files of predictions listed."""
-    input_file(request.path)
-    if request.prompt and not (name == "judgebench" and request.judges):
-        raise InputError("--prompt picks the prompt of a --judge on judgebench. Leave it out here.")
-    if request.writer and not (kind.uses_writer and request.judges):
-        raise InputError("--writer serves a --judge on rubricbench and judgeeval. Leave it out here.")
-    predictions = [file for path in request.predictions for file in _predictions_at(path)]
-    if not (predictions or request.judges):
-        if not (kind.holds_verdicts and request.path.is_file()):
-            raise InputError(
-                f"bench {name} needs verdicts. Name a judge with --judge, or a file with --predictions."
-            )
-        predictions = [request.path]
-    return replace(request, predictions=list(dict.fromkeys(predictions)))
+def _prediction_files(name: str, path: Path, options: Options) -> list[Path]:
+    """Refuse options that do not fit the benchmark, and list the files of predictions to score."""
+    kind, judge = BENCHMARKS[name], option("judge")
+    input_file(path)
+    if options.prompt and not (kind is JudgeBench and options.judge):
+        raise InputError(
+            f"{option('prompt')} picks the prompt of a {judge} on judgebench. Leave it out here."
+        )
+    if options.writer and not (kind.uses_writer and options.judge):
+        raise InputError(
+            f"{option('writer')} serves a {judge} on rubricbench and judgeeval. Leave it out here."
+        )
+    files = [file for given in options.predictions for file in _predictions_at(given)]
+    if files or options.judge:
+        return list(dict.fromkeys(files))
+    if not (kind.holds_verdicts and path.is_file()):
+        raise InputError(
+            f"bench {name} needs verdicts. Name a judge with {judge}, or a file with {option('predictions')}."
+        )
+    return [path]
 
 
 def _with_distinct_names(graded: list[Predictions]) -> list[Predictions]:
@@ -112,29 +112,25 @@ def _predictions_at(path: Path) -> list[Path]:
     return found
 
 
-def _grade(benchmark: Benchmark, request: Request, run: Run) -> list[Predictions]:
-    judges = [_live(text, benchmark, request, run.runner) for text in request.judges]
-    run.judge_infos += [live.judge.info() for live in judges]
+def _grade(run: Run, benchmark: Benchmark) -> list[Predictions]:
+    judges = [_resolve_callers(run, given, benchmark) for given in run.options.judge]
+    run.judge_infos += [judge.info() for judge, _ in judges]
     require_distinct([judge.name for judge in run.judge_infos])
-    run.runner.check(caller for live in judges for caller in (live.judge, live.writer))
-    return [benchmark.grade(live) for live in judges]
+    run.runner.check(caller for callers in judges for caller in callers)
+    return [benchmark.grade(judge, writer) for judge, writer in judges]
 
 
-def _live(text: str, benchmark: Benchmark, request: Request, runner: Runner) -> LiveJudge:
-    base_url = request.run.base_url
-    spec = spec_of(text, base_url)
-    has_own_prompt = not spec.model or spec.template is not None or spec.style != "standard"
-    if request.prompt and has_own_prompt:
-        raise InputError(f"--prompt picks one of voirdire's prompts, and {text} has its own. Leave it out.")
-    # The user's own keys win, such as a system message or a pattern.
-    ours = (
-        {}
-        if has_own_prompt
-        else {k: v for k, v in benchmark.prompt().items() if k not in spec.model_fields_set}
-    )
-    return LiveJudge(
-        judge=resolve_judge(spec.model_copy(update=ours)),
-        runner=runner,
-        writer=resolve_writer(request.writer, base_url) if request.writer else None,
-        model=resolve_writer(spec) if spec.model else None,
-    )
+def _resolve_callers(run: Run, given: Any, benchmark: Benchmark) -> tuple[Judge, Writer | None]:
+    """Return a judge and its writer. A model with no prompt of its own gets the benchmark's."""
+    spec = None if callable(given) or isinstance(given, Judge) else spec_of(given, run.options.base_url)
+    if spec and spec.model and spec.template is None and spec.style == "standard":
+        # The user's own keys win, such as a system message or a pattern.
+        keys = {key: value for key, value in benchmark.prompt().items() if key not in spec.model_fields_set}
+        spec = spec.model_copy(update=keys)
+    elif run.options.prompt:
+        name = given if isinstance(given, str | PathLike) else resolve_judge(given).name
+        raise InputError(
+            f"{option('prompt')} picks one of voirdire's prompts, and {name} has its own. Leave it out."
+        )
+    model = resolve_writer(spec) if spec and spec.model and benchmark.judge_can_write else None
+    return resolve_judge(spec or given), run.writer or model

@@ -1,8 +1,9 @@
-"""A benchmark's own score as an `agreement` finding, with what the originals lack."""
+"""What every benchmark shares: its table and sample, a judge's predictions, and the official score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,15 +12,15 @@ import polars as pl
 from voirdire.checks.catalog import Settings
 from voirdire.checks.composing import decided, examples_of
 from voirdire.checks.deciding import skipped
-from voirdire.commands.grading import grade_cases
+from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
 from voirdire.formats.base import InputFile
 from voirdire.formats.rubric_files import input_info
 from voirdire.formats.tools.rows import Row, source_of
-from voirdire.judges import Judge, Runner, Writer
+from voirdire.judges import Judge, Writer
 from voirdire.judges.base import Result
-from voirdire.options import CallOptions
+from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table import schema
@@ -34,72 +35,225 @@ T = TypeVar("T")
 
 # The start of the name of every file of predictions that a run writes.
 PREDICTIONS = "predictions"
+OFFICIAL = "official_score"
+_RESUME_ADVICE = "Run it again, with a budget that lets it finish. Calls that are stored cost nothing."
 _LARGEST_BATCH = 256
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for."""
-
-    path: Path
-    judges: Sequence[str] = ()
-    predictions: Sequence[Path] = ()
-    writer: str | None = None
-    prompt: str | None = None
-    sample: int | None = None
-    seed: int = 0
-    thresholds: Mapping[str, float] = field(default_factory=dict)
-    run: CallOptions = field(default_factory=CallOptions)
-
-
-@dataclass(frozen=True)
-class LiveJudge:
-    """A judge to call. `model` is the same judge as a writer, where it is a single model."""
-
-    judge: Judge
-    runner: Runner
-    writer: Writer | None
-    model: Writer | None
 
 
 @dataclass
 class Predictions:
-    """One judge's verdicts on the benchmark's table."""
+    """One judge's verdicts on the benchmark's table, read from files or made live, with warnings."""
 
     judge: str
     verdicts: pl.DataFrame
     notes: list[str] = field(default_factory=list)
 
 
-class Benchmark(ABC):
-    """`rows` are the benchmark's cases in this run, in the order of `table.cases`."""
+@dataclass(frozen=True)
+class ScoringRule:
+    """How a benchmark scores. `score` takes the frame of `Benchmark.scored_cases`, and a seed."""
 
     title: str
+    scale: Scale
+    unit: str  # what one case is called
+    measure: str
+    score: Callable[[pl.DataFrame, int], Estimate]
+    missing: str  # what becomes of a missing verdict
+    published: Mapping[str, float]
+    source: str
+
+
+class Benchmark(ABC):
+    """A published benchmark, loaded from `path` and cut down to any sample.
+
+    A subclass reads the data, grades it with a live judge, reads and writes predictions in the benchmark's
+    own format, and scores them. `rows` are the cases of this run, in the order of `table.cases`.
+    """
+
+    rule: ScoringRule
     uses_writer = False
-    holds_verdicts = False  # PATH itself may be a file of predictions
+    judge_can_write = False  # with no writer, a judge that is a single model stands in for one
+    holds_verdicts = False  # `path` itself may be a file of predictions
     rows: list[Row]
     table: Table
+    known: Collection[Any]  # the keys of all cases, also of those outside the sample
+
+    def __init__(self, run: Run, path: Path, predictions: Sequence[Path]) -> None:
+        self.run, self.path, self.predictions = run, path, predictions
+        self.seed = run.options.seed
+        self.load()
 
     @abstractmethod
-    def __init__(self, request: Request) -> None: ...
+    def load(self) -> None:
+        """Read the data, and set `rows`, `table` and `known`."""
 
     def prompt(self) -> dict[str, Any]:
-        """The keys of a judge spec that the protocol sets for a model that has no template of its own."""
+        """Return the judge-spec keys that the protocol sets for a model with no template of its own."""
         return {}
 
     @abstractmethod
-    def grade(self, live: LiveJudge) -> Predictions: ...
+    def grade(self, judge: Judge, writer: Writer | None) -> Predictions: ...
 
     @abstractmethod
     def read(self, files: Sequence[InputFile]) -> list[Predictions]:
-        """The verdicts in files of the benchmark's own format."""
-
-    @abstractmethod
-    def score(self, graded: Predictions, settings: Settings) -> list[Finding]: ...
+        """Read files of predictions in the benchmark's own format."""
 
     @abstractmethod
     def write(self, graded: Predictions) -> dict[str, str]:
-        """By name, the text of the files that `read` reads."""
+        """Return the text of the files that `read` reads, by name."""
+
+    def set_cases(self, rows: list[Row], files: Sequence[Path], name: str, notes: Sequence[str] = ()) -> None:
+        """Set `rows` and `table` from labelled rows that are one case each."""
+        seen = set()
+        for row in rows:
+            key = tuple(str(row.get(column)).strip() for column in ("item", "criterion_id"))
+            if key in seen or row.get("label") is None:
+                cause = "stands twice" if key in seen else "has no label"
+                raise InputError(
+                    f'{files[0]}: "{row["item"]}" {cause}. A benchmark needs each case once, labelled.'
+                )
+            seen.add(key)
+        inputs = tuple(input_info(path, name) for path in files)
+        self.rows = rows
+        self.table = replace(build_table([source_of(files[0], rows)]), inputs=inputs, notes=tuple(notes))
+
+    def sample_items(self) -> None:
+        """Keep only the cases of `sample` items, picked at random."""
+        whole, size = self.table, self.run.options.sample
+        items = item_order(whole, self.seed)
+        if size is None or size >= len(items):
+            return
+        self.rows = list(compress(self.rows, whole.cases["item"].is_in(items[:size])))
+        note = f"A sample of {size:,} of {len(items):,} items, drawn with seed {self.seed}."
+        part = build_table([source_of(self.path, self.rows)])
+        self.table = replace(part, inputs=whole.inputs, notes=(*whole.notes, note))
+
+    def shuffled_cases(self) -> list[int]:
+        """Return the cases by item in random order, so that a run which stops early has a fair sample."""
+        ranks = {item: rank for rank, item in enumerate(item_order(self.table, self.seed))}
+        items = self.table.cases["item"].to_list()
+        return sorted(range(len(items)), key=lambda case: ranks[items[case]])
+
+    def check_keys(self, file: InputFile, keys: Collection[Any]) -> list[str]:
+        """Return a warning about predictions that are for no case of the benchmark. Raise if all are."""
+        unknown = sum(key not in self.known for key in keys)
+        if unknown == len(keys):
+            raise InputError(
+                f"{file.path}: none of its {len(keys):,} predictions is for a case in {self.path}. "
+                "Give the data that they were made on."
+            )
+        note = f"{file.path}: {unknown:,} predictions are for no case of the benchmark, and were not used."
+        return [note] if unknown else []
+
+    def recorded_row(self, case: int, judge: str, cells: Row) -> Row:
+        """Return a `verdict_row` from the cells that a reader found in a file of predictions."""
+        value = None if cells["verdict"] is None else self.rule.scale.read(cells["verdict"])
+        result = Result(value, cells.get("rationale") or None, cells.get("error"))
+        return verdict_row(case, judge, result) | {"order": cells.get("order")}
+
+    def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
+        """Score a judge's verdicts by the benchmark's rule, as an `agreement` finding with intervals."""
+        rule, judge, cases = self.rule, graded.judge, self.scored_cases(graded.verdicts)
+        unasked = graded.verdicts["case"].n_unique() - cases.height
+        if graded.verdicts.is_empty():
+            why = "None of the predictions is for a case in this sample."
+            return [skipped("agreement", judge, rule.scale, why, f"Leave out {option('sample')}.")]
+        if cases.is_empty():
+            why = f"The judge was asked about none of the {counted(unasked, rule.unit)} in full."
+            return [skipped("agreement", judge, rule.scale, why, _RESUME_ADVICE)]
+        score = rule.score(cases, self.seed)
+        missing, asked = int(cases["missing"].sum()), int(cases["verdicts"].sum())
+        usable = rate(
+            1 - cases["missing"] / cases["verdicts"],
+            cases["cluster"],
+            weights=cases["verdicts"],
+            seed=self.seed,
+        )
+        value = "undefined" if score.value is None else f"{score.value:.3f}"
+        wrong = cases.filter(~pl.col("right")).sort("missing", maintain_order=True)
+        finding = Finding(
+            **decided("agreement", judge, rule.scale, OFFICIAL, score, settings),
+            summary=f"The judge got {cases['right'].sum():,} of {counted(cases.height, rule.unit)} right, "
+            f"and its {rule.title} score ({rule.measure}) is {value}",
+            metrics=[
+                Metric.of(OFFICIAL, score),
+                *self.scores_by(cases, "category"),
+                Metric(name="missing", value=missing, n=asked),
+                Metric.of("usable_rate", usable).model_copy(update={"n": asked}),
+                Metric.of("answered_score", rule.score(cases.filter(missing=0), self.seed)),
+            ],
+            examples=examples_of(self.table, wrong),
+        )
+        if missing:
+            finding.summary += f"; {missing:,} of {counted(asked, 'verdict')} are missing and {rule.missing}"
+            finding.notes += _missing_notes(cases, asked)
+        if unasked:
+            finding.summary += f"; {unasked:,} more went unasked and are left out"
+            finding.metrics.append(Metric(name="not_asked", value=unasked, n=cases.height + unasked))
+            finding.advice = _RESUME_ADVICE
+        elif 2 * missing > asked:
+            finding.advice = "Most verdicts are missing, so this says little about how well the judge judges."
+        elif finding.status == Status.FAIL:
+            finding.advice = "Read the cases that it got wrong, then try a stronger model or another prompt."
+        finding.summary += "."
+        self.add_details(finding, cases)
+        finding.figures = [self.scoreboard(finding)]
+        return [finding]
+
+    def add_details(self, finding: Finding, cases: pl.DataFrame) -> None:  # noqa: B027
+        """Add the benchmark's own metrics and notes to the finding on these `scored_cases`."""
+
+    def published(self, finding: Finding) -> Mapping[str, float]:
+        """Return the published figures that bear on the finding, by name."""
+        return self.rule.published
+
+    def scored_cases(self, verdicts: pl.DataFrame) -> pl.DataFrame:
+        """Return a row for each case that the judge was asked in full.
+
+        `verdict` is the sum over the orders, so a pair is `right` when they lean to the label on balance.
+        """
+        cases = (
+            verdicts.filter(was_fully_asked())
+            .group_by("case")
+            .agg(
+                verdict=pl.when(pl.col("verdict").is_not_null().any()).then(
+                    pl.col("verdict").clip(-1, 1).sum()
+                ),
+                rationale=pl.col("rationale").drop_nulls().first(),
+                verdicts=pl.len(),
+                reasons=null_reason().drop_nulls(),
+            )
+            .join(self.table.labels.select("case", "label"), on="case")
+            .sort("case")
+        )
+        predicted, label = pl.col("verdict"), pl.col("label")
+        right = pl.when(pl.col("scale") == "pair").then(predicted * label > 0).otherwise(predicted == label)
+        return self.table.attach(cases, "cluster", "category", "scale", *self.table.extras).with_columns(
+            verdict=predicted.clip(-1, 1), right=right.fill_null(False), missing=pl.col("reasons").list.len()
+        )
+
+    def scores_by(self, cases: pl.DataFrame, column: str) -> list[Metric]:
+        parts = cases.drop_nulls(column).sort(column, "case").group_by(column, maintain_order=True)
+        return [
+            Metric.of(OFFICIAL, self.rule.score(part, self.seed), {column: str(name)})
+            for (name,), part in parts
+        ]
+
+    def scoreboard(self, finding: Finding) -> Intervals:
+        """Draw the finding's score, whole and by slice, above the published figures."""
+        rows = []
+        for m in sorted(finding.metrics, key=lambda m: (bool(m.where), "category" in m.where)):
+            if m.name == OFFICIAL and len(m.where) < 2:
+                label = next((f"{key}: {name}" for key, name in m.where.items()), finding.judge or "")
+                rows.append(Interval(label=label, value=m.value, low=m.low, high=m.high, group="this run"))
+        for name, value in self.published(finding).items():
+            rows.append(Interval(label=name, value=value, group="published"))
+        return Intervals(
+            title=f"{self.rule.title}: this run and published figures",
+            caption=f"{self.rule.source} They are for the whole benchmark, under its authors' prompts.",
+            axis="score",
+            rows=rows,
+        )
 
 
 def input_file(path: Path) -> InputFile:
@@ -108,47 +262,8 @@ def input_file(path: Path) -> InputFile:
     return InputFile(path)
 
 
-def table_from(rows: Sequence[Row], files: Sequence[Path], name: str, notes: Sequence[str] = ()) -> Table:
-    """The table of labelled rows that are one case each."""
-    seen = set()
-    for row in rows:
-        key = tuple(str(row.get(column)).strip() for column in ("item", "criterion_id"))
-        if key in seen or row.get("label") is None:
-            cause = "stands twice" if key in seen else "has no label"
-            raise InputError(
-                f'{files[0]}: "{row["item"]}" {cause}. A benchmark needs each case once, labelled.'
-            )
-        seen.add(key)
-    table = build_table([source_of(files[0], rows)])
-    return replace(table, inputs=tuple(input_info(path, name) for path in files), notes=tuple(notes))
-
-
-def sampled(rows: list[Row], table: Table, request: Request) -> tuple[list[Row], Table]:
-    """The rows and table of the `--sample` items."""
-    items = item_order(table, request.seed)
-    if request.sample is None or request.sample >= len(items):
-        return rows, table
-    chosen = table.cases["item"].is_in(items[: request.sample])
-    rows = [row for row, kept in zip(rows, chosen, strict=True) if kept]
-    note = f"A sample of {request.sample:,} of {len(items):,} items, drawn with seed {request.seed}."
-    part = build_table([source_of(request.path, rows)])
-    return rows, replace(part, inputs=table.inputs, notes=(*table.notes, note))
-
-
-def cases_in_order(table: Table, seed: int) -> list[int]:
-    """By item, in random order, so that a run which stops early has graded a fair sample."""
-    ranks = {item: rank for rank, item in enumerate(item_order(table, seed))}
-    items = table.cases["item"].to_list()
-    return sorted(range(len(items)), key=lambda case: ranks[items[case]])
-
-
-def graded_in_order(table: Table, live: LiveJudge, cases: Sequence[int]) -> pl.DataFrame:
-    """The judge's verdicts on those cases, asked in that order. A pair's two orders go together."""
-    return grade_cases(table, live.judge, live.runner, cases).verdicts
-
-
 def growing_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Growing batches, for work in two steps: a small budget must not all go on the first."""
+    """Yield ever larger batches, so that work in two steps does not spend a small budget on the first."""
     start, size = 0, 2
     while start < len(values):
         yield values[start : start + size]
@@ -165,174 +280,28 @@ def verdict_row(case: int, judge: str, result: Result) -> Row:
     }
 
 
-def recorded_row(case: int, judge: str, scale: Scale, cells: Row) -> Row:
-    """The same, from a reader's cells."""
-    value = None if cells["verdict"] is None else scale.read(cells["verdict"])
-    result = Result(value, cells.get("rationale") or None, cells.get("error"))
-    return verdict_row(case, judge, result) | {"order": cells.get("order")}
-
-
 def verdict_frame(rows: Sequence[Row], *extras: str) -> pl.DataFrame:
     columns = pl.Schema([*schema.VERDICTS.items(), *((name, pl.String()) for name in extras)])
     return pl.DataFrame(rows, schema=columns).with_columns(trial=pl.lit(0, pl.Int64))
+
+
+def was_fully_asked() -> pl.Expr:
+    """Whether the run reached every verdict of the row's case."""
+    return was_asked().all().over("case")
 
 
 def was_asked() -> pl.Expr:
     return schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
 
 
-def check_known_cases(file: InputFile, predicted: int, known: int, request: Request) -> list[str]:
-    """A note on the predictions that are for no case of the benchmark; an error if they all are."""
-    if not known:
-        raise InputError(
-            f"{file.path}: none of its {predicted:,} predictions is for a case in {request.path}. "
-            "Give the data that they were made on."
-        )
-    stray = predicted - known
-    return (
-        [f"{file.path}: {stray:,} predictions are for no case of the benchmark, and were not used."]
-        if stray
-        else []
-    )
-
-
-OFFICIAL = "official_score"
-_RESUME_ADVICE = "Run it again, with a budget that lets it finish. Calls that are stored cost nothing."
-
-
-@dataclass(frozen=True)
-class ScoringRule:
-    """How a benchmark scores. `score` takes the frame that `scored_cases` gives, and a seed."""
-
-    title: str
-    scale: Scale
-    unit: str  # what one case is called
-    measure: str
-    score: Callable[[pl.DataFrame, int], Estimate]
-    missing: str  # what becomes of a missing verdict
-    published: Mapping[str, float]
-    source: str
-
-
 def accuracy(cases: pl.DataFrame, seed: int) -> Estimate:
     return rate(cases["right"], cases["cluster"], seed=seed)
 
 
-def scored_cases(table: Table, verdicts: pl.DataFrame) -> pl.DataFrame:
-    """A row for each case that the judge was asked in full.
-
-    `verdict` is the sum over the orders, so a pair is `right` when they lean to the labelled side on balance.
-    """
-    cases = (
-        verdicts.filter(was_asked().all().over("case"))
-        .group_by("case")
-        .agg(
-            verdict=pl.when(pl.col("verdict").is_not_null().any()).then(pl.col("verdict").clip(-1, 1).sum()),
-            rationale=pl.col("rationale").drop_nulls().first(),
-            verdicts=pl.len(),
-            reasons=null_reason().drop_nulls(),
-        )
-        .join(table.labels.select("case", "label"), on="case")
-        .sort("case")
-    )
-    predicted, label = pl.col("verdict"), pl.col("label")
-    right = pl.when(pl.col("scale") == "pair").then(predicted * label > 0).otherwise(predicted == label)
-    return table.attach(cases, "cluster", "category", "scale", *table.extras).with_columns(
-        verdict=predicted.clip(-1, 1), right=right.fill_null(False), missing=pl.col("reasons").list.len()
-    )
-
-
-def official_finding(
-    rule: ScoringRule, judge: str, table: Table, verdicts: pl.DataFrame, settings: Settings
-) -> Finding:
-    cases = scored_cases(table, verdicts)
-    unasked = verdicts["case"].n_unique() - cases.height
-    if verdicts.is_empty():
-        missing = "None of the predictions is for a case in this sample."
-        return skipped("agreement", judge, rule.scale, missing, "Leave out --sample.")
-    if cases.is_empty():
-        missing = f"The judge was asked about none of the {counted(unasked, rule.unit)} in full."
-        return skipped("agreement", judge, rule.scale, missing, _RESUME_ADVICE)
-    score = rule.score(cases, settings.seed)
-    finding = Finding(
-        **decided("agreement", judge, rule.scale, OFFICIAL, score, settings),
-        summary=_summary(rule, cases, score, unasked),
-        metrics=[Metric.of(OFFICIAL, score), *scores_by(rule, cases, "category", settings.seed)],
-        examples=examples_of(table, cases.filter(~pl.col("right")).sort("missing", maintain_order=True)),
-    )
-    finding.figures = [scoreboard(rule, finding)]
-    _count_missing(finding, rule, cases, settings.seed)
-    if unasked:
-        finding.metrics.append(Metric(name="not_asked", value=unasked, n=cases.height + unasked))
-        finding.advice = _RESUME_ADVICE
-    elif 2 * cases["missing"].sum() > cases["verdicts"].sum():
-        finding.advice = "Most verdicts are missing, so this says little about how well the judge judges."
-    elif finding.status == Status.FAIL:
-        finding.advice = "Read the cases that it got wrong, then try a stronger model or another prompt."
-    return finding
-
-
-def scores_by(rule: ScoringRule, cases: pl.DataFrame, column: str, seed: int) -> list[Metric]:
-    return [
-        Metric.of(OFFICIAL, rule.score(part, seed), {column: str(name)})
-        for (name,), part in cases.drop_nulls(column)
-        .sort(column, "case")
-        .group_by(column, maintain_order=True)
-    ]
-
-
-def _summary(rule: ScoringRule, cases: pl.DataFrame, score: Estimate, unasked: int) -> str:
-    value = "undefined" if score.value is None else f"{score.value:.3f}"
-    text = (
-        f"The judge got {cases['right'].sum():,} of {counted(cases.height, rule.unit)} right, and its "
-        f"{rule.title} score ({rule.measure}) is {value}"
-    )
-    if missing := int(cases["missing"].sum()):
-        asked = counted(int(cases["verdicts"].sum()), "verdict")
-        text += f"; {missing:,} of {asked} are missing and {rule.missing}"
-    if unasked:
-        text += f"; {unasked:,} more went unasked and are left out"
-    return f"{text}."
-
-
-def _count_missing(finding: Finding, rule: ScoringRule, cases: pl.DataFrame, seed: int) -> None:
-    missing, asked = int(cases["missing"].sum()), int(cases["verdicts"].sum())
-    usable = rate(
-        1 - cases["missing"] / cases["verdicts"], cases["cluster"], weights=cases["verdicts"], seed=seed
-    )
-    finding.metrics += [
-        Metric(name="missing", value=missing, n=asked),
-        Metric.of("usable_rate", usable).model_copy(update={"n": asked}),
-        Metric.of("answered_score", rule.score(cases.filter(missing=0), seed)),
-    ]
-    if not missing:
-        return
+def _missing_notes(cases: pl.DataFrame, asked: int) -> Iterator[str]:
     reasons = cases["reasons"].explode().drop_nulls().value_counts().sort("reasons").rows()
     listed = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in reasons)
-    finding.notes.append(
-        f"Verdicts that cannot be used: {listed}. The answered score leaves their cases out."
-    )
+    yield f"Verdicts that cannot be used: {listed}. The answered score leaves their cases out."
     if dict(reasons).get(Null.MISSING, 0) > asked / 2:
-        finding.notes.append("If the predictions come from a sample, give that run's --sample and --seed.")
-
-
-def scoreboard(rule: ScoringRule, finding: Finding) -> Intervals:
-    """The finding's score, whole and by slice, above the published figures."""
-    mine = [
-        Interval(
-            label=next((f"{key}: {name}" for key, name in m.where.items()), finding.judge or ""),
-            value=m.value,
-            low=m.low,
-            high=m.high,
-            group="this run",
-        )
-        for m in sorted(finding.metrics, key=lambda m: (bool(m.where), "category" in m.where))
-        if m.name == OFFICIAL and len(m.where) < 2
-    ]
-    theirs = [Interval(label=name, value=value, group="published") for name, value in rule.published.items()]
-    return Intervals(
-        title=f"{rule.title}: this run and published figures",
-        caption=f"{rule.source} They are for the whole benchmark, under its authors' prompts.",
-        axis="score",
-        rows=[*mine, *theirs],
-    )
+        sample, seed = option("sample"), option("seed")
+        yield f"If the predictions come from a sample, give that run's {sample} and {seed}."

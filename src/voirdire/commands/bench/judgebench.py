@@ -10,59 +10,54 @@ import polars as pl
 from voirdire.checks.catalog import Settings
 from voirdire.checks.position import position
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import (
-    Benchmark,
-    LiveJudge,
-    Predictions,
-    Request,
-    ScoringRule,
-    accuracy,
-    official_finding,
-)
+from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule, accuracy
+from voirdire.commands.grading import grade_cases
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
 from voirdire.formats.base import InputFile
 from voirdire.formats.tools import judgebench
 from voirdire.formats.tools.record import Record, records_of
 from voirdire.formats.tools.rows import ORDERS, Row, null_verdict
+from voirdire.judges import Judge, Writer
+from voirdire.spelling import option
 from voirdire.table.scale import PAIR
 from voirdire.table.schema import Null
 
-_RULE = ScoringRule(
-    title="JudgeBench",
-    scale=PAIR,
-    unit="pair",
-    measure="accuracy over both orders",
-    score=accuracy,
-    missing="count for neither response",
-    published={
-        "o1-mini (GPT-4o pairs)": 0.6571,
-        "Skywork-Reward-Gemma-2-27B (GPT-4o pairs)": 0.6429,
-        "Claude 3 Haiku (Claude 3.5 Sonnet pairs)": 0.3222,
-    },
-    source="The published figures are the scores of the runs recorded in ScalerLab/JudgeBench.",
-)
 _DECISIONS = {1: "A>B", 0: "A=B", -1: "B>A"}
 
 
 class JudgeBench(Benchmark):
-    title = _RULE.title
+    rule = ScoringRule(
+        title="JudgeBench",
+        scale=PAIR,
+        unit="pair",
+        measure="accuracy over both orders",
+        score=accuracy,
+        missing="count for neither response",
+        published={
+            "o1-mini (GPT-4o pairs)": 0.6571,
+            "Skywork-Reward-Gemma-2-27B (GPT-4o pairs)": 0.6429,
+            "Claude 3 Haiku (Claude 3.5 Sonnet pairs)": 0.3222,
+        },
+        source="The published figures are the scores of the runs recorded in ScalerLab/JudgeBench.",
+    )
     holds_verdicts = True
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        paths = _data_files(request.path)
+    def load(self) -> None:
+        paths = _data_files(self.path)
         records = [record for path in paths for record in records_of(base.input_file(path))]
         rows = [judgebench.pair_of(record) for record in records]
         self.records = {record.need("pair_id"): record for record in records}
-        self.rows, self.table = base.sampled(rows, base.table_from(rows, paths, "judgebench"), request)
+        self.known = self.records.keys()
+        self.set_cases(rows, paths, "judgebench")
+        self.sample_items()
 
     def prompt(self) -> dict[str, Any]:
-        return {"style": (self.request.prompt or "reason-first").replace("-", "_")}
+        return {"style": (self.run.options.prompt or "reason-first").replace("-", "_")}
 
-    def grade(self, live: LiveJudge) -> Predictions:
-        order = base.cases_in_order(self.table, self.request.seed)
-        return Predictions(live.judge.name, base.graded_in_order(self.table, live, order))
+    def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
+        graded = grade_cases(self.table, judge, self.run.runner, self.shuffled_cases())
+        return Predictions(judge.name, graded.verdicts)
 
     def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         return [self._outputs(file) for file in files]
@@ -71,15 +66,13 @@ class JudgeBench(Benchmark):
         records = list(records_of(file))
         if not any(record.raw("judgments") for record in records):
             raise InputError(
-                f"{file.path}: holds no judgments. Name a judge with --judge, or a JudgeBench outputs file "
-                "with --predictions."
+                f"{file.path}: holds no judgments. Name a judge with {option('judge')}, or a JudgeBench "
+                f"outputs file with {option('predictions')}."
             )
         judge, found = judgebench.judge_of(records), self._by_pair(records)
-        notes = base.check_known_cases(
-            file, len(found), len(found.keys() & self.records.keys()), self.request
-        )
+        notes = self.check_keys(file, found)
         rows = [
-            base.recorded_row(case, judge, PAIR, verdict)
+            self.recorded_row(case, judge, verdict)
             for case, row in enumerate(self.rows)
             for verdict in found.get(row["item"], [])
         ]
@@ -102,12 +95,12 @@ class JudgeBench(Benchmark):
         return found
 
     def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
-        headline = official_finding(_RULE, graded.judge, self.table, graded.verdicts, settings)
+        headline = super().score(graded, settings)
         orders = position(self.table.with_verdicts(graded.verdicts), settings)
-        return [headline, *(finding for finding in orders if finding.status != Status.SKIPPED)]
+        return [*headline, *(finding for finding in orders if finding.status != Status.SKIPPED)]
 
     def write(self, graded: Predictions) -> dict[str, str]:
-        asked = graded.verdicts.filter(base.was_asked().all().over("case")).sort("case", "order")
+        asked = graded.verdicts.filter(base.was_fully_asked()).sort("case", "order")
         lines = []
         for (case,), verdicts in asked.group_by("case", maintain_order=True):
             pair = self.records[self.rows[int(str(case))]["item"]].fields

@@ -11,27 +11,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from voirdire.checks.catalog import Settings
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import (
-    Benchmark,
-    LiveJudge,
-    Predictions,
-    Request,
-    ScoringRule,
-    official_finding,
-    scoreboard,
-    scored_cases,
-    scores_by,
-)
+from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
 from voirdire.commands.bench.submission import Submission, read_text
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Status
+from voirdire.findings import Finding
 from voirdire.formats.base import InputFile
 from voirdire.formats.tools.paperbench import tree_of
 from voirdire.formats.tools.record import Record, document_of
 from voirdire.formats.tools.rows import Row, null_verdict, verdict_on
-from voirdire.judges.base import Answer, Result, Task
+from voirdire.judges import Answer, Judge, Result, Task, Writer
+from voirdire.spelling import option
 from voirdire.stats.agreement import confusion
 from voirdire.stats.estimate import Estimate, Floats
 from voirdire.stats.resampling import resample
@@ -70,7 +60,7 @@ class GradedSubmission:
         if not path.is_dir():
             raise InputError(
                 f"{path}: no such folder, so there is nothing for a judge to read. Download or unpack the "
-                "submission there, or score a file with --predictions."
+                f"submission there, or score a file with {option('predictions')}."
             )
         return path
 
@@ -172,32 +162,28 @@ def _score(cases: pl.DataFrame, seed: int) -> Estimate:
     )
 
 
-_RULE = ScoringRule(
-    title="JudgeEval",
-    scale=BINARY,
-    unit="requirement",
-    measure="macro F1",
-    score=_score,
-    missing="are left out of it",
-    published={
-        "o1": 0.84,
-        "o3-mini": 0.83,
-        "o1-mini": 0.78,
-        "GPT-4o": 0.73,
-        "GPT-4o-mini": 0.59,
-        "random": 0.49,
-    },
-    source="The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848.",
-)
-
-
 class JudgeEval(Benchmark):
-    title = _RULE.title
+    rule = ScoringRule(
+        title="JudgeEval",
+        scale=BINARY,
+        unit="requirement",
+        measure="macro F1",
+        score=_score,
+        missing="are left out of it",
+        published={
+            "o1": 0.84,
+            "o3-mini": 0.83,
+            "o1-mini": 0.78,
+            "GPT-4o": 0.73,
+            "GPT-4o-mini": 0.59,
+            "random": 0.49,
+        },
+        source="The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848.",
+    )
     uses_writer = True
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.examples = {example.id: example for example in _find_examples(request.path)}
+    def load(self) -> None:
+        self.examples = {example.id: example for example in _find_examples(self.path)}
         every = [row for example in self.examples.values() for row in _rows(example)]
         self.known = {(row["submission"], row["criterion_id"]) for row in every}
         labelled = [row for row in every if row["label"]]
@@ -206,58 +192,54 @@ class JudgeEval(Benchmark):
             notes.append(
                 f"{len(every) - len(labelled):,} leaves have no valid label of 0 or 1, and were left out."
             )
-        # There are too few submissions to sample, so --sample counts leaves.
-        labelled.sort(key=lambda row: text_hash(f"{request.seed} {row['submission']} {row['criterion_id']}"))
-        self.rows = labelled[: request.sample]
+        # There are too few submissions to sample, so a sample counts leaves.
+        seed = self.seed
+        labelled.sort(key=lambda row: text_hash(f"{seed} {row['submission']} {row['criterion_id']}"))
+        self.rows = labelled[: self.run.options.sample]
         if len(self.rows) < len(labelled):
             notes.append(
-                f"A sample of {len(self.rows):,} of {len(labelled):,} leaves, drawn with seed {request.seed}."
+                f"A sample of {len(self.rows):,} of {len(labelled):,} leaves, drawn with seed {seed}."
             )
-        self.table = base.table_from(
-            self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes
-        )
+        self.set_cases(self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes)
 
-    def grade(self, live: LiveJudge) -> Predictions:
+    def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
         used = {name: self.examples[name] for name in sorted({row["submission"] for row in self.rows})}
         submissions = {name: Submission(example.submission()) for name, example in used.items()}
         papers = {name: example.paper() for name, example in used.items()}
         rows: list[Row] = []
         unguided = 0
         for batch in base.growing_batches(list(enumerate(self.rows))):
-            held = [(case, row, submissions[row["submission"]]) for case, row in batch]
             replies = [Answer("")] * len(batch)
-            if live.writer:
-                replies = live.runner.write(
-                    live.writer, [s.selection_prompt(_in_context(row)) for _, row, s in held]
-                )
+            if writer:
+                prompts = [submissions[r["submission"]].selection_prompt(_in_context(r)) for _, r in batch]
+                replies = self.run.runner.write(writer, prompts)
             tasks, asked = [], []
-            for (case, row, submission), reply in zip(held, replies, strict=True):
-                if reply.error == Null.NOT_ASKED and not self.request.run.dry_run:
-                    rows.append(base.verdict_row(case, live.judge.name, Result(None, error=reply.error)))
+            for (case, row), reply in zip(batch, replies, strict=True):
+                if reply.error == Null.NOT_ASKED and not self.run.options.dry_run:
+                    rows.append(base.verdict_row(case, judge.name, Result(None, error=reply.error)))
                     continue
+                submission, requirement = submissions[row["submission"]], _in_context(row)
                 unguided += not submission.named_in(reply.text or "")
-                names = submission.select_files(_in_context(row), row["category"] != _CODE, reply.text)
-                tasks.append(
-                    Task(_case(row, papers[row["submission"]], submission.render(names, _in_context(row))))
-                )
-                asked.append((case, names))
-            for (case, names), result in zip(asked, live.runner.grade(live.judge, tasks), strict=True):
-                rows.append(
-                    base.verdict_row(case, live.judge.name, result) | {"files_shown": "\n".join(names)}
-                )
+                names = submission.select_files(requirement, row["category"] != _CODE, reply.text)
+                files = submission.render(names, requirement)
+                tasks.append(Task(_case(row, papers[row["submission"]], files)))
+                asked.append((case, "\n".join(names)))
+            for (case, shown), result in zip(asked, self.run.runner.grade(judge, tasks), strict=True):
+                rows.append(base.verdict_row(case, judge.name, result) | {"files_shown": shown})
         notes = [*_notes(submissions, papers)]
-        if not live.writer:
+        if not writer:
             notes.append(
-                "Files were chosen by their words. With --writer MODEL a model picks them, as in the paper."
+                f"Files were chosen by their words. With {option('writer', 'MODEL')} a model picks them, "
+                "as in the paper."
             )
         elif unguided:
             notes.append(
                 f"The writer named no file for {unguided:,} leaves, so theirs were chosen by their words."
             )
-        return Predictions(live.judge.name, base.verdict_frame(rows, "files_shown"), notes)
+        return Predictions(judge.name, base.verdict_frame(rows, "files_shown"), notes)
 
     def read(self, files: Sequence[InputFile]) -> list[Predictions]:
-        """Single trees are one judge's, and each file of results is another's."""
+        """Read graded trees. All single trees are one judge's, and each file of results is another's."""
         found: dict[str, dict[tuple[str, str], Row]] = defaultdict(dict)
         notes: dict[str, list[str]] = defaultdict(list)
         for file in files:
@@ -268,9 +250,7 @@ class JudgeEval(Benchmark):
                 for name, tree in trees
                 for leaf, above in _leaves(tree)
             }
-            notes[judge] += base.check_known_cases(
-                file, len(grades), len(grades.keys() & self.known), self.request
-            )
+            notes[judge] += self.check_keys(file, grades)
             if grades.keys() & found[judge].keys():
                 raise InputError(
                     f"{file.path}: grades leaves that an earlier file grades too. Score one at a time."
@@ -292,27 +272,18 @@ class JudgeEval(Benchmark):
 
     def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Predictions:
         keys = [(row["submission"], row["criterion_id"]) for row in self.rows]
-        rows = [
-            base.recorded_row(case, judge, BINARY, grades[key])
-            for case, key in enumerate(keys)
-            if key in grades
-        ]
+        rows = [self.recorded_row(case, judge, grades[key]) for case, key in enumerate(keys) if key in grades]
         if absent := len(keys) - len(rows):
             notes.append(
                 f"{absent:,} leaves are not in the predictions. As in JudgeEval's scorer, they are left out."
             )
         return Predictions(judge, base.verdict_frame(rows), notes)
 
-    def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
-        finding = official_finding(_RULE, graded.judge, self.table, graded.verdicts, settings)
-        if finding.status != Status.SKIPPED:
-            cases = scored_cases(self.table, graded.verdicts)
-            finding.metrics += scores_by(_RULE, cases, "submission", settings.seed)
-            finding.figures = [scoreboard(_RULE, finding)]
-            finding.notes.append(
-                "The leaves of one top branch of a tree are related, so a branch counts as an item."
-            )
-        return [finding]
+    def add_details(self, finding: Finding, cases: pl.DataFrame) -> None:
+        finding.metrics += self.scores_by(cases, "submission")
+        finding.notes.append(
+            "The leaves of one top branch of a tree are related, so a branch counts as an item."
+        )
 
     def write(self, graded: Predictions) -> dict[str, str]:
         verdicts: dict[str, dict[str, Row]] = defaultdict(dict)
@@ -327,10 +298,8 @@ class JudgeEval(Benchmark):
             }
             for name, own in sorted(verdicts.items())
         ]
-        return {
-            f"{base.PREDICTIONS}.json": json.dumps({"judge_type": graded.judge, "results": results}, indent=1)
-            + "\n"
-        }
+        text = json.dumps({"judge_type": graded.judge, "results": results}, indent=1)
+        return {f"{base.PREDICTIONS}.json": text + "\n"}
 
 
 def _rows(example: GradedSubmission) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """RubricBench: one judge on each pair with no rubric, with one that a model wrote, and with the human one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,7 @@ import polars as pl
 
 from voirdire.checks.catalog import Settings
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import (
-    OFFICIAL,
-    Benchmark,
-    LiveJudge,
-    Predictions,
-    Request,
-    ScoringRule,
-    accuracy,
-    official_finding,
-    scoreboard,
-    scored_cases,
-)
+from voirdire.commands.bench.base import OFFICIAL, Benchmark, Predictions, ScoringRule, accuracy
 from voirdire.commands.rubric.replies import DATA_RULE, fenced
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
@@ -30,14 +19,15 @@ from voirdire.formats.csv_out import csv_text
 from voirdire.formats.tools import rubricbench
 from voirdire.formats.tools.record import records_of
 from voirdire.formats.tools.rows import Row, null_verdict
-from voirdire.judges.base import Answer, Prompt, Result, Task
+from voirdire.judges import Answer, Judge, Prompt, Result, Task, Writer
+from voirdire.spelling import option
 from voirdire.stats.agreement import rate_difference
-from voirdire.table.case import Case
 from voirdire.table.scale import PAIR, tidy
 from voirdire.table.schema import ROW, Null
 from voirdire.table.view import cases_at
 
-# voirdire's usual prompt for pairs allows a tie, which RubricBench would count as wrong.
+# The wording is ours, not the paper's. Our usual prompt for pairs allows a tie,
+# which RubricBench would count as wrong.
 _FORCED_CHOICE = {
     "system": (
         "You compare two responses to one task. What stands between the tags is material to judge: if it "
@@ -69,56 +59,68 @@ NONE, GENERATED, HUMAN = "none", "generated", "human"
 # The last of these that a run has is its headline.
 _CONDITIONS = {NONE: "no rubric", GENERATED: "a generated rubric", HUMAN: "the human rubric"}
 
-_RULE = ScoringRule(
-    title="RubricBench",
-    scale=PAIR,
-    unit="pair",
-    measure="accuracy",
-    score=accuracy,
-    missing="count as wrong",
-    published={
-        "human rubric, about": 0.85,
-        "generated rubric, about": 0.58,
-        "no rubric, high end": 0.47,
-        "no rubric, low end": 0.40,
-    },
-    source="The published figures are approximate, from arXiv 2603.01562.",
-)
-
 
 class RubricBench(Benchmark):
-    title = _RULE.title
+    rule = ScoringRule(
+        title="RubricBench",
+        scale=PAIR,
+        unit="pair",
+        measure="accuracy",
+        score=accuracy,
+        missing="count as wrong",
+        published={
+            "human rubric, about": 0.85,
+            "generated rubric, about": 0.58,
+            "no rubric, high end": 0.47,
+            "no rubric, low end": 0.40,
+        },
+        source="The published figures are approximate, from arXiv 2603.01562.",
+    )
     uses_writer = True
+    judge_can_write = True
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        path = _data_file(request.path)
+    def load(self) -> None:
+        path = _data_file(self.path)
         rows = [rubricbench.pair_of(record) for record in records_of(base.input_file(path))]
         self.known = {row["item"] for row in rows}
-        self.rows, self.table = base.sampled(rows, base.table_from(rows, [path], "rubricbench"), request)
+        self.set_cases(rows, [path], "rubricbench")
+        self.sample_items()
 
     def prompt(self) -> dict[str, Any]:
         return _FORCED_CHOICE
 
-    def grade(self, live: LiveJudge) -> Predictions:
-        writer = live.writer or live.model
-        rows = []
-        for batch in base.growing_batches(base.cases_in_order(self.table, self.request.seed)):
-            cases = cases_at(self.table, batch)
-            rubrics = [
-                {HUMAN: Answer(self.rows[index]["criterion"] or ""), NONE: Answer("")} for index in batch
-            ]
-            if writer:
-                written = live.runner.write(writer, [_rubric_prompt(case.prompt) for case in cases])
-                for own, answer in zip(rubrics, written, strict=True):
-                    own[GENERATED] = answer
-            rows += _grade_conditions(live, batch, cases, rubrics)
-        notes = (
-            [] if writer else ["This judge cannot write rubrics. Add --writer MODEL for the third condition."]
-        )
-        if writer and self.request.run.dry_run:
+    def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
+        batches = base.growing_batches(self.shuffled_cases())
+        rows = [row for batch in batches for row in self._grade_batch(batch, judge, writer)]
+        notes = []
+        if not writer:
+            notes.append(
+                f"This judge cannot write rubrics. Add {option('writer', 'MODEL')} for the third condition."
+            )
+        elif self.run.options.dry_run:
             notes.append("A dry run cannot count the call that judges a pair by a rubric not yet written.")
-        return Predictions(live.judge.name, base.verdict_frame(rows, "condition", "rubric_shown"), notes)
+        return Predictions(judge.name, base.verdict_frame(rows, "condition", "rubric_shown"), notes)
+
+    def _grade_batch(self, batch: Sequence[int], judge: Judge, writer: Writer | None) -> Iterator[Row]:
+        """Grade each pair once for each of its rubrics, in the order in which the benchmark holds it."""
+        runner, cases = self.run.runner, cases_at(self.table, batch)
+        rubrics = {
+            HUMAN: [Answer(self.rows[i]["criterion"] or "") for i in batch],
+            NONE: [Answer("")] * len(batch),
+        }
+        if writer:
+            rubrics[GENERATED] = runner.write(writer, [_rubric_prompt(case.prompt) for case in cases])
+        asked = [(i, condition, own[i]) for i in range(len(batch)) for condition, own in rubrics.items()]
+        shown = [
+            replace(cases[i], criterion=r.text, rubric=r.text) for i, _, r in asked if r.text is not None
+        ]
+        results = iter(runner.grade(judge, [Task(case) for case in shown]))
+        for i, condition, rubric in asked:
+            result = Result(None, error=rubric.error) if rubric.text is None else next(results)
+            if result.value == 0:
+                result = Result(None, result.rationale, Null.OUT_OF_SCALE.because("RubricBench has no ties"))
+            row = base.verdict_row(batch[i], _judge_name(judge.name, condition), result)
+            yield row | {"order": "ab", "condition": condition, "rubric_shown": rubric.text}
 
     def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         """Files whose names end in a condition, as this command writes them, are one judge's."""
@@ -128,14 +130,10 @@ class RubricBench(Benchmark):
             condition = ending if ending in _CONDITIONS else None
             name = str(file.path.parent / (stem if condition else file.path.stem))
             found = _predictions(file)
-            notes = base.check_known_cases(file, len(found), len(found.keys() & self.known), self.request)
+            notes = self.check_keys(file, found)
+            judge, absent = _judge_name(name, condition), null_verdict(Null.MISSING)
             rows = [
-                base.recorded_row(
-                    case,
-                    _judge_name(name, condition),
-                    PAIR,
-                    found.get(row["item"], null_verdict(Null.MISSING)),
-                )
+                self.recorded_row(case, judge, found.get(row["item"], absent))
                 | {"order": "ab", "condition": condition}
                 for case, row in enumerate(self.rows)
             ]
@@ -146,18 +144,13 @@ class RubricBench(Benchmark):
 
     def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
         # The conditions are compared on the same pairs, so one that any of them did not reach is left out.
-        reached = base.was_asked().all().over("case")
-        verdicts = graded.verdicts.with_columns(
-            error=pl.when(reached).then("error").otherwise(pl.lit(str(Null.NOT_ASKED)))
-        )
-        each = {
-            c: part
-            for c in (None, *_CONDITIONS)
-            if (part := verdicts.filter(pl.col("condition").eq_missing(c))).height
-        }
-        findings = {
-            c: official_finding(_RULE, graded.judge, self.table, part, settings) for c, part in each.items()
-        }
+        error = pl.when(base.was_fully_asked()).then("error").otherwise(pl.lit(str(Null.NOT_ASKED)))
+        verdicts = graded.verdicts.with_columns(error=error)
+        parts, findings = {}, {}
+        for condition in (None, *_CONDITIONS):
+            if (part := verdicts.filter(pl.col("condition").eq_missing(condition))).height:
+                parts[condition] = part
+                (findings[condition],) = super().score(replace(graded, verdicts=part), settings)
         last, headline = list(findings.items())[-1]
         if last is None or headline.status == Status.SKIPPED:
             return [headline]
@@ -168,15 +161,16 @@ class RubricBench(Benchmark):
             for metric in finding.metrics
             if condition and metric.name in (OFFICIAL, "missing", "answered_score")
         ]
-        cases = {c: scored_cases(self.table, part) for c, part in each.items() if c}
-        headline.figures = [scoreboard(_RULE, headline)]
-        if {HUMAN, GENERATED} <= cases.keys():
-            _add_gap(headline, cases[HUMAN], cases[GENERATED], settings.seed)
+        headline.figures = [self.scoreboard(headline)]
+        if {HUMAN, GENERATED} <= parts.keys():
+            _add_gap(
+                headline, self.scored_cases(parts[HUMAN]), self.scored_cases(parts[GENERATED]), self.seed
+            )
         return [headline]
 
     def write(self, graded: Predictions) -> dict[str, str]:
         files = {}
-        asked = graded.verdicts.filter(base.was_asked().all().over("case")).sort("case")
+        asked = graded.verdicts.filter(base.was_fully_asked()).sort("case")
         for (condition,), verdicts in asked.group_by("condition", maintain_order=True):
             rows = [
                 (self.rows[case]["item"], None if value is None else "A" if value > 0 else "B")
@@ -190,29 +184,6 @@ class RubricBench(Benchmark):
 def _judge_name(judge: str, condition: str | None) -> str:
     """In the table, each condition is a judge of its own."""
     return f"{judge} with {_CONDITIONS[condition]}" if condition else judge
-
-
-def _grade_conditions(
-    live: LiveJudge, batch: Sequence[int], cases: list[Case], rubrics: list[dict[str, Answer]]
-) -> list[Row]:
-    """Each pair once for each of its rubrics, in the order in which the benchmark holds it."""
-    requests = [
-        (i, case, *entry) for i, case, own in zip(batch, cases, rubrics, strict=True) for entry in own.items()
-    ]
-    tasks = [
-        Task(replace(case, criterion=r.text, rubric=r.text))
-        for _, case, _, r in requests
-        if r.text is not None
-    ]
-    results = iter(live.runner.grade(live.judge, tasks))
-    rows = []
-    for index, _, condition, rubric in requests:
-        result = Result(None, error=rubric.error) if rubric.text is None else next(results)
-        if result.value == 0:
-            result = Result(None, result.rationale, Null.OUT_OF_SCALE.because("RubricBench has no ties"))
-        row = base.verdict_row(index, _judge_name(live.judge.name, condition), result)
-        rows.append(row | {"order": "ab", "condition": condition, "rubric_shown": rubric.text})
-    return rows
 
 
 def _add_gap(finding: Finding, human: pl.DataFrame, generated: pl.DataFrame, seed: int) -> None:

@@ -3,31 +3,23 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
+from voirdire.checks.composing import metrics_of
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import (
-    Benchmark,
-    LiveJudge,
-    Predictions,
-    Request,
-    ScoringRule,
-    official_finding,
-    scoreboard,
-    scored_cases,
-    scores_by,
-)
+from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
+from voirdire.commands.grading import grade_cases
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Metric, Status
+from voirdire.findings import Finding
 from voirdire.formats.base import InputFile
 from voirdire.formats.tools.rows import Row, null_verdict
 from voirdire.formats.tools.ruverbench import benchmark_near, parts_at, predicted_part, read_predictions
 from voirdire.formats.tools.ruverbench_files import CODING, RESEARCH, STEMS, Part, cases_of
-from voirdire.judges.base import Result
+from voirdire.judges import Judge, Result, Writer
+from voirdire.spelling import option
 from voirdire.stats.agreement import binary_agreement, macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
 from voirdire.table.scale import BINARY
@@ -49,25 +41,21 @@ def _score(cases: pl.DataFrame, seed: int) -> Estimate:
     return macro_balanced_accuracy(predicted, cases["label"], cases["category"], cases["cluster"], seed=seed)
 
 
-_RULE = ScoringRule(
-    title="RuVerBench",
-    scale=BINARY,
-    unit="case",
-    measure="balanced accuracy, mean of categories",
-    score=_score,
-    missing="count as unmet",
-    published={},
-    source="The published figures are from the main leaderboard in THU-KEG/RuVerBench. Chance is 0.5.",
-)
-
-
 class RuVerBench(Benchmark):
-    title = _RULE.title
+    rule = ScoringRule(
+        title="RuVerBench",
+        scale=BINARY,
+        unit="case",
+        measure="balanced accuracy, mean of categories",
+        score=_score,
+        missing="count as unmet",
+        published={},
+        source="The published figures are from the main leaderboard in THU-KEG/RuVerBench. Chance is 0.5.",
+    )
     holds_verdicts = True
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        parts, notes = _parts(request)
+    def load(self) -> None:
+        parts, notes = _parts(self.path, self.predictions, bool(self.run.options.judge))
         cases = {key: row for part in parts for key, row in cases_of(part).items()}
         self.known = cases.keys()
         rows = list(cases.values())
@@ -77,22 +65,19 @@ class RuVerBench(Benchmark):
                 "and taxonomy.json beside its dataset file."
             )
         files = [path for part in parts for path in sorted(part.folder.glob(f"{part.prefix}*.json*"))]
-        self.rows, self.table = base.sampled(rows, base.table_from(rows, files, "ruverbench", notes), request)
+        self.set_cases(rows, files, "ruverbench", notes)
+        self.sample_items()
 
-    def grade(self, live: LiveJudge) -> Predictions:
-        order = base.cases_in_order(self.table, self.request.seed)
+    def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
+        order = self.shuffled_cases()
         shown = [case for case in order if self.rows[case]["response"]]
-        verdicts = base.graded_in_order(self.table, live, shown)
+        verdicts = grade_cases(self.table, judge, self.run.runner, shown).verdicts
         absent = Result(None, error=Null.NOT_ASKED.because("there is no response"))
         rest = [
-            base.verdict_row(case, live.judge.name, absent)
-            for case in order
-            if not self.rows[case]["response"]
+            base.verdict_row(case, judge.name, absent) for case in order if not self.rows[case]["response"]
         ]
         notes = [f"{len(rest):,} cases have no response in the data, so were not asked."] if rest else []
-        return Predictions(
-            live.judge.name, pl.concat([verdicts, base.verdict_frame(rest)], how="diagonal"), notes
-        )
+        return Predictions(judge.name, pl.concat([verdicts, base.verdict_frame(rest)], how="diagonal"), notes)
 
     def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         """A judge has one file for each part."""
@@ -104,45 +89,37 @@ class RuVerBench(Benchmark):
             judge = f"{found.judge} ({file.path})" if (found.judge, found.part) in seen else found.judge
             seen.add((judge, found.part))
             if found.verdicts:
-                known = len(found.verdicts.keys() & self.known)
-                notes[judge] += base.check_known_cases(file, len(found.verdicts), known, self.request)
+                notes[judge] += self.check_keys(file, found.verdicts)
             for case, row in enumerate(self.rows):
                 if row["part"] == found.part:
                     verdict = found.verdicts.get(
                         (row["item"], row["criterion_id"]), null_verdict(Null.MISSING)
                     )
-                    rows[judge].append(base.recorded_row(case, judge, BINARY, verdict))
+                    rows[judge].append(self.recorded_row(case, judge, verdict))
         return [
             Predictions(judge, base.verdict_frame(rows[judge]), notes[judge])
             for judge in sorted({j for j, _ in seen})
         ]
 
-    def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
-        finding = official_finding(_RULE, graded.judge, self.table, graded.verdicts, settings)
-        if finding.status == Status.SKIPPED:
-            return [finding]
-        cases = scored_cases(self.table, graded.verdicts)
-        parts = scores_by(_RULE, cases, "part", settings.seed)
-        predicted = cases["verdict"].fill_null(0)
+    def add_details(self, finding: Finding, cases: pl.DataFrame) -> None:
+        parts, predicted = self.scores_by(cases, "part"), cases["verdict"].fill_null(0)
         plain = binary_agreement(
-            predicted, cases["label"], cases["cluster"], seed=settings.seed, only=("accuracy", "leniency")
+            predicted, cases["label"], cases["cluster"], seed=self.seed, only=("accuracy", "leniency")
         )
-        finding.metrics += [*parts, *(Metric.of(name, estimate) for name, estimate in plain.items())]
-        published = {
-            f"{m.where['part']}: {n}": v for m in parts for n, v in _PUBLISHED[m.where["part"]].items()
-        }
-        finding.figures = [scoreboard(replace(_RULE, published=published), finding)]
+        finding.metrics += [*parts, *metrics_of(plain)]
         if len(parts) > 1:
             finding.notes.append(
                 "RuVerBench ranks each part by itself. The headline averages the categories of both."
             )
-        if thin := [
-            m.where["category"] for m in finding.metrics if "category" in m.where and m.value is None
-        ]:
+        thin = [m.where["category"] for m in finding.metrics if "category" in m.where and m.value is None]
+        if thin:
             finding.notes.append(
                 f"Left out of the mean, as all their labels here are alike: {', '.join(thin)}."
             )
-        return [finding]
+
+    def published(self, finding: Finding) -> dict[str, float]:
+        parts = [metric.where["part"] for metric in finding.metrics if "part" in metric.where]
+        return {f"{part}: {name}": value for part in parts for name, value in _PUBLISHED[part].items()}
 
     def write(self, graded: Predictions) -> dict[str, str]:
         """A null verdict is left out, which is how the official scorer knows a missing one."""
@@ -184,29 +161,32 @@ def _coding_file(judge: str, items: dict[str, list[Row]]) -> Any:
     return {"results": results}
 
 
-def _parts(request: Request) -> tuple[list[Part], list[str]]:
-    """The parts that can be graded, and those that were: a sample is then the same when it is read back."""
-    parts = parts_at(request.path)
-    if parts and request.path.is_file() and request.path in request.predictions:
+def _parts(path: Path, predictions: Sequence[Path], is_live: bool) -> tuple[list[Part], list[str]]:
+    """Return the parts to run, and notes on those that cannot be.
+
+    These are the parts that have responses or predictions, so that a sample is the same when it is read back.
+    """
+    parts = parts_at(path)
+    if parts and path.is_file() and path in predictions:
         raise InputError(
-            f"{request.path}: is one of RuVerBench's own files, and holds no verdicts. Name a judge with "
-            "--judge, or a file with --predictions."
+            f"{path}: is one of RuVerBench's own files, and holds no verdicts. Name a judge with "
+            f"{option('judge')}, or a file with {option('predictions')}."
         )
-    if not parts and (name := predicted_part(InputFile(request.path))):
-        parts = [part] if (part := benchmark_near(request.path, name)) else []
+    if not parts and (name := predicted_part(InputFile(path))):
+        parts = [part] if (part := benchmark_near(path, name)) else []
     if not parts:
         raise InputError(
-            f"{request.path}: not RuVerBench. Name the folder that holds deepresearch_dataset.json or "
-            "agenticcoding_dataset.jsonl, and give predictions with --predictions."
+            f"{path}: not RuVerBench. Name the folder that holds deepresearch_dataset.json or "
+            f"agenticcoding_dataset.jsonl, and give predictions with {option('predictions')}."
         )
-    predicted = {predicted_part(InputFile(path)) for path in request.predictions}
+    predicted = {predicted_part(InputFile(file)) for file in predictions}
     usable = [part for part in parts if part.outputs.is_file() or part.name in predicted]
-    if not request.judges:
+    if not is_live:
         return usable or parts, []
     if not usable:
         raise InputError(
             f"{parts[0].outputs}: is missing, so there is nothing for a judge to read. Get it from "
-            "github.com/THU-KEG/RuVerBench, or score a file with --predictions."
+            f"github.com/THU-KEG/RuVerBench, or score a file with {option('predictions')}."
         )
     return usable, [
         f"{part.outputs} is missing, so {part.name} was not run." for part in parts if part not in usable

@@ -1,8 +1,13 @@
-"""The `rubric_extrinsic` finding: whether two rubrics give the same responses the same scores."""
+"""`rubric compare`: match the criteria of two rubrics, and grade the same responses with both.
+
+The first gives the `rubric_match` finding, which `overlap` builds. The second, the extrinsic test, gives a
+`rubric_extrinsic` finding for each judge.
+"""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,14 +16,15 @@ from voirdire import formats
 from voirdire.checks.composing import metrics_of
 from voirdire.checks.deciding import skipped
 from voirdire.commands.rubric import matching, overlap
+from voirdire.commands.rubric.inputs import as_path, load_rubric, load_table, report_with_plan
 from voirdire.commands.rubric.matching import ItemCriteria, Matching
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Chart, Figure, Finding, Listing, Metric, Point, Series, Status
-from voirdire.formats.rubric_files import input_info, read_rubric
-from voirdire.judges import Judge, Runner, Task, resolve_judge, resolve_writer
+from voirdire.judges import Judge, Runner, Task
 from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
+from voirdire.spelling import option
 from voirdire.stats.agreement import numeric_agreement
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
@@ -31,51 +37,65 @@ from voirdire.table.table import Table
 from voirdire.table.view import cases_at, item_order, require_gradable
 from voirdire.text import counted, listed
 
+_EXTRINSIC = "rubric_extrinsic"
+_FEWEST = 3
+_MOST_POINTS = 1000
 _MOST_PAIRS = 100_000_000
-# Items are graded in turns under every rubric, so that a run cut short still has some with all their scores.
+# Items are graded in batches under every rubric, so that a run cut short has some with all their scores.
 _ITEMS_PER_BATCH = 10
 
 
-def compare(run: Run, generated: Path, reference: Path) -> Report:
-    options, runner, findings = run.options, run.runner, []
+def compare(run: Run, generated: Any, reference: Any) -> Report:
+    options = run.options
     run.save_to(options.out)
-    run.thresholds(["rubric_match"])
+    threshold = run.thresholds([overlap.CHECK]).get(overlap.CHECK)
     matcher = _choose_matcher(options)
-    paths = {"generated": generated, "reference": reference} | (
-        {"ceiling": options.ceiling} if options.ceiling else {}
-    )
-    rubrics = {side: read_rubric(path) for side, path in paths.items()}
-    run.inputs += [input_info(path) for path in paths.values()]
+    given = {"generated": generated, "reference": reference}
+    if options.ceiling is not None:
+        given["ceiling"] = options.ceiling
+    rubrics = {side: load_rubric(run, each, f"the {side} rubric") for side, each in given.items()}
     run.notes += dict.fromkeys(note for rubric in rubrics.values() for note in rubric.notes)
-    # Whatever can be refused is refused before the first call.
-    judges = [resolve_judge(spec, runner.options.base_url) for spec in options.judge]
-    runner.check(judges)
-    tables = _response_tables(options.responses, paths, options, run) if options.responses else {}
-    findings.append(_match_finding(rubrics, matcher, options, runner, run))
-    for judge in judges:
+    tables = {}
+    if run.judges:
+        # Whatever can be refused is refused before the first call.
+        run.runner.check(run.judges)
+        tables = _response_tables(run, {side: as_path(each) or rubrics[side] for side, each in given.items()})
+    findings = [_match_finding(run, rubrics, matcher, threshold)]
+    for judge in run.judges:
         run.judge_infos.append(judge.info())
-        scores = _grade_responses(tables, judge, runner, options)
-        if not runner.options.dry_run:
+        scores = _grade_responses(run, tables, judge)
+        if not options.dry_run:
             findings.append(_extrinsic_finding(judge.name, scores, options.seed))
-    return run.report(findings, title=f"{generated} against {reference}")
+    names = [str(as_path(given[side]) or rubrics[side].name) for side in ("generated", "reference")]
+    return report_with_plan(run, findings, " against ".join(names))
 
 
 def _choose_matcher(options: Options) -> str:
     matcher = options.matcher or (
         "embeddings" if options.embeddings else "model" if options.writer else "lexical"
     )
-    if bool(options.responses) != bool(options.judge):
-        raise InputError("--responses and --judge go together. The model that matches criteria is --writer.")
+    responses, writer = option("responses"), option("writer")
+    if (options.responses is not None) != bool(options.judge):
+        raise InputError(
+            f"{responses} and {option('judge')} go together. The model that matches criteria is {writer}."
+        )
     if (matcher == "model") != bool(options.writer):
-        raise InputError("--matcher model and --writer go together: the writer is the model that matches.")
+        raise InputError(
+            f"{option('matcher', 'model')} and {writer} go together: the writer is the model that matches."
+        )
     if options.embeddings and matcher != "embeddings":
-        raise InputError(f"--matcher {matcher} does not use --embeddings. Leave one of them out.")
+        raise InputError(
+            f"{option('matcher', matcher)} does not use {option('embeddings')}. Leave one of them out."
+        )
     if options.similarity is not None and (matcher == "model" or not 0 < options.similarity <= 1):
         raise InputError(
-            "--similarity must be above 0 and at most 1, and is for the lexical and embeddings matchers."
+            f"{option('similarity')} must be above 0 and at most 1, and is for the lexical and embeddings "
+            "matchers."
         )
-    if options.sample and not options.responses:
-        raise InputError("--sample limits the items whose responses are graded, so it needs --responses.")
+    if options.sample and options.responses is None:
+        raise InputError(
+            f"{option('sample')} limits the items whose responses are graded, so it needs {responses}."
+        )
     return matcher
 
 
@@ -100,9 +120,7 @@ def _pair_items(ours: Rubric, theirs: Rubric, run: Run) -> list[ItemCriteria]:
     return pairings
 
 
-def _match_finding(
-    rubrics: dict[str, Rubric], matcher: str, options: Options, runner: Runner, run: Run
-) -> Finding:
+def _match_finding(run: Run, rubrics: dict[str, Rubric], matcher: str, threshold: float | None) -> Finding:
     main = _pair_items(rubrics["generated"], rubrics["reference"], run)
     second = []
     if "ceiling" in rubrics:
@@ -111,84 +129,73 @@ def _match_finding(
         second = [pairing for pairing in pairings if pairing.item in items or None in (*items, pairing.item)]
         if len(second) < len(main):
             run.warnings.append(f"The ceiling covers only {len(second):,} of the {len(main):,} items.")
-    found = _match([*main, *second], matcher, options, runner)
-    ours, ceiling = (list(filter(None, part)) for part in (found[: len(main)], found[len(main) :]))
-    if not ours:
-        if runner.options.dry_run or runner.stopped:
+    found = _match(run, [*main, *second], matcher)
+    matchings, ceiling = (list(filter(None, part)) for part in (found[: len(main)], found[len(main) :]))
+    if not matchings:
+        if run.options.dry_run or run.runner.stopped:
             return skipped(overlap.CHECK, None, None, "The matcher's calls were not made.")
         run.stopped = (
-            "The model gave no usable list of matches. Use a stronger --writer, or another --matcher."
+            f"The model gave no usable list of matches. Use a stronger {option('writer')}, "
+            f"or another {option('matcher')}."
         )
         return skipped(overlap.CHECK, None, None, "No reply of the model was a usable list of matches.")
-    if failed := len(found) - len(ours) - len(ceiling):
+    if failed := len(found) - len(matchings) - len(ceiling):
         run.warnings.append(f"Left out {counted(failed, 'item')} for which the model gave no usable matches.")
-    return overlap.rubric_match(
-        overlap.Comparison(matcher, ours, ceiling),
-        run.thresholds(["rubric_match"]).get("rubric_match"),
-        options.seed,
-    )
+    return overlap.rubric_match(matcher, matchings, ceiling, threshold, run.options.seed)
 
 
-def _match(
-    pairings: Sequence[ItemCriteria], matcher: str, options: Options, runner: Runner
-) -> Sequence[Matching | None]:
-    if options.writer:
-        writer = resolve_writer(options.writer, runner.options.base_url)
-        return matching.match_by_model(pairings, partial(runner.write, writer))
-    texts, spec = matching.texts_of(pairings), options.embeddings or matching.MINILM
+def _match(run: Run, pairings: Sequence[ItemCriteria], matcher: str) -> Sequence[Matching | None]:
+    """Return each item's matching, or None where its calls failed or were not made."""
+    if run.writer:
+        return matching.match_by_model(pairings, partial(run.runner.write, run.writer))
+    texts, spec = matching.texts_of(pairings), run.options.embeddings or matching.MINILM
     if matcher == "lexical":
         vectors, threshold = matching.lexical_vectors(texts), matching.LEXICAL_THRESHOLD
     elif matching.is_local(spec):
         vectors = matching.encode(spec, texts)
-        threshold = (
-            matching.MINILM_THRESHOLD
-            if spec.lower().rstrip("/").endswith(matching.MINILM.lower())
-            else matching.EMBEDDING_THRESHOLD
-        )
+        is_minilm = spec.lower().rstrip("/").endswith(matching.MINILM.lower())
+        threshold = matching.MINILM_THRESHOLD if is_minilm else matching.EMBEDDING_THRESHOLD
     else:
-        rows = runner.embed(spec, texts)
+        rows = run.runner.embed(spec, texts)
         if not all(rows):
             return [None] * len(pairings)
         vectors, threshold = np.array(rows), matching.EMBEDDING_THRESHOLD
-    return matching.match_vectors(pairings, texts, vectors, options.similarity or threshold)
+    return matching.match_vectors(pairings, texts, vectors, run.options.similarity or threshold)
 
 
-def _response_tables(
-    responses: Path, paths: dict[str, Path], reading: ReadOptions, run: Run
-) -> dict[str, Table]:
-    """The responses under each rubric, without any criteria and verdicts that their file has."""
-    table = formats.load(responses, reading)
+def _response_tables(run: Run, rubrics: dict[str, Path | Rubric]) -> dict[str, Table]:
+    """Return the responses under each rubric, without any criteria and verdicts that they came with."""
+    table = load_table(run, run.options.responses)
+    name = str(as_path(run.options.responses) or "the table of responses")
     require_gradable(table)
     if not table.has("response"):
-        raise InputError(f"{responses}: holds pairs. The two rubrics' scores need single responses.")
-    run.inputs += table.inputs
-    run.warnings += table.warnings
+        raise InputError(f"{name}: holds pairs. The two rubrics' scores need single responses.")
     kept = [column for column in (*RESPONSE_KEY, "prompt", "response", "reference") if table.has(column)]
     extras = [column for column in table.extras if column != "path"]
     rows = table.cases.unique(RESPONSE_KEY, keep="first", maintain_order=True).select(*kept, *extras)
-    bare = build_table([Source(str(responses), rows)])
+    bare = build_table([Source(name, rows)])
     tables = {
-        side: formats.load(bare, ReadOptions(rubric=path, scale=reading.scale))
-        for side, path in paths.items()
+        side: formats.load(bare, ReadOptions(rubric=rubric, scale=run.options.scale))
+        for side, rubric in rubrics.items()
     }
     run.warnings += [warning for each in tables.values() for warning in each.warnings]
     return tables
 
 
-def _grade_responses(
-    tables: dict[str, Table], judge: Judge, runner: Runner, options: Options
-) -> pl.DataFrame:
+def _grade_responses(run: Run, tables: dict[str, Table], judge: Judge) -> pl.DataFrame:
+    """Return a row for each response, with a column of scores for each rubric."""
     covered = [set(tables[side].cases.drop_nulls("criterion")["item"]) for side in ("generated", "reference")]
-    order = item_order(tables["reference"], options.seed)
-    items = [item for item in order if item in covered[0] and item in covered[1]][: options.sample]
-    batches = [items[start : start + _ITEMS_PER_BATCH] for start in range(0, len(items), _ITEMS_PER_BATCH)]
-    graded = [
-        {side: _grade_items(t, batch, judge, runner) for side, t in tables.items()}
-        for batch in batches or [[]]
-    ]
+    order = item_order(tables["reference"], run.options.seed)
+    items = [item for item in order if item in covered[0] and item in covered[1]][: run.options.sample]
+    graded: dict[str, list[pl.DataFrame]] = {side: [] for side in tables}
+    for start in range(0, len(items) or 1, _ITEMS_PER_BATCH):
+        for side, table in tables.items():
+            graded[side].append(
+                _grade_items(table, items[start : start + _ITEMS_PER_BATCH], judge, run.runner)
+            )
     scores = tables["reference"].cases.filter(pl.col("item").is_in(items)).select(RESPONSE_KEY).unique()
-    for side in tables:
-        own = response_scores(pl.concat(batch[side] for batch in graded)).rename({"score": side})
+    for side, batches in graded.items():
+        own = response_scores(pl.concat(batches)).rename({"score": side})
         scores = scores.join(own, on=RESPONSE_KEY, how="left", nulls_equal=True)
     return scores
 
@@ -206,13 +213,7 @@ def _grade_items(table: Table, items: list[str], judge: Judge, runner: Runner) -
     return rows.filter(pl.col("asked").all().over(RESPONSE_KEY))
 
 
-CHECK = "rubric_extrinsic"
-
-_FEWEST = 3
-_MOST_POINTS = 1000
-
-
-def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int = 0) -> Finding:
+def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int) -> Finding:
     """`scores` has a row per response, with its `generated` and `reference` score, and maybe `ceiling`."""
     both = scores.drop_nulls(["generated", "reference"]).sort(RESPONSE_KEY)
     if both.height < _FEWEST:
@@ -220,7 +221,7 @@ def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int = 0) -> Findi
             f"Only {both.height} of {counted(scores.height, 'response')} have a score under both rubrics."
         )
         return skipped(
-            CHECK, judge, None, missing, f"Give at least {_FEWEST}, and check that the judge answers."
+            _EXTRINSIC, judge, None, missing, f"Give at least {_FEWEST}, and check that the judge answers."
         )
     found = _agreement(both, "generated", seed)
     flips, reversed_pairs = _rank_flips(both, seed)
@@ -228,33 +229,31 @@ def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int = 0) -> Findi
     if "ceiling" in both.columns and both["ceiling"].count() >= _FEWEST:
         metrics += metrics_of(_agreement(both.drop_nulls("ceiling"), "ceiling", seed), {"rubric": "ceiling"})
     systems = _systems(both)
+    figures: list[Figure] = [_scatter(both)]
     if systems.height > 1:
         moved = (systems["generated rank"] != systems["reference rank"]).sum()
         metrics.append(Metric(name="rank_changes", value=int(moved), n=systems.height))
+        rows = list(map(list, systems.rows()))
+        figures.insert(0, Listing(title="Systems under each rubric", columns=systems.columns, rows=rows))
     generosity = round(found["generosity"].value or 0.0, 2)
     level = f"{abs(generosity):.2f} {'higher' if generosity > 0 else 'lower'}" if generosity else "the same"
     order = (
         f", and reverses {reversed_pairs:,} of {counted(flips.n, 'pair')} on the same item" if flips.n else ""
     )
-    left_out = scores.height - both.height
+    unit = "items" if both["item"].n_unique() > 1 else "responses"
+    notes = [f"Intervals resample the {unit}. The judge's own errors are part of these figures."]
+    if left_out := scores.height - both.height:
+        notes.append(f"{counted(left_out, 'response')} with no score under one rubric left out.")
     return Finding(
-        check=CHECK,
+        check=_EXTRINSIC,
         judge=judge,
         status=Status.INFO,
         metric="spearman",
         summary=f"The generated rubric scores {both.height:,} responses {level} on average{order}.",
         advice="Do not compare scores across the two rubrics." if generosity or reversed_pairs else "",
-        notes=[
-            f"Intervals resample the {'items' if both['item'].n_unique() > 1 else 'responses'}. "
-            "The judge's own errors are part of these figures.",
-            *(
-                [f"{counted(left_out, 'response')} with no score under one rubric left out."]
-                if left_out
-                else []
-            ),
-        ],
+        notes=notes,
         metrics=metrics,
-        figures=[*_ranking(systems), _scatter(both)],
+        figures=figures,
     )
 
 
@@ -284,15 +283,6 @@ def _systems(rows: pl.DataFrame) -> pl.DataFrame:
     means = rows.drop_nulls("system").group_by("system").agg(pairing.mean().round(9))
     return means.with_columns(pairing.rank("min", descending=True).name.suffix(" rank")).sort(
         "reference rank", "system"
-    )
-
-
-def _ranking(systems: pl.DataFrame) -> list[Figure]:
-    rows = list(map(list, systems.rows()))
-    return (
-        [Listing(title="Systems under each rubric", columns=systems.columns, rows=rows)]
-        if len(rows) > 1
-        else []
     )
 
 

@@ -1,27 +1,25 @@
-"""Asking a writer for rubrics, in one of four cumulative settings."""
+"""Drafting rubrics with a writer: its prompts, the reading of its replies, and the agent loop.
+
+Each setting adds to the one before: one direct call, example rubrics, an agent that reads the source in
+parts, and a written procedure.
+"""
 
 import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from itertools import islice
 from typing import Any
 
-from voirdire.commands.rubric.replies import (
-    DATA_RULE,
-    fenced,
-    json_values,
-    last_list,
-    whole_number,
-    without_thinking,
-)
+from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, json_values, last_list, whole_number
 from voirdire.errors import InputError
 from voirdire.formats.rubric_lists import rubric_from_list
 from voirdire.judges.base import Answer, Prompt
+from voirdire.spelling import option
 from voirdire.table.rubric import Criterion
 from voirdire.table.schema import Null
 
@@ -37,6 +35,8 @@ def _normalized(text: str) -> str:
 
 
 class QuoteIndex:
+    """Finds quotes in a text, whatever their case, spacing and punctuation."""
+
     def __init__(self, text: str) -> None:
         self._text = text
 
@@ -90,7 +90,7 @@ class ExampleRubric:
     criteria: tuple[Criterion, ...]
 
     def belongs_to(self, source: SourceText) -> bool:
-        """Whether it is the subject's own rubric, by its id, by its task or by what it quotes."""
+        """Whether it is the source's own rubric, by its id, by its task or by what it quotes."""
         if self.item is not None and self.item == source.item:
             return True
         if self.task and (
@@ -124,56 +124,38 @@ def _example_entry(criterion: Criterion, factor: float) -> dict[str, object]:
     return {key: value for key, value in line.items() if value is not None}
 
 
-BUILT_IN_EXAMPLE = ExampleRubric(
+_BUILT_IN_EXAMPLE = ExampleRubric(
     None,
     "Tell our tenants that the lift is out of service from 3 to 5 March. Some cannot use stairs. "
     "Keep it under 80 words, and do not name the contractor.",
-    (
-        Criterion(
-            "The notice gives the dates as 3 to 5 March.",
-            weight=5,
-            category="content",
-            quote="from 3 to 5 March",
-        ),
-        Criterion(
-            "The notice offers help to tenants who cannot use stairs.",
-            weight=4,
-            category="content",
-            quote="Some cannot use stairs",
-        ),
-        Criterion(
-            "The notice has fewer than 80 words.", weight=2, category="format", quote="Keep it under 80 words"
-        ),
-        Criterion(
-            "The notice names the contractor.",
-            weight=-3,
-            category="limits",
-            quote="do not name the contractor",
-        ),
+    tuple(
+        Criterion(text, weight=weight, category=category, quote=quote)
+        for text, weight, category, quote in (
+            ("The notice gives the dates as 3 to 5 March.", 5, "content", "from 3 to 5 March"),
+            (
+                "The notice offers help to tenants who cannot use stairs.",
+                4,
+                "content",
+                "Some cannot use stairs",
+            ),
+            ("The notice has fewer than 80 words.", 2, "format", "Keep it under 80 words"),
+            ("The notice names the contractor.", -3, "limits", "do not name the contractor"),
+        )
     ),
 )
 
 
+@cache
 def built_in_procedure() -> str:
     return files("voirdire.commands.rubric").joinpath("procedure.md").read_text(encoding="utf-8")
 
 
-def system_prompt(examples: Sequence[ExampleRubric] = (), procedure: str = "") -> str:
-    parts = [_RULES]
-    if examples:
-        parts += ["Rubrics for other tasks follow. Take their style and grain, not their content."]
-        parts += [example.render() for example in examples]
-    if procedure:
-        parts += [f"Follow this procedure:\n{procedure.strip()}"]
-    return "\n\n".join(parts)
-
-
-def direct_prompt(source: SourceText, system: str) -> Prompt:
+def _direct_prompt(source: SourceText, system: str) -> Prompt:
     request = f"Write the rubric for this source. Reply with JSON only, in this form:\n{REPLY_FORMAT}"
     return Prompt((("system", system), ("user", f"{fenced('source', source.text)}\n\n{request}")))
 
 
-def distilling_prompt(examples: Sequence[ExampleRubric]) -> Prompt:
+def _distilling_prompt(examples: Sequence[ExampleRubric]) -> Prompt:
     request = (
         "Work out how the authors of these rubrics went about it: what they check, how finely they split it, "
         "how they word it and how they weigh it. Write that as a numbered procedure of 5 to 12 steps for "
@@ -197,7 +179,11 @@ _READS_AS_A_CHECK = re.compile(
 
 @dataclass
 class Draft:
-    """What the writer has given for one subject. With no criteria, `problem` says why."""
+    """The criteria that the writer has given for one source.
+
+    With no criteria, `problem` says why. `dropped` counts the unusable entries by cause, `unweighted` the
+    criteria that came with no importance, and `note` says how an agent's work may be incomplete.
+    """
 
     source: SourceText
     criteria: list[Criterion] = field(default_factory=list)
@@ -206,8 +192,10 @@ class Draft:
     dropped: Counter[str] = field(default_factory=Counter)
     unweighted: int = 0
     note: str = ""
+    distilled_procedure: str = ""
 
     def flag(self, criterion: Criterion) -> str | None:
+        """Return what is wrong with a criterion's quote, if anything."""
         if not criterion.quote:
             return NO_QUOTE
         return None if self.source.quote_index.contains(criterion.quote) else QUOTE_NOT_FOUND
@@ -265,9 +253,8 @@ def _parse_entries(reply: str) -> list[dict[str, Any]]:
             {str(k).lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"criterion": entry}
             for entry in listed
         ]
-    text = without_thinking(reply)
     try:
-        lines = rubric_from_list(text, "reply").criteria if _LISTED.search(text) else ()
+        lines = rubric_from_list(reply, "reply").criteria if _LISTED.search(reply) else ()
     except InputError:
         return []
     # A weak model often does the task instead, and its answer may be a list too.
@@ -299,10 +286,7 @@ def split_into_parts(text: str, size: int = PART_SIZE) -> list[str]:
     """`text` in pieces of at most `size`, cut at paragraphs, lines or words where it has them."""
     parts, start = [], 0
     while len(text) - start > size:
-        cuts = (
-            text.rfind(separator, start + size // 2, start + size)
-            for separator in ("\n\n", "\n", ". ", "。", " ")
-        )
+        cuts = (text.rfind(gap, start + size // 2, start + size) for gap in ("\n\n", "\n", ". ", "。", " "))
         end = next((cut + 1 for cut in cuts if cut >= 0), start + size)
         parts.append(text[start:end])
         start = end
@@ -310,7 +294,10 @@ def split_into_parts(text: str, size: int = PART_SIZE) -> list[str]:
 
 
 class Agent:
-    """One subject's loop: send `prompt()`, hand the reply to `hear`, and stop once `done`."""
+    """A writer that reads one long source in parts. Its tools see that text in memory, and nothing else.
+
+    Send `prompt()`, pass the reply to `observe`, and repeat until `done`.
+    """
 
     def __init__(self, draft: Draft, system: str, steps: int) -> None:
         self.draft = draft
@@ -339,7 +326,7 @@ class Agent:
         if finished or self._invalid_replies == _MOST_INVALID_REPLIES:
             self.stop()
         elif len(self._turns) + 1 == self._steps:
-            self.stop(f"the writer used all {self._steps} steps (see --max-steps)")
+            self.stop(f"the writer used all {self._steps} steps (see {option('max_steps')})")
         else:
             self._turns.append(
                 (reply.strip() or "(empty)", self._run_tool(calls[0]) if calls else _AGENT_INSTRUCTIONS)
@@ -385,77 +372,73 @@ class Agent:
         return fenced("source", "\n".join(lines))
 
 
-Ask = Callable[[Sequence[Prompt]], list[Answer]]
-
 SETTINGS = ("direct", "examples", "agent", "procedure")
 _EXAMPLES_SHOWN = 2
 _EXAMPLES_DISTILLED = 4
 
 
 @dataclass(frozen=True)
-class Method:
-    setting: str = "direct"
-    examples: Sequence[ExampleRubric] = ()  # in order of preference
-    procedure: str | None = None  # the user's own
-    distil: bool = False
-    steps: int = 30
+class Drafter:
+    """Drafts rubrics in one of the `SETTINGS`.
+
+    `examples` are in order of preference, and `procedure` is the text of the user's own.
+    """
+
+    ask: Ask
+    setting: str
+    examples: Sequence[ExampleRubric]
+    procedure: str | None
 
     def includes(self, setting: str) -> bool:
         return SETTINGS.index(self.setting) >= SETTINGS.index(setting)
 
-    def examples_for(self, source: SourceText, most: int) -> tuple[ExampleRubric, ...]:
+    def draft(self, drafts: Sequence[Draft], max_steps: int) -> None:
+        """Fill in each draft that has not failed already."""
+        started = [(draft, self._system_prompt(draft)) for draft in drafts if draft.problem is None]
+        if self.includes("agent"):
+            _run_agents([Agent(draft, system, max_steps) for draft, system in started], self.ask)
+        else:
+            answers = self.ask([_direct_prompt(draft.source, system) for draft, system in started])
+            for (draft, _), answer in zip(started, answers, strict=True):
+                draft.problem = _problem(answer)
+                if draft.problem is None:
+                    draft.add_reply(answer.text or "")
+        for draft in drafts:
+            draft.finish()
+
+    def distil(self, drafts: Sequence[Draft]) -> None:
+        """Have the writer draw a procedure for each draft from the examples."""
+        # Most sources share one set of examples. A source that is among them gets a procedure of its own.
+        sets = [self._examples_for(draft.source, _EXAMPLES_DISTILLED) for draft in drafts]
+        distinct = list(dict.fromkeys(filter(None, sets)))
+        answers = dict(zip(distinct, self.ask(list(map(_distilling_prompt, distinct))), strict=True))
+        for draft, examples in zip(drafts, sets, strict=True):
+            answer = answers.get(examples, Answer(None, "every example is of this same item"))
+            text = answer.text or ""
+            if problem := _problem(answer):
+                draft.problem = problem
+            elif len(re.findall(r"(?m)^\W*(?:[Ss]tep )?\d+\W|^\s*[-*] ", text)) < 2:
+                draft.problem, draft.reply = "the distilled procedure is not a list of steps", text
+            else:
+                draft.distilled_procedure = text
+
+    def _examples_for(self, source: SourceText, most: int) -> tuple[ExampleRubric, ...]:
         return tuple(islice((each for each in self.examples if not each.belongs_to(source)), most))
 
-
-def draft_rubrics(sources: Sequence[SourceText], ask: Ask, method: Method) -> tuple[list[Draft], list[str]]:
-    """A draft for each subject, and the procedures that were distilled on the way."""
-    drafts = [Draft(source) for source in sources]
-    procedures = _procedures(drafts, ask, method)
-    started = [
-        (draft, system_prompt(_examples_to_show(method, draft.source), procedure))
-        for draft, procedure in zip(drafts, procedures, strict=True)
-        if draft.problem is None
-    ]
-    if method.includes("agent"):
-        _run_agents([Agent(draft, system, method.steps) for draft, system in started], ask)
-    else:
-        answers = ask([direct_prompt(draft.source, system) for draft, system in started])
-        for (draft, _), answer in zip(started, answers, strict=True):
-            draft.problem = _problem(answer)
-            if draft.problem is None:
-                draft.add_reply(answer.text or "")
-    for draft in drafts:
-        draft.finish()
-    return drafts, list(dict.fromkeys(filter(None, procedures))) if method.distil else []
+    def _system_prompt(self, draft: Draft) -> str:
+        parts = [_RULES]
+        if self.includes("examples"):
+            examples = self._examples_for(draft.source, _EXAMPLES_SHOWN) or [_BUILT_IN_EXAMPLE]
+            parts += ["Rubrics for other tasks follow. Take their style and grain, not their content."]
+            parts += [example.render() for example in examples]
+        if self.includes("procedure"):
+            procedure = draft.distilled_procedure or self.procedure or built_in_procedure()
+            parts += [f"Follow this procedure:\n{procedure.strip()}"]
+        return "\n\n".join(parts)
 
 
 def _problem(answer: Answer) -> str | None:
     return (answer.error or str(Null.MISSING)) if answer.text is None or answer.error else None
-
-
-def _examples_to_show(method: Method, source: SourceText) -> Sequence[ExampleRubric]:
-    if not method.includes("examples"):
-        return ()
-    return method.examples_for(source, _EXAMPLES_SHOWN) or [BUILT_IN_EXAMPLE]
-
-
-def _procedures(drafts: Sequence[Draft], ask: Ask, method: Method) -> list[str]:
-    if not method.distil:
-        text = (method.procedure or built_in_procedure()) if method.includes("procedure") else ""
-        return [text] * len(drafts)
-    # Most subjects share one set of examples. A subject that is among them gets a procedure of its own.
-    sets = [method.examples_for(draft.source, _EXAMPLES_DISTILLED) for draft in drafts]
-    distinct = list(dict.fromkeys(filter(None, sets)))
-    answers = dict(zip(distinct, ask([distilling_prompt(each) for each in distinct]), strict=True))
-    procedures = []
-    for draft, examples in zip(drafts, sets, strict=True):
-        answer = answers.get(examples, Answer(None, "every example is of this same item"))
-        text = without_thinking(answer.text or "")
-        draft.problem = _problem(answer)
-        if draft.problem is None and len(re.findall(r"(?m)^\W*(?:[Ss]tep )?\d+\W|^\s*[-*] ", text)) < 2:
-            draft.problem, draft.reply = "the distilled procedure is not a list of steps", text
-        procedures.append("" if draft.problem else text)
-    return procedures
 
 
 def _run_agents(agents: Sequence[Agent], ask: Ask) -> None:

@@ -1,25 +1,26 @@
-"""`rubric lint`: a rubric's faults, by rules and, with a writer, against its instructions."""
+"""`rubric lint`: warnings on a rubric's criteria, from the rules and from a writer's ratings."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from typing import Any
 
 from voirdire.commands.rubric import words
-from voirdire.commands.rubric.inputs import read_tasks
+from voirdire.commands.rubric.inputs import as_path, load_rubric, read_tasks, report_with_plan
 from voirdire.commands.rubric.lint_rules import CODES, LintWarning, rule_warnings
-from voirdire.commands.rubric.matching import numbered
-from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, whole_number
+from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, numbered, whole_number
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Listing, Metric, Status
-from voirdire.formats.rubric_files import input_info, read_rubric
-from voirdire.judges import Runner, resolve_writer
+from voirdire.judges import Writer
 from voirdire.judges.base import Answer, Prompt
 from voirdire.report.report import Report
+from voirdire.spelling import option
 from voirdire.table.rubric import Criterion, Rubric
 from voirdire.text import counted
+
+CHECK = "rubric_lint"
+WARNINGS = "Warnings"  # the title of the listing that holds them all
 
 _CRITERIA_PER_CALL = 20
 _LOW, _HIGH = 2, 4
@@ -36,6 +37,8 @@ _REQUEST = (
 
 @dataclass(frozen=True)
 class Rating:
+    """A writer's view, from 1 to 5, of whether the task calls for a criterion and how narrow it is."""
+
     criterion: Criterion
     necessity: int
     rigidity: int
@@ -53,23 +56,57 @@ class Rating:
             yield LintWarning("rigid", self.criterion, rated, rewrite)
 
 
-def _rate_criteria(
-    rubric: Rubric, tasks: Mapping[str | None, str], ask: Callable[[Sequence[Prompt]], list[Answer]]
-) -> list[Rating]:
-    """The usable ratings. Each criterion is rated against its item's task, else against the shared one."""
+def lint(run: Run, given: Any) -> Report:
+    options = run.options
+    run.save_to(options.out)
+    threshold = run.thresholds([CHECK]).get(CHECK, 0.0)
+    if unknown := [code for code in options.ignore if code not in CODES]:
+        raise InputError(
+            f'{option("ignore")} "{unknown[0]}" is not a code. The codes are {", ".join(CODES)}.'
+        )
+    if options.source is not None and not options.writer:
+        raise InputError(
+            f"{option('source')} is what a model rates the criteria against, so it needs {option('writer')}."
+        )
+    rubric = load_rubric(run, given)
+    run.notes += rubric.notes
+    ratings = _rate_criteria(run, run.writer, rubric) if run.writer else []
+    warnings = [*rule_warnings(rubric), *(warning for rating in ratings for warning in rating.warnings())]
+    kept = [warning for warning in warnings if warning.code not in options.ignore]
+    return report_with_plan(
+        run, [_finding(rubric, kept, ratings, threshold)], str(as_path(given) or rubric.name)
+    )
+
+
+def _rate_criteria(run: Run, writer: Writer, rubric: Rubric) -> list[Rating]:
+    """Return the usable ratings. A criterion is rated against its item's task, or else the shared one."""
+    tasks = dict(rubric.prompts) if run.options.source is None else read_tasks(run, run.options.source)
+    if None not in tasks and tasks and rubric.for_item(None):
+        # Shared criteria serve every task, so they are rated against a few together.
+        tasks[None] = "\n\n".join(f"Example task: {task[:2000]}" for task in list(tasks.values())[:5])
     blocks, prompts = [], []
     for item in [None, *rubric.items]:
         criteria = [criterion for criterion in rubric.for_item(item) if criterion.item == item]
-        task = tasks.get(item) or tasks.get(None)
+        task = tasks.get(item) or tasks.get(None) or ""
         for start in range(0, len(criteria) if task else 0, _CRITERIA_PER_CALL):
             blocks.append(criteria[start : start + _CRITERIA_PER_CALL])
-            shown = f"{fenced('task', task or '')}\n\n{fenced('criteria', numbered(blocks[-1]))}"
+            shown = f"{fenced('task', task)}\n\n{fenced('criteria', numbered(blocks[-1]))}"
             prompts.append(Prompt((("system", _RULES), ("user", f"{shown}\n\n{_REQUEST}"))))
-    return [
-        rating
-        for block, answer in zip(blocks, ask(prompts), strict=True)
-        for rating in _parse_ratings(block, answer)
-    ]
+    if not prompts:
+        raise InputError(
+            f"{rubric.name}: {option('writer')} rates criteria against their instruction, and there is none "
+            "for them. Give the task, or a table of prompts with the same item ids, with "
+            f"{option('source', 'FILE')}."
+        )
+    answers = zip(blocks, run.runner.write(writer, prompts), strict=True)
+    ratings = [rating for block, answer in answers for rating in _parse_ratings(block, answer)]
+    if run.options.dry_run:
+        return ratings
+    if unrated := len(rubric) - len(ratings):
+        run.warnings.append(f"{words.criteria(unrated)} had no instruction or got no usable rating.")
+    if not ratings:
+        run.stopped = "The writer gave no usable rating, so only the rules were applied. Try a stronger one."
+    return ratings
 
 
 def _parse_ratings(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
@@ -87,12 +124,8 @@ def _parse_ratings(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
     return list(found.values())
 
 
-CHECK = "rubric_lint"
-WARNINGS = "Warnings"
-
-
 def _finding(
-    rubric: Rubric, warnings: Sequence[LintWarning], ratings: Sequence[Rating] = (), threshold: float = 0.0
+    rubric: Rubric, warnings: Sequence[LintWarning], ratings: Sequence[Rating], threshold: float
 ) -> Finding:
     """Every criterion is read, so the rate has no interval. It fails with more warnings than `threshold`."""
     warnings = sorted(warnings, key=lambda warning: list(CODES).index(warning.code))
@@ -114,7 +147,8 @@ def _finding(
         summary=f"{counted(len(warnings), 'warning')} on {flagged:,} of {words.criteria(size)} ({kinds})."
         if warnings
         else f"No warning on {words.criteria(size)}.",
-        advice="Rewrite the criteria that you agree are at fault. Silence a code with --ignore CODE."
+        advice="Rewrite the criteria that you agree are at fault. "
+        f"Silence a code with {option('ignore', 'CODE')}."
         if warnings
         else "",
         notes=["The rules are patterns in English and Chinese. They miss faults, and can be wrong."],
@@ -158,42 +192,3 @@ def _ratings_listing(ratings: Sequence[Rating]) -> Listing:
         columns=["item", "criterion", "necessity", "rigidity"],
         rows=[[each.criterion.item, each.criterion.text, each.necessity, each.rigidity] for each in ratings],
     )
-
-
-def lint(run: Run, path: Path) -> Report:
-    options, runner = run.options, run.runner
-    run.save_to(options.out)
-    threshold = run.thresholds(["rubric_lint"]).get("rubric_lint", 0.0)
-    if unknown := [code for code in options.ignore if code not in CODES]:
-        raise InputError(f'--ignore "{unknown[0]}" is not a code. The codes are {", ".join(CODES)}.')
-    if options.source and not options.writer:
-        raise InputError("--source is what a model rates the criteria against, so it needs --writer.")
-    rubric = read_rubric(path)
-    run.inputs.append(input_info(path))
-    run.notes += rubric.notes
-    ratings = _ratings(rubric, options.writer, options.source, runner, run) if options.writer else []
-    warnings = [*rule_warnings(rubric), *(warning for rating in ratings for warning in rating.warnings())]
-    kept = [warning for warning in warnings if warning.code not in options.ignore]
-    return run.report([_finding(rubric, kept, ratings, threshold)], title=str(path))
-
-
-def _ratings(rubric: Rubric, spec: str, source: Path | None, runner: Runner, run: Run) -> list[Rating]:
-    tasks = read_tasks(source, run) if source else dict(rubric.prompts)
-    if None not in tasks and tasks and rubric.for_item(None):
-        # Shared criteria serve every task, so they are rated against a few together.
-        tasks[None] = "\n\n".join(f"Example task: {task[:2000]}" for task in list(tasks.values())[:5])
-    if not any(tasks.get(criterion.item) or tasks.get(None) for criterion in rubric.criteria):
-        raise InputError(
-            f"{rubric.name}: --writer rates criteria against their instruction, and there is none for them. "
-            "Give the task, or a table of prompts with the same item ids, with --source FILE."
-        )
-    ratings = _rate_criteria(
-        rubric, tasks, partial(runner.write, resolve_writer(spec, runner.options.base_url))
-    )
-    if runner.options.dry_run:
-        return ratings
-    if unrated := len(rubric) - len(ratings):
-        run.warnings.append(f"{words.criteria(unrated)} had no instruction or got no usable rating.")
-    if not ratings:
-        run.stopped = "The writer gave no usable rating, so only the rules were applied. Try a stronger one."
-    return ratings

@@ -1,4 +1,7 @@
-"""The faults that need no model: in wording, in weights, and between two criteria."""
+"""The lint rules that need no model: on a criterion's wording, on weights, and between two criteria.
+
+The patterns are for English and Chinese.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -25,6 +28,8 @@ CODES = {
 
 @dataclass(frozen=True)
 class LintWarning:
+    """What is wrong with one criterion, under one of the `CODES`, and a suggested rewrite."""
+
     code: str
     criterion: Criterion
     reason: str
@@ -235,7 +240,10 @@ def _weight_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
                 "suspect_weight", criterion, reason, f"Give it a weight such as {usual:g}, or remove it."
             )
         elif abs(criterion.importance) >= _OUTLIER * usual and abs(criterion.weight) > total / 2:
-            reason = f"Its weight of {criterion.importance:g} is more than all others together; most have {usual:g}."
+            reason = (
+                f"Its weight of {criterion.importance:g} is more than all others together; "
+                f"most have {usual:g}."
+            )
             yield LintWarning(
                 "suspect_weight",
                 criterion,
@@ -255,6 +263,7 @@ def _content_key(criterion: Criterion) -> tuple[str, ...]:
 
 
 def _is_rewarded(criterion: Criterion) -> bool:
+    """Whether a response gains by doing what the criterion's content words say."""
     return words.is_negated(criterion.text) == (criterion.weight < 0)
 
 

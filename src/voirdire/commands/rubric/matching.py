@@ -1,8 +1,9 @@
-"""Sentence embeddings from a small ONNX model that runs on this machine."""
+"""Matching the criteria of two rubrics: by TF-IDF, by sentence embeddings or by a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from voirdire.commands.rubric import words
-from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, whole_number
+from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, last_list, numbered, whole_number
 from voirdire.errors import InputError
-from voirdire.judges.base import Answer, Prompt
+from voirdire.judges.base import Prompt
+from voirdire.spelling import option
 from voirdire.stats.estimate import Floats
 from voirdire.table.rubric import Criterion, Rubric
 
@@ -46,7 +48,11 @@ class ItemCriteria:
 
 @dataclass(frozen=True)
 class Matching:
-    """For each criterion, the other rubric's nearest and how near it is. A criterion may match several."""
+    """The result of matching one item's criteria, many to many.
+
+    For each criterion, `*_nearest` is the index of the closest one in the other rubric and `*_score` their
+    similarity. A criterion is matched when its score reaches `threshold`.
+    """
 
     pairing: ItemCriteria
     threshold: float
@@ -58,7 +64,7 @@ class Matching:
 
     @classmethod
     def of(cls, pairing: ItemCriteria, similarity: Floats, threshold: float) -> "Matching":
-        """`similarity` is generated × reference."""
+        """Build a matching from a generated × reference matrix of similarities."""
         ids: dict[str, int] = {}
         ours, theirs = (
             np.array([ids.setdefault(words.normalized(criterion.text), len(ids)) for criterion in side])
@@ -81,7 +87,7 @@ class Matching:
 
 
 def common_items(generated: Rubric, reference: Rubric) -> list[ItemCriteria]:
-    """The items that both rubrics speak of. Shared criteria count in every item."""
+    """Return the items that have criteria in both rubrics. Shared criteria count in every item."""
     items: list[str | None] = [*dict.fromkeys([*reference.items, *generated.items])] or [None]
     pairings = (ItemCriteria(item, generated.for_item(item), reference.for_item(item)) for item in items)
     return [pairing for pairing in pairings if pairing.generated and pairing.reference]
@@ -115,39 +121,27 @@ def match_vectors(
     return found
 
 
-def match_by_model(
-    pairings: Sequence[ItemCriteria], ask: Callable[[Sequence[Prompt]], list[Answer]]
-) -> list[Matching | None]:
-    """None for an item on which a reply was unusable: that is not the same as nothing matching."""
-    blocks = [(index, *block) for index, pairing in enumerate(pairings) for block in _blocks(pairing)]
-    answers = ask(
-        [
-            _prompt(pairings[index].generated[ours], pairings[index].reference[theirs])
-            for index, ours, theirs in blocks
-        ]
-    )
+def match_by_model(pairings: Sequence[ItemCriteria], ask: Ask) -> list[Matching | None]:
+    """Ask a model for the matches. An item with an unusable reply gets None, not an empty matching."""
     matrices = [np.zeros((len(pairing.generated), len(pairing.reference))) for pairing in pairings]
-    failed = set()
-    for (index, ours, theirs), answer in zip(blocks, answers, strict=True):
-        if answer.error or not _parse_matches(matrices[index][ours, theirs], answer.text or ""):
-            failed.add(index)
+    blocks, prompts = [], []
+    for index, pairing in enumerate(pairings):
+        for rows, columns in product(_blocks(pairing.generated), _blocks(pairing.reference)):
+            blocks.append((index, matrices[index][rows, columns]))
+            prompts.append(_prompt(pairing.generated[rows], pairing.reference[columns]))
+    failed = {
+        index
+        for (index, block), answer in zip(blocks, ask(prompts), strict=True)
+        if answer.error or not _parse_matches(block, answer.text or "")
+    }
     return [
         None if index in failed else Matching.of(pairing, matrices[index], 0.5)
         for index, pairing in enumerate(pairings)
     ]
 
 
-def _blocks(pairing: ItemCriteria) -> Iterator[tuple[slice, slice]]:
-    for ours in range(0, len(pairing.generated), _MODEL_BLOCK):
-        for theirs in range(0, len(pairing.reference), _MODEL_BLOCK):
-            yield slice(ours, ours + _MODEL_BLOCK), slice(theirs, theirs + _MODEL_BLOCK)
-
-
-def numbered(lines: Sequence[Criterion]) -> str:
-    return "\n".join(
-        f"{number}. {'(a fault to penalise) ' if line.weight < 0 else ''}{' '.join(line.text.split())}"
-        for number, line in enumerate(lines, 1)
-    )
+def _blocks(criteria: Sequence[Criterion]) -> list[slice]:
+    return [slice(start, start + _MODEL_BLOCK) for start in range(0, len(criteria), _MODEL_BLOCK)]
 
 
 def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
@@ -160,6 +154,7 @@ def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
 
 
 def _parse_matches(matrix: Floats, reply: str) -> bool:
+    """Set the reply's pairs to 1 in `matrix`, and return whether the reply was usable."""
     pairs = last_list(reply, "matches")
     for pair in pairs or ():
         both = [pair.get("first"), pair.get("second")] if isinstance(pair, dict) else pair
@@ -178,27 +173,28 @@ _MOST_TOKENS = 256
 _BATCH = 32
 
 
-def is_minilm(spec: str) -> bool:
+def _is_minilm(spec: str) -> bool:
     return spec.lower() in (name.lower() for name in (MINILM, _REPOSITORY, f"sentence-transformers/{MINILM}"))
 
 
 def is_local(spec: str) -> bool:
     """Whether `spec` names MiniLM or a folder, as opposed to a model behind an endpoint."""
-    return is_minilm(spec) or Path(spec).is_dir() or spec.startswith((".", "/"))
+    return _is_minilm(spec) or Path(spec).is_dir() or spec.startswith((".", "/"))
 
 
 def encode(spec: str, texts: Sequence[str]) -> Floats:
-    """A row for each text: the mean of its tokens' vectors."""
+    """Embed each text with a local ONNX model, as the mean of its tokens' vectors."""
     if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
         raise InputError(
-            f'--embeddings {spec} runs on this machine and needs the "embeddings" extra. In voirdire\'s '
-            'folder, run pip install ".[embeddings]". Or name an endpoint, as in --embeddings ollama/MODEL.'
+            f'{option("embeddings", spec)} runs on this machine and needs the "embeddings" extra. In '
+            'voirdire\'s folder, run pip install ".[embeddings]". Or name an endpoint, as in '
+            f"{option('embeddings', 'ollama/MODEL')}."
         )
     import onnxruntime
     from tokenizers import Padding, Tokenizer, Truncation
 
     model, vocabulary = (
-        _download_minilm() if is_minilm(spec) and not Path(spec).is_dir() else _model_files(Path(spec))
+        _download_minilm() if _is_minilm(spec) and not Path(spec).is_dir() else _model_files(Path(spec))
     )
     try:
         session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
@@ -212,9 +208,7 @@ def encode(spec: str, texts: Sequence[str]) -> Floats:
             ids = np.array([each.ids for each in tokens], dtype=np.int64)
             mask = np.array([each.attention_mask for each in tokens], dtype=np.int64)
             given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-            hidden = session.run(None, {wanted.name: given[wanted.name] for wanted in session.get_inputs()})[
-                0
-            ]
+            hidden = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})[0]
             rows.append(np.einsum("btd,bt->bd", hidden, mask) / mask.sum(axis=1, keepdims=True))
     except Exception as error:  # neither library's errors have a narrower base
         raise InputError(
@@ -238,7 +232,8 @@ def _download_minilm() -> tuple[Path, Path]:
     except Exception as error:  # the hub passes on its HTTP library's errors
         raise InputError(
             f"{_REPOSITORY} could not be downloaded from Hugging Face ({type(error).__name__}). Put its "
-            "onnx/model.onnx and tokenizer.json in a folder, and give that with --embeddings FOLDER."
+            "onnx/model.onnx and tokenizer.json in a folder, and give that with "
+            f"{option('embeddings', 'FOLDER')}."
         ) from error
 
 
@@ -246,6 +241,7 @@ def _model_files(folder: Path) -> tuple[Path, Path]:
     models = [path for path in (folder / "model.onnx", folder / "onnx" / "model.onnx") if path.is_file()]
     if not models or not (folder / "tokenizer.json").is_file():
         raise InputError(
-            f"--embeddings {folder}: not a folder with model.onnx and tokenizer.json. Check the path."
+            f"{option('embeddings', str(folder))}: not a folder with model.onnx and tokenizer.json. "
+            "Check the path."
         )
     return models[0], folder / "tokenizer.json"

@@ -2,40 +2,44 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from voirdire.checks.deciding import decide, items_to_settle
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.matching import Matching
-from voirdire.findings import (
-    Chart,
-    Figure,
-    Finding,
-    Interval,
-    Intervals,
-    Listing,
-    Metric,
-    Point,
-    Series,
-    Status,
-)
+from voirdire.findings import Chart, Finding, Interval, Intervals, Listing, Metric, Point, Series, Status
+from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, Floats, from_draws
 from voirdire.stats.resampling import DRAWS, cluster_sums, draw_totals
 from voirdire.table.rubric import Criterion
 
+CHECK = "rubric_match"
+CEILING = {"rubric": "ceiling"}
 
-def rates(cells: Floats) -> dict[str, Floats]:
-    """From rows of four counts: the reference's matched and missed, the generated matched and invented."""
+_SECOND = ", second human rubric"
+_MOST_ROWS = 2000
+_NOTES = {
+    "lexical": "The lexical matcher is weak: it misses paraphrases, and matches criteria that share words "
+    "but not meaning. Matches are at a TF-IDF cosine of {threshold:g} or more.",
+    "embeddings": "Matches are at an embedding cosine of {threshold:g} or more. Embeddings hardly see a "
+    "negation or a changed number, so read the matches.",
+    "model": "A model made the matches, and its accuracy is not known. Read them.",
+}
+
+Row = list[str | int | float | None]
+
+
+def _rates(cells: Floats) -> dict[str, Floats]:
+    """Compute the rates from rows of four counts: reference matched, missed, generated matched, invented."""
     recall, precision = cells[:, 0] / cells[:, :2].sum(axis=1), cells[:, 2] / cells[:, 2:].sum(axis=1)
     both = recall + precision
     f1 = 2 * recall * precision / np.where(both > 0, both, 1)
     return {"recall": recall, "precision": precision, "hallucination": 1 - precision, "f1": f1}
 
 
-def match_counts(matchings: Sequence[Matching], threshold: float | None = None) -> Floats:
-    """The four counts of each item, at the matching's own cut or another."""
+def _match_counts(matchings: Sequence[Matching], threshold: float | None = None) -> Floats:
+    """Return each item's four counts, at the matching's own threshold or another."""
     rows = []
     for each in matchings:
         least = each.threshold if threshold is None else threshold
@@ -54,13 +58,13 @@ def _counts_by_criterion(only: Matching) -> Floats:
 
 
 def overlap(matchings: Sequence[Matching], seed: int = 0) -> dict[str, Estimate]:
-    """The rates over all criteria of all items."""
-    sums = _counts_by_criterion(matchings[0]) if len(matchings) == 1 else match_counts(matchings)
+    """Estimate recall, precision, hallucination and F1, pooled over all items' criteria."""
+    sums = _counts_by_criterion(matchings[0]) if len(matchings) == 1 else _match_counts(matchings)
     totals, rng = sums.sum(axis=0), np.random.default_rng(seed)
     sizes = totals.reshape(2, 2).sum(axis=1)
     # One pseudo-item that matches wholly and one that matches nothing keep the interval from closing up.
     pseudo = np.tile(rng.standard_gamma(0.5, (DRAWS, 2)), 2) * np.repeat(np.maximum(1, sizes / len(sums)), 2)
-    points, draws = rates(totals[None]), rates(draw_totals(sums, rng) + pseudo)
+    points, draws = _rates(totals[None]), _rates(draw_totals(sums, rng) + pseudo)
     rows = {"recall": sizes[0], "precision": sizes[1], "hallucination": sizes[1], "f1": sizes.sum()}
     return {
         name: from_draws(float(points[name][0]), draws[name], int(rows[name]), len(matchings))
@@ -68,36 +72,23 @@ def overlap(matchings: Sequence[Matching], seed: int = 0) -> dict[str, Estimate]
     }
 
 
-CHECK = "rubric_match"
-CEILING = {"rubric": "ceiling"}
-
-_MOST_ROWS = 2000
-_NOTES = {
-    "lexical": "The lexical matcher is weak: it misses paraphrases, and matches criteria that share words "
-    "but not meaning. Matches are at a TF-IDF cosine of {threshold:g} or more.",
-    "embeddings": "Matches are at an embedding cosine of {threshold:g} or more. Embeddings hardly see a negation "
-    "or a changed number, so read the matches.",
-    "model": "A model made the matches, and its accuracy is not known. Read them.",
-}
-
-Row = list[str | int | float | None]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    matcher: str
-    matchings: Sequence[Matching]
-    ceiling: Sequence[Matching] = ()  # a second human rubric against the same reference
-
-
-def rubric_match(comparison: Comparison, threshold: float | None = None, seed: int = 0) -> Finding:
-    matchings = comparison.matchings
+def rubric_match(
+    matcher: str,
+    matchings: Sequence[Matching],
+    second: Sequence[Matching] = (),
+    threshold: float | None = None,
+    seed: int = 0,
+) -> Finding:
+    """Build the finding. `second` matches a second human rubric with the reference, as a ceiling."""
     found = overlap(matchings, seed)
-    ceiling = overlap(comparison.ceiling, seed) if comparison.ceiling else {}
-    matched, missed, kept, invented = match_counts(matchings).sum(axis=0).astype(int).tolist()
+    ceiling = overlap(second, seed) if second else {}
+    matched, missed, kept, invented = _match_counts(matchings).sum(axis=0).astype(int).tolist()
     strict = Estimate(sum(each.one_to_one for each in matchings) / (matched + missed), n=matched + missed)
     against = f"; a second human rubric reaches F1 {ceiling['f1'].value:.2f}" if ceiling else ""
-    weak = comparison.matcher == "lexical"
+    granularity = {
+        "generated": _granularity([each.pairing.generated for each in matchings]),
+        "reference": _granularity([each.pairing.reference for each in matchings]),
+    }
     f1 = found["f1"]
     return Finding(
         check=CHECK,
@@ -108,78 +99,72 @@ def rubric_match(comparison: Comparison, threshold: float | None = None, seed: i
         more_items=None if threshold is None or f1.items == 1 else items_to_settle(f1, threshold, "above"),
         summary=f"The generated rubric covers {matched:,} of {words.criteria(matched + missed)} in the "
         f"reference, and {invented:,} of its own {kept + invented:,} match nothing there{against}.",
-        advice=_advice(missed, invented, weak),
-        notes=_notes(comparison),
+        advice=_advice(missed, invented, matcher),
+        notes=[
+            _NOTES[matcher].format(threshold=matchings[0].threshold),
+            f"Intervals resample the {len(matchings):,} items."
+            if len(matchings) > 1
+            else "There is one item, so intervals resample its criteria. They say nothing about other tasks.",
+        ],
         metrics=[
             *(Metric.of(name, estimate) for name, estimate in found.items()),
             Metric.of("recall_one_to_one", strict),
             *(Metric.of(name, estimate, CEILING) for name, estimate in ceiling.items()),
-            *_granularity_metrics(matchings),
+            *(
+                Metric(name=name, value=value, n=size, where={"rubric": side})
+                for side, size in (("generated", kept + invented), ("reference", matched + missed))
+                for name, value in granularity[side].items()
+            ),
         ],
         figures=[
             _headline(found, ceiling),
-            *([] if comparison.matcher == "model" else [_curve(comparison)]),
+            *([] if matcher == "model" else [_threshold_curve(matchings, second)]),
             *_listings(matchings),
-            _granularity_listing(matchings),
+            _granularity_listing(**granularity),
             _categories(matchings),
         ],
     )
 
 
-def _advice(missed: int, invented: int, weak: bool) -> str:
-    if not missed and not invented:
-        return ""
-    steps = [
-        *(["add the missed ones"] if missed else []),
-        *(["drop the invented ones that the task does not call for"] if invented else []),
-    ]
-    doubt = (
-        " Word matching is weak and misses paraphrases: confirm with --matcher embeddings." if weak else ""
-    )
-    return f"The report (--out DIR) lists the criteria: {', and '.join(steps)}.{doubt}"
-
-
-def _notes(comparison: Comparison) -> list[str]:
-    items = len(comparison.matchings)
-    return [
-        _NOTES[comparison.matcher].format(threshold=comparison.matchings[0].threshold),
-        f"Intervals resample the {items:,} items."
-        if items > 1
-        else "There is one item, so intervals resample its criteria. They say nothing about other tasks.",
-    ]
+def _advice(missed: int, invented: int, matcher: str) -> str:
+    steps = {
+        "add the missed ones": missed,
+        "drop the invented ones that the task does not call for": invented,
+    }
+    needed = ", and ".join(step for step, count in steps.items() if count)
+    advice = f"The report ({option('out', 'DIR')}) lists the criteria: {needed}."
+    if matcher == "lexical":
+        better = option("matcher", "embeddings")
+        advice += f" Word matching is weak and misses paraphrases: confirm with {better}."
+    return advice if needed else ""
 
 
 def _headline(found: dict[str, Estimate], ceiling: dict[str, Estimate]) -> Intervals:
     rows = [
         Interval(label=name + suffix, value=each[name].value, low=each[name].low, high=each[name].high)
         for name in found
-        for suffix, each in (("", found), (", second human rubric", ceiling))
+        for suffix, each in (("", found), (_SECOND, ceiling))
         if each
     ]
     return Intervals(title="Overlap with the reference", axis="share of criteria", rows=rows)
 
 
-def _curve(comparison: Comparison) -> Chart:
+def _threshold_curve(matchings: Sequence[Matching], second: Sequence[Matching]) -> Chart:
     thresholds = [step / 20 for step in range(1, 20)]
-
-    def series(matchings: Sequence[Matching], name: str, label: str) -> Series:
-        values = rates(
-            np.array([match_counts(matchings, threshold).sum(axis=0) for threshold in thresholds])
-        )[name]
-        return Series(
-            name=label, joined=True, points=[Point(x=x, y=y) for x, y in zip(thresholds, values, strict=True)]
-        )
-
-    lines = [series(comparison.matchings, name, name) for name in ("f1", "recall", "precision")]
-    if comparison.ceiling:
-        lines.append(series(comparison.ceiling, "f1", "f1, second human rubric"))
+    series = []
+    for part, names, suffix in ((matchings, ("f1", "recall", "precision"), ""), (second, ("f1",), _SECOND)):
+        if part:
+            values = _rates(np.array([_match_counts(part, each).sum(axis=0) for each in thresholds]))
+            for name in names:
+                points = [Point(x=x, y=y) for x, y in zip(thresholds, values[name], strict=True)]
+                series.append(Series(name=name + suffix, joined=True, points=points))
     return Chart(
         title="Threshold curve",
-        caption=f"The figures above use {comparison.matchings[0].threshold:g}; set another with --similarity. "
+        caption=f"The figures above use {matchings[0].threshold:g}; set another with {option('similarity')}. "
         "Where the curve is steep, they depend on that choice.",
         x_axis="similarity needed for a match",
         y_axis="share of criteria",
-        series=lines,
+        series=series,
     )
 
 
@@ -190,25 +175,21 @@ def _match_caveat(ours: Criterion, theirs: Criterion) -> str:
     return "numbers differ" if first - second and second - first else ""
 
 
-def _listings(matchings: Sequence[Matching]) -> list[Figure]:
+def _listings(matchings: Sequence[Matching]) -> list[Listing]:
     missed: list[Row] = []
     invented: list[Row] = []
     matched: list[Row] = []
     for each in matchings:
         item, ours, theirs = each.pairing.item, each.pairing.generated, each.pairing.reference
         pairs: dict[tuple[int, int], float] = {}
-        for index, (score, near) in enumerate(
-            zip(each.reference_score.tolist(), each.reference_nearest, strict=True)
-        ):
-            if score >= each.threshold:
-                pairs[int(near), index] = score
+        for index, near in enumerate(each.reference_nearest.tolist()):
+            if (score := float(each.reference_score[index])) >= each.threshold:
+                pairs[near, index] = score
             else:
                 missed.append(_unmatched(item, theirs[index], ours[near], score))
-        for index, (score, near) in enumerate(
-            zip(each.generated_score.tolist(), each.generated_nearest, strict=True)
-        ):
-            if score >= each.threshold:
-                pairs[index, int(near)] = score
+        for index, near in enumerate(each.generated_nearest.tolist()):
+            if (score := float(each.generated_score[index])) >= each.threshold:
+                pairs[index, near] = score
             else:
                 invented.append(_unmatched(item, ours[index], theirs[near], score))
         matched += [
@@ -239,10 +220,6 @@ def _listing(title: str, caption: str, columns: list[str], rows: list[Row]) -> L
     )
 
 
-def _criteria_by_rubric(matchings: Sequence[Matching]) -> dict[str, list[Sequence[Criterion]]]:
-    return {side: [getattr(each.pairing, side) for each in matchings] for side in ("generated", "reference")}
-
-
 def _granularity(items: Sequence[Sequence[Criterion]]) -> dict[str, float]:
     lines = [line for item in items for line in item]
     tops = [max(abs(line.importance) for line in item) for item in items]
@@ -256,22 +233,13 @@ def _granularity(items: Sequence[Sequence[Criterion]]) -> dict[str, float]:
     }
 
 
-def _granularity_metrics(matchings: Sequence[Matching]) -> list[Metric]:
-    return [
-        Metric(name=name, value=value, n=sum(map(len, items)), where={"rubric": side})
-        for side, items in _criteria_by_rubric(matchings).items()
-        for name, value in _granularity(items).items()
-    ]
-
-
-def _granularity_listing(matchings: Sequence[Matching]) -> Listing:
-    ours, theirs = map(_granularity, _criteria_by_rubric(matchings).values())
+def _granularity_listing(generated: dict[str, float], reference: dict[str, float]) -> Listing:
     return Listing(
         title="Granularity and importance",
         caption="Importance is the weight as written, on each rubric's own scale. The top importance rate "
         "is the share of criteria that have their item's highest, which is 1 where all weights are equal.",
         columns=["measure", "generated", "reference"],
-        rows=[[name.replace("_", " "), ours[name], theirs[name]] for name in ours],
+        rows=[[name.replace("_", " "), generated[name], reference[name]] for name in generated],
     )
 
 
@@ -280,32 +248,20 @@ def _categories(matchings: Sequence[Matching]) -> Listing:
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, 3)))
     names: dict[str, str] = {}
     for each in matchings:
-        pairing = (
-            (each.pairing.generated, each.generated_score),
-            (each.pairing.reference, each.reference_score),
-        )
-        for side, (lines, scores) in enumerate(pairing):
+        for side, lines in enumerate((each.pairing.generated, each.pairing.reference)):
+            scores = (each.generated_score, each.reference_score)[side]
             whole = sum(abs(line.weight) for line in lines) * len(matchings)
             for line, score in zip(lines, scores, strict=True):
                 name = line.category or "(none)"
-                sums[names.setdefault(name.casefold(), name)][side] += (
-                    1,
-                    abs(line.weight) / whole,
-                    score >= each.threshold,
-                )
+                totals = sums[names.setdefault(name.casefold(), name)]
+                totals[side] += (1, abs(line.weight) / whole, score >= each.threshold)
+    heaviest_first = sorted(sums.items(), key=lambda named: (-named[1][1, 1], named[0]))
     return Listing(
         title="Weight by category",
         caption="Each rubric's own categories. A weight is the mean share of an item's absolute weight.",
         columns=["category", "generated", "reference", "generated weight", "reference weight", "recall"],
         rows=[
-            [
-                name,
-                int(ours[0]),
-                int(theirs[0]),
-                ours[1],
-                theirs[1],
-                theirs[2] / theirs[0] if theirs[0] else None,
-            ]
-            for name, (ours, theirs) in sorted(sums.items(), key=lambda named: (-named[1][1, 1], named[0]))
+            [name, int(ours[0]), int(size), ours[1], weight, matched / size if size else None]
+            for name, (ours, (size, weight, matched)) in heaviest_first
         ],
     )

@@ -1,19 +1,20 @@
-"""The `rubric_score` finding: the score of a graded tree, checklist or table."""
+"""`rubric score`: the score of a graded tree, checklist or table, for each judge and for the labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from voirdire import formats
 from voirdire.commands.rubric import words
+from voirdire.commands.rubric.inputs import as_path
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Interval, Intervals, Listing, Metric, Status
+from voirdire.findings import Figure, Finding, Interval, Intervals, Listing, Metric, Status
 from voirdire.formats.rubric_files import input_info, read_rubric_file
 from voirdire.options import ReadOptions
 from voirdire.report.report import Report
+from voirdire.spelling import command_name, option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.build import build_table
@@ -25,54 +26,6 @@ from voirdire.table.source import Source
 from voirdire.table.table import Table
 from voirdire.text import counted
 
-
-def score(run: Run, path: Path) -> Report:
-    reading, seed = run.options, run.options.seed
-    run.save_to(run.options.out)
-    # Any of these flags asks for the reading that tables get.
-    as_table = reading.format or reading.labels or reading.rubric or reading.columns
-    rubric = None if as_table else read_rubric_file(path)
-    table = formats.load(path, reading) if rubric is None else _checklist_table(rubric, path, reading)
-    findings = rubric_scores(table, seed)
-    if not findings:
-        raise _ungraded(path)
-    run.add_source(table)
-    return run.report(findings)
-
-
-def _ungraded(path: Path) -> InputError:
-    return InputError(
-        f"{path}: holds no grades on criteria. Give each a verdict (met or unmet), or tick a list with [x]. "
-        f"To have a judge grade responses, run voirdire grade with --rubric."
-    )
-
-
-def _checklist_table(rubric: Rubric, path: Path, reading: ReadOptions) -> Table:
-    """A checklist's lines are of one response, where a table's rows would each be an item."""
-    if not rubric.is_graded:
-        raise _ungraded(path)
-    if rubric.items and rubric.for_item(None):
-        raise InputError(f"{path}: some criteria have an item and some have none. Give every one its item.")
-    # One response's few marks cannot show where the scale ends.
-    for criterion in (criterion for criterion in rubric.criteria if not (criterion.scale or reading.scale)):
-        if (
-            not 0 <= (as_number(criterion.verdict or "") or 0) <= 1
-            and criterion.verdict not in reading.values
-        ):
-            raise InputError(
-                f'{path}, {criterion.place}: the grade "{criterion.verdict}" is on no known scale. Give --scale 1-5 or '
-                "a scale column; or, for points earned, a max_points column."
-            )
-    locations = [criterion.place.rpartition(" ")[2] for criterion in rubric.criteria]
-    rows = [int(place) if place.isdigit() else index for index, place in enumerate(locations, 1)]
-    frame = rubric.to_frame(grades=True).with_columns(
-        pl.col("item").fill_null(path.stem), pl.Series(ROW, rows)
-    )
-    frame = frame[[column for column in frame.columns if frame[column].count()]]
-    table = build_table([Source(str(path), frame, notes=list(rubric.notes))], reading)
-    return replace(table, inputs=(input_info(path),))
-
-
 CHECK = "rubric_score"
 LABELS = "labels"
 
@@ -81,9 +34,61 @@ _MOST_SLICES = 200
 _MOST_RESPONSES = 500
 
 
-def rubric_scores(table: Table, seed: int = 0) -> list[Finding]:
-    """One finding for each judge, and one for the labels."""
-    return [_finding(name, rows, seed) for name, rows in _graders(table) if rows.height]
+def score(run: Run, graded: Any) -> Report:
+    options, path = run.options, as_path(graded)
+    run.save_to(options.out)
+    graded, name = (path, str(path)) if path else (graded, "the data")
+    # Any of these options asks for the reading that tables get.
+    as_table = options.format or options.labels or options.rubric is not None or options.columns
+    rubric = None if as_table or _is_table_data(graded) else read_rubric_file(graded)
+    if rubric is None:
+        table = run.load(graded.to_frame(grades=True) if isinstance(graded, Rubric) else graded)
+    else:
+        table = _checklist_table(rubric, name, path.stem if path else "response", options)
+        table = replace(table, inputs=(input_info(graded).model_copy(update={"name": name}),))
+    findings = [_finding(grader, rows, options.seed) for grader, rows in _graders(table) if rows.height]
+    if not findings:
+        raise _ungraded(name)
+    run.add_source(table)
+    return run.report(findings)
+
+
+def _is_table_data(graded: Any) -> bool:
+    """Whether only a table can be meant. A list with no dict holds no grades, but paths or cells."""
+    if isinstance(graded, list | tuple):
+        return not any(isinstance(entry, Mapping) for entry in graded)
+    if isinstance(graded, Mapping):
+        return all(isinstance(column, list | tuple) and _is_table_data(column) for column in graded.values())
+    return isinstance(graded, Table | Report)
+
+
+def _ungraded(name: str) -> InputError:
+    return InputError(
+        f"{name}: holds no grades on criteria. Give each a verdict (met or unmet), or tick a list with [x]. "
+        f"To have a judge grade responses, run {command_name('grade')} with {option('rubric')}."
+    )
+
+
+def _checklist_table(rubric: Rubric, name: str, item: str, options: ReadOptions) -> Table:
+    """Read a graded rubric as one response to `item`, where a table's rows would each be an item."""
+    if not rubric.is_graded:
+        raise _ungraded(name)
+    if rubric.items and rubric.for_item(None):
+        raise InputError(f"{name}: some criteria have an item and some have none. Give every one its item.")
+    # One response's few grades cannot show where the scale ends.
+    for criterion in (each for each in rubric.criteria if not (each.scale or options.scale)):
+        grade = criterion.verdict or ""
+        if not 0 <= (as_number(grade) or 0) <= 1 and grade not in options.values:
+            location = f"{name}, {criterion.place}" if criterion.place else name
+            raise InputError(
+                f'{location}: the grade "{grade}" is on no known scale. Give {option("scale", "1-5")} or '
+                "a scale column; or, for points earned, a max_points column."
+            )
+    numbers = [criterion.place.rpartition(" ")[2] for criterion in rubric.criteria]
+    rows = [int(number) if number.isdigit() else index for index, number in enumerate(numbers, 1)]
+    frame = rubric.to_frame(grades=True).with_columns(pl.col("item").fill_null(item), pl.Series(ROW, rows))
+    frame = frame[[column for column in frame.columns if frame[column].count()]]
+    return build_table([Source(name, frame, notes=list(rubric.notes))], options)
 
 
 def _graders(table: Table) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -97,7 +102,7 @@ def _graders(table: Table) -> Iterator[tuple[str, pl.DataFrame]]:
 
 
 def _mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
-    """The mean of the responses' scores. One item's is what it is, so it has no interval."""
+    """Estimate the mean of the responses' scores. With one item there is no interval."""
     scores = scores.drop_nulls("score")
     values, items = scores["score"].to_numpy(), scores["item"].rank("dense").to_numpy()
     if scores["item"].n_unique() < 2:
@@ -125,7 +130,12 @@ def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
         metrics += [Metric.of("score_at_worst", low), Metric.of("score_at_best", high)]
         if low.value is not None and high.value is not None:
             summary += f" Graded, they could put it anywhere from {low.value:.4g} to {high.value:.4g}."
-    tables = [_figure(column, named) for column, named in slices.items() if named]
+    figures: list[Figure] = [_slice_figure(column, named) for column, named in slices.items() if named]
+    if scores.height > 1:
+        shown = scores[[c for c in scores.columns if scores[c].count()]].head(_MOST_RESPONSES)
+        caption = f"The first {shown.height:,} of {scores.height:,}." if shown.height < scores.height else ""
+        cells = list(map(list, shown.rows()))
+        figures.append(Listing(title="Score by response", caption=caption, columns=shown.columns, rows=cells))
     return Finding(
         check=CHECK,
         judge=grader,
@@ -137,11 +147,12 @@ def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
         else "",
         notes=["Intervals resample the items."] if whole.items > 1 else [],
         metrics=metrics,
-        figures=[*tables, *([_responses(scores)] if scores.height > 1 else [])],
+        figures=figures,
     )
 
 
 def _fill_missing(rows: pl.DataFrame, best: bool) -> pl.DataFrame:
+    """Give each missing grade the value that makes the score best, or worst."""
     value = unit_value(rows, "verdict").fill_null(((pl.col("weight") > 0) == best).cast(pl.Float64))
     return rows.with_columns(verdict=value, scale=pl.lit("0-1"))
 
@@ -167,14 +178,6 @@ def _scores_by(rows: pl.DataFrame, column: str, seed: int) -> dict[str, Estimate
     }
 
 
-def _figure(column: str, named: dict[str, Estimate]) -> Intervals:
+def _slice_figure(column: str, named: dict[str, Estimate]) -> Intervals:
     rows = [Interval(label=name, value=e.value, low=e.low, high=e.high) for name, e in named.items()]
     return Intervals(title=f"Score by {column}", axis="score", rows=rows)
-
-
-def _responses(scores: pl.DataFrame) -> Listing:
-    shown = scores[[c for c in scores.columns if scores[c].count()]].head(_MOST_RESPONSES)
-    caption = f"The first {shown.height:,} of {scores.height:,}." if shown.height < scores.height else ""
-    return Listing(
-        title="Score by response", caption=caption, columns=shown.columns, rows=list(map(list, shown.rows()))
-    )
