@@ -1,7 +1,7 @@
 """How well each matcher tells a paraphrase from a different criterion, and how fast it is.
 
 rubric_paraphrases.tsv was written and labelled by a model. Each criterion has one paraphrase and one hard
-negative, which shares its words and asks for something else. Cuts are chosen on the tuning half alone.
+negative, which shares its words and asks for something else. The tuning half alone sets thresholds.
 """
 
 import csv
@@ -13,15 +13,15 @@ import numpy as np
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
-from voirdire.commands.rubric import encoder, matching
-from voirdire.commands.rubric.comparing import Comparison, rubric_match
+from voirdire.commands.rubric import matching
+from voirdire.commands.rubric.overlap import rubric_match
 from voirdire.table.rubric import Criterion, Rubric
 
 VECTORS = {
     "lexical": lambda texts: matching.lexical_vectors(texts).toarray(),
-    "embeddings": lambda texts: encoder.encode(encoder.MINILM, texts),
+    "embeddings": lambda texts: matching.encode(matching.MINILM, texts),
 }
-CUTS = {"lexical": matching.LEXICAL_CUT, "embeddings": matching.MINILM_CUT}
+THRESHOLDS = {"lexical": matching.LEXICAL_THRESHOLD, "embeddings": matching.MINILM_THRESHOLD}
 
 
 def triples(half):
@@ -38,14 +38,16 @@ def pairs(matcher, half):
     return (unit[:size] @ unit[size:].T).ravel(), truth.ravel(), hard.ravel()
 
 
-def tuned_cut(matcher):
+def tuned_threshold(matcher):
     similarity, truth, _ = pairs(matcher, "tuning")
-    return max((step / 20 for step in range(1, 20)), key=lambda cut: f1_score(truth, similarity >= cut))
+    return max(
+        (step / 20 for step in range(1, 20)), key=lambda threshold: f1_score(truth, similarity >= threshold)
+    )
 
 
-def held_out(matcher, cut):
+def held_out(matcher, threshold):
     similarity, truth, hard = pairs(matcher, "held-out")
-    matched = similarity >= cut
+    matched = similarity >= threshold
     return {
         "f1": f1_score(truth, matched),
         "recall": recall_score(truth, matched),
@@ -62,17 +64,17 @@ def seconds(matcher, leaves=2000):
         Rubric.of([Criterion(" ".join(rng.sample(lines, 2))) for _ in range(leaves)]) for _ in range(2)
     )
     start = time.process_time()
-    sides = matching.sides_of(ours, theirs)
-    texts = matching.texts_of(sides)
+    pairings = matching.common_items(ours, theirs)
+    texts = matching.texts_of(pairings)
     vectors = matching.lexical_vectors(texts) if matcher == "lexical" else VECTORS[matcher](texts)
-    rubric_match(Comparison(matcher, matching.match_vectors(sides, texts, vectors, CUTS[matcher])))
+    rubric_match(matcher, matching.match_vectors(pairings, texts, vectors, THRESHOLDS[matcher]))
     return time.process_time() - start
 
 
 if __name__ == "__main__":
     for name in VECTORS:
-        print(f"{name}: best cut on the tuning half {tuned_cut(name)}, shipped {CUTS[name]}")
-        for cut in sorted({tuned_cut(name), CUTS[name]}):
-            figures = ", ".join(f"{key} {value:.2f}" for key, value in held_out(name, cut).items())
-            print(f"  held out, at {cut}: {figures}")
+        print(f"{name}: best cut on the tuning half {tuned_threshold(name)}, shipped {THRESHOLDS[name]}")
+        for threshold in sorted({tuned_threshold(name), THRESHOLDS[name]}):
+            figures = ", ".join(f"{key} {value:.2f}" for key, value in held_out(name, threshold).items())
+            print(f"  held out, at {threshold}: {figures}")
         print(f"  two rubrics of 2,000 leaves: {seconds(name):.1f} s of CPU")

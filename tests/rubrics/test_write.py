@@ -5,9 +5,7 @@ import pytest
 
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Say, Server
-from voirdire.commands.rubric.agent import parts_of
-from voirdire.commands.rubric.briefs import FORM, own_procedure
-from voirdire.commands.rubric.quotes import Quotable
+from voirdire.commands.rubric.drafting import REPLY_FORMAT, QuoteIndex, built_in_procedure, split_into_parts
 from voirdire.formats.rubric_files import read_rubric
 
 TASK = "Write a toast for Ada. Keep it under 90 words."
@@ -50,7 +48,9 @@ def write(cli, put):
 )
 def test_quotes(quote, found):
     assert (
-        Quotable("The “ﬁrst” well‑known experi-\nment uses −0.5\u00a0mg. 剂量不得\n超过此数").holds(quote)
+        QuoteIndex("The “ﬁrst” well‑known experi-\nment uses −0.5\u00a0mg. 剂量不得\n超过此数").contains(
+            quote
+        )
         is found
     )
 
@@ -71,7 +71,7 @@ def test_quotes_that_are_not_in_the_source_are_flagged(write):
     [
         "To Ada!",
         "1. Raise a glass\n2. Say cheers",
-        FORM,
+        REPLY_FORMAT,
         '{"criteria": []}',
         Say(rubric("Ada")[:-9], "length"),
     ],
@@ -85,7 +85,7 @@ def test_unusable_output_is_said_and_overwrites_nothing(write, put, reply):
 
 
 def test_each_setting_adds_to_the_one_before(write):
-    marks = ("<example-", '"tool": "read"', own_procedure()[:60])
+    marks = ("<example-", '"tool": "read"', built_in_procedure()[:60])
     for count, setting in enumerate(("direct", "examples", "agent", "procedure")):
         ran, requests = write(rubric("toast for Ada"), "--setting", setting)
         assert ran.status == 0
@@ -94,7 +94,7 @@ def test_each_setting_adds_to_the_one_before(write):
 
 def test_the_users_own_procedure(write, put):
     _, requests = write(rubric("Ada"), "--procedure", put("steps.md", "Count the glasses."))
-    assert "Count the glasses." in requests[0].text and own_procedure()[:60] not in requests[0].text
+    assert "Count the glasses." in requests[0].text and built_in_procedure()[:60] not in requests[0].text
     assert write("", "--procedure", "steps.md", "--setting", "direct")[0].status == 2
 
 
@@ -165,8 +165,8 @@ def test_the_agent_is_bounded(write):
 
 @pytest.mark.parametrize("text", [LONG, "字" * 9001, "short"], ids=len)
 def test_parts_lose_nothing(text):
-    assert "".join(parts_of(text)) == text
-    assert max(map(len, parts_of(text))) <= 4000
+    assert "".join(split_into_parts(text)) == text
+    assert max(map(len, split_into_parts(text))) <= 4000
 
 
 def test_dry_run_and_budget(write, put):

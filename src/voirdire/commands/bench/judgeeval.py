@@ -1,32 +1,27 @@
 """PaperBench's JudgeEval: every leaf of a rubric tree, graded on a submission's files, by macro F1."""
 
 import json
+import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from voirdire.checks.catalog import Settings
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Graded, Live, Request
-from voirdire.commands.bench.judgeeval_files import (
-    Example,
-    examples_in,
-    grade_of,
-    leaves_of,
-    predicted_trees,
-    regraded,
-)
-from voirdire.commands.bench.scoring import Protocol, official, scoreboard, scored_cases, sliced
-from voirdire.commands.bench.submission import Submission
+from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
+from voirdire.commands.bench.submission import Submission, read_text
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Status
+from voirdire.findings import Finding
 from voirdire.formats.base import InputFile
-from voirdire.formats.tools.record import Record
-from voirdire.formats.tools.rows import Row
-from voirdire.judges.base import Answer, Result, Task
+from voirdire.formats.tools.paperbench import tree_of
+from voirdire.formats.tools.record import Record, document_of
+from voirdire.formats.tools.rows import Row, null_verdict, verdict_on
+from voirdire.judges import Answer, Judge, Result, Task, Writer
+from voirdire.spelling import option
 from voirdire.stats.agreement import confusion
 from voirdire.stats.estimate import Estimate, Floats
 from voirdire.stats.resampling import resample
@@ -36,8 +31,115 @@ from voirdire.table.scale import BINARY
 from voirdire.table.schema import RECORDED, Null
 from voirdire.table.text import text_hash
 
+_EXPECTED = "expected_result.json"
+_SUBMISSION = "submission"
+_PAPER_FILES = ("paper.md", "addendum.md", "judge.addendum.md")
+
+
+@dataclass(frozen=True)
+class GradedSubmission:
+    """One graded submission: `PAPER/RUN/grading/expected_result.json` beside `PAPER/RUN/submission`."""
+
+    expected: Path
+    tree: Record
+
+    @property
+    def folder(self) -> Path:
+        parent = self.expected.parent.resolve()
+        return parent.parent if parent.name == "grading" else parent
+
+    @property
+    def id(self) -> str:
+        nested = self.expected.parent.resolve() != self.folder
+        return f"{self.folder.parent.name}/{self.folder.name}" if nested else self.folder.name
+
+    def submission(self) -> Path:
+        path = self.folder / _SUBMISSION
+        if path.is_symlink():
+            raise InputError(f"{path}: is a link, and no link is followed. Put the submission's files there.")
+        if not path.is_dir():
+            raise InputError(
+                f"{path}: no such folder, so there is nothing for a judge to read. Download or unpack the "
+                f"submission there, or score a file with {option('predictions')}."
+            )
+        return path
+
+    def paper(self) -> str:
+        """The paper and its addenda, from the example's folder or from `data/papers`; empty if absent."""
+        name = self.id.partition("/")[0]
+        for directory in (self.folder, *(above / "papers" / name for above in self.folder.parents[:3])):
+            if texts := [text for file in _PAPER_FILES if (text := read_text(directory / file))]:
+                return "\n\n".join(texts)
+        return ""
+
+
+def _find_examples(path: Path) -> list[GradedSubmission]:
+    found = [path] if path.is_file() else []
+    for directory, folders, files in os.walk(path):
+        folders[:] = [name for name in folders if name != _SUBMISSION and not name.startswith(".")]
+        found += [Path(directory, _EXPECTED)] if _EXPECTED in files else []
+    if not found:
+        raise InputError(
+            f"{path}: holds no {_EXPECTED}. Name PaperBench's data/judge_eval, or a folder in it."
+        )
+    return [GradedSubmission(file, _tree(InputFile(file))) for file in sorted(found)]
+
+
+def _tree(file: InputFile) -> Record:
+    root = tree_of(file)
+    if root is None:
+        raise InputError(
+            f'{file.path}: not a graded PaperBench tree, whose nodes have "sub_tasks" and "score".'
+        )
+    return Record(root, str(file.path))
+
+
+def _predicted_trees(file: InputFile) -> tuple[str | None, list[tuple[str | None, Record]]]:
+    """The judge's name, and each tree with its example's id, from JudgeEval's results or from one tree."""
+    if "results" not in file.first_record:
+        return None, [(None, _tree(file))]
+    results = document_of(file)
+    model = results.child("judge_kwargs").child("completer_config").text("model")
+    trees = [(one.text("example_id"), one.child("graded_task_tree")) for one in results.rows("results")]
+    return model or results.text("judge_type"), trees
+
+
+def _leaves(node: Record, above: tuple[Record, ...] = ()) -> Iterator[tuple[Record, tuple[Record, ...]]]:
+    """Each leaf, with the nodes above it from the root down."""
+    children = node.children("sub_tasks")
+    if not children:
+        yield node, above
+    for child in children:
+        yield from _leaves(child, (*above, node))
+
+
+def _leaf_verdict(leaf: Record, above: tuple[Record, ...]) -> Row:
+    if any(node.raw("valid_score") is False for node in (*above, leaf)):
+        return null_verdict(Null.FAILED, "the tree marks this score as invalid")
+    return verdict_on(BINARY, leaf.raw("score")) | {"rationale": leaf.text("explanation")}
+
+
+def _graded_tree(node: Record, verdicts: Mapping[str, Row]) -> dict[str, Any] | None:
+    """The tree with those verdicts for its labels, less the leaves with none; None if nothing is left."""
+    kept = {key: node.raw(key) for key in ("id", "requirements", "weight", "task_category")}
+    children = [tree for child in node.children("sub_tasks") if (tree := _graded_tree(child, verdicts))]
+    if children:
+        weights = [w if isinstance(w := child["weight"], int | float) else 1 for child in children]
+        score = sum(w * child["score"] for w, child in zip(weights, children, strict=True)) / (
+            sum(weights) or 1
+        )
+        valid, explanation = True, "The weighted mean of its parts."
+    elif verdict := verdicts.get(node.need("id")):
+        score, valid = verdict["verdict"] or 0.0, verdict["verdict"] is not None
+        explanation = verdict["rationale"] or verdict["error"] or ""
+    else:
+        return None
+    graded = {"score": score, "valid_score": valid, "explanation": explanation, "judge_metadata": None}
+    return kept | graded | {"sub_tasks": children}
+
+
 _CODE = "Code Development"
-_ASKS = {
+_CATEGORY_INSTRUCTIONS = {
     _CODE: "Judge whether the submission's code implements the requirement correctly, run or not.",
     "Code Execution": "Judge whether running the submission did what the requirement says.",
     "Result Analysis": "Judge whether the results that the submission produced agree with the requirement.",
@@ -60,32 +162,28 @@ def _score(cases: pl.DataFrame, seed: int) -> Estimate:
     )
 
 
-_PROTOCOL = Protocol(
-    title="JudgeEval",
-    scale=BINARY,
-    unit="requirement",
-    measure="macro F1",
-    score=_score,
-    missing="are left out of it",
-    published={
-        "o1": 0.84,
-        "o3-mini": 0.83,
-        "o1-mini": 0.78,
-        "GPT-4o": 0.73,
-        "GPT-4o-mini": 0.59,
-        "random": 0.49,
-    },
-    source="The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848.",
-)
-
-
 class JudgeEval(Benchmark):
-    title = _PROTOCOL.title
+    rule = ScoringRule(
+        title="JudgeEval",
+        scale=BINARY,
+        unit="requirement",
+        measure="macro F1",
+        score=_score,
+        missing="are left out of it",
+        published={
+            "o1": 0.84,
+            "o3-mini": 0.83,
+            "o1-mini": 0.78,
+            "GPT-4o": 0.73,
+            "GPT-4o-mini": 0.59,
+            "random": 0.49,
+        },
+        source="The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848.",
+    )
     uses_writer = True
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.examples = {example.id: example for example in examples_in(request.path)}
+    def load(self) -> None:
+        self.examples = {example.id: example for example in _find_examples(self.path)}
         every = [row for example in self.examples.values() for row in _rows(example)]
         self.known = {(row["submission"], row["criterion_id"]) for row in every}
         labelled = [row for row in every if row["label"]]
@@ -94,69 +192,65 @@ class JudgeEval(Benchmark):
             notes.append(
                 f"{len(every) - len(labelled):,} leaves have no valid label of 0 or 1, and were left out."
             )
-        # There are too few submissions to sample, so --sample counts leaves.
-        labelled.sort(key=lambda row: text_hash(f"{request.seed} {row['submission']} {row['criterion_id']}"))
-        self.rows = labelled[: request.sample]
+        # There are too few submissions to sample, so a sample counts leaves.
+        seed = self.seed
+        labelled.sort(key=lambda row: text_hash(f"{seed} {row['submission']} {row['criterion_id']}"))
+        self.rows = labelled[: self.run.options.sample]
         if len(self.rows) < len(labelled):
             notes.append(
-                f"A sample of {len(self.rows):,} of {len(labelled):,} leaves, drawn with seed {request.seed}."
+                f"A sample of {len(self.rows):,} of {len(labelled):,} leaves, drawn with seed {seed}."
             )
-        self.table = base.table_from(
-            self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes
-        )
+        self.set_cases(self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes)
 
-    def grade(self, live: Live) -> Graded:
+    def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
         used = {name: self.examples[name] for name in sorted({row["submission"] for row in self.rows})}
         submissions = {name: Submission(example.submission()) for name, example in used.items()}
         papers = {name: example.paper() for name, example in used.items()}
         rows: list[Row] = []
         unguided = 0
-        for wave in base.waves(list(enumerate(self.rows))):
-            held = [(case, row, submissions[row["submission"]]) for case, row in wave]
-            replies = [Answer("")] * len(wave)
-            if live.writer:
-                replies = live.runner.write(
-                    live.writer, [s.choosing_prompt(_in_context(row)) for _, row, s in held]
-                )
+        for batch in base.growing_batches(list(enumerate(self.rows))):
+            replies = [Answer("")] * len(batch)
+            if writer:
+                prompts = [submissions[r["submission"]].selection_prompt(_in_context(r)) for _, r in batch]
+                replies = self.run.runner.write(writer, prompts)
             tasks, asked = [], []
-            for (case, row, submission), reply in zip(held, replies, strict=True):
-                if reply.error == Null.NOT_ASKED and not self.request.run.dry_run:
-                    rows.append(base.verdict_row(case, live.judge.name, Result(None, error=reply.error)))
+            for (case, row), reply in zip(batch, replies, strict=True):
+                if reply.error == Null.NOT_ASKED and not self.run.options.dry_run:
+                    rows.append(base.verdict_row(case, judge.name, Result(None, error=reply.error)))
                     continue
+                submission, requirement = submissions[row["submission"]], _in_context(row)
                 unguided += not submission.named_in(reply.text or "")
-                names = submission.choose(_in_context(row), row["category"] != _CODE, reply.text)
-                tasks.append(
-                    Task(_case(row, papers[row["submission"]], submission.shown(names, _in_context(row))))
-                )
-                asked.append((case, names))
-            for (case, names), result in zip(asked, live.runner.grade(live.judge, tasks), strict=True):
-                rows.append(
-                    base.verdict_row(case, live.judge.name, result) | {"files_shown": "\n".join(names)}
-                )
+                names = submission.select_files(requirement, row["category"] != _CODE, reply.text)
+                files = submission.render(names, requirement)
+                tasks.append(Task(_case(row, papers[row["submission"]], files)))
+                asked.append((case, "\n".join(names)))
+            for (case, shown), result in zip(asked, self.run.runner.grade(judge, tasks), strict=True):
+                rows.append(base.verdict_row(case, judge.name, result) | {"files_shown": shown})
         notes = [*_notes(submissions, papers)]
-        if not live.writer:
+        if not writer:
             notes.append(
-                "Files were chosen by their words. With --writer MODEL a model picks them, as in the paper."
+                f"Files were chosen by their words. With {option('writer', 'MODEL')} a model picks them, "
+                "as in the paper."
             )
         elif unguided:
             notes.append(
                 f"The writer named no file for {unguided:,} leaves, so theirs were chosen by their words."
             )
-        return Graded(live.judge.name, base.verdict_frame(rows, "files_shown"), notes)
+        return Predictions(judge.name, base.verdict_frame(rows, "files_shown"), notes)
 
-    def read(self, files: Sequence[InputFile]) -> list[Graded]:
-        """Single trees are one judge's, and each file of results is another's."""
+    def read(self, files: Sequence[InputFile]) -> list[Predictions]:
+        """Read graded trees. All single trees are one judge's, and each file of results is another's."""
         found: dict[str, dict[tuple[str, str], Row]] = defaultdict(dict)
         notes: dict[str, list[str]] = defaultdict(list)
         for file in files:
-            judge, trees = predicted_trees(file)
+            judge, trees = _predicted_trees(file)
             judge = f"{judge} ({file.path})" if judge in found else judge or RECORDED
             grades = {
-                (self._example_of(name, tree), leaf.need("id")): grade_of(leaf, above)
+                (self._example_of(name, tree), leaf.need("id")): _leaf_verdict(leaf, above)
                 for name, tree in trees
-                for leaf, above in leaves_of(tree)
+                for leaf, above in _leaves(tree)
             }
-            notes[judge] += base.strays(file, len(grades), len(grades.keys() & self.known), self.request)
+            notes[judge] += self.check_keys(file, grades)
             if grades.keys() & found[judge].keys():
                 raise InputError(
                     f"{file.path}: grades leaves that an earlier file grades too. Score one at a time."
@@ -176,31 +270,22 @@ class JudgeEval(Benchmark):
             )
         return fitting[0] if fitting else name or ""
 
-    def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Graded:
+    def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Predictions:
         keys = [(row["submission"], row["criterion_id"]) for row in self.rows]
-        rows = [
-            base.recorded_row(case, judge, BINARY, grades[key])
-            for case, key in enumerate(keys)
-            if key in grades
-        ]
+        rows = [self.recorded_row(case, judge, grades[key]) for case, key in enumerate(keys) if key in grades]
         if absent := len(keys) - len(rows):
             notes.append(
                 f"{absent:,} leaves are not in the predictions. As in JudgeEval's scorer, they are left out."
             )
-        return Graded(judge, base.verdict_frame(rows), notes)
+        return Predictions(judge, base.verdict_frame(rows), notes)
 
-    def score(self, graded: Graded, settings: Settings) -> list[Finding]:
-        finding = official(_PROTOCOL, graded.judge, self.table, graded.verdicts, settings)
-        if finding.status != Status.SKIPPED:
-            cases = scored_cases(self.table, graded.verdicts)
-            finding.metrics += sliced(_PROTOCOL, cases, "submission", settings.seed)
-            finding.figures = [scoreboard(_PROTOCOL, finding)]
-            finding.notes.append(
-                "The leaves of one top branch of a tree are related, so a branch counts as an item."
-            )
-        return [finding]
+    def add_details(self, finding: Finding, cases: pl.DataFrame) -> None:
+        finding.metrics += self.scores_by(cases, "submission")
+        finding.notes.append(
+            "The leaves of one top branch of a tree are related, so a branch counts as an item."
+        )
 
-    def write(self, graded: Graded) -> dict[str, str]:
+    def write(self, graded: Predictions) -> dict[str, str]:
         verdicts: dict[str, dict[str, Row]] = defaultdict(dict)
         for verdict in graded.verdicts.filter(base.was_asked()).iter_rows(named=True):
             row = self.rows[verdict["case"]]
@@ -209,19 +294,17 @@ class JudgeEval(Benchmark):
             {
                 "example_id": name,
                 "paper_id": name.partition("/")[0],
-                "graded_task_tree": regraded(self.examples[name].tree, own),
+                "graded_task_tree": _graded_tree(self.examples[name].tree, own),
             }
             for name, own in sorted(verdicts.items())
         ]
-        return {
-            f"{base.PREDICTIONS}.json": json.dumps({"judge_type": graded.judge, "results": results}, indent=1)
-            + "\n"
-        }
+        text = json.dumps({"judge_type": graded.judge, "results": results}, indent=1)
+        return {f"{base.PREDICTIONS}.json": text + "\n"}
 
 
-def _rows(example: Example) -> Iterator[Row]:
+def _rows(example: GradedSubmission) -> Iterator[Row]:
     # A leaf's "explanation" is the grader's note on the label, and is not read.
-    for leaf, above in leaves_of(example.tree):
+    for leaf, above in _leaves(example.tree):
         branch = (*above, leaf)[min(1, len(above))]
         yield {
             "item": f"{example.id}/{branch.need('id')}",
@@ -229,7 +312,7 @@ def _rows(example: Example) -> Iterator[Row]:
             "criterion": leaf.need("requirements"),
             "category": leaf.text("task_category"),
             "scale": str(BINARY),
-            "label": grade_of(leaf, above)["verdict"],
+            "label": _leaf_verdict(leaf, above)["verdict"],
             "submission": example.id,
             "path": PATH_JOINT.join(node.need("requirements") for node in above),
         }
@@ -245,7 +328,7 @@ def _case(row: Row, paper: str, files: str) -> Case:
         "Reproduce this research paper in code, and run its experiments.",
         paper,
         f"The requirement to judge is part of: {row['path']}" if row["path"] else "",
-        _ASKS.get(row["category"], ""),
+        _CATEGORY_INSTRUCTIONS.get(row["category"], ""),
     ]
     case = Case(prompt="\n\n".join(filter(None, parts)), response=files, criterion=row["criterion"])
     return replace(case, rubric=case.criterion, extra={"submission": row["submission"], "path": row["path"]})

@@ -1,56 +1,194 @@
-"""`rubric lint`: a rubric's faults, by rules and, with a writer, against its instructions."""
+"""`rubric lint`: warnings on a rubric's criteria, from the rules and from a writer's ratings."""
 
-from functools import partial
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from voirdire.commands.rubric import words
-from voirdire.commands.rubric.faults import CODES
-from voirdire.commands.rubric.lint_finding import rubric_lint
-from voirdire.commands.rubric.lint_rules import offline_faults
-from voirdire.commands.rubric.necessity import Rating, rate_criteria
-from voirdire.commands.rubric.tasks import read_tasks
+from voirdire.commands.rubric.inputs import as_path, load_rubric, read_tasks, report_with_plan
+from voirdire.commands.rubric.lint_rules import CODES, LintWarning, rule_warnings
+from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, numbered, whole_number
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.formats.rubric_files import input_info, read_rubric
-from voirdire.judges import Runner, resolve_writer
+from voirdire.findings import Finding, Listing, Metric, Status
+from voirdire.judges import Writer
+from voirdire.judges.base import Answer, Prompt
 from voirdire.report.report import Report
-from voirdire.table.rubric import Rubric
+from voirdire.spelling import option
+from voirdire.table.rubric import Criterion, Rubric
+from voirdire.text import counted
+
+CHECK = "rubric_lint"
+WARNINGS = "Warnings"  # the title of the listing that holds them all
+
+_CRITERIA_PER_CALL = 20
+_LOW, _HIGH = 2, 4
+_RULES = f"""You review the criteria that will grade responses to a task. Rate each from 1 to 5, twice.
+Necessity: 1 if the task gives no ground for it, 5 if the task cannot be done without it.
+Rigidity: 1 if any valid response could meet it, 5 if it demands one of many valid wordings or methods.
+Where rigidity is 4 or 5, also give a rewrite that accepts every valid response.
+{DATA_RULE}"""
+_REQUEST = (
+    "Reply with JSON only, with one entry for each criterion, in this form:\n"
+    '{"ratings": [{"number": NUMBER, "necessity": NUMBER, "rigidity": NUMBER, "rewrite": "..."}]}'
+)
 
 
-def lint(run: Run, path: Path) -> Report:
-    options, runner = run.options, run.runner
+@dataclass(frozen=True)
+class Rating:
+    """A writer's view, from 1 to 5, of whether the task calls for a criterion and how narrow it is."""
+
+    criterion: Criterion
+    necessity: int
+    rigidity: int
+    rewrite: str
+
+    def warnings(self) -> Iterator[LintWarning]:
+        rated = f"The writer rates its necessity {self.necessity} and its rigidity {self.rigidity}, out of 5."
+        if self.necessity <= _LOW:
+            yield LintWarning(
+                "unnecessary", self.criterion, rated, "Remove it, or add the demand to the task."
+            )
+        # A narrow criterion is right where the task itself is that narrow.
+        if self.rigidity >= _HIGH and self.necessity < _HIGH:
+            rewrite = self.rewrite or "State the goal, and give the present wording as one way to reach it."
+            yield LintWarning("rigid", self.criterion, rated, rewrite)
+
+
+def lint(run: Run, given: Any) -> Report:
+    options = run.options
     run.save_to(options.out)
-    threshold = run.thresholds(["rubric_lint"]).get("rubric_lint", 0.0)
+    threshold = run.thresholds([CHECK]).get(CHECK, 0.0)
     if unknown := [code for code in options.ignore if code not in CODES]:
-        raise InputError(f'--ignore "{unknown[0]}" is not a code. The codes are {", ".join(CODES)}.')
-    if options.source and not options.writer:
-        raise InputError("--source is what a model rates the criteria against, so it needs --writer.")
-    rubric = read_rubric(path)
-    run.inputs.append(input_info(path))
+        raise InputError(
+            f'{option("ignore")} "{unknown[0]}" is not a code. The codes are {", ".join(CODES)}.'
+        )
+    if options.source is not None and not options.writer:
+        raise InputError(
+            f"{option('source')} is what a model rates the criteria against, so it needs {option('writer')}."
+        )
+    rubric = load_rubric(run, given)
     run.notes += rubric.notes
-    ratings = _ratings(rubric, options.writer, options.source, runner, run) if options.writer else []
-    faults = [*offline_faults(rubric), *(fault for rating in ratings for fault in rating.faults())]
-    kept = [fault for fault in faults if fault.code not in options.ignore]
-    return run.report([rubric_lint(rubric, kept, ratings, threshold)], title=str(path))
+    ratings = _rate_criteria(run, run.writer, rubric) if run.writer else []
+    warnings = [*rule_warnings(rubric), *(warning for rating in ratings for warning in rating.warnings())]
+    kept = [warning for warning in warnings if warning.code not in options.ignore]
+    return report_with_plan(
+        run, [_finding(rubric, kept, ratings, threshold)], str(as_path(given) or rubric.name)
+    )
 
 
-def _ratings(rubric: Rubric, spec: str, source: Path | None, runner: Runner, run: Run) -> list[Rating]:
-    tasks = read_tasks(source, run) if source else dict(rubric.prompts)
+def _rate_criteria(run: Run, writer: Writer, rubric: Rubric) -> list[Rating]:
+    """Return the usable ratings. A criterion is rated against its item's task, or else the shared one."""
+    tasks = dict(rubric.prompts) if run.options.source is None else read_tasks(run, run.options.source)
     if None not in tasks and tasks and rubric.for_item(None):
         # Shared criteria serve every task, so they are rated against a few together.
         tasks[None] = "\n\n".join(f"Example task: {task[:2000]}" for task in list(tasks.values())[:5])
-    if not any(tasks.get(line.item) or tasks.get(None) for line in rubric.criteria):
+    blocks, prompts = [], []
+    for item in [None, *rubric.items]:
+        criteria = [criterion for criterion in rubric.for_item(item) if criterion.item == item]
+        task = tasks.get(item) or tasks.get(None) or ""
+        for start in range(0, len(criteria) if task else 0, _CRITERIA_PER_CALL):
+            blocks.append(criteria[start : start + _CRITERIA_PER_CALL])
+            shown = f"{fenced('task', task)}\n\n{fenced('criteria', numbered(blocks[-1]))}"
+            prompts.append(Prompt((("system", _RULES), ("user", f"{shown}\n\n{_REQUEST}"))))
+    if not prompts:
         raise InputError(
-            f"{rubric.name}: --writer rates criteria against their instruction, and there is none for them. "
-            "Give the task, or a table of prompts with the same item ids, with --source FILE."
+            f"{rubric.name}: {option('writer')} rates criteria against their instruction, and there is none "
+            "for them. Give the task, or a table of prompts with the same item ids, with "
+            f"{option('source', 'FILE')}."
         )
-    ratings = rate_criteria(
-        rubric, tasks, partial(runner.write, resolve_writer(spec, runner.options.base_url))
-    )
-    if runner.options.dry_run:
+    answers = zip(blocks, run.runner.write(writer, prompts), strict=True)
+    ratings = [rating for block, answer in answers for rating in _parse_ratings(block, answer)]
+    if run.options.dry_run:
         return ratings
     if unrated := len(rubric) - len(ratings):
         run.warnings.append(f"{words.criteria(unrated)} had no instruction or got no usable rating.")
     if not ratings:
         run.stopped = "The writer gave no usable rating, so only the rules were applied. Try a stronger one."
     return ratings
+
+
+def _parse_ratings(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
+    found: dict[int, Rating] = {}
+    for entry in [] if answer.error else last_list(answer.text or "", "ratings") or []:
+        if not isinstance(entry, dict):
+            continue
+        number = whole_number(entry.get("number"), 1, len(block))
+        necessity, rigidity = (whole_number(entry.get(key), 1, 5) for key in ("necessity", "rigidity"))
+        if number and necessity and rigidity:
+            rewrite = str(entry.get("rewrite") or "").encode(errors="replace").decode()
+            found[number] = Rating(
+                block[number - 1], necessity, rigidity, rewrite if rewrite.strip(". ") else ""
+            )
+    return list(found.values())
+
+
+def _finding(
+    rubric: Rubric, warnings: Sequence[LintWarning], ratings: Sequence[Rating], threshold: float
+) -> Finding:
+    """Every criterion is read, so the rate has no interval. It fails with more warnings than `threshold`."""
+    warnings = sorted(warnings, key=lambda warning: list(CODES).index(warning.code))
+    flagged, size = len({id(warning.criterion) for warning in warnings}), len(rubric)
+    by_code = Counter(
+        code for code, _ in dict.fromkeys((warning.code, id(warning.criterion)) for warning in warnings)
+    )
+    kinds = ", ".join(f"{count:,} {code}" for code, count in by_code.items())
+    means = [
+        Metric(name=name, value=sum(getattr(each, name) for each in ratings) / len(ratings), n=len(ratings))
+        for name in (("necessity", "rigidity") if ratings else ())
+    ]
+    return Finding(
+        check=CHECK,
+        status=Status.FAIL if flagged / size > threshold else Status.PASS,
+        metric="warning_rate",
+        threshold=threshold,
+        good="below",
+        summary=f"{counted(len(warnings), 'warning')} on {flagged:,} of {words.criteria(size)} ({kinds})."
+        if warnings
+        else f"No warning on {words.criteria(size)}.",
+        advice="Rewrite the criteria that you agree are at fault. "
+        f"Silence a code with {option('ignore', 'CODE')}."
+        if warnings
+        else "",
+        notes=["The rules are patterns in English and Chinese. They miss faults, and can be wrong."],
+        metrics=[
+            Metric(name="warning_rate", value=flagged / size, n=size),
+            *(
+                Metric(name="warning_rate", value=n / size, n=size, where={"code": c})
+                for c, n in by_code.items()
+            ),
+            *means,
+        ],
+        figures=[
+            *(_listings(warnings, by_code) if warnings else []),
+            *([_ratings_listing(ratings)] if ratings else []),
+        ],
+    )
+
+
+def _listings(warnings: Sequence[LintWarning], by_code: Counter[str]) -> list[Listing]:
+    return [
+        Listing(
+            title="Warnings by code",
+            columns=["code", "criteria", "meaning"],
+            rows=[[code, count, CODES[code]] for code, count in by_code.items()],
+        ),
+        Listing(
+            title=WARNINGS,
+            columns=["code", "item", "place", "criterion", "reason", "rewrite"],
+            rows=[
+                [f.code, f.criterion.item, f.criterion.place or None, f.criterion.text, f.reason, f.rewrite]
+                for f in warnings
+            ],
+        ),
+    ]
+
+
+def _ratings_listing(ratings: Sequence[Rating]) -> Listing:
+    return Listing(
+        title="Necessity and rigidity",
+        caption="A model's ratings from 1 to 5, against the instruction. Their accuracy is not known.",
+        columns=["item", "criterion", "necessity", "rigidity"],
+        rows=[[each.criterion.item, each.criterion.text, each.necessity, each.rigidity] for each in ratings],
+    )

@@ -1,7 +1,10 @@
-"""Which criteria of two rubrics ask for the same thing."""
+"""Matching the criteria of two rubrics: by TF-IDF, by sentence embeddings or by a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,17 +15,19 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from voirdire.commands.rubric import words
-from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, whole_number
-from voirdire.judges.base import Answer, Prompt
+from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, last_list, numbered, whole_number
+from voirdire.errors import InputError
+from voirdire.judges.base import Prompt
+from voirdire.spelling import option
 from voirdire.stats.estimate import Floats
 from voirdire.table.rubric import Criterion, Rubric
 
 # Just above the cosine of two short criteria that share one of their two content words.
-LEXICAL_CUT = 0.4
+LEXICAL_THRESHOLD = 0.4
 # The best F1 on the tuning half of benchmarks/rubric_paraphrases.tsv.
-MINILM_CUT = 0.5
+MINILM_THRESHOLD = 0.5
 # For any other model, the value of Hong et al. (arXiv 2607.12835).
-EMBEDDING_CUT = 0.7
+EMBEDDING_THRESHOLD = 0.7
 
 _MODEL_BLOCK = 40
 _MODEL_RULES = (
@@ -33,7 +38,7 @@ _MODEL_RULES = (
 
 
 @dataclass(frozen=True)
-class Sides:
+class ItemCriteria:
     """One item's criteria in each rubric."""
 
     item: str | None
@@ -43,10 +48,14 @@ class Sides:
 
 @dataclass(frozen=True)
 class Matching:
-    """For each criterion, the other rubric's nearest and how near it is. A criterion may match several."""
+    """The result of matching one item's criteria, many to many.
 
-    sides: Sides
-    cut: float
+    For each criterion, `*_nearest` is the index of the closest one in the other rubric and `*_score` their
+    similarity. A criterion is matched when its score reaches `threshold`.
+    """
+
+    pairing: ItemCriteria
+    threshold: float
     generated_score: Floats
     generated_nearest: NDArray[np.intp]
     reference_score: Floats
@@ -54,21 +63,21 @@ class Matching:
     one_to_one: int  # the most pairs that can be made with no criterion used twice
 
     @classmethod
-    def of(cls, sides: Sides, similarity: Floats, cut: float) -> "Matching":
-        """`similarity` is generated × reference."""
+    def of(cls, pairing: ItemCriteria, similarity: Floats, threshold: float) -> "Matching":
+        """Build a matching from a generated × reference matrix of similarities."""
         ids: dict[str, int] = {}
         ours, theirs = (
-            np.array([ids.setdefault(words.plain(criterion.text), len(ids)) for criterion in side])
-            for side in (sides.generated, sides.reference)
+            np.array([ids.setdefault(words.normalized(criterion.text), len(ids)) for criterion in side])
+            for side in (pairing.generated, pairing.reference)
         )
         # A criterion that both rubrics have word for word is that criterion. Were it also to stand for its
         # neighbours, a rubric of near-identical lines could lose half of them and keep its recall.
         same = ours[:, None] == theirs
         similarity = np.where(same.any(axis=1)[:, None] | same.any(axis=0), same, similarity.round(6))
-        paired = maximum_bipartite_matching(sparse.csr_array(similarity >= cut))
+        paired = maximum_bipartite_matching(sparse.csr_array(similarity >= threshold))
         return cls(
-            sides,
-            cut,
+            pairing,
+            threshold,
             similarity.max(axis=1),
             similarity.argmax(axis=1),
             similarity.max(axis=0),
@@ -77,15 +86,15 @@ class Matching:
         )
 
 
-def sides_of(generated: Rubric, reference: Rubric) -> list[Sides]:
-    """The items that both rubrics speak of. Shared criteria count in every item."""
+def common_items(generated: Rubric, reference: Rubric) -> list[ItemCriteria]:
+    """Return the items that have criteria in both rubrics. Shared criteria count in every item."""
     items: list[str | None] = [*dict.fromkeys([*reference.items, *generated.items])] or [None]
-    every = (Sides(item, generated.for_item(item), reference.for_item(item)) for item in items)
-    return [sides for sides in every if sides.generated and sides.reference]
+    pairings = (ItemCriteria(item, generated.for_item(item), reference.for_item(item)) for item in items)
+    return [pairing for pairing in pairings if pairing.generated and pairing.reference]
 
 
-def texts_of(every: Sequence[Sides]) -> list[str]:
-    return sorted({line.text for sides in every for line in (*sides.generated, *sides.reference)})
+def texts_of(pairings: Sequence[ItemCriteria]) -> list[str]:
+    return sorted({line.text for pairing in pairings for line in (*pairing.generated, *pairing.reference)})
 
 
 def lexical_vectors(texts: Sequence[str]) -> Any:
@@ -95,49 +104,44 @@ def lexical_vectors(texts: Sequence[str]) -> Any:
     ).fit_transform(texts)
 
 
-def match_vectors(every: Sequence[Sides], texts: Sequence[str], vectors: Any, cut: float) -> list[Matching]:
+def match_vectors(
+    pairings: Sequence[ItemCriteria], texts: Sequence[str], vectors: Any, threshold: float
+) -> list[Matching]:
     """Match by cosine. `vectors` has a row for each of `texts`."""
-    unit, row = normalize(vectors), {text: place for place, text in enumerate(texts)}
+    unit, row = normalize(vectors), {text: index for index, text in enumerate(texts)}
     found = []
-    for sides in every:
+    for pairing in pairings:
         ours, theirs = (
-            unit[[row[line.text] for line in side]] for side in (sides.generated, sides.reference)
+            unit[[row[line.text] for line in side]] for side in (pairing.generated, pairing.reference)
         )
         cosines = ours @ theirs.T
-        found.append(Matching.of(sides, cosines.toarray() if sparse.issparse(cosines) else cosines, cut))
+        found.append(
+            Matching.of(pairing, cosines.toarray() if sparse.issparse(cosines) else cosines, threshold)
+        )
     return found
 
 
-def match_by_model(
-    every: Sequence[Sides], ask: Callable[[Sequence[Prompt]], list[Answer]]
-) -> list[Matching | None]:
-    """None for an item on which a reply was unusable: that is not the same as nothing matching."""
-    blocks = [(place, *block) for place, sides in enumerate(every) for block in _blocks(sides)]
-    answers = ask(
-        [
-            _prompt(every[place].generated[ours], every[place].reference[theirs])
-            for place, ours, theirs in blocks
-        ]
-    )
-    grids = [np.zeros((len(sides.generated), len(sides.reference))) for sides in every]
-    failed = set()
-    for (place, ours, theirs), answer in zip(blocks, answers, strict=True):
-        if answer.error or not _fill(grids[place][ours, theirs], answer.text or ""):
-            failed.add(place)
-    return [None if at in failed else Matching.of(sides, grids[at], 0.5) for at, sides in enumerate(every)]
+def match_by_model(pairings: Sequence[ItemCriteria], ask: Ask) -> list[Matching | None]:
+    """Ask a model for the matches. An item with an unusable reply gets None, not an empty matching."""
+    matrices = [np.zeros((len(pairing.generated), len(pairing.reference))) for pairing in pairings]
+    blocks, prompts = [], []
+    for index, pairing in enumerate(pairings):
+        for rows, columns in product(_blocks(pairing.generated), _blocks(pairing.reference)):
+            blocks.append((index, matrices[index][rows, columns]))
+            prompts.append(_prompt(pairing.generated[rows], pairing.reference[columns]))
+    failed = {
+        index
+        for (index, block), answer in zip(blocks, ask(prompts), strict=True)
+        if answer.error or not _parse_matches(block, answer.text or "")
+    }
+    return [
+        None if index in failed else Matching.of(pairing, matrices[index], 0.5)
+        for index, pairing in enumerate(pairings)
+    ]
 
 
-def _blocks(sides: Sides) -> Iterator[tuple[slice, slice]]:
-    for ours in range(0, len(sides.generated), _MODEL_BLOCK):
-        for theirs in range(0, len(sides.reference), _MODEL_BLOCK):
-            yield slice(ours, ours + _MODEL_BLOCK), slice(theirs, theirs + _MODEL_BLOCK)
-
-
-def numbered(lines: Sequence[Criterion]) -> str:
-    return "\n".join(
-        f"{number}. {'(a fault to penalise) ' if line.weight < 0 else ''}{' '.join(line.text.split())}"
-        for number, line in enumerate(lines, 1)
-    )
+def _blocks(criteria: Sequence[Criterion]) -> list[slice]:
+    return [slice(start, start + _MODEL_BLOCK) for start in range(0, len(criteria), _MODEL_BLOCK)]
 
 
 def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
@@ -149,14 +153,95 @@ def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
     return Prompt((("system", _MODEL_RULES), ("user", f"{lists}\n\n{request}")))
 
 
-def _fill(grid: Floats, reply: str) -> bool:
+def _parse_matches(matrix: Floats, reply: str) -> bool:
+    """Set the reply's pairs to 1 in `matrix`, and return whether the reply was usable."""
     pairs = last_list(reply, "matches")
     for pair in pairs or ():
         both = [pair.get("first"), pair.get("second")] if isinstance(pair, dict) else pair
         if not isinstance(both, list) or len(both) != 2:
             return False
-        first, second = (whole_number(given, 1, most) for given, most in zip(both, grid.shape, strict=True))
+        first, second = (whole_number(given, 1, most) for given, most in zip(both, matrix.shape, strict=True))
         if first is None or second is None:
             return False
-        grid[first - 1, second - 1] = 1
+        matrix[first - 1, second - 1] = 1
     return pairs is not None
+
+
+MINILM = "all-MiniLM-L6-v2"
+_REPOSITORY = f"Xenova/{MINILM}"
+_MOST_TOKENS = 256
+_BATCH = 32
+
+
+def _is_minilm(spec: str) -> bool:
+    return spec.lower() in (name.lower() for name in (MINILM, _REPOSITORY, f"sentence-transformers/{MINILM}"))
+
+
+def is_local(spec: str) -> bool:
+    """Whether `spec` names MiniLM or a folder, as opposed to a model behind an endpoint."""
+    return _is_minilm(spec) or Path(spec).is_dir() or spec.startswith((".", "/"))
+
+
+def encode(spec: str, texts: Sequence[str]) -> Floats:
+    """Embed each text with a local ONNX model, as the mean of its tokens' vectors."""
+    if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
+        raise InputError(
+            f'{option("embeddings", spec)} runs on this machine and needs the "embeddings" extra. In '
+            'voirdire\'s folder, run pip install ".[embeddings]". Or name an endpoint, as in '
+            f"{option('embeddings', 'ollama/MODEL')}."
+        )
+    import onnxruntime
+    from tokenizers import Padding, Tokenizer, Truncation
+
+    model, vocabulary = (
+        _download_minilm() if _is_minilm(spec) and not Path(spec).is_dir() else _model_files(Path(spec))
+    )
+    try:
+        session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
+        tokenizer = Tokenizer.from_file(str(vocabulary)).compile()
+        # Texts of like length share a batch, so that little of it is padding.
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        rows = []
+        for start in range(0, len(order), _BATCH):
+            batch = [texts[index] for index in order[start : start + _BATCH]]
+            tokens = tokenizer.encode_batch(batch, padding=Padding(), truncation=Truncation(_MOST_TOKENS))
+            ids = np.array([each.ids for each in tokens], dtype=np.int64)
+            mask = np.array([each.attention_mask for each in tokens], dtype=np.int64)
+            given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            hidden = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})[0]
+            rows.append(np.einsum("btd,bt->bd", hidden, mask) / mask.sum(axis=1, keepdims=True))
+    except Exception as error:  # neither library's errors have a narrower base
+        raise InputError(
+            f"{model}: cannot be run as a sentence encoder ({str(error).splitlines()[0][:200]}). "
+            f"Use an ONNX export of a model such as {MINILM}, with its tokenizer.json."
+        ) from error
+    return np.concatenate(rows)[np.argsort(order)]
+
+
+def _download_minilm() -> tuple[Path, Path]:
+    from huggingface_hub import hf_hub_download
+
+    def fetched(name: str) -> Path:
+        try:
+            return Path(hf_hub_download(_REPOSITORY, name, local_files_only=True))
+        except OSError:
+            return Path(hf_hub_download(_REPOSITORY, name))
+
+    try:
+        return fetched("onnx/model.onnx"), fetched("tokenizer.json")
+    except Exception as error:  # the hub passes on its HTTP library's errors
+        raise InputError(
+            f"{_REPOSITORY} could not be downloaded from Hugging Face ({type(error).__name__}). Put its "
+            "onnx/model.onnx and tokenizer.json in a folder, and give that with "
+            f"{option('embeddings', 'FOLDER')}."
+        ) from error
+
+
+def _model_files(folder: Path) -> tuple[Path, Path]:
+    models = [path for path in (folder / "model.onnx", folder / "onnx" / "model.onnx") if path.is_file()]
+    if not models or not (folder / "tokenizer.json").is_file():
+        raise InputError(
+            f"{option('embeddings', str(folder))}: not a folder with model.onnx and tokenizer.json. "
+            "Check the path."
+        )
+    return models[0], folder / "tokenizer.json"
