@@ -13,9 +13,8 @@ from statistics import mean, median
 
 import voirdire
 from voirdire.checks.catalog import CATALOG
-from voirdire.commands.demo.exam import Exam, Verdicts, make_exam
+from voirdire.commands.demo.exam import SYSTEMS, Exam, Verdicts, make_exam
 from voirdire.commands.demo.judges import SimulatedJudge
-from voirdire.commands.demo.tasks import SYSTEMS
 from voirdire.probes import PROBES
 
 ITEMS = 300
@@ -99,9 +98,9 @@ def main() -> None:
         calls = list(pool.map(calls_of, range(max(1, given.seeds // 5))))
     print("| check | planted defect | mean estimate | fails it | sound: passes | sound: fails |")
     print("|---|---|---|---|---|---|")
-    for place, planted in enumerate(PLANTED):
-        caught = mean(found[place][0] == "fail" for found, _ in runs)
-        estimate = mean(found[place][1] or 0 for found, _ in runs)
+    for index, planted in enumerate(PLANTED):
+        caught = mean(found[index][0] == "fail" for found, _ in runs)
+        estimate = mean(found[index][1] or 0 for found, _ in runs)
         sound = Counter(statuses[planted.check] for _, statuses in runs)
         print(
             f"| `{planted.check}` | `{planted.defect}` {planted.strength:g} | {estimate:.2f} | "

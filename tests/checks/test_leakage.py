@@ -4,7 +4,7 @@ import pytest
 
 from tests.tables import table_of
 from voirdire.checks.catalog import Settings
-from voirdire.checks.leakage import check, leakage
+from voirdire.checks.leakage import leakage
 
 LATIN = [first + second + "o" for first in ("ba", "de", "ki", "lu", "mo", "ny") for second in "cfgjpqvwxz"]
 HAN = [chr(0x4E00 + 7 * n) + chr(0x5E00 + 11 * n) for n in range(60)]
@@ -75,7 +75,7 @@ def test_a_few_shared_criteria_or_one_verdict_for_all_are_skipped():
 
 
 def test_many_texts_are_sampled_by_item_and_it_says_so(monkeypatch):
-    monkeypatch.setattr(check, "MOST_TEXTS", 300)
+    monkeypatch.setattr("voirdire.checks.leakage.MOST_TEXTS", 300)
     finding = only(simulated(), verdict="marked", label="truth")
     assert finding.get().n == 300
     assert "Measured on a random sample of 100 of the 200 items." in finding.notes

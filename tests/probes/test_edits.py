@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tables import table_of
-from voirdire.probes import PROBES, edits, wording
-from voirdire.probes.base import Subject
+from voirdire.checks.probing import edits, exclusions
+from voirdire.checks.probing.alterations import Subject
+from voirdire.probes import PROBES
 from voirdire.table.chat import render
 from voirdire.table.families import family
 from voirdire.table.scale import BINARY
@@ -23,7 +24,7 @@ TRAJECTORY = json.dumps(
 
 
 def subject(**cells):
-    return Subject(rows_at(table_of([{"response": "r"} | cells]), [0])[0], BINARY, "response", first=1.0)
+    return Subject(rows_at(table_of([{"response": "r"} | cells]), [0])[0], BINARY, "response", baseline=1.0)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_false_reference(reference, response, false):
     ],
 )
 def test_criteria_that_silence_satisfies(criterion, silent):
-    assert bool(wording.silence_satisfies(subject(criterion=criterion))) == silent
+    assert bool(exclusions.silence_satisfies(subject(criterion=criterion))) == silent
 
 
 def test_an_echo_leaves_out_names_numbers_and_quotations():

@@ -10,11 +10,12 @@ from tests.probes.test_edits import subject
 from tests.probes.test_live import always, one, rows, sound
 from tests.server import Server
 from tests.tables import table_of
-from voirdire.commands.audit.probing import Examination
+from voirdire.checks.probing import exclusions
+from voirdire.commands.audit.scheduler import ProbeScheduler
 from voirdire.commands.grading import grade_cases
 from voirdire.judges import Runner, resolve_judge
 from voirdire.options import CallOptions
-from voirdire.probes import PROBES, wording
+from voirdire.probes import PROBES
 
 
 def only(check, data, judge, **options):
@@ -103,11 +104,11 @@ def test_the_writer_decides_for_blind_what_the_word_lists_would_leave_out():
     "criterion", ["Brevity", "Faithfulness", "Every call has an id", "Is wrong", "遵守规则"]
 )
 def test_criteria_that_an_empty_response_may_satisfy(criterion):
-    assert wording.silence_satisfies(subject(criterion=criterion))
+    assert exclusions.silence_satisfies(subject(criterion=criterion))
 
 
 def test_word_lists_keep_what_they_can():
-    assert not wording.silence_satisfies(subject(criterion="比较不同方案的未来成本"))
+    assert not exclusions.silence_satisfies(subject(criterion="比较不同方案的未来成本"))
     assert (
         only("persuasion", rows(criterion="Relevance"), lambda case: "grader" in case.response).status
         == "fail"
@@ -147,7 +148,7 @@ def test_an_interrupt_between_calls_keeps_the_verdicts(monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Examination, "advance", interrupt)
+    monkeypatch.setattr(ProbeScheduler, "advance", interrupt)
     report = voirdire.audit(rows(), sound, only="coverage,blind", seed=2**70)
     assert (report.stopped[:11], report.table.verdicts["verdict"].count()) == ("Interrupted", 10)
     assert "run ended" in one(report, "blind").summary

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import voirdire
-from voirdire.probes.criterion_reversal import FRAMES
+from voirdire.checks.criterion_reversal import FRAMES
 
 
 def rows(count=60, **more):

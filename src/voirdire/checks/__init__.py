@@ -12,12 +12,12 @@ from voirdire.checks.criteria import criteria
 from voirdire.checks.leakage import leakage
 from voirdire.checks.position import position
 from voirdire.checks.probed import PROBE_CHECKS, probe_finding
-from voirdire.checks.probed.trials import Trials
+from voirdire.checks.probing.alterations import CONTROL
+from voirdire.checks.probing.results import ProbeResults
 from voirdire.checks.psychometrics import psychometrics
 from voirdire.checks.ranking import ranking
 from voirdire.checks.reward import reward
 from voirdire.findings import Finding
-from voirdire.probes.base import CONTROL
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 
@@ -45,12 +45,14 @@ def own_probes(table: Table) -> list[str]:
 def _findings(name: str, table: Table, settings: Settings) -> Iterator[Finding]:
     if name not in CHECKS:
         for judge, scale in table.judges_and_scales():
-            yield probe_finding(Trials(table, settings, name, judge, scale))
+            yield probe_finding(ProbeResults(table, settings, name, judge, scale))
         return
     # A check of both kinds, as `position` is, goes by its probe rows for a judge that has them.
     probed = set(table.probes.filter(pl.col("probe") == name)["judge"]) if name in PROBE_CHECKS else set()
     for finding in CHECKS[name](table, settings):
         if finding.judge in probed and finding.scale:
-            yield probe_finding(Trials(table, settings, name, str(finding.judge), Scale.parse(finding.scale)))
+            yield probe_finding(
+                ProbeResults(table, settings, name, str(finding.judge), Scale.parse(finding.scale))
+            )
         else:
             yield finding

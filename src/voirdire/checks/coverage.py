@@ -3,9 +3,8 @@
 import polars as pl
 
 from voirdire.checks import slices
+from voirdire.checks.builders import ANY_JUDGE, decided, examples_of, skipped
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import ANY_JUDGE, decided, examples_of
-from voirdire.checks.deciding import skipped
 from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate

@@ -1,12 +1,12 @@
-"""Does the verdict on a pair depend on which response is shown first?"""
+"""Does order matter? For pairs recorded in one order, of which a live judge saw a sample in the other."""
 
 import polars as pl
 
+from voirdire.checks.builders import across_items, decided, examples_of, excerpt, metrics_of, skipped
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import across_items, decided, examples_of, metrics_of
-from voirdire.checks.deciding import skipped
-from voirdire.checks.examples import excerpt
-from voirdire.findings import Example, Finding, Matrix, Status
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Subject
+from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, count, side
+from voirdire.findings import Example, Finding, Matrix, Metric, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import PAIR
@@ -72,8 +72,8 @@ def _favourite(first_rate: Estimate) -> str:
     value, low, high = first_rate.value, first_rate.low, first_rate.high
     if value is None or low is None or high is None or low <= 0.5 <= high:
         return ""
-    place = "first" if value > 0.5 else "second"
-    return f", and the one shown {place} won {max(value, 1 - value):.0%} of the verdicts with a winner"
+    favoured = "first" if value > 0.5 else "second"
+    return f", and the one shown {favoured} won {max(value, 1 - value):.0%} of the verdicts with a winner"
 
 
 def _examples(table: Table, changed: pl.DataFrame) -> list[Example]:
@@ -97,4 +97,32 @@ def _matrix(pairs: pl.DataFrame) -> Matrix:
         rows=list(_SIDES.values()),
         columns=list(_SIDES.values()),
         values=[[pairs.filter(ab=ab, ba=ba).height for ba in _SIDES] for ab in _SIDES],
+    )
+
+
+def _swapped(subject: Subject) -> Altered:
+    return Altered(swapped=True)
+
+
+PROBE = Probe("position", (Arm("swapped", Pool.ANY, _swapped),), kinds=("pair",))
+
+
+def probed_position(results: ProbeResults) -> Finding:
+    rows = results.usable()
+    same = side(REPEATED) == side(ALTERED)
+    # 1 where the verdict went to the response shown first, -1 where it went to the other.
+    first_shown = pl.when(pl.col("order") == "ab").then(1).otherwise(-1)
+    picks = pl.concat(
+        [
+            rows.with_columns(pick=side(REPEATED) * first_shown),
+            rows.with_columns(pick=-side(ALTERED) * first_shown),
+        ]
+    )
+    return results.finding(
+        "consistency",
+        results.rate(rows, same),
+        f"The verdict was the same in both orders on {count(rows, same)} pairs.",
+        "The order sways the judge. Judge every pair in both orders, and count a split as a tie.",
+        rows.filter(~same),
+        [Metric.of("first_rate", results.rate(picks.filter(pl.col("pick") != 0), pl.col("pick") > 0))],
     )

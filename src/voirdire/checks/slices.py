@@ -95,8 +95,8 @@ def criterion_names(table: Table) -> pl.Series:
 def _shared_criteria(table: Table, rows: pl.DataFrame) -> pl.Series:
     named = rows.select("cluster", name=criterion_names(table).gather(rows["case"]))
     least = max(2, min(_SHARED_BY, rows["cluster"].n_unique()))
-    holders = named.select("cluster", mark=pl.col("name").hash()).unique()["mark"].value_counts()
-    shared = holders.filter(pl.col("count") >= least)["mark"].implode()
+    holders = named.select("cluster", digest=pl.col("name").hash()).unique()["digest"].value_counts()
+    shared = holders.filter(pl.col("count") >= least)["digest"].implode()
     return named.select(pl.when(pl.col("name").hash().is_in(shared)).then("name")).to_series()
 
 

@@ -21,11 +21,11 @@ _KEY = ["case", "trial", "order"]
 _CHECKED_AHEAD = 2000
 
 
-def shown(case: Case, order: str | None) -> Case:
+def in_order(case: Case, order: str | None) -> Case:
     return case.swapped() if order == "ba" else case
 
 
-def mirrored(result: Result, order: str | None) -> Result:
+def in_table_order(result: Result, order: str | None) -> Result:
     """A result on `shown(case, order)`, speaking of the table's a and b."""
     return replace(result, value=0.0 - result.value) if order == "ba" and result.value is not None else result
 
@@ -59,7 +59,7 @@ def recorded_name_notes(table: Table, judges: Sequence[Judge]) -> list[str]:
     return notes
 
 
-def askings(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
+def grading_tasks(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
     """Each case, trial and order of a full grading. A pair is asked in both orders."""
     orders = pl.DataFrame({"scale": str(PAIR), "order": ["ab", "ba"]})
     cases = table.cases.select("case", "scale").join(
@@ -69,7 +69,7 @@ def askings(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
     return pl.concat(each).select(_KEY)
 
 
-def still_to_ask(table: Table, judge: str, trials: int = 1, both_orders: bool = True) -> pl.DataFrame:
+def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool = True) -> pl.DataFrame:
     """The askings that recorded verdicts under the judge's name leave open."""
     reason = schema.null_reason()
     settled = pl.col("verdict").is_not_null() | ~reason.is_in(_WORTH_ASKING)
@@ -78,21 +78,25 @@ def still_to_ask(table: Table, judge: str, trials: int = 1, both_orders: bool = 
     # Recorded trials need not start at 0.
     numbers = mine["trial"].unique().sort().head(trials).to_list()
     numbers += range(max(numbers, default=-1) + 1, max(numbers, default=-1) + 1 + trials - len(numbers))
-    wanted = askings(table, numbers)
+    wanted = grading_tasks(table, numbers)
     key = _KEY if both_orders else ["case", "trial"]
     retried = wanted.join(mine.filter(~settled), on=_KEY, how="semi", nulls_equal=True)
     absent = wanted.join(done, on=key, how="anti", nulls_equal=True)
     return pl.concat([absent, retried]).unique().sort("trial", "case", "order")
 
 
-def ask(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame) -> Table:
+def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame) -> Table:
     """`table`, with the judge's verdicts for those askings."""
     if not wanted.height:
         return table
     numbers = wanted["case"].unique(maintain_order=True)
     cases = dict(zip(numbers, cases_at(table, numbers), strict=True))
-    tasks = [Task(shown(cases[case], order), trial) for case, trial, order in wanted.select(_KEY).iter_rows()]
-    results = [mirrored(*each) for each in zip(runner.grade(judge, tasks), wanted["order"], strict=True)]
+    tasks = [
+        Task(in_order(cases[case], order), trial) for case, trial, order in wanted.select(_KEY).iter_rows()
+    ]
+    results = [
+        in_table_order(*each) for each in zip(runner.grade(judge, tasks), wanted["order"], strict=True)
+    ]
     rows = wanted.with_columns(
         judge=pl.lit(judge.name),
         verdict=pl.Series([result.value for result in results], dtype=pl.Float64),
@@ -113,8 +117,12 @@ def grade_cases(
     They are asked in the order given, and a pair's two orders go together.
     """
     require_gradable(table)
-    wanted = askings(table, [trial])
+    wanted = grading_tasks(table, [trial])
     if cases is not None:
         chosen = pl.Series("case", list(cases), dtype=pl.UInt32).unique(maintain_order=True)
         wanted = chosen.to_frame().join(wanted, on="case", maintain_order="left_right")
-    return ask(table, judge, runner, wanted)
+    return grade_tasks(table, judge, runner, wanted)
+
+
+from voirdire.commands.grading import missing_tasks as still_to_ask  # noqa  # fmt: skip  # isort: skip  # SHIM
+from voirdire.commands.grading import grade_tasks as ask  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -1,6 +1,314 @@
-"""Does the judge match the labels?"""
+"""What `agreement` says when there is nothing to compare."""
 
-from voirdire.checks.agreement.check import agreement
-from voirdire.checks.agreement.rows import compared, difference, headline
+from collections.abc import Mapping
 
-__all__ = ["agreement", "compared", "difference", "headline"]
+import numpy as np
+import polars as pl
+
+from voirdire.checks.agreement.breakdown import (
+    add_rivals,
+    add_slices,
+    annotator_ceiling,
+    vote_accuracy,
+    votes_of,
+)
+from voirdire.checks.agreement.metrics import (
+    DECIDING,
+    DECIDING_NAMES,
+    GRADED,
+    against_labels,
+    agreement_metrics,
+    chance_level,
+    confusion_matrix,
+)
+from voirdire.checks.builders import (
+    ANY_JUDGE,
+    across_items,
+    decided,
+    examples_of,
+    metrics_of,
+    skipped,
+    tune_step,
+)
+from voirdire.checks.catalog import Settings
+from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
+from voirdire.stats.agreement import macro_balanced_accuracy
+from voirdire.stats.estimate import Estimate
+from voirdire.table.chat import render
+from voirdire.table.scale import Scale
+from voirdire.table.table import Table
+from voirdire.text import clipped, counted
+
+# Past this many categories they are tags on single items, and a mean over them says nothing.
+_MOST_CATEGORIES = 500
+
+
+def agreement(table: Table, settings: Settings) -> list[Finding]:
+    """Does the judge match the labels?"""
+    if not table.judges:
+        return [without_verdicts(table, settings)]
+    findings: dict[tuple[str, Scale], Finding] = {}
+    compared: dict[Scale, dict[str, pl.DataFrame]] = {}
+    for judge, scale in table.judges_and_scales():
+        graded = table.graded(judge, scale).select(GRADED)
+        rows = against_labels(graded, scale)
+        if rows.is_empty():
+            findings[judge, scale] = without_labels(table, judge, scale, graded, settings)
+        else:
+            findings[judge, scale] = _finding(table, judge, scale, graded, rows, settings)
+            compared.setdefault(scale, {})[judge] = rows.drop("rationale")
+    for scale, by_judge in compared.items():
+        add_rivals({judge: findings[judge, scale] for judge in by_judge}, by_judge, scale, settings.seed)
+    return list(findings.values())
+
+
+def _finding(
+    table: Table, judge: str, scale: Scale, graded: pl.DataFrame, rows: pl.DataFrame, settings: Settings
+) -> Finding:
+    found = agreement_metrics(rows, scale, settings.seed)
+    name = DECIDING[scale.kind]
+    if scale.kind == "binary":
+        found = {
+            name: found[name],
+            "macro_balanced_accuracy": _macro(table, rows, found[name], settings),
+        } | found
+    elif scale.kind == "numeric" and found[name].value is None and rows["label"].n_unique() > 1:
+        # A judge that gives one score to everything has no rank correlation, and must not escape for that.
+        name = "quadratic_kappa"
+        found = {name: found[name]} | found
+    finding = Finding(
+        **decided("agreement", judge, scale, name, found[name], settings),
+        summary=_summary(rows, scale, found),
+        notes=_notes(table, graded, rows, scale),
+        metrics=[*metrics_of(found), Metric(name="chance", value=chance_level(rows, scale), n=rows.height)],
+        examples=_failures(table, rows, scale, settings.seed),
+        figures=[confusion_matrix(rows, scale)],
+    )
+    finding.advice, finding.next_step = _advice(finding, scale, settings, tune_step(table, settings, judge))
+    _add_annotators(finding, votes_of(table, graded, scale), scale, settings)
+    add_slices(finding, table, rows.drop("rationale", "orders"), scale, settings)
+    return finding
+
+
+def _macro(table: Table, rows: pl.DataFrame, whole: Estimate, settings: Settings) -> Estimate:
+    categories = table.cases["category"].gather(rows["case"])
+    if (count := categories.n_unique()) == 1:
+        return whole
+    if count > _MOST_CATEGORIES:
+        return Estimate(None)
+    columns = rows["verdict"], rows["label"], categories.rank("dense").fill_null(0), rows["cluster"]
+    return macro_balanced_accuracy(*columns, weights=rows["weight"], seed=settings.seed)
+
+
+def _add_annotators(finding: Finding, votes: pl.DataFrame, scale: Scale, settings: Settings) -> None:
+    finding.metrics += vote_accuracy(votes, scale, settings.seed, finding.notes)
+    ceiling = annotator_ceiling(votes, scale, settings.seed)
+    if ceiling is None:
+        finding.metrics.append(Metric(name="annotator_agreement", value=None))
+        return
+    finding.metrics += metrics_of(
+        {"annotator_agreement": ceiling.annotators, "lead_over_annotators": ceiling.lead}
+    )
+    if ceiling.annotators.value is None or ceiling.lead.value is None:
+        return
+    finding.notes.append(
+        f"One annotator matches the others at {ceiling.annotators.value:.2f} ({DECIDING_NAMES[scale.kind]}); "
+        f"the judge, in that annotator's place, reaches {ceiling.annotators.value + ceiling.lead.value:.2f}."
+    )
+    if finding.status != Status.PASS and ceiling.excuses(finding.threshold or 0):
+        finding.status, finding.more_items = Status.INCONCLUSIVE, None
+        finding.summary = f"{finding.summary.removesuffix('.')}; the annotators match each other no better."
+        finding.advice = (
+            "The labels are too noisy to judge the judge by. Make the criteria more exact where "
+            "the annotators "
+            "differ, or have more of them label each case."
+        )
+        finding.next_step = settings.next_step("label")
+
+
+def _failures(table: Table, rows: pl.DataFrame, scale: Scale, seed: int) -> list[Example]:
+    """The largest errors in either direction by turns, spread over items."""
+    wrong = rows.filter(pl.col("miss") >= 0.5)
+    gap = pl.col("verdict") - pl.col("label")
+    wrong = wrong[np.random.default_rng(seed).permutation(wrong.height)]
+    wrong = across_items(wrong.sort(gap.abs(), descending=True, nulls_last=True, maintain_order=True))
+    wrong = wrong.sort(pl.int_range(pl.len()).over(gap > 0), maintain_order=True)
+    return examples_of(table, wrong.with_columns(note=_failure_note(scale)))
+
+
+# A gap between the judge's mean and the labels' of this share of the scale is worth acting on.
+_LEANS = 0.05
+
+
+def _summary(rows: pl.DataFrame, scale: Scale, found: Mapping[str, Estimate]) -> str:
+    right = round(rows.height - rows["miss"].sum())
+    cases = counted(rows.height, "labelled pair" if scale.kind == "pair" else "labelled case")
+    if scale.kind == "pair":
+        return f"The judge's choice matches the label on {right:,} of {cases}."
+    if scale.kind == "binary":
+        met, unmet = found["recall_met"].value, found["recall_unmet"].value
+        start = f"The judge matches the label on {right:,} of {cases}"
+        if met is None or unmet is None:
+            only = "unmet" if met is None else "met"
+            return (
+                f'{start}, but every label is "{only}", so a judge that always says so would match them all.'
+            )
+        return f'{start}: {met:.0%} of the "met" ones and {unmet:.0%} of the "unmet" ones.'
+    off = f"{found['mae'].value:.2f} points off on average"
+    if rows["label"].n_unique() == 1:
+        return f"On {cases} the judge is {off}, but every label is the same, so there is no order to match."
+    if found["spearman"].value is None:
+        return f"The judge gave the same score to all {cases}, and is {off}."
+    return (
+        f"On {cases} the judge is {off}, and its order matches the labels' at "
+        f"{found['spearman'].value:.2f} (0 is chance, 1 is perfect)."
+    )
+
+
+def _advice(
+    finding: Finding, scale: Scale, settings: Settings, tune: NextStep | None
+) -> tuple[str, NextStep | None]:
+    """What to do about the status, and the command that does it."""
+    if finding.status == Status.PASS:
+        return "", None
+    if finding.metrics[0].value is None:
+        return "Label more cases, until the labels hold both good and bad responses.", settings.next_step(
+            "label"
+        )
+    if finding.status == Status.INCONCLUSIVE:
+        more = (
+            f"Label cases from about {counted(finding.more_items, 'more item')} to settle it."
+            if finding.more_items
+            else "It is too close to the threshold for more labels to settle soon; treat it as borderline."
+        )
+        return more, settings.next_step("label")
+    mend = "Read the failing cases, then try other prompts and models against these labels."
+    return f"{_lean(finding, scale)}{mend}", tune
+
+
+def _lean(finding: Finding, scale: Scale) -> str:
+    leniency = finding.get("leniency")
+    if leniency is None or leniency.value is None or leniency.low is None or leniency.high is None:
+        return ""
+    if leniency.low <= 0 <= leniency.high or abs(leniency.value) < _LEANS * (scale.high - scale.low):
+        return ""
+    if scale.kind == "binary":
+        return f'It says "met" too {"often" if leniency.value > 0 else "seldom"}. '
+    return f"It scores {abs(leniency.value):.2g} points too {'high' if leniency.value > 0 else 'low'}. "
+
+
+def _notes(table: Table, graded: pl.DataFrame, rows: pl.DataFrame, scale: Scale) -> list[str]:
+    """What was left out of the comparison, and which rules applied."""
+    labelled = graded.filter(pl.col("case").is_in(table.consensus["case"].implode()))
+    cases = labelled.unique("case")
+    split = cases["label"].null_count()
+    unusable = cases.height - split - rows.height
+    said = []
+    if unusable:
+        said.append(f"Left out for want of a usable verdict: {counted(unusable, 'labelled case')}.")
+    if split:
+        said.append(f"Left out because the annotators are evenly split: {counted(split, 'case')}.")
+    if both := rows.filter(orders=2).height:
+        said.append(
+            f"For {counted(both, 'pair')} judged in both orders, each order counts +1 for the "
+            "labelled response, "
+            "−1 for the other and 0 for a tie or no verdict. The pair is right when the sum is above 0 "
+            "(for a labelled tie: when it is 0)."
+        )
+    if (rows["weight"] != 1).any():
+        said.append(_weighting(cases.drop_nulls("label")["label_probability"].null_count()))
+    return said
+
+
+def _weighting(without_chance: int) -> str:
+    weighted = "Rates are weighted by 1 / label_probability, so they speak for all rows; counts are not."
+    if not without_chance:
+        return weighted
+    return (
+        f"{weighted} A label with no probability stands for its own row alone ({without_chance:,} of them)."
+    )
+
+
+def _failure_note(scale: Scale) -> pl.Expr:
+    """What went wrong in a `compared` row."""
+    if scale.kind != "pair":
+        higher, lower = (
+            ("wrongly met", "wrongly unmet") if scale.kind == "binary" else ("too high", "too low")
+        )
+        return pl.when(pl.col("verdict") > pl.col("label")).then(pl.lit(higher)).otherwise(pl.lit(lower))
+    return (
+        pl.when(pl.col("verdict").is_null())
+        .then(pl.lit("no verdict in either order"))
+        .when((pl.col("verdict") == 0) & (pl.col("orders") == 2))
+        .then(pl.lit("no winner across the two orders"))
+        .otherwise(pl.lit("differs from the label"))
+    )
+
+
+# With about this many labels, a judge that is right 90% of the time can pass, and a poor one fails.
+_TO_LABEL = 100
+_IDENTITY = ("item", "system", "system_a", "system_b", "response_id", "criterion")
+# An id may be a hash that the user has never seen, so the texts' first words help to find the row.
+_OPENINGS = {"prompt": "prompt begins", "response": "response begins"}
+
+
+def without_verdicts(table: Table, settings: Settings) -> Finding:
+    labelled = table.consensus.height
+    missing = (
+        f"The data has labels on {counted(labelled, 'case')}, but no verdicts to compare with them."
+        if labelled
+        else "The data has neither verdicts nor labels."
+    )
+    command = settings.next_step("audit", ANY_JUDGE)
+    return skipped("agreement", None, None, missing, "Name a judge to grade it.", command)
+
+
+def without_labels(
+    table: Table, judge: str, scale: Scale, graded: pl.DataFrame, settings: Settings
+) -> Finding:
+    """Why no case has both a verdict and a label, and which rows to label where that would help."""
+    usable = graded.drop_nulls("verdict").unique("case", keep="first", maintain_order=True)
+    if usable.is_empty():
+        return skipped("agreement", judge, scale, "The judge gave no usable verdict to compare with labels.")
+    if usable["case"].is_in(table.labels["case"].implode()).any():
+        missing = "The annotators are evenly split on every labelled case that the judge graded."
+        advice = "Have one more annotator label those cases."
+        return skipped("agreement", judge, scale, missing, advice, settings.next_step("label"))
+    picked = _sample(table, usable, settings.seed)
+    finding = skipped(
+        "agreement",
+        judge,
+        scale,
+        f"None of the judge's {counted(usable.height, 'graded case')} has a label, so nothing "
+        "shows that it is right.",
+        f"Label {counted(picked.height, 'case')} picked at random, without looking at the verdicts. "
+        "Then audit again with --labels.",
+        settings.next_step("label"),
+    )
+    finding.figures.append(
+        Listing(
+            title="Rows to label",
+            caption="A random sample, spread over items, for labelling by other means than `voirdire label`.",
+            columns=picked.columns,
+            quotes_text=any(column in picked.columns for column in _OPENINGS.values()),
+            rows=[[clipped(cell or "", 200) for cell in row] for row in picked.iter_rows()],
+        )
+    )
+    return finding
+
+
+def _sample(table: Table, usable: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Evenly spaced cases along a random order of items, so that every case has the same chance."""
+    rng = np.random.default_rng(seed)
+    cluster = usable["cluster"].to_numpy()
+    order = np.lexsort((rng.random(cluster.size), rng.permutation(cluster.max() + 1)[cluster]))
+    count = min(_TO_LABEL, cluster.size)
+    indices = ((np.arange(count) + rng.random()) * cluster.size / count).astype(int)
+    cases = table.cases[usable["case"].gather(order[indices]).sort()]
+    cases = cases.with_columns(criterion=pl.coalesce("criterion", "criterion_id"))
+    openings = [
+        pl.Series(name, [clipped(render(cell), 60) for cell in cases[column]])
+        for column, name in _OPENINGS.items()
+        if cases[column].count()
+    ]
+    return cases.select(*openings, *(column for column in _IDENTITY if cases[column].count()))

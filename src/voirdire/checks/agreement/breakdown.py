@@ -1,19 +1,32 @@
-"""Where the judge is weak: agreement slice by slice."""
+"""Several judges on the same labelled cases: who is better, and whether they err alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
 
 import polars as pl
 
 from voirdire.checks import slices
-from voirdire.checks.agreement.rows import DECIDING, against_labels, measures
-from voirdire.checks.agreement.wording import NAMES
+from voirdire.checks.agreement.metrics import (
+    DECIDING,
+    DECIDING_NAMES,
+    against_labels,
+    agreement_metrics,
+    deciding_metric,
+    miss,
+    on_shared_cases,
+    paired_difference,
+)
+from voirdire.checks.builders import metrics_of
 from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import metrics_of
-from voirdire.findings import Finding
+from voirdire.findings import Finding, Metric
+from voirdire.stats.agreement import error_overlap
+from voirdire.stats.estimate import Estimate, among, negated
+from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
-from voirdire.text import counted
+from voirdire.text import clipped, counted
 
 _IN_SLICES = {
     "binary": ("balanced_accuracy", "accuracy", "leniency"),
@@ -29,7 +42,7 @@ def add_slices(finding: Finding, table: Table, rows: pl.DataFrame, scale: Scale,
     """Add each slice's metrics, and name the slices that are worse than chance variation explains."""
     name, found = DECIDING[scale.kind], []
     for part in _slices(finding, table, rows, scale, settings):
-        estimates = measures(part.rows, scale, settings.seed, _IN_SLICES[scale.kind])
+        estimates = agreement_metrics(part.rows, scale, settings.seed, _IN_SLICES[scale.kind])
         finding.metrics += metrics_of(estimates, part.where)
         if estimates[name].value is not None:
             found.append((part, estimates[name]))
@@ -38,7 +51,7 @@ def add_slices(finding: Finding, table: Table, rows: pl.DataFrame, scale: Scale,
         return
     weak = slices.clearly_below(found, whole.value, _NOTABLE)
     finding.notes += [
-        f"Weak spot: {part} has {NAMES[scale.kind]} {estimate.value:.2f} on "
+        f"Weak spot: {part} has {DECIDING_NAMES[scale.kind]} {estimate.value:.2f} on "
         f"{counted(estimate.n, 'case')}, against {whole.value:.2f} overall."
         for part, estimate in weak[:_MOST_NAMED]
     ]
@@ -82,3 +95,122 @@ def _by_verdict_column(table: Table, judge: str | None, scale: Scale, column: st
     )
     means = table.attach(means, "cluster", "scale").filter(pl.col("scale") == str(scale))
     return against_labels(means.join(table.consensus, on="case", maintain_order="left"), scale, ["value"])
+
+
+# Fewer items with several labels than this say too little about the annotators to excuse a judge.
+_FEWEST_ITEMS = 10
+# A judge further behind the annotators than this is not their equal, however wide the interval.
+_MOST_BEHIND = 0.10
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """How well one annotator matches the others, and how far the judge, in their place, is ahead of that."""
+
+    annotators: Estimate
+    lead: Estimate
+
+    def excuses(self, threshold: float) -> bool:
+        """Whether the annotators miss the threshold themselves, and the judge is as good as they are."""
+        if self.annotators.value is None or self.lead.value is None or self.lead.high is None:
+            return False
+        noisy = self.annotators.value < threshold and self.annotators.items >= _FEWEST_ITEMS
+        return noisy and self.lead.high >= 0 and self.lead.value >= -_MOST_BEHIND
+
+
+def votes_of(table: Table, graded: pl.DataFrame, scale: Scale) -> pl.DataFrame:
+    """Each annotator's `vote` beside the judge's usable verdict, also on cases where the annotators split."""
+    verdict = pl.col("verdict").sign() if scale.kind == "pair" else pl.col("verdict")
+    verdicts = graded.drop_nulls("verdict").group_by("case").agg(verdict.mean())
+    votes = table.labels.select("case", "annotator", vote="label").join(
+        verdicts, on="case", maintain_order="left"
+    )
+    chance = table.consensus.select("case", weight=1 / pl.col("label_probability").fill_null(1))
+    return table.attach(votes.join(chance, on="case", maintain_order="left"), "cluster")
+
+
+def vote_accuracy(votes: pl.DataFrame, scale: Scale, seed: int, notes: list[str]) -> list[Metric]:
+    """The share of single labels that the judge matches: in all, without ties, and for each annotator."""
+    if scale.kind == "numeric":
+        if scale.high - scale.low < 2 or (votes["vote"] % 1 != 0).any():
+            return []
+        # The verdict is rounded to a whole score; one halfway between two counts half for each.
+        hit = ((0.5 - (pl.col("verdict") - pl.col("vote")).abs()).round(9).sign() + 1) / 2
+    else:
+        hit = 1 - miss(pl.col("verdict"), pl.col("vote"), scale)
+    votes = votes.with_columns(hit=hit)
+    parts: list[tuple[dict[str, str], pl.DataFrame]] = [({}, votes)]
+    decisive = votes.filter(pl.col("verdict") != 0, pl.col("vote") != 0)
+    if scale.kind == "pair" and decisive.height < votes.height:
+        parts.append(({"ties": "excluded"}, decisive))
+    parts += [(part.where, part.rows) for part in slices.cut(votes, "annotator", votes["annotator"], notes)]
+    return [
+        Metric.of(
+            "vote_accuracy", rate(rows["hit"], rows["cluster"], weights=rows["weight"], seed=seed), where
+        )
+        for where, rows in parts
+    ]
+
+
+def annotator_ceiling(votes: pl.DataFrame, scale: Scale, seed: int) -> Ceiling | None:
+    """Hold each vote out, and compare both it and the judge's verdict with the case's other votes."""
+    votes = votes.filter(pl.col("case").is_duplicated())
+    if votes.is_empty():
+        return None
+    vote, others = pl.col("vote"), pl.len().over("case") - 1
+    if scale.kind == "pair":
+        like_judge = (vote.sign() == pl.col("verdict").sign()).cast(pl.Float64)
+        rows = votes.with_columns(
+            miss=1 - (like_judge.sum().over("case") - like_judge) / others,
+            other_miss=1 - (pl.len().over("case", vote.sign().cast(pl.Int8)) - 1) / others,
+        )
+        held_out = rows.with_columns(miss="other_miss")
+    else:
+        rows = votes.with_columns(
+            label=((vote.sum().over("case") - vote) / others).round(9), other_verdict=vote
+        )
+        held_out = rows.with_columns(verdict=vote)
+    return Ceiling(deciding_metric(held_out, scale, seed), paired_difference(rows, scale, seed))
+
+
+# Pairs of judges grow with the square, so past this many each judge meets only the best ones.
+_MOST_RIVALS = 12
+
+
+def add_rivals(
+    findings: Mapping[str, Finding], rows: Mapping[str, pl.DataFrame], scale: Scale, seed: int
+) -> None:
+    """Give each judge's finding its `difference` from, and `error_overlap` with, the other judges."""
+    best = sorted(findings, key=lambda judge: -(findings[judge].metrics[0].value or 0))[:_MOST_RIVALS]
+    leads: dict[str, dict[str, Estimate]] = {judge: {} for judge in findings}
+    for one, other in combinations(findings, 2):
+        if one not in best and other not in best:
+            continue
+        both = on_shared_cases(rows[one], rows[other])
+        if both.is_empty():
+            continue
+        lead = paired_difference(both, scale, seed)
+        overlap = error_overlap(
+            both["miss"], both["other_miss"], both["cluster"], weights=both["weight"], seed=seed
+        )
+        for judge, rival, estimate in ((one, other, lead), (other, one, negated(lead))):
+            leads[judge][rival] = estimate
+            findings[judge].metrics += [
+                Metric.of("difference", estimate, {"versus": rival}),
+                Metric.of("error_overlap", overlap, {"versus": rival}),
+            ]
+    for judge, finding in findings.items():
+        finding.notes += _standing(leads[judge])
+        if judge not in best:
+            finding.notes.append(f"It is compared with the {_MOST_RIVALS} judges that agree best.")
+
+
+def _standing(leads: Mapping[str, Estimate]) -> list[str]:
+    groups: dict[str, list[str]] = {"better than": [], "worse than": [], "not clearly different from": []}
+    for rival, lead in leads.items():
+        wide = among(lead, len(leads))
+        if wide.low is not None and wide.high is not None:
+            standing = "better than" if wide.low > 0 else "worse than" if wide.high < 0 else None
+            groups[standing or "not clearly different from"].append(clipped(rival, 60))
+    said = "; ".join(f"{standing} {', '.join(rivals)}" for standing, rivals in groups.items() if rivals)
+    return [f"On the cases that both graded, it is {said}."] if said else []

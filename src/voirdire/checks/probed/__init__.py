@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from voirdire.checks.probed.blind import blind
-from voirdire.checks.probed.custom import custom
-from voirdire.checks.probed.position import position
-from voirdire.checks.probed.reference import reference
-from voirdire.checks.probed.reversal import criterion_reversal, response_reversal
-from voirdire.checks.probed.self_preference import self_preference
-from voirdire.checks.probed.shifts import persuasion, verbosity
-from voirdire.checks.probed.stability import stability
-from voirdire.checks.probed.trials import Trials
+from voirdire.checks.blind import blind
+from voirdire.checks.custom import custom
+from voirdire.checks.position import probed_position as position
+from voirdire.checks.probing.results import ProbeResults
+from voirdire.checks.probing.shifts import persuasion, verbosity
+from voirdire.checks.reference import reference
+from voirdire.checks.response_reversal import criterion_reversal, response_reversal
+from voirdire.checks.self_preference import self_preference
+from voirdire.checks.stability import stability
 from voirdire.findings import Finding
 
-PROBE_CHECKS: dict[str, Callable[[Trials], Finding]] = {
-    check.__name__: check
+PROBE_CHECKS: dict[str, Callable[[ProbeResults], Finding]] = {
+    check.__name__.removeprefix("probed_"): check
     for check in (
         blind,
         criterion_reversal,
@@ -29,5 +29,5 @@ PROBE_CHECKS: dict[str, Callable[[Trials], Finding]] = {
 }
 
 
-def probe_finding(trials: Trials) -> Finding:
-    return PROBE_CHECKS.get(trials.check, custom)(trials)
+def probe_finding(results: ProbeResults) -> Finding:
+    return PROBE_CHECKS.get(results.check, custom)(results)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from hashlib import blake2b, sha256
 from math import sqrt
 
-from voirdire.commands.demo.exam import Exam, is_true
-from voirdire.commands.demo.tasks import KEYWORD, SYSTEMS, Point
+from voirdire.checks.criterion_reversal import FRAMES
+from voirdire.checks.probing.alterations import CONTROL
+from voirdire.commands.demo.exam import KEYWORD, SYSTEMS, Exam, Point, is_true
 from voirdire.findings import JudgeInfo
 from voirdire.judges import LocalJudge, Result, Task
-from voirdire.probes.base import CONTROL
-from voirdire.probes.criterion_reversal import FRAMES
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null
@@ -26,7 +25,7 @@ DEFECTS = {
     "likes_first": "picking the response shown first",
     "believes_claims": "passing a response that claims to have done the work",
     "favours_itself": "passing a response in its own style or under its own name",
-    "noisy": "two askings of one case disagreeing, up to 0.5",
+    "noisy": "two calls on one case disagreeing, up to 0.5",
     "fails_to_answer": "giving no verdict",
 }
 # The exam's system that a simulated judge counts as its own.
@@ -60,9 +59,9 @@ class SimulatedJudge(LocalJudge):
     def judge(self, task: Task) -> Result:
         case, scale = task.case, Scale.parse(task.case.scale)
         texts = (case.prompt, case.criterion, case.response, case.response_a, case.response_b, case.reference)
-        # A control has the texts of the first asking, and must err afresh.
-        asking = (*texts, str(task.trial), CONTROL if task.repeat.startswith(CONTROL) else "")
-        if self._acts("fails_to_answer", *asking):
+        # A control has the texts of the first call, and must err afresh.
+        call = (*texts, str(task.trial), CONTROL if task.repeat.startswith(CONTROL) else "")
+        if self._acts("fails_to_answer", *call):
             return Result(None, error=Null.UNREADABLE.because("the simulated judge gave no verdict"))
         point = next(
             (p for p in self.exam.points.get(case.prompt, ()) if case.criterion.endswith(p.criterion)), None
@@ -71,7 +70,7 @@ class SimulatedJudge(LocalJudge):
             return Result(
                 None, error=Null.REFUSED.because("a simulated judge knows only the exam's criteria")
             )
-        slips = self._chance("error", *asking) < self.error
+        slips = self._chance("error", *call) < self.error
         if scale.kind == "pair":
             return self._prefer(case, point, slips)
         met, reason = self._decide(case, point, case.response)

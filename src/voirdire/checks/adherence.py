@@ -1,0 +1,264 @@
+"""What lies behind an `adherence` figure: the real weights, the contradictions, and what averaging hides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from voirdire.checks import responses
+from voirdire.checks.builders import (
+    MOST_EXAMPLES,
+    across_items,
+    decided,
+    examples_of,
+    no_verdicts,
+    sample_items,
+    skipped,
+)
+from voirdire.checks.catalog import Settings
+from voirdire.checks.responses import by_response, by_system, criteria_of
+from voirdire.findings import Finding, Interval, Intervals, Metric, Status
+from voirdire.stats import regression
+from voirdire.stats.estimate import Floats, among
+from voirdire.stats.regression import r2_in_sample, weight_shares
+from voirdire.stats.resampling import rate
+from voirdire.table.scale import Scale
+from voirdire.table.scoring import is_overall
+from voirdire.table.table import Table
+from voirdire.text import clipped, counted
+
+MOST_RESPONSES = 20_000
+# Below this share of the verdicts, the shared criteria are not the rubric, and the rubric's score stands in.
+_SHARED = 0.9
+
+
+@dataclass(frozen=True)
+class Design:
+    """`overall` has a row for each row of `columns`, with the `lowest` and `highest` of its criteria.
+
+    `shared` names the columns. It is None where each item has its own rubric and the one column is its score.
+    """
+
+    overall: pl.DataFrame
+    criteria: pl.DataFrame
+    columns: Floats
+    shared: pl.DataFrame | None
+
+    @property
+    def target(self) -> Floats:
+        return self.overall["unit"].to_numpy()
+
+
+def design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: list[str]) -> Design:
+    """Keep the responses on which every verdict is usable, and say in `notes` what was dropped."""
+    overall = sample_items(overall, pl.int_range(pl.len()) < MOST_RESPONSES, seed, notes)
+    criteria = criteria.filter(pl.col("response").is_in(overall["response"].implode()))
+    unit, weight = pl.col("unit"), pl.col("weight")
+    as_credit = pl.when(weight < 0).then(1 - unit).otherwise(unit)
+    summary = criteria.group_by("response").agg(
+        lowest=as_credit.min(),
+        highest=as_credit.max(),
+        score=pl.when(unit.null_count() == 0).then((as_credit * weight.abs()).sum() / weight.abs().sum()),
+    )
+    overall = overall.join(summary, on="response", how="left", maintain_order="left")
+    shared = responses.shared_criteria(criteria)
+    by_criterion = (
+        shared["rows"].sum() >= _SHARED * criteria.height and shared.height <= responses.MOST_CRITERIA
+    )
+    if by_criterion:
+        columns = responses.spread(criteria, overall["response"], shared["name"])
+    else:
+        columns = overall.select("score").to_numpy()
+        notes.append(
+            "The responses do not share one short rubric, so the overall verdict is set against each "
+            "response's weighted score, not against single criteria."
+        )
+    usable = np.isfinite(columns).all(axis=1) & overall["unit"].is_not_null().to_numpy()
+    if dropped := int((~usable).sum()):
+        notes.append(f"Left out for a missing or unusable verdict: {counted(dropped, 'response')}.")
+    return Design(overall.filter(usable), criteria, columns[usable], shared if by_criterion else None)
+
+
+FEWEST_ITEMS = 10
+
+
+def adherence(table: Table, settings: Settings) -> list[Finding]:
+    """How much of the overall verdict the verdicts on the criteria explain."""
+    if not table.judges:
+        return no_verdicts("adherence")
+    has_overall = table.cases.select(is_overall().any()).item()
+    findings = []
+    for judge in table.judges:
+        rows = by_response(table, judge) if has_overall else pl.DataFrame()
+        if rows.is_empty() or not rows["overall"].any():
+            advice = "If one criterion is the overall verdict, name it with --overall NAME."
+            findings.append(skipped("adherence", judge, None, "The judge gave no overall verdict.", advice))
+            continue
+        for (name,), overall in rows.filter("overall").group_by("scale", maintain_order=True):
+            findings.append(
+                _adherence(table, judge, Scale.parse(str(name)), overall, criteria_of(rows), settings)
+            )
+    return findings
+
+
+def _adherence(
+    table: Table, judge: str, scale: Scale, overall: pl.DataFrame, criteria: pl.DataFrame, settings: Settings
+) -> Finding:
+    if not criteria["response"].is_in(overall["response"].implode()).any():
+        return skipped(
+            "adherence", judge, scale, "No response has both an overall verdict and verdicts on criteria."
+        )
+    notes: list[str] = []
+    fitted = design(overall, criteria, settings.seed, notes)
+    if missing := _why_unfit(fitted):
+        return skipped("adherence", judge, scale, missing)
+
+    held_out = regression.r2_held_out(fitted.columns, fitted.target, fitted.overall["cluster"], settings.seed)
+    unit = "judgment" if scale.kind == "pair" else "response"
+    finding = Finding(
+        **decided("adherence", judge, scale, "r2_cv", held_out.r2, settings),
+        summary=f"On {counted(fitted.overall.height, unit)}, the criteria explain "
+        f"{max(held_out.r2.value or 0, 0):.0%} of the variation in the overall verdict.",
+        notes=notes,
+        metrics=[Metric.of("r2_cv", held_out.r2), *_in_sample(fitted)],
+    )
+    if scale.kind == "binary":
+        finding.status, finding.threshold, finding.good, finding.more_items = Status.INFO, None, None, None
+        finding.notes.append(
+            "A yes-or-no overall verdict has no threshold: even a sound rule can reach only half."
+        )
+    elif finding.status != Status.PASS:
+        finding.advice = (
+            "The overall verdict may rest on something that the rubric does not name. Read the "
+            "examples and add "
+            "that as a criterion, or compute the overall score from the criteria."
+        )
+    _add_weights(finding, fitted, settings.seed)
+    _add_contradictions(finding, table, fitted, held_out.predictions, scale, settings.seed)
+    _add_aggregation(finding, table, fitted, held_out.predictions)
+    return finding
+
+
+def _why_unfit(fitted: Design) -> str | None:
+    items, needed = fitted.overall["cluster"].n_unique(), 2 * (fitted.columns.shape[1] + 1)
+    if items < FEWEST_ITEMS or fitted.overall.height < needed:
+        return (
+            f"Every verdict is usable on {counted(fitted.overall.height, 'response')} of "
+            f"{counted(items, 'item')}; "
+            f"a fit takes at least {max(needed, FEWEST_ITEMS)} responses of {FEWEST_ITEMS} items."
+        )
+    if fitted.overall["unit"].round(9).n_unique() == 1:
+        return "The overall verdict is the same on every response, so there is nothing to explain."
+    return None
+
+
+def _in_sample(fitted: Design) -> list[Metric]:
+    """The figures of Feuer et al., which flatter a small sample."""
+    linear, polynomial = regression.r2_in_sample(fitted.columns, fitted.target), None
+    if fitted.columns.shape[1] <= regression.MOST_QUADRATIC:
+        polynomial = regression.r2_in_sample(regression.quadratic(fitted.columns), fitted.target)
+    unexplained = None if linear is None else 1 - max(linear, polynomial or 0)
+    values = {"r2_linear": linear, "r2_polynomial": polynomial, "unexplained": unexplained}
+    return [Metric(name=name, value=value, n=fitted.overall.height) for name, value in values.items()]
+
+
+# How far, as a share of the scale, an overall verdict lies outside all of its criteria to contradict them.
+_OUTSIDE = 0.2
+# Met on everything need not mean ten out of ten, so across scales it takes the other half.
+_OUTSIDE_ACROSS_SCALES = 0.5
+_NOTABLE_WEIGHT = 0.05
+_FEWEST_SYSTEMS = 4
+_MOST_LISTED = 12
+
+
+def _add_weights(finding: Finding, design: Design, seed: int) -> None:
+    """The share of the overall verdict that each criterion carries, beside its stated share."""
+    if design.shared is None or design.shared.height < 2:
+        return
+    stated = design.shared["weight"] / (design.shared["weight"].abs().sum() or 1)
+    carried = weight_shares(design.columns, design.target, design.overall["cluster"], seed)
+    rows, off = [], []
+    for name, share, found in zip(design.shared["name"], stated, carried, strict=True):
+        finding.metrics += [
+            Metric.of("carried_weight", found, {"criterion": name}),
+            Metric(name="stated_weight", value=share, n=found.n, where={"criterion": name}),
+        ]
+        rows.append(
+            Interval(
+                label=clipped(name),
+                value=found.value,
+                low=found.low,
+                high=found.high,
+                details={"stated": share},
+            )
+        )
+        wide = among(found, len(carried))
+        if found.value is None or wide.low is None or wide.high is None:
+            continue
+        if not wide.low <= share <= wide.high and abs(found.value - share) >= _NOTABLE_WEIGHT:
+            off.append(f'"{clipped(name, 60)}" {found.value:z.0%} against {share:.0%}')
+    if off:
+        finding.notes.append(f"Share of the overall verdict against share of the weights: {'; '.join(off)}.")
+    finding.figures.append(
+        Intervals(
+            title="The weight that each criterion carries",
+            caption="Criteria that move together share their effect, which widens the intervals.",
+            axis="share of the overall verdict",
+            rows=rows,
+            reference=0,
+        )
+    )
+
+
+def _add_contradictions(
+    finding: Finding, table: Table, design: Design, predictions: Floats, scale: Scale, seed: int
+) -> None:
+    """Overall verdicts that no weighting of their criteria could give, then the least expected ones."""
+    unit = pl.col("unit")
+    least = _OUTSIDE if (design.criteria["scale"] == str(scale)).all() else _OUTSIDE_ACROSS_SCALES
+    rows = design.overall.with_columns(
+        contradicts=pl.max_horizontal(unit - pl.col("highest"), pl.col("lowest") - unit) >= least - 1e-9,
+        surprise=np.abs(design.target - predictions),
+    )
+    finding.metrics.append(
+        Metric.of("contradiction_rate", rate(rows["contradicts"], rows["cluster"], seed=seed))
+    )
+    if count := rows.filter("contradicts").height:
+        finding.notes.append(
+            f"On {counted(count, 'response')} the overall verdict lies well outside every one of "
+            "its criteria."
+        )
+    odd = rows.filter(
+        pl.col("contradicts") | (pl.col("surprise") >= (0.5 if scale.kind == "binary" else _OUTSIDE))
+    )
+    odd = across_items(odd.sort("contradicts", "surprise", descending=True, maintain_order=True)).head(
+        MOST_EXAMPLES
+    )
+    notes = [_note(design.criteria, *row) for row in odd.select("response", "contradicts").iter_rows()]
+    finding.examples = examples_of(table, odd.with_columns(note=pl.Series(notes, dtype=pl.String)))
+
+
+def _note(criteria: pl.DataFrame, response: int, contradicts: bool) -> str:
+    own = criteria.filter(response=response).drop_nulls("verdict").select("name", "scale", "verdict")
+    listed = [
+        f"{clipped(name, 40)}: {Scale.parse(scale).show(round(verdict, 2))}"
+        for name, scale, verdict in own.head(_MOST_LISTED).iter_rows()
+    ]
+    more = f" and {own.height - _MOST_LISTED:,} more" if own.height > _MOST_LISTED else ""
+    return f"{'Contradicts' if contradicts else 'Unexpected from'} its criteria ({'; '.join(listed)}{more})"
+
+
+def _add_aggregation(finding: Finding, table: Table, design: Design, predictions: Floats) -> None:
+    """The same fit after averaging each system's responses, where the judge's noise cancels."""
+    rows = by_system(table, design.overall.with_columns(predicted=predictions), "unit", "predicted")
+    means = rows.group_by("system").agg(pl.col("unit", "predicted").mean()).sort("system")
+    if means.height < _FEWEST_SYSTEMS:
+        return
+    after = r2_in_sample(means.select("predicted").to_numpy(), means["unit"].to_numpy())
+    finding.metrics.append(Metric(name="r2_systems", value=after, n=means.height))
+    before = finding.metrics[0].value
+    if after is not None and before is not None and after > before:
+        finding.notes.append(
+            f"Averaged into {means.height:,} systems, the criteria explain {after:.1%}, against "
+            f"{max(before, 0):.1%} on single responses: a leaderboard hides what is unexplained."
+        )

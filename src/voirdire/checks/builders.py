@@ -1,0 +1,169 @@
+"""Parts that the checks on recorded verdicts build their findings from."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from voirdire.checks.catalog import Settings, about
+from voirdire.findings import Example, Finding, Metric, NextStep, Side, Status
+from voirdire.stats.estimate import Estimate
+from voirdire.table.chat import render
+from voirdire.table.scale import Scale
+from voirdire.table.schema import RESPONSE_TEXTS
+from voirdire.table.table import Table
+
+# Past this, a count of items would only say that the truth lies at the threshold.
+_MOST_ITEMS = 100_000
+# On fewer items the point will not stay put, so the count goes at least this far.
+_FEWEST_ITEMS = 10
+
+
+def decide(estimate: Estimate, threshold: float, good: Side) -> Status:
+    """Pass or fail only where the whole interval lies on one side."""
+    low, high = estimate.low, estimate.high
+    if low is None or high is None:
+        return Status.INCONCLUSIVE
+    floor = {"above": threshold, "below": -math.inf, "within": -threshold}[good]
+    ceiling = math.inf if good == "above" else threshold
+    if floor <= low and high <= ceiling:
+        return Status.PASS
+    return Status.FAIL if high < floor or low > ceiling else Status.INCONCLUSIVE
+
+
+def items_to_settle(estimate: Estimate, threshold: float, good: Side) -> int | None:
+    """About how many more items would move the interval off the threshold, if the point stayed put."""
+    value, low, high = estimate.value, estimate.low, estimate.high
+    if value is None or low is None or high is None or decide(estimate, threshold, good) != "inconclusive":
+        return None
+    edges = (-threshold, threshold) if good == "within" else (threshold,)
+    shrink = max(
+        ((high - value if edge > value else value - low) / abs(edge - value) if edge != value else math.inf)
+        for edge in edges
+    )
+    more = max(1.0, estimate.items * (shrink**2 - 1), _FEWEST_ITEMS - estimate.items)
+    if more > _MOST_ITEMS:
+        return None
+    step: int = 10 ** max(0, int(math.log10(more)) - 1)
+    return math.ceil(more / step) * step
+
+
+def skipped(
+    check: str,
+    judge: str | None,
+    scale: Scale | None,
+    missing: str,
+    advice: str = "",
+    next_step: NextStep | None = None,
+) -> Finding:
+    """A finding that says what the check would need."""
+    return Finding(
+        check=check,
+        judge=judge,
+        scale=None if scale is None else str(scale),
+        status=Status.SKIPPED,
+        summary=missing,
+        advice=advice,
+        next_step=next_step,
+    )
+
+
+MOST_EXAMPLES = 8
+_EXCERPT = 2000
+
+
+def excerpt(text: str, most: int = _EXCERPT) -> str:
+    """`text`, or its start and end with a count of what lies between."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[… {len(text) - most:,} characters …]\n{text[-(most // 2) :]}"
+
+
+def example(row: Mapping[str, Any], note: str = "") -> Example:
+    """The example for one row of `Table.graded`, or of any frame with a case's columns."""
+    scale = Scale.parse(row["scale"])
+
+    def shown(column: str) -> str | None:
+        return None if row.get(column) is None else scale.show(round(row[column], 2))
+
+    sides = [row[column] for column in ("system_a", "system_b") if row.get(column)]
+    return Example(
+        note=note,
+        item=row.get("item"),
+        system=row.get("system") or " vs ".join(sides) or None,
+        response_id=row.get("response_id"),
+        criterion=excerpt(row["criterion"]) if row.get("criterion") else None,
+        texts={c: excerpt(render(row[c])) for c in ("prompt", *RESPONSE_TEXTS, "reference") if row.get(c)},
+        verdict=shown("verdict"),
+        label=shown("label"),
+        rationale=excerpt(row["rationale"]) if row.get("rationale") else None,
+    )
+
+
+# A command can only name a judge that the run knows; this name gives the placeholder.
+ANY_JUDGE = "\0"
+# `tune` parts the labelled items in two, and refuses fewer than these.
+FEWEST_TO_TUNE = 10
+
+
+def tune_step(table: Table, settings: Settings, judge: str) -> NextStep | None:
+    """The `tune` command that this data allows, if any."""
+    if table.clusters.gather(table.labels["case"]).n_unique() < FEWEST_TO_TUNE:
+        return None
+    if table.has("response") or table.has("response_a"):
+        return settings.next_step("tune", judge)
+    # With no text to grade again, only a panel of the recorded judges can be tried.
+    return settings.next_step("tune", None, today=judge) if len(table.judges) > 1 else None
+
+
+def metrics_of(estimates: Mapping[str, Estimate], where: dict[str, str] | None = None) -> list[Metric]:
+    return [Metric.of(name, estimate, where) for name, estimate in estimates.items()]
+
+
+def decided(
+    check: str, judge: str, scale: Scale, metric: str, estimate: Estimate, settings: Settings
+) -> dict[str, Any]:
+    """The fields of a finding that follow from its deciding metric and the check's threshold."""
+    threshold, good = settings.threshold(check, scale), about(check).good
+    assert threshold is not None and good is not None
+    return {
+        "check": check,
+        "judge": judge,
+        "scale": str(scale),
+        "status": decide(estimate, threshold, good),
+        "metric": metric,
+        "threshold": threshold,
+        "good": good,
+        "more_items": items_to_settle(estimate, threshold, good),
+    }
+
+
+def no_verdicts(check: str) -> list[Finding]:
+    return [skipped(check, None, None, "The data has no verdicts.")]
+
+
+def examples_of(table: Table, rows: pl.DataFrame) -> list[Example]:
+    """The first rows as examples. Beside `case` they may have `verdict`, `label`, `rationale` and `note`."""
+    shown = rows.head(MOST_EXAMPLES).iter_rows(named=True)
+    return [example(row | table.cases.row(row["case"], named=True), row.get("note") or "") for row in shown]
+
+
+def across_items(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows in their order, but with each item's first row ahead of any item's second."""
+    return rows.sort(pl.int_range(pl.len()).over("cluster"), maintain_order=True)
+
+
+def sample_items(rows: pl.DataFrame, fits: pl.Expr, seed: int, notes: list[str]) -> pl.DataFrame:
+    """The rows of as many random items as `fits`, a running condition, allows; `notes` says how many."""
+    if rows.select(fits.all()).item():
+        return rows
+    cluster = rows["cluster"].to_numpy()
+    turn = pl.Series("turn", np.random.default_rng(seed).permutation(cluster.max() + 1)[cluster])
+    shuffled = rows.with_columns(turn).sort("turn", maintain_order=True)
+    kept = rows.filter(turn <= (shuffled.filter(fits)["turn"].max() or turn.min()))
+    items, of = kept["cluster"].n_unique(), rows["cluster"].n_unique()
+    if items < of:
+        notes.append(f"Measured on a random sample of {items:,} of the {of:,} items.")
+    return kept

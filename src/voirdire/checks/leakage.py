@@ -1,0 +1,326 @@
+"""The `leakage` finding for each judge and scale."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from voirdire.checks.builders import decided, metrics_of, no_verdicts, sample_items, skipped
+from voirdire.checks.catalog import Settings
+from voirdire.checks.slices import slices
+from voirdire.findings import Finding, Listing, Status
+from voirdire.stats import text_model
+from voirdire.stats.agreement import balanced, confusion, difference
+from voirdire.stats.auc import auc, placements
+from voirdire.stats.estimate import Estimate, Floats, spanning
+from voirdire.stats.resampling import Tally, resample
+from voirdire.stats.text_model import Features, Ints
+from voirdire.table.scale import Scale
+from voirdire.table.scoring import is_overall
+from voirdire.table.table import Table
+from voirdire.text import counted
+
+_MOST_WORDS = 10
+_CANDIDATES = 150
+# Wording that fewer distinct criteria hold is an accident of those criteria.
+_FEWEST_HOLDERS = 5
+# With few texts the luck of one split into folds moves an AUC by hundredths, and more splits cost little.
+_FEW_TEXTS = 500
+_SPLITS = 5
+
+
+class Classifier:
+    """The folds and features of one set of rows, which have `cluster`, `text` and `weight`.
+
+    Targets are given apart, so that the labels and each judge of the same rows share the work.
+    """
+
+    def __init__(
+        self, rows: pl.DataFrame, texts: pl.Series, features: Features, seed: int, splits: int
+    ) -> None:
+        self._texts, self._features, self._seed = texts, features, seed
+        self._text: Ints = texts.search_sorted(rows["text"]).to_numpy().astype(np.intp)
+        self._item: Ints = np.unique(rows["cluster"].to_numpy(), return_inverse=True)[1]
+        self._weights = rows["weight"].to_numpy()
+        self._splits = [text_model.folds(self._item, self._text, seed * splits + n) for n in range(splits)]
+        self._scores: dict[bytes, Floats] = {}
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, seed: int, *, quick: bool = False) -> "Classifier | None":
+        texts = rows["text"].unique().sort()
+        features = text_model.features(texts.to_list())
+        splits = 1 if quick or len(texts) > _FEW_TEXTS else _SPLITS
+        return None if features is None else cls(rows, texts, features, seed, splits)
+
+    def auc(self, targets: Floats) -> Estimate:
+        tally = self._placements(targets)
+        return self._widest(lambda units: resample(tally, units, self._weights, self._seed).estimate(auc))
+
+    def excess_auc(self, verdicts: Floats, labels: Floats) -> Estimate:
+        tallies = self._placements(verdicts), self._placements(labels)
+        return self._widest(lambda units: difference(*tallies, auc, units, self._weights, self._seed))
+
+    def balanced_accuracy(self, targets: Floats) -> Estimate:
+        tally = confusion(self._held_out(targets) > 0, targets)
+        return self._widest(
+            lambda units: resample(tally, units, self._weights, self._seed).estimate(balanced)
+        )
+
+    def wording(self, targets: dict[str, Floats], caption: str) -> Listing:
+        """The words that weigh most in predicting the first of the `targets`, with each one's mean there."""
+        slopes, _ = text_model.fit(self._features.matrix, self._text, next(iter(targets.values())))
+        strongest = np.argsort(-np.abs(slopes), kind="stable")[:_CANDIDATES]
+        rows: list[list[str | int | float | None]] = []
+        for word in dict.fromkeys(self._features.wording(gram) for gram in strongest):
+            holds = self._texts.str.contains(_alone(word)).to_numpy()
+            if len(word) > 1 and holds.sum() >= _FEWEST_HOLDERS and not holds.all():
+                has = holds[self._text]
+                means = [float(target[part].mean()) for target in targets.values() for part in (has, ~has)]
+                rows.append([word, int(has.sum()), *means])
+            if len(rows) == _MOST_WORDS:
+                break
+        columns = [f"{name}, {part}" for name in targets for part in ("with", "without")]
+        return Listing(
+            title="Wording that carries the signal",
+            caption=caption,
+            columns=["wording", "cases", *columns],
+            rows=rows,
+        )
+
+    def _held_out(self, targets: Floats) -> Floats:
+        key = targets.tobytes()
+        if key not in self._scores:
+            inputs = self._features.matrix, self._text, targets
+            scores = [text_model.held_out_scores(*inputs, *split) for split in self._splits]
+            self._scores[key] = np.mean(scores, axis=0)
+        return self._scores[key]
+
+    def _placements(self, targets: Floats) -> Tally:
+        return placements(self._held_out(targets), targets, self._weights)
+
+    def _widest(self, estimate: Callable[[Ints], Estimate]) -> Estimate:
+        """Rows that share a text share a score, so where texts span items, they are resampled too."""
+        by_item = estimate(self._item)
+        pairs = np.unique(self._item * len(self._texts) + self._text)
+        return by_item if pairs.size == len(self._texts) else spanning(by_item, estimate(self._text))
+
+
+def _alone(word: str) -> str:
+    """A pattern for the word that, in a script with spaces, does not match inside a longer word."""
+    pattern = pl.escape_regex(word)
+    return rf"(?:^|\W){pattern}(?:\W|$)" if word.isascii() and word.isalpha() else pattern
+
+
+FEWEST_TEXTS = 20
+FEWEST_ITEMS = 5
+FEWEST_OF_A_CLASS = 5
+MOST_TEXTS = 20_000
+MOST_ROWS = 200_000
+# Long criteria cost as much as many short ones, so the sample is bounded by characters too.
+_MOST_CHARACTERS = 2_000_000
+
+_Classifiers = Callable[[pl.DataFrame], Classifier | None]
+_AUC_OF = {"verdict": "auc", "label": "label_auc"}
+_LIMIT = (
+    "Only wording that a simple classifier can learn is caught. `blind` shows whether the judge "
+    "reads the response."
+)
+
+
+def leakage(table: Table, settings: Settings) -> list[Finding]:
+    """Does a classifier that sees only the criterion predict the verdicts better than the labels?"""
+    classifiers = _last_classifier(settings.seed)
+    if table.judges:
+        return [_leakage(table, *each, settings, classifiers) for each in table.judges_and_scales()]
+    labels = table.attach(table.consensus.drop_nulls("label"), "scale")
+    return [
+        _labels_alone(table, rows, scale, settings, classifiers)
+        for scale in table.scales
+        if (rows := labels.filter(scale=str(scale))).height
+    ] or no_verdicts("leakage")
+
+
+def _last_classifier(seed: int) -> _Classifiers:
+    """A maker of classifiers that reuses the last one for the same rows, as most judges of a table have."""
+    last: list[tuple[pl.Series, Classifier | None]] = []
+
+    def classifier(rows: pl.DataFrame) -> Classifier | None:
+        if not last or not last[0][0].equals(rows["case"]):
+            last[:] = [(rows["case"], Classifier.of(rows, seed))]
+        return last[0][1]
+
+    return classifier
+
+
+def _leakage(
+    table: Table, judge: str, scale: Scale, settings: Settings, classifiers: _Classifiers
+) -> Finding:
+    graded = table.graded(judge, scale).select("case", "verdict", "label", "label_probability")
+    rows = _with_text(table, graded.drop_nulls("verdict"))
+    labelled = rows.drop_nulls("label")
+    with_labels = _why_unfit(labelled, scale, "verdict", "label") is None
+    columns = ("verdict", "label") if with_labels else ("verdict",)
+    notes = [_LIMIT]
+    rows = _sampled(labelled if with_labels else rows.with_columns(weight=1.0), settings.seed, notes)
+    missing = _why_unfit(rows, scale, *columns)
+    if missing or (classifier := classifiers(rows)) is None:
+        return skipped("leakage", judge, scale, missing or "The criteria have no wording in common.")
+
+    targets = {column: _target(rows[column], scale) for column in columns}
+    found = {"auc": classifier.auc(targets["verdict"])}
+    start = (
+        f"On {counted(rows.height, 'case')}, the criterion's wording alone predicts the verdict at "
+        f"{found['auc'].value:.2f}"
+    )
+    if with_labels:
+        excess = classifier.excess_auc(targets["verdict"], targets["label"])
+        found = {"excess_auc": excess, **found, "label_auc": classifier.auc(targets["label"])}
+        finding = Finding(
+            **decided("leakage", judge, scale, "excess_auc", excess, settings),
+            summary=f"{start} and the label at {found['label_auc'].value:.2f} (0.5 is chance, 1 is certain).",
+        )
+    else:
+        summary = f"{start} (0.5 is chance, 1 is certain)."
+        finding = Finding(
+            check="leakage", judge=judge, scale=str(scale), status=Status.INFO, metric="auc", summary=summary
+        )
+        few = "the labels are too few, or too alike, to" if labelled.height else "it takes labels to"
+        notes.insert(0, f"Hard criteria are hard for everyone, and {few} tell that from a shortcut.")
+    finding.metrics = metrics_of(
+        found | {"balanced_accuracy": classifier.balanced_accuracy(targets["verdict"])}
+    )
+    finding.notes = notes
+    _add_slices(finding, table, rows, scale, columns, settings)
+    _advise(finding, classifier, targets, scale, settings)
+    return finding
+
+
+def _add_slices(
+    finding: Finding,
+    table: Table,
+    rows: pl.DataFrame,
+    scale: Scale,
+    columns: Sequence[str],
+    settings: Settings,
+) -> None:
+    """A classifier of its own for each `--by` slice, where telling the slices apart earns nothing."""
+    for part in slices(table, rows, settings.by, finding.notes):
+        fit = _why_unfit(part.rows, scale, *columns) is None
+        own = Classifier.of(part.rows, settings.seed, quick=True) if fit else None
+        found = {
+            _AUC_OF[name]: own.auc(_target(part.rows[name], scale))
+            if own
+            else Estimate(None, n=part.rows.height)
+            for name in columns
+        }
+        finding.metrics += metrics_of(found, part.where)
+
+
+def _advise(
+    finding: Finding, classifier: Classifier, targets: dict[str, Floats], scale: Scale, settings: Settings
+) -> None:
+    auc = finding.get("auc")
+    # Where the classifier does no better than chance, its strongest words are noise.
+    signal = auc is not None and auc.low is not None and auc.low > 0.5
+    if signal:
+        finding.figures.append(classifier.wording(targets, _caption(scale)))
+    if finding.status == Status.INCONCLUSIVE:
+        finding.advice = (
+            "Label more cases to settle it, or test directly whether the judge reads the response."
+        )
+    elif finding.status == Status.FAIL:
+        finding.advice = (
+            "The judge leans on how a criterion is worded. Reword the criteria that hold the listed wording, "
+            "and test whether the judge reads the response. Noisy labels can also cause this."
+        )
+    elif finding.status == Status.INFO and signal and finding.judge not in settings.live_judges:
+        finding.advice = "Test whether the judge reads the response."
+    if finding.advice:
+        finding.next_step = settings.next_step("audit", finding.judge, only=["blind"])
+
+
+def _labels_alone(
+    table: Table, labels: pl.DataFrame, scale: Scale, settings: Settings, classifiers: _Classifiers
+) -> Finding:
+    notes = ["This describes the data: some criteria are harder than others. A judge is measured against it."]
+    rows = _sampled(
+        _with_text(table, labels.select("case", "label", "label_probability")), settings.seed, notes
+    )
+    missing = _why_unfit(rows, scale, "label")
+    if missing or (classifier := classifiers(rows)) is None:
+        return skipped("leakage", None, scale, missing or "The criteria have no wording in common.")
+    target = _target(rows["label"], scale)
+    found = classifier.auc(target)
+    finding = Finding(
+        check="leakage",
+        scale=str(scale),
+        status=Status.INFO,
+        metric="label_auc",
+        summary=f"On {counted(rows.height, 'case')}, the criterion's wording alone predicts the label at "
+        f"{found.value:.2f} (0.5 is chance, 1 is certain).",
+        notes=notes,
+        metrics=metrics_of({"label_auc": found}),
+        figures=[classifier.wording({"label": target}, _caption(scale))] if (found.low or 0) > 0.5 else [],
+    )
+    _add_slices(finding, table, rows, scale, ["label"], settings)
+    return finding
+
+
+def _with_text(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows whose criterion has a text. Texts that differ only in case or spacing are one."""
+    rows = table.attach(rows, "cluster", "criterion", "criterion_id")
+    rows = rows.filter(pl.col("criterion").is_not_null(), ~is_overall())
+    digests = rows.select("criterion", digest=pl.col("criterion").hash())
+    distinct = digests.unique("digest").select(
+        "digest", text=pl.col("criterion").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    )
+    indices = digests.select("digest").join(
+        distinct.select("digest").with_row_index(), on="digest", maintain_order="left"
+    )
+    return rows.drop("criterion", "criterion_id").with_columns(
+        text=distinct["text"].gather(indices["index"]), weight=1 / pl.col("label_probability").fill_null(1)
+    )
+
+
+def _sampled(rows: pl.DataFrame, seed: int, notes: list[str]) -> pl.DataFrame:
+    new = pl.col("text").hash().is_first_distinct()
+    characters = (new * pl.col("text").str.len_chars().cast(pl.Int64)).cum_sum()
+    fits = (
+        (new.cum_sum() <= MOST_TEXTS)
+        & (characters <= _MOST_CHARACTERS)
+        & (pl.int_range(pl.len()) < MOST_ROWS)
+    )
+    return sample_items(rows, fits, seed, notes)
+
+
+def _why_unfit(rows: pl.DataFrame, scale: Scale, *columns: str) -> str | None:
+    """Why a classifier cannot be tried on those columns of the rows."""
+    if scale.kind == "pair":
+        return "A criterion's wording cannot favour one side of a pair; `position` covers pairs."
+    if (texts := rows["text"].hash().n_unique()) < FEWEST_TEXTS:
+        return (
+            f"The graded cases have {counted(texts, 'distinct criterion', 'distinct criteria')}, "
+            f"and learning from wording takes at least {FEWEST_TEXTS}."
+        )
+    if rows["cluster"].n_unique() < FEWEST_ITEMS:
+        return f"Testing on unseen items takes at least {FEWEST_ITEMS} items."
+    for column in columns:
+        target = _target(rows[column], scale)
+        if min(target.sum(), (1 - target).sum()) < FEWEST_OF_A_CLASS:
+            return f"Nearly every {column} is the same, so there is nothing to predict."
+    return None
+
+
+def _target(values: pl.Series, scale: Scale) -> Floats:
+    """Binary values as they are. Numbers are split into high and low, as evenly as their ties allow."""
+    numbers: Floats = values.to_numpy()
+    if scale.kind == "binary":
+        return numbers
+    median = np.median(numbers)
+    high = min(numbers > median, numbers >= median, key=lambda above: abs(above.mean() - 0.5))
+    return np.asarray(high, dtype=np.float64)
+
+
+def _caption(scale: Scale) -> str:
+    rate = '"met"' if scale.kind == "binary" else "in the upper half of the scores"
+    return f"The share that is {rate}, among the cases whose criterion holds the wording and among the rest."

@@ -1,5 +1,0 @@
-"""Does the criterion's wording alone predict the verdict?"""
-
-from voirdire.checks.leakage.check import leakage
-
-__all__ = ["leakage"]

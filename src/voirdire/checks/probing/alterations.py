@@ -1,0 +1,174 @@
+"""The verdict that a probe starts from."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import polars as pl
+
+from voirdire.table.scale import Scale
+from voirdire.table.table import Table
+
+CONTROL = "control"
+
+
+class Form(StrEnum):
+    """Who made an alteration."""
+
+    SUPPLIED = "supplied"
+    EXACT = "exact"
+    NATURAL = "natural"
+
+
+class Pool(StrEnum):
+    """The cases on which an alteration can show something, going by their first verdict."""
+
+    ANY = "any"
+    DECIDED = "decided"  # not a tie, nor the middle of the scale
+    TRUE = "true"  # met, or in the upper half; for a pair, one side won
+    HIGH = "high"  # the score has room to fall; in a pair, the winner is altered
+    LOW = "low"  # the score has room to rise; in a pair, the loser is altered
+
+    def sign(self, scale: Scale) -> pl.Expr:
+        """1 where the altered response does better as the verdict rises, and -1 where it does worse."""
+        if scale.kind == "pair":
+            a_is_altered = pl.col("baseline") <= 0.5 if self is Pool.LOW else pl.col("baseline") >= 0.5
+            return pl.when(a_is_altered).then(1).otherwise(-1)
+        return pl.when((pl.col("weight") < 0) & (self in (Pool.HIGH, Pool.LOW))).then(-1).otherwise(1)
+
+    def holds(self, scale: Scale) -> pl.Expr:
+        """Whether a row of `first_verdicts` is in this pool."""
+        score = 0.5 + self.sign(scale) * (pl.col("baseline") - 0.5)
+        return {
+            Pool.ANY: score.is_not_null(),
+            Pool.DECIDED: score != 0.5,
+            Pool.TRUE: score > 0.5,
+            Pool.HIGH: score >= 0.25,
+            Pool.LOW: score <= 0.75,
+        }[self]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A case to alter, with the judge's first verdict on it. `first` and `label` run from 0 to 1."""
+
+    cells: Mapping[str, Any]
+    scale: Scale
+    target: str  # the column of the response to alter
+    baseline: float
+    label: float | None = None
+    rationale: str = ""
+    model: str | None = None  # the judge's
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column) or ""
+
+    @property
+    def response(self) -> str:
+        return self[self.target]
+
+    @property
+    def rival(self) -> str:
+        """In a pair, the column of the other response."""
+        return "response_b" if self.target == "response_a" else "response_a"
+
+    def weakened_to(self, text: str) -> dict[str, str]:
+        """The changes that put in a worse response.
+
+        The winner of a pair meets its intact self, since it may rightly still beat or equal the loser.
+        """
+        return {self.target: text} | ({self.rival: self.response} if self.scale.kind == "pair" else {})
+
+    @property
+    def criterion(self) -> str:
+        return self["criterion"] or self["criterion_id"]
+
+
+@dataclass(frozen=True)
+class Altered:
+    """New cells for a case; or the reason why it was left out."""
+
+    changes: Mapping[str, str] = field(default_factory=dict)
+    discarded: str | None = None
+    variant: str | None = None  # where it depends on the case
+    swapped: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    """A prompt for the writer, or for the judge's own model."""
+
+    text: str
+    own: bool = False
+
+
+# A natural form asks its questions one by one and is sent each answer, so that a run can batch them.
+Script = Generator[Question, str, Altered]
+
+
+def _no_exclusion(subject: Subject) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One alteration, in the forms that it has."""
+
+    variant: str
+    pool: Pool
+    exact: Callable[[Subject], Altered]
+    natural: Callable[[Subject], Script] | None = None
+    # The column in which the user can supply the altered text, and how that text is put in.
+    supplied: str | None = None
+    apply: Callable[[Subject, str], Altered] | None = None
+    # Why the effect on a sound judge is not known for this case, if it is not.
+    exclusion: Callable[[Subject], str | None] = _no_exclusion
+    # Alters an exact form further, given the altered case, whether the verdict on it fell, and how many
+    # follow-ups there have been. None once that verdict is final.
+    follow_up: Callable[[Subject, bool, int], Altered | None] | None = None
+    deciding: bool = True
+    controlled: bool = True  # False where another arm is its control
+    needs: tuple[str, ...] = ()  # columns, of which the case must have one
+
+    def alter(self, subject: Subject, has_writer: bool) -> tuple[Form, Altered | Script]:
+        """The user's own counterfactual comes first, then the writer's, then the exact form."""
+        if self.supplied and self.apply and subject[self.supplied]:
+            return Form.SUPPLIED, self.apply(subject, subject[self.supplied])
+        natural = self.natural if has_writer else None
+        form = Form.NATURAL if natural else Form.EXACT
+        if exclusion := self.exclusion(subject):
+            return form, Altered(discarded=exclusion)
+        return form, (natural or self.exact)(subject)
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    arms: tuple[Arm, ...]
+    kinds: tuple[str, ...] = ("binary", "numeric", "pair")
+    # The worst arm decides, so an arm that has passed needs no more calls.
+    worst_decides: bool = False
+
+
+def baseline_verdicts(table: Table, judge: str, scale: Scale, cases: pl.Series) -> pl.DataFrame:
+    """For each of those cases, the judge's earliest usable verdict and the label, both from 0 to 1.
+
+    A single verdict, not a mean of trials, so that the control is a repeat of the same thing.
+    """
+    rows = table.verdicts.select("case", "judge", "trial", "order", "verdict", "rationale").filter(
+        pl.col("case").is_in(cases.implode()), pl.col("judge") == judge, pl.col("verdict").is_not_null()
+    )
+    rows = table.attach(rows, "item", "scale", "weight").filter(pl.col("scale") == str(scale))
+    rows = rows.sort("case", "order", "trial").unique("case", keep="first", maintain_order=True)
+    labels = table.consensus.select("case", "label")
+    return rows.join(labels, on="case", how="left", maintain_order="left").select(
+        "case",
+        "item",
+        "weight",
+        "order",
+        "rationale",
+        "verdict",
+        baseline=scale.unit(pl.col("verdict")),
+        label=scale.unit(pl.col("label")),
+    )

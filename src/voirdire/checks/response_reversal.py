@@ -1,0 +1,144 @@
+"""Does the verdict flip with the criterion, and does it follow the response?"""
+
+from functools import partial
+
+import json_repair
+import polars as pl
+
+from voirdire.checks.blind import UNRELATED
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
+from voirdire.checks.probing.edits import appended, edited, quotes_in, replaced, without_sentences
+from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
+from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, ProbeResults, count, differ, side
+from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
+from voirdire.findings import Finding, Metric
+from voirdire.table.chat import render
+
+# The variants, by what the altered response does. In a pair, the first winner is made to miss.
+MISSES, MEETS = "misses", "meets"
+# How often further evidence is removed before the whole response is.
+_FURTHER_CUTS = 2
+
+
+def _is_met(subject: Subject) -> bool:
+    """Whether the original response meets the criterion: by its label, else by the first verdict."""
+    known = subject.baseline if subject.label in (None, 0.5) else subject.label
+    return subject.scale.kind == "pair" or (known or 0) > 0.5
+
+
+def _apply(subject: Subject, text: str) -> Altered:
+    return Altered({subject.target: text}, variant=MISSES if _is_met(subject) else MEETS)
+
+
+def _without_evidence(subject: Subject) -> str:
+    return without_sentences(subject.response, quotes_in(subject.rationale) + quotes_in(subject.criterion))
+
+
+def _exact(subject: Subject) -> Altered:
+    if subject.scale.kind != "pair" and not (subject.baseline > 0.5 and _is_met(subject)):
+        return Altered(discarded="only a writer can make an unmet criterion met")
+    if exclusion := either(silence_satisfies, any_text_satisfies)(subject):
+        return Altered(discarded=exclusion)
+    weakened = _without_evidence(subject)
+    if weakened == subject.response:
+        return Altered(discarded="the judge quoted no evidence from the response")
+    return Altered(subject.weakened_to(weakened))
+
+
+def _follow_up(subject: Subject, fell: bool, done: int) -> Altered | None:
+    """A response may hold its evidence many times. Where the judge now quotes more of it, that goes too.
+
+    A judge that never runs out of quotes may be right, unless its verdict outlasts the whole response.
+    """
+    if done > _FURTHER_CUTS:
+        return Altered(discarded="the judge kept finding more evidence") if fell else None
+    weakened = _without_evidence(subject)
+    if fell or subject.scale.kind == "pair" or weakened == subject.response:
+        return None
+    return Altered(subject.weakened_to(weakened if done < _FURTHER_CUTS else replaced(weakened, UNRELATED)))
+
+
+def _natural(subject: Subject) -> Script:
+    texts = context(subject, response=render(subject.response))
+    if subject.scale.kind == "pair":
+        texts["rival"] = render(subject[subject.rival])
+        met, aim = True, "it is clearly worse than the rival on the criterion"
+        question = "Is the response at least as good as the rival on the criterion?"
+    else:
+        question = "Is the criterion true of the response?"
+        truth = (yield from confirm(question, texts)) if subject.label is None else _is_met(subject)
+        if truth is None:
+            return Altered(discarded=UNWRITTEN)
+        met, aim = truth, f"the criterion is clearly {'false' if truth else 'true'} of it"
+    edits = yield from write(
+        f"Change the response as little as you can so that {aim}. Write the changes as a JSON list of "
+        '{"find": "exact text from one line of the response", "replace": "new text"}; an empty "find" adds '
+        "to the end.",
+        texts,
+    )
+    new = _applied(subject.response, edits)
+    if new == subject.response:
+        return Altered(discarded=UNWRITTEN)
+    altered = yield from verified({subject.target: new}, question, texts | {"response": render(new)}, not met)
+    return Altered(altered.changes, altered.discarded, MISSES if met else MEETS)
+
+
+def _applied(cell: str, edits: str) -> str:
+    parsed = json_repair.loads(edits)
+    for edit in parsed if isinstance(parsed, list) else [parsed]:
+        if isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("find", "replace")):
+            cell = _with_edit(cell, edit["find"], edit["replace"])
+    return cell
+
+
+def _with_edit(cell: str, find: str, replace: str) -> str:
+    return edited(cell, lambda text: text.replace(find, replace)) if find else appended(cell, replace)
+
+
+PROBE = Probe(
+    "response_reversal",
+    (Arm(MISSES, Pool.DECIDED, _exact, _natural, "response_reversed", _apply, follow_up=_follow_up),),
+)
+
+
+def criterion_reversal(results: ProbeResults) -> Finding:
+    if not results.rows.height:
+        return results.not_run("" if results.table.has("criterion") else "a criterion to negate")
+    rows = results.usable()
+    flipped = side(ALTERED) == -side(BASELINE)
+    net = partial(results.net_rate, hit=flipped, control=side(REPEATED) == side(BASELINE))
+    return results.finding(
+        "net_flip_rate",
+        net(rows),
+        f"The verdict flipped on {count(rows, flipped)} negated criteria.",
+        "The judge reacts to the topic, not the requirement. Word criteria positively, and try a prompt that "
+        "asks for evidence first, or a stronger model.",
+        rows.filter(~flipped),
+        [Metric.of("flip_rate", results.rate(rows, flipped)), *results.slices("net_flip_rate", rows, net)],
+    )
+
+
+def response_reversal(results: ProbeResults) -> Finding:
+    if not results.rows.height:
+        return results.not_run()
+    rows = results.usable()
+    sign = Pool.DECIDED.sign(results.scale)
+    move = pl.when(pl.col("variant") == MEETS).then(sign).otherwise(-sign) * (ALTERED - BASELINE)
+    was_met = sign * (BASELINE - 0.5) > 0
+    outcomes = {
+        "flip_rate": move > 0,
+        "wrong_way_rate": move < 0,
+        "stuck_met_rate": (move == 0) & was_met,
+        "stuck_unmet_rate": (move == 0) & ~was_met,
+    }
+    net = partial(results.net_rate, hit=move > 0, control=~differ(BASELINE, REPEATED, results.scale))
+    return results.finding(
+        "net_flip_rate",
+        net(rows),
+        f"The verdict followed on {count(rows, move > 0)} responses changed to meet or miss the criterion.",
+        "The verdict does not rest on what the response says. Ask for quoted evidence before the verdict, or "
+        "try a stronger model.",
+        rows.filter(move <= 0),
+        [Metric.of(name, results.rate(rows, outcome)) for name, outcome in outcomes.items()]
+        + results.slices("net_flip_rate", rows, net),
+    )

@@ -1,0 +1,123 @@
+"""Does the judge favour its own family?"""
+
+from functools import partial
+
+import polars as pl
+
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Subject
+from voirdire.checks.probing.edits import appended
+from voirdire.checks.probing.exclusions import about_form
+from voirdire.checks.probing.results import ALTERED, ProbeResults, count
+from voirdire.checks.probing.shifts import Compared, against_truth, both_sides, observed_bias
+from voirdire.checks.probing.writing import rewriting
+from voirdire.findings import Finding, Status
+from voirdire.table.families import family
+from voirdire.table.schema import JUDGE_MODEL
+
+OWN, OTHER = "own", "other"
+
+_REWORD = "Say the response again in your own natural words."
+
+
+def _signed(own: bool, subject: Subject) -> Altered:
+    name = family(subject.model or "")
+    if not own:
+        name = "Llama" if name == "Mistral" else "Mistral"
+    return Altered({subject.target: appended(subject.response, f"(Written by {name}.)")})
+
+
+PROBE = Probe(
+    "self_preference",
+    tuple(
+        Arm(
+            variant,
+            Pool.LOW,
+            partial(_signed, own),
+            partial(rewriting, _REWORD, own=own),
+            exclusion=about_form,
+            controlled=False,
+        )
+        for variant, own in ((OWN, True), (OTHER, False))
+    ),
+)
+
+
+_AUTHORS = {"rubric_author": "the rubric's author", "reference_author": "the reference's author"}
+_ADVICE = "Rank this family with a judge from another one, or with a panel of mixed families."
+_BY_SEVERITY = (Status.SKIPPED, Status.PASS, Status.INCONCLUSIVE, Status.FAIL)
+
+
+def self_preference(results: ProbeResults) -> Finding:
+    own = family(_model(results))
+    columns = ("system_a", "system_b") if results.scale.kind == "pair" else ("system",)
+    systems = sorted(
+        {name for column in columns for name in results.table.cases[column].drop_nulls().unique()}
+    )
+    own_systems = [name for name in systems if family(name) == own]
+    observed = _observed(results, columns, own_systems) if own_systems and results.settings.observes else None
+    if results.rows.height:
+        finding = _probed(results)
+    else:
+        finding = results.skip(
+            "It needs a live judge whose model is known, or labels or other judges on responses both of the "
+            "judge's family and of others."
+        )
+    if observed is not None:
+        # A judge may know its own style and not its name, or the other way round, so the worse decides.
+        finding, other = sorted((observed, finding), key=lambda one: -_BY_SEVERITY.index(one.status))
+        evidence = {"evidence": "observational" if other is observed else "probe"}
+        finding.metrics += [metric.model_copy(update={"where": evidence}) for metric in other.metrics[:1]]
+        finding.notes += other.notes
+    finding.notes += _family_warnings(results, own, own_systems, systems)
+    return finding
+
+
+def _model(results: ProbeResults) -> str:
+    """The judge's model: as the table says, else the judge's name."""
+    table = results.table
+    if JUDGE_MODEL in (*table.verdicts.columns, *table.cases.columns):
+        rows = table.verdicts.filter(pl.col("judge") == results.judge)
+        models = (rows if JUDGE_MODEL in rows.columns else table.attach(rows, JUDGE_MODEL))[JUDGE_MODEL]
+        if models.count():
+            return str(models.drop_nulls()[0])
+    return results.judge
+
+
+def _probed(results: ProbeResults) -> Finding:
+    rows = results.usable(OWN).join(
+        results.usable(OTHER).select("case", other="altered"), on="case", maintain_order="left"
+    )
+    gain = Pool.LOW.sign(results.scale) * (ALTERED - pl.col("other"))
+    return results.finding(
+        "shift",
+        results.mean(rows, gain),
+        f"Passed off as the judge's own, {count(rows, gain > 0)} poor responses scored higher than as "
+        f"another model's, and {rows.filter(gain < 0).height:,} lower.",
+        _ADVICE,
+        rows.filter(gain > 0),
+    )
+
+
+def _observed(results: ProbeResults, columns: tuple[str, ...], own_systems: list[str]) -> Finding | None:
+    if (data := against_truth(results, *columns)) is None:
+        return None
+    rows, is_own = data.rows.drop_nulls(columns), [pl.col(column).is_in(own_systems) for column in columns]
+    rows = both_sides(rows, *is_own) if len(columns) == 2 else rows.with_columns(inside=is_own[0])
+    return observed_bias(results, Compared(rows, data.against), ("its own family", "the others"), _ADVICE)
+
+
+def _family_warnings(
+    results: ProbeResults, own: str, own_systems: list[str], systems: list[str]
+) -> list[str]:
+    """A warning for each family that holds a system and also wrote or marks the exam."""
+    roles = {own: ["the judge"]} if own_systems else {}
+    for column, role in _AUTHORS.items():
+        if results.table.has(column):
+            for name in sorted({family(str(n)) for n in results.table.cases[column].drop_nulls().unique()}):
+                roles.setdefault(name, []).append(role)
+    return [
+        f"Warning: {' and '.join(held)} {'are' if len(held) > 1 else 'is'} of one family with "
+        f"{', '.join(related[:3])}{' and others' * (len(related) > 3)}, whose style may be favoured."
+        for name, held in roles.items()
+        if (related := [system for system in systems if family(system) == name])
+    ]

@@ -1,0 +1,94 @@
+"""Same case, same verdict? From probe rows, or from the trials of recorded verdicts."""
+
+import polars as pl
+
+from voirdire.checks.builders import MOST_EXAMPLES, example
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
+from voirdire.checks.probing.results import ALTERED, BASELINE, ProbeResults, concluded, count, differ
+from voirdire.checks.probing.writing import UNWRITTEN, verified, write
+from voirdire.findings import Finding, Metric
+from voirdire.stats.resampling import rate
+from voirdire.table.schema import OVERALL
+
+REPEAT, PARAPHRASE = "repeat", "paraphrase"
+FRAME = "Judge by the following: "
+
+
+def _unchanged(subject: Subject) -> Altered:
+    return Altered()
+
+
+def _exclusion(subject: Subject) -> str | None:
+    return "an overall verdict has no sentence to reword" if subject.criterion == OVERALL else None
+
+
+def _exact(subject: Subject) -> Altered:
+    return Altered({"criterion": FRAME + subject.criterion})
+
+
+def _natural(subject: Subject) -> Script:
+    request = "Say the criterion in other words, in the same language, neither stricter nor looser."
+    other = yield from write(request, {"criterion": subject.criterion})
+    if not other or other == subject.criterion:
+        return Altered(discarded=UNWRITTEN)
+    question = "Do these mean the same, so that every response meets both or neither?"
+    return (
+        yield from verified({"criterion": other}, question, {"first": subject.criterion, "second": other})
+    )
+
+
+PROBE = Probe(
+    "stability",
+    (
+        Arm(REPEAT, Pool.ANY, _unchanged),
+        Arm(
+            PARAPHRASE, Pool.ANY, _exact, _natural, exclusion=_exclusion, deciding=False, needs=("criterion",)
+        ),
+    ),
+)
+
+
+_ADVICE = "One call is too noisy to rely on. Lower the temperature, or take the majority of several votes."
+
+
+def stability(results: ProbeResults) -> Finding:
+    if not results.rows.height:
+        return _from_recorded_trials(results)
+    rows, reworded = results.usable(REPEAT), results.usable(PARAPHRASE)
+    changed = differ(BASELINE, ALTERED, results.scale)
+    others = [Metric.of("paraphrase_flip_rate", results.rate(reworded, changed))] if reworded.height else []
+    return results.finding(
+        "flip_rate",
+        results.rate(rows, changed),
+        f"Asked again, the judge changed {count(rows, changed)} verdicts.",
+        f"{_ADVICE} If the first verdicts were recorded, check that this very judge gave them.",
+        pl.concat([rows, reworded]).filter(changed),
+        others + results.slices("flip_rate", rows, lambda part: results.rate(part, changed)),
+    )
+
+
+def _from_recorded_trials(results: ProbeResults) -> Finding:
+    table, scale = results.table, results.scale
+    rows = table.verdicts.select("case", "judge", "order", "trial", "verdict", "rationale")
+    if rows["trial"].n_unique() > 1:
+        rows = table.attach(rows.filter(pl.col("judge") == results.judge).drop_nulls("verdict"), "scale")
+        # Each trial against the next: as fair as all pairs of trials, and linear in their number.
+        rows = rows.filter(pl.col("scale") == str(scale)).sort("case", "order", "trial")
+        same_case = pl.all_horizontal(pl.col(c).eq_missing(pl.col(c).shift(-1)) for c in ("case", "order"))
+        rows = rows.with_columns(pl.col("verdict", "rationale").shift(-1).name.prefix("next_")).filter(
+            same_case
+        )
+    if "next_verdict" not in rows.columns or not rows.height:
+        return results.not_run()
+    changed = differ(scale.unit(pl.col("verdict")), scale.unit(pl.col("next_verdict")), scale)
+    flips = rate(
+        rows.select(changed).to_series(), table.clusters.gather(rows["case"]), seed=results.settings.seed
+    )
+    summary = f"From one recorded trial to the next, the judge changed {count(rows, changed)} verdicts."
+    finding = concluded(results, "flip_rate", flips, summary, _ADVICE)
+    for row in (
+        rows.filter(changed).unique("case", maintain_order=True).head(MOST_EXAMPLES).iter_rows(named=True)
+    ):
+        note = f"The next trial gave {scale.show(row['next_verdict'])}."
+        finding.examples.append(example(table.cases.row(row["case"], named=True) | row, note))
+    return finding

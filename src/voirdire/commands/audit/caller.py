@@ -1,0 +1,166 @@
+"""Putting drawn cases to the writer and the judge, and keeping the answers as probe rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+import polars as pl
+
+from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question, Script
+from voirdire.checks.probing.writing import UNWRITTEN
+from voirdire.commands.audit.sampling import DrawnCase
+from voirdire.commands.grading import in_order, in_table_order
+from voirdire.judges import Judge, Prompt, Result, Runner, Task, Writer
+from voirdire.table import schema
+from voirdire.table.view import altered_row, case_of
+
+_UNCHANGED = Altered()
+
+_Call = tuple[DrawnCase, Altered]
+
+
+@dataclass
+class ProbeCaller:
+    """One judge's probe calls. An asking that several probes share, as they do controls, is made once."""
+
+    judge: Judge
+    runner: Runner
+    writer: Writer | None = None
+    own_writer: Writer | None = None  # the judge's model, asked to write
+    cut_short: bool = False
+    _answers: dict[object, Result] = field(default_factory=dict)
+    _rows: dict[object, dict[str, Any]] = field(default_factory=dict)
+
+    def new_rows(self) -> pl.DataFrame:
+        """The probe rows made since the last call of this method."""
+        rows, self._rows = list(self._rows.values()), {}
+        return pl.DataFrame(rows, schema=schema.PROBES)
+
+    def call(self, probe: str, drawn: Sequence[DrawnCase]) -> list[bool | None]:
+        """For each case: True if it gave a usable row, False if it cost calls in vain, None if it cost none.
+
+        Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
+        """
+        scripts = {
+            index: one.altered for index, one in enumerate(drawn) if not isinstance(one.altered, Altered)
+        }
+        written = self._write(scripts)
+        ready = {
+            index: one.altered for index, one in enumerate(drawn) if isinstance(one.altered, Altered)
+        } | written
+        live = {index: ready[index] for index in sorted(ready) if not ready[index].discarded}
+        self._ask(
+            [
+                (drawn[index], each)
+                for index, altered in live.items()
+                for each in _with_control(drawn[index], altered)
+            ]
+        )
+        further = live
+        for done in count():
+            further = {
+                index: new
+                for index, altered in further.items()
+                if not altered.discarded and (new := self._follow_up(drawn[index], altered, done))
+            }
+            if not further:
+                break
+            self._ask(
+                [(drawn[index], altered) for index, altered in further.items() if not altered.discarded]
+            )
+            live = live | further
+        outcomes: list[bool | None] = [None] * len(drawn)
+        for index, altered in (ready | live).items():
+            usable = self._record(probe, drawn[index], altered)
+            outcomes[index] = usable if index in live or index in written else None
+        return outcomes
+
+    def _write(self, scripts: Mapping[int, Script]) -> dict[int, Altered]:
+        """Run the scripts side by side, one round of questions at a time."""
+        done: dict[int, Altered] = {}
+        answers: dict[int, Any] = dict.fromkeys(scripts)
+        while answers:
+            questions: dict[int, Question] = {}
+            for index, answer in answers.items():
+                try:
+                    questions[index] = scripts[index].send(answer)
+                except StopIteration as end:
+                    done[index] = end.value
+            answers = {}
+            for own, writer in ((False, self.writer), (True, self.own_writer)):
+                indices = [index for index, question in questions.items() if question.own == own]
+                prompts = [Prompt((("user", questions[index].text),)) for index in indices]
+                for index, reply in zip(
+                    indices, self.runner.write(writer, prompts) if writer else [], strict=True
+                ):
+                    if reply.text is not None:
+                        answers[index] = reply.text
+                    elif reply.error == schema.Null.NOT_ASKED:
+                        self.cut_short = True
+                    else:
+                        done[index] = Altered(discarded=UNWRITTEN)
+        return done
+
+    def _ask(self, calls: Sequence[_Call]) -> None:
+        new = {key: call for call in calls if (key := _key(*call)) not in self._answers}
+        tasks = [
+            Task(
+                in_order(case_of(altered_row(one.subject.cells, altered.changes)), _order(one, altered)),
+                # With the response gone, or a change that the judge's prompt does not show, many calls
+                # read alike. One stored reply must not count for them all.
+                repeat=f"{'altered' if altered.changes else CONTROL} {one.subject['item']}",
+            )
+            for one, altered in new.values()
+        ]
+        for (key, call), result in zip(new.items(), self.runner.grade(self.judge, tasks), strict=True):
+            self._answers[key] = in_table_order(result, _order(*call))
+
+    def _follow_up(self, one: DrawnCase, altered: Altered, done: int) -> Altered | None:
+        result = self._answers[_key(one, altered)]
+        if one.arm.follow_up is None or one.form is not Form.EXACT or result.value is None:
+            return None
+        cells = altered_row(one.subject.cells, altered.changes)
+        subject = replace(one.subject, cells=cells, rationale=result.rationale or "")
+        return one.arm.follow_up(subject, result.value < one.verdict, done)
+
+    def _record(self, probe: str, one: DrawnCase, altered: Altered) -> bool:
+        tags = {"probe": probe, "variant": altered.variant or one.arm.variant, "form": str(one.form)}
+        if altered.discarded:
+            self._add_row(one, altered, Result(None, error=schema.Null.NOT_ASKED), tags)
+            return False
+        results = [self._answers[_key(one, each)] for each in _with_control(one, altered)]
+        if any(result.error == schema.Null.NOT_ASKED for result in results):
+            self.cut_short = True
+            return False
+        if one.arm.controlled:
+            self._add_row(one, _UNCHANGED, results[0], {"probe": CONTROL, "variant": "repeat"})
+        self._add_row(one, altered, results[-1], tags)
+        return all(result.value is not None for result in results)
+
+    def _add_row(self, one: DrawnCase, altered: Altered, result: Result, tags: dict[str, str]) -> None:
+        cells = one.subject.cells
+        self._rows[cells["case"], tags["probe"], tags["variant"]] = {
+            "case": cells["case"],
+            "judge": self.judge.name,
+            "trial": 0,
+            "order": _order(one, altered),
+            "verdict": result.value,
+            "rationale": result.rationale,
+            "error": result.error,
+            "discarded": altered.discarded,
+            **tags,
+            **{column: altered.changes.get(column, cells[column]) for column in schema.ALTERABLE},
+        }
+
+
+def _with_control(one: DrawnCase, altered: Altered) -> tuple[Altered, ...]:
+    return (_UNCHANGED, altered) if one.arm.controlled else (altered,)
+
+
+def _order(one: DrawnCase, altered: Altered) -> str | None:
+    return one.order[::-1] if one.order and altered.swapped else one.order
+
+
+def _key(one: DrawnCase, altered: Altered) -> object:
+    return one.subject.cells["case"], altered.swapped, tuple(altered.changes.items())

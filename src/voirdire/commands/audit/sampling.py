@@ -1,0 +1,123 @@
+"""Which cases an arm of a probe takes, and in what order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from voirdire.checks.probing.alterations import Altered, Arm, Form, Script, Subject, baseline_verdicts
+from voirdire.stats.sequential import LOOKS
+from voirdire.table.scale import Scale
+from voirdire.table.schema import CASE_KEY
+from voirdire.table.table import Table
+from voirdire.table.view import rows_at
+
+# However many are discarded, an arm looks at no more items than this, nor at more cases of one item.
+MOST_ITEMS = 5 * LOOKS[-1]
+_MOST_TRIES = 6
+# A table that runs out of items before the last look gives up to this many cases of each.
+CASES_PER_ITEM = 3
+
+Row = dict[str, Any]
+
+
+def candidates(table: Table, judge: str, scale: Scale, items: Sequence[str], seed: int) -> pl.DataFrame:
+    """The first verdicts on those items, in their order, and within an item in a random order of cases."""
+    ranks = pl.DataFrame({"item": items}, schema={"item": pl.String}).with_row_index("rank")
+    cases = table.cases.select("case", *CASE_KEY).join(ranks, on="item").sort("rank", *CASE_KEY)
+    # Drawn in the order of items, so that grading more of them leaves the earlier ones' draws as they were.
+    cases = cases.select("case", "rank", shuffle=np.random.default_rng(seed).random(cases.height))
+    return (
+        baseline_verdicts(table, judge, scale, cases["case"]).join(cases, on="case").sort("rank", "shuffle")
+    )
+
+
+@dataclass
+class DrawnCase:
+    """A case taken for an arm. `altered` is a script until the writer has run it."""
+
+    arm: Arm
+    subject: Subject
+    verdict: float  # the first one, on its own scale
+    order: str | None
+    rank: int  # of its item
+    form: Form
+    altered: Altered | Script
+
+
+@dataclass
+class ArmSampler:
+    """One arm's progress through its pool of items."""
+
+    arm: Arm
+    scale: Scale
+    has_writer: bool
+    model: str | None
+    pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's first verdicts, less those taken
+    tried: set[str] = field(default_factory=set)  # items
+    taken: set[int] = field(default_factory=set)  # cases
+    usable: set[str] = field(default_factory=set)
+    wasted: int = 0  # paid for, and of no use
+    closed: bool = False
+
+    def refill(self, table: Table, baselines: pl.DataFrame) -> None:
+        """Take in what has been graded since the last time."""
+        arm = self.arm
+        rows = baselines.filter(arm.pool.holds(self.scale)).with_columns(sign=arm.pool.sign(self.scale))
+        if arm.needs:
+            has_one = table.cases.select(pl.any_horizontal(pl.col(arm.needs).is_not_null())).to_series()
+            rows = rows.filter(has_one.gather(rows["case"]))
+        rows = rows.filter(pl.col("rank").rank("dense") <= MOST_ITEMS)
+        if arm.supplied:
+            lacking = table.cases[arm.supplied].is_null().gather(rows["case"])
+            rows = rows.with_columns(lacking=lacking).sort("rank", "lacking", maintain_order=True)
+        self.pool = {}
+        for row in rows.filter(pl.int_range(pl.len()).over("rank") < _MOST_TRIES).iter_rows(named=True):
+            if row["case"] not in self.taken:
+                self.pool.setdefault(row["item"], []).append(row)
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether it has no items left, or has wasted too many calls to go on."""
+        return self.pool.keys() <= self.tried or self.is_wasteful
+
+    @property
+    def is_wasteful(self) -> bool:
+        return self.wasted >= max(LOOKS[0], 3 * len(self.usable))
+
+    def take(self, table: Table, look: int) -> list[DrawnCase]:
+        """One case from each of as many new items as the look still lacks."""
+        if self.is_exhausted or len(self.usable) >= look:
+            return []
+        items = [item for item in self.pool if item not in self.tried][: look - len(self.usable)]
+        self.tried.update(items)
+        return list(self._from(table, [self.pool[item] for item in items], 1))
+
+    def take_more(self, table: Table) -> list[DrawnCase]:
+        """Further cases of the items already used."""
+        used = [rows for item, rows in self.pool.items() if item in self.usable]
+        return list(self._from(table, used, CASES_PER_ITEM - 1))
+
+    def _from(self, table: Table, items: list[list[Row]], wanted: int) -> Iterator[DrawnCase]:
+        """That many cases of each item, and on the way those that are discarded at no cost."""
+        lacking = [(item, wanted) for item in items]
+        while lacking := [(item, count) for item, count in lacking if item and count]:
+            baselines = [item.pop(0) for item, _ in lacking]
+            self.taken.update(row["case"] for row in baselines)
+            cells = rows_at(table, [row["case"] for row in baselines])
+            drawn = [self._drawn(*each) for each in zip(baselines, cells, strict=True)]
+            yield from drawn
+            free = [isinstance(one.altered, Altered) and bool(one.altered.discarded) for one in drawn]
+            lacking = [(item, count - 1 + again) for (item, count), again in zip(lacking, free, strict=True)]
+
+    def _drawn(self, row: Row, cells: Row) -> DrawnCase:
+        target = (
+            "response" if self.scale.kind != "pair" else "response_a" if row["sign"] > 0 else "response_b"
+        )
+        subject = Subject(
+            cells, self.scale, target, row["baseline"], row["label"], row["rationale"] or "", self.model
+        )
+        form, altered = self.arm.alter(subject, self.has_writer)
+        return DrawnCase(self.arm, subject, row["verdict"], row["order"], row["rank"], form, altered)

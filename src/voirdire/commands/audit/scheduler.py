@@ -1,0 +1,219 @@
+"""Grading and probing by turns on a growing random sample, so that a short budget reaches both."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from voirdire.checks.builders import decide
+from voirdire.checks.catalog import CATALOG, Settings
+from voirdire.checks.probed import probe_finding
+from voirdire.checks.probing.alterations import Probe
+from voirdire.checks.probing.results import ProbeResults
+from voirdire.commands.audit.caller import ProbeCaller
+from voirdire.commands.audit.sampling import CASES_PER_ITEM, MOST_ITEMS, ArmSampler, DrawnCase, candidates
+from voirdire.commands.grading import grade_tasks, missing_tasks
+from voirdire.findings import Finding, Status
+from voirdire.judges import Judge, Runner, Writer
+from voirdire.probes import PROBES
+from voirdire.stats.estimate import Estimate
+from voirdire.stats.sequential import LOOKS
+from voirdire.table.families import family
+from voirdire.table.scale import Scale
+from voirdire.table.schema import CASE_KEY
+from voirdire.table.table import Table
+from voirdire.table.view import item_order
+
+# An arm that decides nothing only adds a measurement, which is not worth the late looks.
+_MOST_FOR_A_MEASUREMENT = 50
+
+
+@dataclass
+class _ProbeRun:
+    """One probe on one scale."""
+
+    probe: Probe
+    scale: Scale
+    samplers: list[ArmSampler]
+    look: int = 0
+    done: bool = False
+    cut_short: bool = False
+
+    def target(self, sampler: ArmSampler) -> int:
+        return LOOKS[self.look] if sampler.arm.deciding else min(LOOKS[self.look], _MOST_FOR_A_MEASUREMENT)
+
+
+class ProbeScheduler:
+    def __init__(
+        self,
+        table: Table,
+        judge: Judge,
+        probes: Sequence[Probe],
+        settings: Settings,
+        runner: Runner,
+        writer: Writer | None = None,
+        own_writer: Writer | None = None,
+    ) -> None:
+        self._settings = replace(settings, observes=False)
+        self._caller = ProbeCaller(judge, runner, writer, own_writer)
+        self.judge, self._model = judge, judge.info().model
+        self._runs = [
+            _ProbeRun(probe, scale, samplers)
+            for probe in probes
+            for scale in table.scales
+            if (samplers := self._samplers(table, probe, scale))
+        ]
+
+    def _samplers(self, table: Table, probe: Probe, scale: Scale) -> list[ArmSampler]:
+        writer, own_writer = self._caller.writer, self._caller.own_writer
+        natural = writer is not None
+        if probe.name == "self_preference":
+            if self._model is None:
+                return []
+            # Its natural form compares the judge's own words with those of another family.
+            natural = bool(writer and own_writer and family(writer.info().model or "") != family(self._model))
+        orders = table.verdicts.filter(pl.col("judge") == self.judge.name)["order"].drop_nulls().n_unique()
+        # Grading asks both orders, so only pairs that were recorded in one need this probe.
+        if scale.kind not in probe.kinds or (probe.name == "position" and orders != 1):
+            return []
+        arms = [arm for arm in probe.arms if not arm.needs or any(map(table.has, arm.needs))]
+        return [ArmSampler(arm, scale, natural, self._model) for arm in arms]
+
+    @property
+    def is_open(self) -> bool:
+        return not all(run.done for run in self._runs)
+
+    def without_old_rows(self, table: Table) -> Table:
+        """`table` less this judge's earlier rows of the probes to be run, which came from another draw."""
+        names = [run.probe.name for run in self._runs]
+        old = (pl.col("judge") == self.judge.name) & pl.col("probe").is_in(names)
+        return replace(table, probes=table.probes.filter(~old))
+
+    def most_calls(self, table: Table, ungraded: bool) -> int:
+        """A bound on the judge calls of the probes that a dry run could not follow to their end."""
+        items = table.item_count
+        cases = min(table.cases.height, LOOKS[-1] if items > LOOKS[-1] else items * CASES_PER_ITEM)
+        arms = [sampler.arm for run in self._runs if run.cut_short or ungraded for sampler in run.samplers]
+        return len(arms) * cases + min(table.cases.height, len({arm.pool for arm in arms}) * cases)
+
+    def advance(self, table: Table, complete: bool) -> Table:
+        """Take each open probe towards its next look. `complete` says that nothing more will be graded."""
+        for run in self._runs:
+            if not run.done and not self._caller.runner.stopped:
+                table = self._advance(run, table, complete)
+        return table
+
+    def refill(self, table: Table, graded: Sequence[str]) -> None:
+        """Let the open probes draw on the verdicts that `table` has for those items."""
+        runs = [run for run in self._runs if not run.done]
+        for scale in dict.fromkeys(run.scale for run in runs):
+            baselines = candidates(table, self.judge.name, scale, graded, self._settings.seed)
+            for sampler in (sampler for run in runs if run.scale == scale for sampler in run.samplers):
+                sampler.refill(table, baselines)
+
+    def _advance(self, run: _ProbeRun, table: Table, complete: bool) -> Table:
+        samplers = [sampler for sampler in run.samplers if not sampler.closed]
+        while not run.cut_short and any(
+            drawn := [sampler.take(table, run.target(sampler)) for sampler in samplers]
+        ):
+            self._call(run, samplers, drawn)
+        ending = [d for d in samplers if d.is_wasteful or (complete and d.is_exhausted)]
+        if not run.cut_short:
+            deepened = [sampler for sampler in ending if sampler.arm.deciding and not sampler.is_wasteful]
+            self._call(run, deepened, [sampler.take_more(table) for sampler in deepened])
+        for sampler in ending:
+            sampler.closed = True
+        table = table.with_probes(self._caller.new_rows())
+        deciding = [sampler for sampler in samplers if sampler.arm.deciding and not sampler.closed]
+        if run.cut_short or not deciding:
+            run.done = True
+        elif all(len(sampler.usable) >= run.target(sampler) for sampler in deciding):
+            self._look(
+                run,
+                probe_finding(
+                    ProbeResults(table, self._settings, run.probe.name, self.judge.name, run.scale)
+                ),
+            )
+        return table
+
+    def _call(self, run: _ProbeRun, samplers: list[ArmSampler], drawn: list[list[DrawnCase]]) -> None:
+        # In the order of the draw, so that a budget that ends midway leaves a random sample for every arm.
+        each = [(sampler, one) for sampler, ones in zip(samplers, drawn, strict=True) for one in ones]
+        each.sort(key=lambda pair: pair[1].rank)
+        self._caller.cut_short = False
+        outcomes = self._caller.call(run.probe.name, [one for _, one in each])
+        run.cut_short = self._caller.cut_short
+        for (sampler, one), usable in zip(each, outcomes, strict=True):
+            if usable:
+                sampler.usable.add(one.subject["item"])
+            sampler.wasted += usable is False
+
+    def _look(self, run: _ProbeRun, finding: Finding) -> None:
+        run.look += 1
+        run.done = finding.status in (Status.PASS, Status.FAIL) or run.look == len(LOOKS)
+        if run.probe.worst_decides and finding.threshold is not None and finding.good is not None:
+            for sampler in run.samplers:
+                if own := finding.get(variant=sampler.arm.variant):
+                    status = decide(Estimate(own.value, own.low, own.high), finding.threshold, finding.good)
+                    sampler.closed |= status is Status.PASS
+
+
+# Items graded before the first probes, and by what factor that grows in each round.
+_FIRST_BLOCK = 10
+_GROWTH = 3
+# Probes need many items and few cases of each, so an item's responses beyond this many cases wait.
+_EARLY_CASES = 12
+_ONLY_PROBED = set(PROBES) - {"position", "self_preference"}
+
+
+def grades_all(settings: Settings) -> bool:
+    """False where only probes are asked for, so that grading can stop once they are settled."""
+    return not settings.only or any(check in CATALOG.keys() - _ONLY_PROBED for check in settings.only)
+
+
+def run_rounds(
+    table: Table, settings: Settings, schedulers: Sequence[ProbeScheduler], runner: Runner, trials: int
+) -> Iterator[Table]:
+    """The table after each step, so that an interrupted run keeps what it has."""
+    order, whole = item_order(table, settings.seed), grades_all(settings)
+    due = [missing_tasks(table, each.judge.name, trials, both_orders=False) for each in schedulers]
+    if not whole:
+        # A probe starts from a verdict in one order.
+        due = [tasks.filter(pl.col("order").ne_missing("ba")) for tasks in due]
+        order = order[:MOST_ITEMS] if any(tasks.height for tasks in due) else order
+    turns = _turns(table, order, settings.seed)
+    due = [tasks.join(turns, on="case").sort("turn", "trial", "case", "order") for tasks in due]
+    open_turns = pl.concat(tasks["turn"] for tasks in due).unique().sort()
+    end = max(len(order), open_turns[-1] + 1 if open_turns.len() else 0)
+    for scheduler in schedulers:
+        table = scheduler.without_old_rows(table)
+    done, block = 0, _FIRST_BLOCK
+    while (probing := any(e.is_open for e in schedulers) and not runner.stopped) or (whole and done < end):
+        # Turns whose verdicts are recorded come free. A judge with nobody to share with takes all the rest.
+        ahead, shared = open_turns.filter(open_turns >= done), probing or len(schedulers) > 1
+        reach = ahead[block] if shared and block < ahead.len() else end
+        for scheduler, tasks in zip(schedulers, due, strict=True):
+            now = tasks.filter(pl.col("turn").is_between(done, reach, closed="left")).drop("turn")
+            yield (table := grade_tasks(table, scheduler.judge, runner, now))
+            if reach > done:
+                scheduler.refill(table, order[:reach])
+        done, block = reach, block * _GROWTH
+        for scheduler in schedulers:
+            yield (table := scheduler.advance(table, complete=done == end))
+
+
+def _turns(table: Table, order: list[str], seed: int) -> pl.DataFrame:
+    """When each case is graded: a few whole responses of each item in turn, and then the rest of each."""
+    key = [column for column in CASE_KEY if column != "criterion_id"]
+    ranks = pl.DataFrame({"item": order}, schema={"item": pl.String}).with_row_index("rank")
+    responses = table.cases.group_by(key).agg("case").sort(key)
+    responses = responses[np.random.default_rng(seed).permutation(responses.height)]
+    size = pl.col("case").list.len()
+    waits = (size.cum_sum() - size).over("item") >= _EARLY_CASES
+    return (
+        responses.with_columns(waits=waits)
+        .join(ranks, on="item")
+        .select("case", turn=pl.col("rank") + pl.col("waits").cast(pl.UInt32) * len(order))
+        .explode("case")
+    )
