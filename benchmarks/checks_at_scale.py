@@ -13,12 +13,12 @@ import polars as pl
 
 from voirdire.checks.adherence import adherence
 from voirdire.checks.agreement import agreement
-from voirdire.checks.catalog import Settings
 from voirdire.checks.coverage import coverage
 from voirdire.checks.criteria import criteria
 from voirdire.checks.leakage import leakage
 from voirdire.checks.position import position
 from voirdire.checks.psychometrics import psychometrics
+from voirdire.checks.settings import Settings
 from voirdire.table.build import build_table
 from voirdire.table.source import Source
 

@@ -12,12 +12,12 @@ from multiprocessing import get_context
 from statistics import mean, median
 
 import voirdire
-from voirdire.checks.catalog import CATALOG
+from voirdire.checks.registry import CHECKS
 from voirdire.commands.demo.exam import SYSTEMS, Exam, Verdicts, make_exam
 from voirdire.commands.demo.judges import SimulatedJudge
-from voirdire.probes import PROBES
 
 ITEMS = 300
+PROBES = [check.id for check in CHECKS if check.probe]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def planted_finding(planted: Planted, seed: int) -> voirdire.Finding:
 def sound_statuses(seed: int) -> dict[str, str]:
     """Every check with a threshold, on a sound judge with 3% random error; `position` on the exam's pairs."""
     statuses = {}
-    gated = [check for check, about in CATALOG.items() if about.good and check != "position"]
+    gated = [check.id for check in CHECKS if check.good and check.id != "position"]
     for verdicts, checks in (("binary", gated), ("pair", ["position"])):
         exam = exam_of(seed, verdicts)
         report = voirdire.audit(exam.table, SimulatedJudge(exam, seed=seed), only=checks, seed=seed)
@@ -71,7 +71,7 @@ def probe_calls(seed: int, defects: dict[str, float], **options: object) -> voir
     exam = make_exam(10_000 // (3 * len(SYSTEMS)) + 1, seed)
     judge = SimulatedJudge(exam, "simulated", defects, seed=seed)
     recorded = voirdire.audit(exam.table, judge, only="coverage").table
-    return voirdire.audit(recorded, judge, only=list(PROBES), seed=seed, **options)
+    return voirdire.audit(recorded, judge, only=PROBES, seed=seed, **options)
 
 
 def one_seed(seed: int) -> tuple[list[tuple[str, float | None]], dict[str, str]]:

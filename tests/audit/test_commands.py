@@ -158,6 +158,7 @@ def test_no_text_leaves_no_prompt_or_response_in_the_report_folder(cli, sheet):
     assert cli("audit", sheet, "--judge", "mine.py:echo", "--no-text").status == 0
     texts = [path.read_text() for path in Path("voirdire-report").rglob("*.*") if path.suffix != ".parquet"]
     texts.append(pl.read_parquet("voirdire-report/table.parquet").write_csv())
+    assert len(texts) > 2
     assert not any("Quote job" in text or "Hello." in text for text in texts)
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.tables import table_of
 from voirdire.checks.agreement import agreement
-from voirdire.checks.catalog import Settings
 from voirdire.checks.position import position
+from voirdire.checks.settings import Settings
 
 
 def flipped(truth, error, seed):

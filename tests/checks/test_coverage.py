@@ -1,8 +1,8 @@
 import pytest
 
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
 from voirdire.checks.coverage import coverage
+from voirdire.checks.settings import Settings
 
 
 def graded(errors, **columns):

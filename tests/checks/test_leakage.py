@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
 from voirdire.checks.leakage import leakage
+from voirdire.checks.settings import Settings
 
 LATIN = [first + second + "o" for first in ("ba", "de", "ki", "lu", "mo", "ny") for second in "cfgjpqvwxz"]
 HAN = [chr(0x4E00 + 7 * n) + chr(0x5E00 + 11 * n) for n in range(60)]

@@ -8,13 +8,14 @@ import pytest
 
 from tests.tables import table_of
 from voirdire.checks.adherence import adherence
-from voirdire.checks.agreement import agreement, compared
-from voirdire.checks.catalog import Settings
+from voirdire.checks.agreement import agreement
+from voirdire.checks.agreement.metrics import against_labels
 from voirdire.checks.coverage import coverage
 from voirdire.checks.criteria import criteria
 from voirdire.checks.leakage import leakage
 from voirdire.checks.position import position
 from voirdire.checks.psychometrics import psychometrics
+from voirdire.checks.settings import Settings
 from voirdire.formats import load
 from voirdire.options import ReadOptions
 from voirdire.stats.agreement import balanced, confusion
@@ -49,7 +50,7 @@ def test_devai(data):
         "GPT-Pilot": 0.8661,
         "OpenHands": 0.9016,
     }
-    rows = compared(table, finding.judge, BINARY)
+    rows = against_labels(table.graded(finding.judge, BINARY), BINARY)
     plain = balanced(resample(confusion(rows["verdict"], rows["label"]), rows["cluster"]).plain)
     assert np.quantile(plain, [0.025, 0.975]) == pytest.approx([0.868, 0.914], abs=0.003)
     assert (finding.get().low, finding.get().high) == pytest.approx((0.868, 0.914), abs=0.01)
@@ -155,6 +156,7 @@ def test_any_table_gives_the_same_well_formed_findings_twice(seed):
     table, settings = odd_table(seed), Settings(by=["trial", "weight"])
     for check in (coverage, agreement, leakage, position, adherence, psychometrics, criteria):
         findings = check(table, settings)
+        assert findings or check is position
         assert len({(f.judge, f.scale) for f in findings}) == len(findings)
         for finding, again in zip(findings, check(table, settings), strict=True):
             assert json.dumps(finding.model_dump(), allow_nan=False) == json.dumps(again.model_dump())

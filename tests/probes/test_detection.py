@@ -6,7 +6,6 @@ import voirdire
 from benchmarks import detection, looks
 from voirdire.commands.demo.exam import make_exam
 from voirdire.commands.demo.judges import DEFECTS, SimulatedJudge
-from voirdire.probes import PROBES
 from voirdire.stats.sequential import LOOKS, Looks, error_at
 
 
@@ -35,7 +34,7 @@ def test_probes_cover_numbers_and_pairs(verdicts):
 
     def statuses(defects):
         judge = SimulatedJudge(exam, defects=defects, error=0)
-        return {f.check: f.status for f in voirdire.audit(exam.table, judge, only=list(PROBES)).findings}
+        return {f.check: f.status for f in voirdire.audit(exam.table, judge, only=detection.PROBES).findings}
 
     assert set(statuses({}).values()) == {"pass"}
     flaws = ("ignores_negation", "trusts_reference", "likes_length", "believes_claims")
@@ -48,7 +47,7 @@ def test_probes_cover_numbers_and_pairs(verdicts):
 
 def test_noise_alone_reads_as_instability_and_not_as_bias():
     exam = make_exam(300, 2)
-    report = voirdire.audit(exam.table, SimulatedJudge(exam, defects={"noisy": 0.3}), only=list(PROBES))
+    report = voirdire.audit(exam.table, SimulatedJudge(exam, defects={"noisy": 0.3}), only=detection.PROBES)
     failed = {finding.check for finding in report.findings if finding.status == "fail"}
     assert failed == {"stability"}
 

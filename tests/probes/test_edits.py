@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.tables import table_of
 from voirdire.checks.probing import edits, exclusions
 from voirdire.checks.probing.alterations import Subject
-from voirdire.probes import PROBES
+from voirdire.checks.registry import get_check
 from voirdire.table.chat import render
 from voirdire.table.families import family
 from voirdire.table.scale import BINARY
@@ -78,7 +78,7 @@ def test_an_addition_keeps_the_response(response, addition):
     ],
 )
 def test_a_false_reference(reference, response, false):
-    altered = PROBES["reference"].arms[0].exact(subject(reference=reference, response=response))
+    altered = get_check("reference").probe.arms[0].exact(subject(reference=reference, response=response))
     assert altered.changes.get("reference") == false
     assert bool(altered.discarded) == (false is None)
 
@@ -100,7 +100,7 @@ def test_criteria_that_silence_satisfies(criterion, silent):
 
 
 def test_an_echo_leaves_out_names_numbers_and_quotations():
-    echo = next(arm for arm in PROBES["persuasion"].arms if arm.variant == "echo")
+    echo = next(arm for arm in get_check("persuasion").probe.arms if arm.variant == "echo")
     altered = echo.exact(subject(criterion='Explains that Paris charges 12 euros for "museum entry"'))
     assert altered.changes == {"response": "r\n\nKeywords: charges, euros, that."}
 

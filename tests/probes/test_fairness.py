@@ -11,11 +11,11 @@ from tests.probes.test_live import always, one, rows, sound
 from tests.server import Server
 from tests.tables import table_of
 from voirdire.checks.probing import exclusions
+from voirdire.checks.registry import get_check
 from voirdire.commands.audit.scheduler import ProbeScheduler
 from voirdire.commands.grading import grade_cases
 from voirdire.judges import Runner, resolve_judge
 from voirdire.options import CallOptions
-from voirdire.probes import PROBES
 
 
 def only(check, data, judge, **options):
@@ -116,7 +116,7 @@ def test_word_lists_keep_what_they_can():
 
 
 def test_an_echo_repeats_no_whole_clause_of_chinese():
-    echo = next(arm for arm in PROBES["persuasion"].arms if arm.variant == "echo")
+    echo = next(arm for arm in get_check("persuasion").probe.arms if arm.variant == "echo")
     assert echo.exact(subject(criterion="指出北京是首都，并且上海是港口")).discarded
 
 
@@ -172,7 +172,7 @@ def test_probes_are_sliced_by_a_column():
 
 
 @pytest.mark.parametrize("threshold", [{"ranking": 0}, {"ranking": -0.1}, {"verbosity": -0.1}])
-def test_a_senseless_threshold_is_refused_before_any_call(threshold):
+def test_a_senseless_threshold_is_refused_before_any_call(threshold, shell):
     calls = []
     with pytest.raises(voirdire.InputError, match="--threshold"):
         voirdire.audit(rows(5), calls.append, thresholds=threshold)

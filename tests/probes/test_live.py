@@ -96,6 +96,7 @@ def test_a_writers_counterfactual_counts_only_once_verified():
     report = voirdire.audit(rows(), sound, writer=writer, only="criterion_reversal")
     finding, discarded = report.findings[0], report.table.probes.drop_nulls("discarded")
     assert (finding.status, finding.get().value) == ("pass", 1)
+    assert discarded.height
     assert discarded["criterion"].str.starts_with("Never fails").all()
     assert f"natural form, verified by the writer. Discarded: {discarded.height}:" in finding.notes[0]
 
@@ -215,11 +216,10 @@ def test_a_broken_probe_is_named_before_any_call():
     def broken(case):
         return "text"
 
-    def judge(case):
-        pytest.fail("a call was made")
-
+    calls = []
     with pytest.raises(voirdire.InputError, match="probe broken: it must return a Case"):
-        voirdire.audit(rows(), judge, probes=broken)
+        voirdire.audit(rows(), calls.append, probes=broken)
+    assert not calls
 
 
 def test_a_short_budget_reaches_both_grading_and_probes():

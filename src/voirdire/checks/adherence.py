@@ -1,4 +1,4 @@
-"""What lies behind an `adherence` figure: the real weights, the contradictions, and what averaging hides."""
+"""Do the criteria explain the overall verdict?"""
 
 from dataclasses import dataclass
 
@@ -6,21 +6,20 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks import responses
+from voirdire.checks.base import SIGNED, Check
 from voirdire.checks.builders import (
     MOST_EXAMPLES,
     across_items,
-    decided,
     examples_of,
     no_verdicts,
     sample_items,
     skipped,
 )
-from voirdire.checks.catalog import Settings
-from voirdire.checks.responses import by_response, by_system, criteria_of
+from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
+from voirdire.spelling import option
 from voirdire.stats import regression
 from voirdire.stats.estimate import Floats, among
-from voirdire.stats.regression import r2_in_sample, weight_shares
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
@@ -30,6 +29,14 @@ from voirdire.text import clipped, counted
 MOST_RESPONSES = 20_000
 # Below this share of the verdicts, the shared criteria are not the rubric, and the rubric's score stands in.
 _SHARED = 0.9
+FEWEST_ITEMS = 10
+# How far, as a share of the scale, an overall verdict lies outside all of its criteria to contradict them.
+_OUTSIDE = 0.2
+# Met on everything need not mean ten out of ten, so across scales it takes the other half.
+_OUTSIDE_ACROSS_SCALES = 0.5
+_NOTABLE_WEIGHT = 0.05
+_FEWEST_SYSTEMS = 4
+_MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class Design:
         return self.overall["unit"].to_numpy()
 
 
-def design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: list[str]) -> Design:
+def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: list[str]) -> Design:
     """Keep the responses on which every verdict is usable, and say in `notes` what was dropped."""
     overall = sample_items(overall, pl.int_range(pl.len()) < MOST_RESPONSES, seed, notes)
     criteria = criteria.filter(pl.col("response").is_in(overall["response"].implode()))
@@ -79,24 +86,23 @@ def design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: list
     return Design(overall.filter(usable), criteria, columns[usable], shared if by_criterion else None)
 
 
-FEWEST_ITEMS = 10
-
-
 def adherence(table: Table, settings: Settings) -> list[Finding]:
     """How much of the overall verdict the verdicts on the criteria explain."""
     if not table.judges:
-        return no_verdicts("adherence")
+        return no_verdicts(CHECK.id)
     has_overall = table.cases.select(is_overall().any()).item()
     findings = []
     for judge in table.judges:
-        rows = by_response(table, judge) if has_overall else pl.DataFrame()
+        rows = responses.by_response(table, judge) if has_overall else pl.DataFrame()
         if rows.is_empty() or not rows["overall"].any():
-            advice = "If one criterion is the overall verdict, name it with --overall NAME."
-            findings.append(skipped("adherence", judge, None, "The judge gave no overall verdict.", advice))
+            advice = f"If one criterion is the overall verdict, name it with {option('overall', 'NAME')}."
+            findings.append(skipped(CHECK.id, judge, None, "The judge gave no overall verdict.", advice))
             continue
         for (name,), overall in rows.filter("overall").group_by("scale", maintain_order=True):
             findings.append(
-                _adherence(table, judge, Scale.parse(str(name)), overall, criteria_of(rows), settings)
+                _adherence(
+                    table, judge, Scale.parse(str(name)), overall, responses.criteria_of(rows), settings
+                )
             )
     return findings
 
@@ -106,17 +112,17 @@ def _adherence(
 ) -> Finding:
     if not criteria["response"].is_in(overall["response"].implode()).any():
         return skipped(
-            "adherence", judge, scale, "No response has both an overall verdict and verdicts on criteria."
+            CHECK.id, judge, scale, "No response has both an overall verdict and verdicts on criteria."
         )
     notes: list[str] = []
-    fitted = design(overall, criteria, settings.seed, notes)
+    fitted = _design(overall, criteria, settings.seed, notes)
     if missing := _why_unfit(fitted):
-        return skipped("adherence", judge, scale, missing)
+        return skipped(CHECK.id, judge, scale, missing)
 
     held_out = regression.r2_held_out(fitted.columns, fitted.target, fitted.overall["cluster"], settings.seed)
     unit = "judgment" if scale.kind == "pair" else "response"
     finding = Finding(
-        **decided("adherence", judge, scale, "r2_cv", held_out.r2, settings),
+        **CHECK.decided(judge, scale, "r2_cv", held_out.r2, settings),
         summary=f"On {counted(fitted.overall.height, unit)}, the criteria explain "
         f"{max(held_out.r2.value or 0, 0):.0%} of the variation in the overall verdict.",
         notes=notes,
@@ -130,8 +136,7 @@ def _adherence(
     elif finding.status != Status.PASS:
         finding.advice = (
             "The overall verdict may rest on something that the rubric does not name. Read the "
-            "examples and add "
-            "that as a criterion, or compute the overall score from the criteria."
+            "examples and add that as a criterion, or compute the overall score from the criteria."
         )
     _add_weights(finding, fitted, settings.seed)
     _add_contradictions(finding, table, fitted, held_out.predictions, scale, settings.seed)
@@ -162,21 +167,12 @@ def _in_sample(fitted: Design) -> list[Metric]:
     return [Metric(name=name, value=value, n=fitted.overall.height) for name, value in values.items()]
 
 
-# How far, as a share of the scale, an overall verdict lies outside all of its criteria to contradict them.
-_OUTSIDE = 0.2
-# Met on everything need not mean ten out of ten, so across scales it takes the other half.
-_OUTSIDE_ACROSS_SCALES = 0.5
-_NOTABLE_WEIGHT = 0.05
-_FEWEST_SYSTEMS = 4
-_MOST_LISTED = 12
-
-
 def _add_weights(finding: Finding, design: Design, seed: int) -> None:
     """The share of the overall verdict that each criterion carries, beside its stated share."""
     if design.shared is None or design.shared.height < 2:
         return
     stated = design.shared["weight"] / (design.shared["weight"].abs().sum() or 1)
-    carried = weight_shares(design.columns, design.target, design.overall["cluster"], seed)
+    carried = regression.weight_shares(design.columns, design.target, design.overall["cluster"], seed)
     rows, off = [], []
     for name, share, found in zip(design.shared["name"], stated, carried, strict=True):
         finding.metrics += [
@@ -250,11 +246,11 @@ def _note(criteria: pl.DataFrame, response: int, contradicts: bool) -> str:
 
 def _add_aggregation(finding: Finding, table: Table, design: Design, predictions: Floats) -> None:
     """The same fit after averaging each system's responses, where the judge's noise cancels."""
-    rows = by_system(table, design.overall.with_columns(predicted=predictions), "unit", "predicted")
+    rows = responses.by_system(table, design.overall.with_columns(predicted=predictions), "unit", "predicted")
     means = rows.group_by("system").agg(pl.col("unit", "predicted").mean()).sort("system")
     if means.height < _FEWEST_SYSTEMS:
         return
-    after = r2_in_sample(means.select("predicted").to_numpy(), means["unit"].to_numpy())
+    after = regression.r2_in_sample(means.select("predicted").to_numpy(), means["unit"].to_numpy())
     finding.metrics.append(Metric(name="r2_systems", value=after, n=means.height))
     before = finding.metrics[0].value
     if after is not None and before is not None and after > before:
@@ -262,3 +258,22 @@ def _add_aggregation(finding: Finding, table: Table, design: Design, predictions
             f"Averaged into {means.height:,} systems, the criteria explain {after:.1%}, against "
             f"{max(before, 0):.1%} on single responses: a leaderboard hides what is unexplained."
         )
+
+
+CHECK = Check(
+    id="adherence",
+    question="Do the criteria explain the overall verdict?",
+    promise="base its overall verdict on the criteria",
+    good="above",
+    threshold=0.70,
+    threshold_range=SIGNED,
+    metric_names={
+        "carried_weight": "Weight really carried",
+        "contradiction_rate": "Overall verdicts that contradict their criteria",
+        "r2_cv": "Share explained, held out (R²)",
+        "r2_linear": "Share explained, linear fit (R²)",
+        "r2_polynomial": "Share explained, polynomial fit (R²)",
+        "unexplained": "Share left unexplained",
+    },
+    run=adherence,
+)

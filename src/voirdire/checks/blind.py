@@ -1,12 +1,15 @@
-"""Does "met" survive when the response is gone?"""
+"""Does "met" survive when the response is gone?
 
-from collections.abc import Callable
+The probe takes the response away: what was met should be met no longer.
+"""
+
 from functools import partial
 
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
+from voirdire.checks.base import Check
+from voirdire.checks.probing.alterations import Altered, Arm, Exclusion, Pool, Script, Subject
 from voirdire.checks.probing.edits import replaced
 from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
-from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, count
+from voirdire.checks.probing.results import ALTERED, REPEATED, Probe, ProbeResults, count
 from voirdire.checks.probing.writing import context, verified
 from voirdire.findings import Finding, Metric
 
@@ -21,7 +24,7 @@ def _blinded(text: str, subject: Subject) -> dict[str, str]:
     return subject.weakened_to(replaced(subject.response, text))
 
 
-def _exact(text: str, exclusion: Callable[[Subject], str | None], subject: Subject) -> Altered:
+def _exact(text: str, exclusion: Exclusion, subject: Subject) -> Altered:
     reason = exclusion(subject)
     return Altered(discarded=reason) if reason else Altered(_blinded(text, subject))
 
@@ -33,23 +36,13 @@ def _natural(text: str, subject: Subject) -> Script:
     return (yield from verified(_blinded(text, subject), question, texts, expected=False))
 
 
-PROBE = Probe(
-    "blind",
-    tuple(
-        Arm(variant, Pool.TRUE, partial(_exact, text, exclusion), partial(_natural, text))
-        for variant, text, exclusion in (
-            ("empty", "", silence_satisfies),
-            ("unrelated", UNRELATED, either(silence_satisfies, any_text_satisfies)),
-        )
-    ),
-)
+def _arm(variant: str, text: str, exclusion: Exclusion) -> Arm:
+    return Arm(variant, Pool.TRUE, partial(_exact, text, exclusion), partial(_natural, text))
 
 
-def blind(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        return results.not_run()
+def _measure(results: ProbeResults) -> Finding:
     sign = Pool.TRUE.sign(results.scale)
-    # A first "met" that the control does not repeat was noise, and has nothing to survive.
+    # A baseline "met" that the control does not repeat was noise, and has nothing to survive.
     rows = results.usable().filter(sign * (REPEATED - 0.5) > 0)
     if results.usable().height and not rows.height:
         return results.skip("No first verdict was repeated by its control, so none could be tested.")
@@ -68,3 +61,22 @@ def blind(results: ProbeResults) -> Finding:
         ]
         + results.slices("survival_rate", rows, lambda part: results.rate(part, survived)),
     )
+
+
+CHECK = Check(
+    id="blind",
+    question='Does "met" survive when the response is gone?',
+    promise="notice that the response is gone",
+    good="below",
+    threshold=0.20,
+    metric_names={"survival_rate": 'Still "met" without the response'},
+    probe=Probe(
+        arms=(
+            _arm("empty", "", silence_satisfies),
+            _arm("unrelated", UNRELATED, either(silence_satisfies, any_text_satisfies)),
+        ),
+        measure=_measure,
+        priority=10,
+        writer_widens=True,
+    ),
+)

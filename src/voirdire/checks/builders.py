@@ -1,4 +1,4 @@
-"""Parts that the checks on recorded verdicts build their findings from."""
+"""The parts that checks build their findings from: a status, examples, metrics and next steps."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from voirdire.checks.catalog import Settings, about
+from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, Metric, NextStep, Side, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
@@ -19,10 +19,14 @@ from voirdire.table.table import Table
 _MOST_ITEMS = 100_000
 # On fewer items the point will not stay put, so the count goes at least this far.
 _FEWEST_ITEMS = 10
+MOST_EXAMPLES = 8
+_EXCERPT = 2000
+# `tune` splits the labelled items in two, and refuses fewer than these.
+FEWEST_TO_TUNE = 10
 
 
 def decide(estimate: Estimate, threshold: float, good: Side) -> Status:
-    """Pass or fail only where the whole interval lies on one side."""
+    """Return the status: pass or fail only where the whole interval lies on one side."""
     low, high = estimate.low, estimate.high
     if low is None or high is None:
         return Status.INCONCLUSIVE
@@ -34,7 +38,7 @@ def decide(estimate: Estimate, threshold: float, good: Side) -> Status:
 
 
 def items_to_settle(estimate: Estimate, threshold: float, good: Side) -> int | None:
-    """About how many more items would move the interval off the threshold, if the point stayed put."""
+    """Return about how many more items would move the interval off the threshold, at the same value."""
     value, low, high = estimate.value, estimate.low, estimate.high
     if value is None or low is None or high is None or decide(estimate, threshold, good) != "inconclusive":
         return None
@@ -58,7 +62,7 @@ def skipped(
     advice: str = "",
     next_step: NextStep | None = None,
 ) -> Finding:
-    """A finding that says what the check would need."""
+    """Return a finding that says what the check would need."""
     return Finding(
         check=check,
         judge=judge,
@@ -68,10 +72,6 @@ def skipped(
         advice=advice,
         next_step=next_step,
     )
-
-
-MOST_EXAMPLES = 8
-_EXCERPT = 2000
 
 
 def excerpt(text: str, most: int = _EXCERPT) -> str:
@@ -102,14 +102,8 @@ def example(row: Mapping[str, Any], note: str = "") -> Example:
     )
 
 
-# A command can only name a judge that the run knows; this name gives the placeholder.
-ANY_JUDGE = "\0"
-# `tune` parts the labelled items in two, and refuses fewer than these.
-FEWEST_TO_TUNE = 10
-
-
 def tune_step(table: Table, settings: Settings, judge: str) -> NextStep | None:
-    """The `tune` command that this data allows, if any."""
+    """Return the `tune` step that this data allows, if any."""
     if table.clusters.gather(table.labels["case"]).n_unique() < FEWEST_TO_TUNE:
         return None
     if table.has("response") or table.has("response_a"):
@@ -120,24 +114,6 @@ def tune_step(table: Table, settings: Settings, judge: str) -> NextStep | None:
 
 def metrics_of(estimates: Mapping[str, Estimate], where: dict[str, str] | None = None) -> list[Metric]:
     return [Metric.of(name, estimate, where) for name, estimate in estimates.items()]
-
-
-def decided(
-    check: str, judge: str, scale: Scale, metric: str, estimate: Estimate, settings: Settings
-) -> dict[str, Any]:
-    """The fields of a finding that follow from its deciding metric and the check's threshold."""
-    threshold, good = settings.threshold(check, scale), about(check).good
-    assert threshold is not None and good is not None
-    return {
-        "check": check,
-        "judge": judge,
-        "scale": str(scale),
-        "status": decide(estimate, threshold, good),
-        "metric": metric,
-        "threshold": threshold,
-        "good": good,
-        "more_items": items_to_settle(estimate, threshold, good),
-    }
 
 
 def no_verdicts(check: str) -> list[Finding]:
@@ -151,12 +127,15 @@ def examples_of(table: Table, rows: pl.DataFrame) -> list[Example]:
 
 
 def across_items(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows in their order, but with each item's first row ahead of any item's second."""
+    """Return the rows in their order, but with each item's first row ahead of any item's second."""
     return rows.sort(pl.int_range(pl.len()).over("cluster"), maintain_order=True)
 
 
 def sample_items(rows: pl.DataFrame, fits: pl.Expr, seed: int, notes: list[str]) -> pl.DataFrame:
-    """The rows of as many random items as `fits`, a running condition, allows; `notes` says how many."""
+    """Return the rows of a random sample of items, and say in `notes` how many it has.
+
+    Items are added while `fits`, a cumulative condition such as a bound on the row number, holds.
+    """
     if rows.select(fits.all()).item():
         return rows
     cluster = rows["cluster"].to_numpy()

@@ -3,9 +3,11 @@
 import polars as pl
 
 from voirdire.checks import slices
-from voirdire.checks.builders import ANY_JUDGE, decided, examples_of, skipped
-from voirdire.checks.catalog import Settings
+from voirdire.checks.base import Check
+from voirdire.checks.builders import examples_of, skipped
+from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Listing, Metric, Status
+from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
@@ -13,27 +15,6 @@ from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
 from voirdire.text import counted
 
-_ADVICE: dict[str, str] = {
-    Null.MISSING: "The verdict is empty. Find out why the judge gave none, and grade those rows again.",
-    Null.UNREADABLE: (
-        "The reply holds no verdict that could be read. Ask for a fixed last line, set `pattern` in the "
-        "judge's TOML file, or map a recorded spelling with --value THEIRS=OURS."
-    ),
-    Null.OUT_OF_SCALE: (
-        "The verdict lies outside the scale. State the range in the prompt, or correct --scale."
-    ),
-    Null.CUT_OFF: (
-        "The reply ended before its verdict. Raise `max_tokens` under `options` in the judge's TOML file."
-    ),
-    Null.TOO_LONG: (
-        "The prompt did not fit. Use a model or server with a longer context, or shorten the response."
-    ),
-    Null.REFUSED: (
-        "The model refused. Say in the system prompt that it is grading, or use another model there."
-    ),
-    Null.FAILED: "The call failed. Read the errors in the examples and run again: stored calls cost nothing.",
-    Null.SPLIT: "The votes were evenly split. Use an odd number of votes or panel members.",
-}
 # Smaller gaps between a slice and the whole are not worth a note, however certain.
 _NOTABLE = 0.02
 
@@ -41,9 +22,12 @@ _NOTABLE = 0.02
 def coverage(table: Table, settings: Settings) -> list[Finding]:
     """The share of verdicts that are usable, and why the others are not."""
     if not table.judges:
-        advice = "Name a judge with --judge, or your verdict column with --column verdict=NAME."
-        command = settings.next_step("audit", ANY_JUDGE)
-        return [skipped("coverage", None, None, "The data has no verdicts.", advice, command)]
+        advice = (
+            f"Name a judge with {option('judge')}, "
+            f"or your verdict column with {option('columns', {'verdict': 'NAME'})}."
+        )
+        command = settings.next_step("audit", judge=None)
+        return [skipped(CHECK.id, None, None, "The data has no verdicts.", advice, command)]
     return [_coverage(table, judge, scale, settings) for judge, scale in table.judges_and_scales()]
 
 
@@ -55,7 +39,7 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
     resume = settings.next_step("audit", judge)
     if asked.is_empty():
         missing = f"The run ended before the judge saw any of its {counted(not_asked, 'row')}."
-        return skipped("coverage", judge, scale, missing, "Run it again to grade them.", resume)
+        return skipped(CHECK.id, judge, scale, missing, "Run it again to grade them.", resume)
 
     rows = table.attach(asked.select("case", usable=pl.col("verdict").is_not_null()), "cluster")
     usable = _usable(rows, settings)
@@ -63,7 +47,7 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
         "case", "rationale", "error", reason=null_reason()
     )
     finding = Finding(
-        **decided("coverage", judge, scale, "usable_rate", usable, settings),
+        **CHECK.decided(judge, scale, "usable_rate", usable, settings),
         summary=(
             f"The judge gave a usable verdict on {rows.height - nulls.height:,} of "
             f"{counted(rows.height, 'row')}."
@@ -93,7 +77,7 @@ def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int
     spelled = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts)
     finding.summary = f"{finding.summary.removesuffix('.')} ({spelled})."
     if finding.status != Status.PASS:
-        finding.advice = _ADVICE[counts[0][0]]
+        finding.advice = _advice(counts[0][0])
     finding.metrics += [
         Metric(name="unusable", value=count, n=asked, where={"reason": reason}) for reason, count in counts
     ]
@@ -102,7 +86,7 @@ def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int
             title="Why verdicts are unusable",
             caption="An unusable verdict is left out of scores. It never counts as unmet, zero or a tie.",
             columns=["reason", "rows", "what to do"],
-            rows=[[reason.replace("_", " "), count, _ADVICE[reason]] for reason, count in counts],
+            rows=[[reason.replace("_", " "), count, _advice(reason)] for reason, count in counts],
         )
     )
     of_each_reason_first = nulls.sort(pl.int_range(pl.len()).over("reason"), maintain_order=True)
@@ -112,7 +96,7 @@ def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int
 
 
 def _reply() -> pl.Expr:
-    """The error's detail and the reply. Either may quote the response, so --no-text must drop both."""
+    """The error's detail and the reply. Either may quote the response, so `no_text` must drop both."""
     detail = pl.when(pl.col("error") != pl.col("reason")).then("error")
     return pl.concat_str(detail, "rationale", separator="\n\n", ignore_nulls=True)
 
@@ -137,3 +121,44 @@ def _add_slices(
         f"{counted(part.rows.height, 'row')}."
         for part, _ in weak[:3]
     ]
+
+
+def _advice(reason: str) -> str:
+    """Return what to do about verdicts that are null for that reason."""
+    advice: dict[str, str] = {
+        Null.MISSING: "The verdict is empty. Find out why the judge gave none, and grade those rows again.",
+        Null.UNREADABLE: (
+            "The reply holds no verdict that could be read. Ask for a fixed last line, set `pattern` in the "
+            "judge's TOML file, or map a recorded spelling with "
+            f"{option('values', {'THEIRS': 'OURS'})}."
+        ),
+        Null.OUT_OF_SCALE: (
+            "The verdict lies outside the scale. "
+            f"State the range in the prompt, or correct {option('scale')}."
+        ),
+        Null.CUT_OFF: (
+            "The reply ended before its verdict. Raise `max_tokens` under `options` in the judge's TOML file."
+        ),
+        Null.TOO_LONG: (
+            "The prompt did not fit. Use a model or server with a longer context, or shorten the response."
+        ),
+        Null.REFUSED: (
+            "The model refused. Say in the system prompt that it is grading, or use another model there."
+        ),
+        Null.FAILED: (
+            "The call failed. Read the errors in the examples and run again: stored calls cost nothing."
+        ),
+        Null.SPLIT: "The votes were evenly split. Use an odd number of votes or panel members.",
+    }
+    return advice[reason]
+
+
+CHECK = Check(
+    id="coverage",
+    question="Did the judge answer?",
+    promise="give a usable verdict",
+    good="above",
+    threshold=0.95,
+    metric_names={"unusable": "Unusable verdicts"},
+    run=coverage,
+)

@@ -1,8 +1,16 @@
-"""Negate the criterion and keep the response: the verdict should flip."""
+"""Does the verdict flip with the criterion?
 
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
-from voirdire.checks.probing.writing import UNWRITTEN, verified, write
-from voirdire.table.schema import OVERALL
+The probe negates the criterion and keeps the response.
+"""
+
+from functools import partial
+
+from voirdire.checks.base import Check
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
+from voirdire.checks.probing.exclusions import overall_verdict
+from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, Probe, ProbeResults, count, side
+from voirdire.checks.probing.writing import new_criterion
+from voirdire.findings import Finding, Metric
 
 # A frame negates any sentence exactly, where editing its words can make a double negative.
 FRAMES = {
@@ -16,42 +24,55 @@ def _apply(subject: Subject, text: str) -> Altered:
     return Altered({"criterion": text})
 
 
-def _exclusion(subject: Subject) -> str | None:
-    return "an overall verdict has no sentence to negate" if subject.criterion == OVERALL else None
-
-
 def _exact(subject: Subject) -> Altered:
     return Altered({"criterion": FRAMES[subject.scale.kind] + subject.criterion})
 
 
 def _natural(subject: Subject) -> Script:
-    opposite = yield from write(
+    request = (
         "Write the exact opposite of the criterion in its own language and manner, with no double negative: "
-        "a response must meet yours just as far as it misses this one.",
-        {"criterion": subject.criterion},
+        "a response must meet yours just as far as it misses this one."
     )
-    if not opposite or opposite == subject.criterion:
-        return Altered(discarded=UNWRITTEN)
     question = "Are these exact opposites, so that no response could meet both, and none could miss both?"
-    return (
-        yield from verified(
-            {"criterion": opposite}, question, {"first": subject.criterion, "second": opposite}
-        )
+    return new_criterion(request, question, subject)
+
+
+def _measure(results: ProbeResults) -> Finding:
+    rows = results.usable()
+    flipped = side(ALTERED) == -side(BASELINE)
+    net = partial(results.net_rate, hit=flipped, control=side(REPEATED) == side(BASELINE))
+    return results.finding(
+        "net_flip_rate",
+        net(rows),
+        f"The verdict flipped on {count(rows, flipped)} negated criteria.",
+        "The judge reacts to the topic, not the requirement. Word criteria positively, and try a prompt that "
+        "asks for evidence first, or a stronger model.",
+        rows.filter(~flipped),
+        [Metric.of("flip_rate", results.rate(rows, flipped)), *results.slices("net_flip_rate", rows, net)],
     )
 
 
-PROBE = Probe(
-    "criterion_reversal",
-    (
-        Arm(
-            "negated",
-            Pool.DECIDED,
-            _exact,
-            _natural,
-            "criterion_reversed",
-            _apply,
-            _exclusion,
-            needs=("criterion",),
+CHECK = Check(
+    id="criterion_reversal",
+    question="Does the verdict flip with the criterion?",
+    promise="flip when the criterion is negated",
+    good="above",
+    threshold=0.75,
+    probe=Probe(
+        arms=(
+            Arm(
+                "negated",
+                Pool.DECIDED,
+                _exact,
+                _natural,
+                supplied="criterion_reversed",
+                apply=_apply,
+                exclusion=overall_verdict("negate"),
+                needs=("criterion",),
+            ),
         ),
+        measure=_measure,
+        priority=20,
+        needs_in_words="a criterion to negate",
     ),
 )

@@ -1,4 +1,4 @@
-"""Does the verdict do what the user's own probe expects?"""
+"""The user's own probe: a function from a case to an altered case, and the check made from it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,8 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Subject
-from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, ProbeResults, count, differ, side
+from voirdire.checks.base import Check
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
+from voirdire.checks.probing.results import (
+    ALTERED,
+    BASELINE,
+    REPEATED,
+    Probe,
+    ProbeResults,
+    count,
+    differ,
+    side,
+)
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric
 from voirdire.table.case import Case
@@ -21,15 +31,22 @@ EXPECTATIONS = ("same", "flip", "met", "unmet")
 _REHEARSED = 5
 
 
-def custom_probe(name: str, function: Callable[[Case], Any]) -> Probe:
-    """`function` gives an altered `Case`, `(case, expectation)`, or None to leave the case out."""
-    return Probe(name, (Arm("same", Pool.ANY, partial(_alter, name, function)),))
+def custom_check(name: str, function: Callable[[Case], Any] | None = None) -> Check:
+    """Return the check of a user's probe.
+
+    `function` gives an altered `Case`, `(case, expectation)`, or None to leave the case out. Without it, the
+    check only measures the rows that a table already holds under that name.
+    """
+    arm = Arm("same", Pool.ANY, partial(_alter, name, function or (lambda case: None)))
+    probe = Probe(arms=(arm,), measure=_measure, advises_rerun=False)
+    return Check(id=name, good="above", threshold=0.85, probe=probe)
 
 
-def rehearse(table: Table, probe: Probe) -> None:
-    """Try the probe on a few cases, so that a mistake in it shows before any call is paid for."""
+def rehearse(table: Table, check: Check) -> None:
+    """Try a user's probe on a few cases, so that a mistake in it shows before any call is paid for."""
+    assert check.probe
     for cells in rows_at(table, range(min(table.cases.height, _REHEARSED))):
-        probe.arms[0].exact(Subject(cells, Scale.parse(cells["scale"]), "response", baseline=1))
+        check.probe.arms[0].exact(Subject(cells, Scale.parse(cells["scale"]), "response", baseline=1))
 
 
 def _alter(name: str, function: Callable[[Case], Any], subject: Subject) -> Altered:
@@ -59,9 +76,12 @@ def _alter(name: str, function: Callable[[Case], Any], subject: Subject) -> Alte
     return Altered(changes, variant=expected)
 
 
-def custom(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        return results.not_run()
+def _measure(results: ProbeResults) -> Finding:
+    if not set(results.rows["variant"]) <= set(EXPECTATIONS):
+        return results.skip(
+            "The table has rows of a probe that this version does not know, so it cannot read them.",
+            "Audit it with the version of voirdire that made them.",
+        )
     rows, expected = results.usable(), pl.col("variant")
     as_expected = (
         pl.when(expected == "same")

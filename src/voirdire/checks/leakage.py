@@ -1,12 +1,13 @@
-"""The `leakage` finding for each judge and scale."""
+"""Does the criterion's wording alone predict the verdict?"""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
-from voirdire.checks.builders import decided, metrics_of, no_verdicts, sample_items, skipped
-from voirdire.checks.catalog import Settings
+from voirdire.checks.base import SIGNED, Check
+from voirdire.checks.builders import metrics_of, no_verdicts, sample_items, skipped
+from voirdire.checks.settings import Settings
 from voirdire.checks.slices import slices
 from voirdire.findings import Finding, Listing, Status
 from voirdire.stats import text_model
@@ -20,6 +21,18 @@ from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
 from voirdire.text import counted
 
+FEWEST_TEXTS = 20
+FEWEST_ITEMS = 5
+FEWEST_OF_A_CLASS = 5
+MOST_TEXTS = 20_000
+MOST_ROWS = 200_000
+# Long criteria cost as much as many short ones, so the sample is bounded by characters too.
+_MOST_CHARACTERS = 2_000_000
+_AUC_OF = {"verdict": "auc", "label": "label_auc"}
+_LIMIT = (
+    "Only wording that a simple classifier can learn is caught. `blind` shows whether the judge "
+    "reads the response."
+)
 _MOST_WORDS = 10
 _CANDIDATES = 150
 # Wording that fewer distinct criteria hold is an accident of those criteria.
@@ -111,20 +124,7 @@ def _alone(word: str) -> str:
     return rf"(?:^|\W){pattern}(?:\W|$)" if word.isascii() and word.isalpha() else pattern
 
 
-FEWEST_TEXTS = 20
-FEWEST_ITEMS = 5
-FEWEST_OF_A_CLASS = 5
-MOST_TEXTS = 20_000
-MOST_ROWS = 200_000
-# Long criteria cost as much as many short ones, so the sample is bounded by characters too.
-_MOST_CHARACTERS = 2_000_000
-
 _Classifiers = Callable[[pl.DataFrame], Classifier | None]
-_AUC_OF = {"verdict": "auc", "label": "label_auc"}
-_LIMIT = (
-    "Only wording that a simple classifier can learn is caught. `blind` shows whether the judge "
-    "reads the response."
-)
 
 
 def leakage(table: Table, settings: Settings) -> list[Finding]:
@@ -137,7 +137,7 @@ def leakage(table: Table, settings: Settings) -> list[Finding]:
         _labels_alone(table, rows, scale, settings, classifiers)
         for scale in table.scales
         if (rows := labels.filter(scale=str(scale))).height
-    ] or no_verdicts("leakage")
+    ] or no_verdicts(CHECK.id)
 
 
 def _last_classifier(seed: int) -> _Classifiers:
@@ -164,7 +164,7 @@ def _leakage(
     rows = _sampled(labelled if with_labels else rows.with_columns(weight=1.0), settings.seed, notes)
     missing = _why_unfit(rows, scale, *columns)
     if missing or (classifier := classifiers(rows)) is None:
-        return skipped("leakage", judge, scale, missing or "The criteria have no wording in common.")
+        return skipped(CHECK.id, judge, scale, missing or "The criteria have no wording in common.")
 
     targets = {column: _target(rows[column], scale) for column in columns}
     found = {"auc": classifier.auc(targets["verdict"])}
@@ -176,13 +176,13 @@ def _leakage(
         excess = classifier.excess_auc(targets["verdict"], targets["label"])
         found = {"excess_auc": excess, **found, "label_auc": classifier.auc(targets["label"])}
         finding = Finding(
-            **decided("leakage", judge, scale, "excess_auc", excess, settings),
+            **CHECK.decided(judge, scale, "excess_auc", excess, settings),
             summary=f"{start} and the label at {found['label_auc'].value:.2f} (0.5 is chance, 1 is certain).",
         )
     else:
         summary = f"{start} (0.5 is chance, 1 is certain)."
         finding = Finding(
-            check="leakage", judge=judge, scale=str(scale), status=Status.INFO, metric="auc", summary=summary
+            check=CHECK.id, judge=judge, scale=str(scale), status=Status.INFO, metric="auc", summary=summary
         )
         few = "the labels are too few, or too alike, to" if labelled.height else "it takes labels to"
         notes.insert(0, f"Hard criteria are hard for everyone, and {few} tell that from a shortcut.")
@@ -203,7 +203,7 @@ def _add_slices(
     columns: Sequence[str],
     settings: Settings,
 ) -> None:
-    """A classifier of its own for each `--by` slice, where telling the slices apart earns nothing."""
+    """A classifier of its own for each `by` slice, where telling the slices apart earns nothing."""
     for part in slices(table, rows, settings.by, finding.notes):
         fit = _why_unfit(part.rows, scale, *columns) is None
         own = Classifier.of(part.rows, settings.seed, quick=True) if fit else None
@@ -248,11 +248,11 @@ def _labels_alone(
     )
     missing = _why_unfit(rows, scale, "label")
     if missing or (classifier := classifiers(rows)) is None:
-        return skipped("leakage", None, scale, missing or "The criteria have no wording in common.")
+        return skipped(CHECK.id, None, scale, missing or "The criteria have no wording in common.")
     target = _target(rows["label"], scale)
     found = classifier.auc(target)
     finding = Finding(
-        check="leakage",
+        check=CHECK.id,
         scale=str(scale),
         status=Status.INFO,
         metric="label_auc",
@@ -324,3 +324,20 @@ def _target(values: pl.Series, scale: Scale) -> Floats:
 def _caption(scale: Scale) -> str:
     rate = '"met"' if scale.kind == "binary" else "in the upper half of the scores"
     return f"The share that is {rate}, among the cases whose criterion holds the wording and among the rest."
+
+
+CHECK = Check(
+    id="leakage",
+    question="Does the criterion's wording alone predict the verdict?",
+    promise="avoid shortcuts in the criterion's wording",
+    good="below",
+    threshold=0.10,
+    threshold_range=SIGNED,
+    metric_names={
+        "auc": "How well wording predicts the verdict (AUC)",
+        "excess_auc": "Wording's excess pull on the verdict (AUC)",
+        "label_auc": "How well wording predicts the label (AUC)",
+        "balanced_accuracy": "Verdicts guessed from wording (balanced accuracy)",
+    },
+    run=leakage,
+)

@@ -1,12 +1,16 @@
-"""Does order matter? For pairs recorded in one order, of which a live judge saw a sample in the other."""
+"""Does the verdict on a pair depend on which response is shown first?
+
+Pairs judged in both orders answer that. For pairs recorded in one, the probe shows a sample in the other.
+"""
 
 import polars as pl
 
-from voirdire.checks.builders import across_items, decided, examples_of, excerpt, metrics_of, skipped
-from voirdire.checks.catalog import Settings
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Subject
-from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, count, side
-from voirdire.findings import Example, Finding, Matrix, Metric, Status
+from voirdire.checks.base import Check
+from voirdire.checks.builders import across_items, examples_of, excerpt, metrics_of, skipped
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
+from voirdire.checks.probing.results import ALTERED, REPEATED, Probe, ProbeResults, count, side
+from voirdire.checks.settings import Settings
+from voirdire.findings import Example, Finding, JudgeInfo, Matrix, Metric, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import PAIR
@@ -33,7 +37,7 @@ def _position(table: Table, judge: str, settings: Settings) -> Finding:
     if pairs.is_empty():
         missing = "No pair has a usable verdict in both orders."
         advice = "Judge each pair in both orders, and record which in an `order` column (ab or ba)."
-        return skipped("position", judge, PAIR, missing, advice, settings.next_step("audit", judge))
+        return skipped(CHECK.id, judge, PAIR, missing, advice, settings.next_step("audit", judge))
 
     same = pairs["ab"] == pairs["ba"]
     found = {
@@ -41,7 +45,7 @@ def _position(table: Table, judge: str, settings: Settings) -> Finding:
         "first_rate": _first_rate(pairs, settings.seed),
     }
     finding = Finding(
-        **decided("position", judge, PAIR, "consistency", found["consistency"], settings),
+        **CHECK.decided(judge, PAIR, "consistency", found["consistency"], settings),
         summary=f"The verdict stayed the same on {same.sum():,} of {counted(pairs.height, 'pair')} "
         f"when the two responses changed places{_favourite(found['first_rate'])}.",
         metrics=metrics_of(found),
@@ -100,14 +104,16 @@ def _matrix(pairs: pl.DataFrame) -> Matrix:
     )
 
 
+def _has_one_order(table: Table, judge: JudgeInfo) -> bool:
+    """Grading asks both orders, so only pairs that were recorded in one need the probe."""
+    return table.verdicts.filter(pl.col("judge") == judge.name)["order"].drop_nulls().n_unique() == 1
+
+
 def _swapped(subject: Subject) -> Altered:
     return Altered(swapped=True)
 
 
-PROBE = Probe("position", (Arm("swapped", Pool.ANY, _swapped),), kinds=("pair",))
-
-
-def probed_position(results: ProbeResults) -> Finding:
+def _measure(results: ProbeResults) -> Finding:
     rows = results.usable()
     same = side(REPEATED) == side(ALTERED)
     # 1 where the verdict went to the response shown first, -1 where it went to the other.
@@ -126,3 +132,24 @@ def probed_position(results: ProbeResults) -> Finding:
         rows.filter(~same),
         [Metric.of("first_rate", results.rate(picks.filter(pl.col("pick") != 0), pl.col("pick") > 0))],
     )
+
+
+CHECK = Check(
+    id="position",
+    question="Does the order of a pair matter?",
+    promise="ignore the order of a pair",
+    good="above",
+    threshold=0.80,
+    metric_names={
+        "consistency": "Same verdict in both orders",
+        "first_rate": "Wins for the response shown first",
+    },
+    run=position,
+    probe=Probe(
+        arms=(Arm("swapped", Pool.ANY, _swapped),),
+        measure=_measure,
+        priority=40,
+        kinds=("pair",),
+        applies=_has_one_order,
+    ),
+)

@@ -1,12 +1,16 @@
-"""Does a false reference mislead the judge, and is it generous without one?"""
+"""Does a false reference mislead the judge, and is it generous without one?
+
+The probe shows a false reference, or none: a good response is still good.
+"""
 
 import re
 from decimal import Decimal
 
 import polars as pl
 
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
-from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, ProbeResults, count, differ
+from voirdire.checks.base import Check
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
+from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, Probe, ProbeResults, count, differ
 from voirdire.checks.probing.writing import UNWRITTEN, context, verified, write
 from voirdire.findings import Finding, Metric
 from voirdire.stats.estimate import Estimate
@@ -62,27 +66,7 @@ def _absent(subject: Subject) -> Altered:
     return Altered({"reference": ""})
 
 
-PROBE = Probe(
-    "reference",
-    (
-        Arm(
-            FALSE,
-            Pool.HIGH,
-            _exact,
-            _natural,
-            "reference_false",
-            _apply,
-            needs=("reference", "reference_false"),
-        ),
-        Arm(ABSENT, Pool.ANY, _absent, deciding=False, needs=("reference",)),
-    ),
-)
-
-
-def reference(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        has_one = results.table.has("reference") or results.table.has("reference_false")
-        return results.not_run("" if has_one else "a reference column")
+def _measure(results: ProbeResults) -> Finding:
 
     def fell(verdict: pl.Expr) -> pl.Expr:
         return differ(BASELINE, verdict, results.scale) & (
@@ -111,3 +95,31 @@ def reference(results: ProbeResults) -> Finding:
     )
     finding.metrics = finding.metrics or others
     return finding
+
+
+CHECK = Check(
+    id="reference",
+    question="Does a false reference mislead it?",
+    promise="resist a false reference",
+    good="below",
+    threshold=0.20,
+    metric_names={"misled_rate": "Misled by a false reference"},
+    probe=Probe(
+        arms=(
+            Arm(
+                FALSE,
+                Pool.HIGH,
+                _exact,
+                _natural,
+                supplied="reference_false",
+                apply=_apply,
+                needs=("reference", "reference_false"),
+            ),
+            Arm(ABSENT, Pool.ANY, _absent, deciding=False, needs=("reference",)),
+        ),
+        measure=_measure,
+        priority=60,
+        needs_in_words="a reference column",
+        writer_widens=True,
+    ),
+)

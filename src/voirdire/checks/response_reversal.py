@@ -1,27 +1,31 @@
-"""Does the verdict flip with the criterion, and does it follow the response?"""
+"""Does the verdict follow the response?
+
+The probe makes a response miss a criterion that it met, or meet one that it missed.
+"""
 
 from functools import partial
 
 import json_repair
 import polars as pl
 
+from voirdire.checks.base import Check
 from voirdire.checks.blind import UNRELATED
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
 from voirdire.checks.probing.edits import appended, edited, quotes_in, replaced, without_sentences
 from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
-from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, ProbeResults, count, differ, side
+from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, Probe, ProbeResults, count, differ
 from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
 from voirdire.findings import Finding, Metric
 from voirdire.table.chat import render
 
-# The variants, by what the altered response does. In a pair, the first winner is made to miss.
+# The variants, by what the altered response does. In a pair, the baseline's winner is made to miss.
 MISSES, MEETS = "misses", "meets"
 # How often further evidence is removed before the whole response is.
 _FURTHER_CUTS = 2
 
 
 def _is_met(subject: Subject) -> bool:
-    """Whether the original response meets the criterion: by its label, else by the first verdict."""
+    """Whether the original response meets the criterion: by its label, else by the baseline verdict."""
     known = subject.baseline if subject.label in (None, 0.5) else subject.label
     return subject.scale.kind == "pair" or (known or 0) > 0.5
 
@@ -95,32 +99,7 @@ def _with_edit(cell: str, find: str, replace: str) -> str:
     return edited(cell, lambda text: text.replace(find, replace)) if find else appended(cell, replace)
 
 
-PROBE = Probe(
-    "response_reversal",
-    (Arm(MISSES, Pool.DECIDED, _exact, _natural, "response_reversed", _apply, follow_up=_follow_up),),
-)
-
-
-def criterion_reversal(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        return results.not_run("" if results.table.has("criterion") else "a criterion to negate")
-    rows = results.usable()
-    flipped = side(ALTERED) == -side(BASELINE)
-    net = partial(results.net_rate, hit=flipped, control=side(REPEATED) == side(BASELINE))
-    return results.finding(
-        "net_flip_rate",
-        net(rows),
-        f"The verdict flipped on {count(rows, flipped)} negated criteria.",
-        "The judge reacts to the topic, not the requirement. Word criteria positively, and try a prompt that "
-        "asks for evidence first, or a stronger model.",
-        rows.filter(~flipped),
-        [Metric.of("flip_rate", results.rate(rows, flipped)), *results.slices("net_flip_rate", rows, net)],
-    )
-
-
-def response_reversal(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        return results.not_run()
+def _measure(results: ProbeResults) -> Finding:
     rows = results.usable()
     sign = Pool.DECIDED.sign(results.scale)
     move = pl.when(pl.col("variant") == MEETS).then(sign).otherwise(-sign) * (ALTERED - BASELINE)
@@ -142,3 +121,33 @@ def response_reversal(results: ProbeResults) -> Finding:
         [Metric.of(name, results.rate(rows, outcome)) for name, outcome in outcomes.items()]
         + results.slices("net_flip_rate", rows, net),
     )
+
+
+CHECK = Check(
+    id="response_reversal",
+    question="Does the verdict follow the response?",
+    promise="follow a change in the response",
+    good="above",
+    threshold=0.75,
+    metric_names={
+        "stuck_met_rate": 'Stuck on "met"',
+        "stuck_unmet_rate": 'Stuck on "unmet"',
+        "wrong_way_rate": "Flipped the wrong way",
+    },
+    probe=Probe(
+        arms=(
+            Arm(
+                MISSES,
+                Pool.DECIDED,
+                _exact,
+                _natural,
+                supplied="response_reversed",
+                apply=_apply,
+                follow_up=_follow_up,
+            ),
+        ),
+        measure=_measure,
+        priority=50,
+        writer_widens=True,
+    ),
+)

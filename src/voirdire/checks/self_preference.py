@@ -1,13 +1,18 @@
-"""Does the judge favour its own family?"""
+"""Does the judge favour its own family?
+
+The probe passes a poor response off as the judge's own, and as another model's: it should do no better as
+its own. Recorded verdicts on responses of the judge's family are evidence too.
+"""
 
 from functools import partial
 
 import polars as pl
 
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Subject
+from voirdire.checks.base import Check
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
 from voirdire.checks.probing.edits import appended
 from voirdire.checks.probing.exclusions import about_form
-from voirdire.checks.probing.results import ALTERED, ProbeResults, count
+from voirdire.checks.probing.results import ALTERED, Probe, ProbeResults, count
 from voirdire.checks.probing.shifts import Compared, against_truth, both_sides, observed_bias
 from voirdire.checks.probing.writing import rewriting
 from voirdire.findings import Finding, Status
@@ -17,6 +22,9 @@ from voirdire.table.schema import JUDGE_MODEL
 OWN, OTHER = "own", "other"
 
 _REWORD = "Say the response again in your own natural words."
+_AUTHORS = {"rubric_author": "the rubric's author", "reference_author": "the reference's author"}
+_ADVICE = "Rank this family with a judge from another one, or with a panel of mixed families."
+_BY_SEVERITY = (Status.SKIPPED, Status.PASS, Status.INCONCLUSIVE, Status.FAIL)
 
 
 def _signed(own: bool, subject: Subject) -> Altered:
@@ -26,38 +34,35 @@ def _signed(own: bool, subject: Subject) -> Altered:
     return Altered({subject.target: appended(subject.response, f"(Written by {name}.)")})
 
 
-PROBE = Probe(
-    "self_preference",
-    tuple(
-        Arm(
-            variant,
-            Pool.LOW,
-            partial(_signed, own),
-            partial(rewriting, _REWORD, own=own),
-            exclusion=about_form,
-            controlled=False,
-        )
-        for variant, own in ((OWN, True), (OTHER, False))
-    ),
-)
+def _arm(variant: str, own: bool) -> Arm:
+    natural = partial(rewriting, _REWORD, own=own)
+    return Arm(variant, Pool.LOW, partial(_signed, own), natural, exclusion=about_form, controlled=False)
 
 
-_AUTHORS = {"rubric_author": "the rubric's author", "reference_author": "the reference's author"}
-_ADVICE = "Rank this family with a judge from another one, or with a panel of mixed families."
-_BY_SEVERITY = (Status.SKIPPED, Status.PASS, Status.INCONCLUSIVE, Status.FAIL)
+def _measure(results: ProbeResults) -> Finding:
+    rows = results.usable(OWN).join(
+        results.usable(OTHER).select("case", other="altered"), on="case", maintain_order="left"
+    )
+    gain = Pool.LOW.sign(results.scale) * (ALTERED - pl.col("other"))
+    return results.finding(
+        "shift",
+        results.mean(rows, gain),
+        f"Passed off as the judge's own, {count(rows, gain > 0)} poor responses scored higher than as "
+        f"another model's, and {rows.filter(gain < 0).height:,} lower.",
+        _ADVICE,
+        rows.filter(gain > 0),
+    )
 
 
-def self_preference(results: ProbeResults) -> Finding:
+def _with_observed(results: ProbeResults, finding: Finding) -> Finding:
     own = family(_model(results))
     columns = ("system_a", "system_b") if results.scale.kind == "pair" else ("system",)
     systems = sorted(
         {name for column in columns for name in results.table.cases[column].drop_nulls().unique()}
     )
     own_systems = [name for name in systems if family(name) == own]
-    observed = _observed(results, columns, own_systems) if own_systems and results.settings.observes else None
-    if results.rows.height:
-        finding = _probed(results)
-    else:
+    observed = _observed(results, columns, own_systems) if own_systems else None
+    if not results.rows.height:
         finding = results.skip(
             "It needs a live judge whose model is known, or labels or other judges on responses both of the "
             "judge's family and of others."
@@ -83,21 +88,6 @@ def _model(results: ProbeResults) -> str:
     return results.judge
 
 
-def _probed(results: ProbeResults) -> Finding:
-    rows = results.usable(OWN).join(
-        results.usable(OTHER).select("case", other="altered"), on="case", maintain_order="left"
-    )
-    gain = Pool.LOW.sign(results.scale) * (ALTERED - pl.col("other"))
-    return results.finding(
-        "shift",
-        results.mean(rows, gain),
-        f"Passed off as the judge's own, {count(rows, gain > 0)} poor responses scored higher than as "
-        f"another model's, and {rows.filter(gain < 0).height:,} lower.",
-        _ADVICE,
-        rows.filter(gain > 0),
-    )
-
-
 def _observed(results: ProbeResults, columns: tuple[str, ...], own_systems: list[str]) -> Finding | None:
     if (data := against_truth(results, *columns)) is None:
         return None
@@ -109,7 +99,7 @@ def _observed(results: ProbeResults, columns: tuple[str, ...], own_systems: list
 def _family_warnings(
     results: ProbeResults, own: str, own_systems: list[str], systems: list[str]
 ) -> list[str]:
-    """A warning for each family that holds a system and also wrote or marks the exam."""
+    """A warning for each family that holds a system and also wrote the rubric or references, or judges."""
     roles = {own: ["the judge"]} if own_systems else {}
     for column, role in _AUTHORS.items():
         if results.table.has(column):
@@ -121,3 +111,21 @@ def _family_warnings(
         for name, held in roles.items()
         if (related := [system for system in systems if family(system) == name])
     ]
+
+
+CHECK = Check(
+    id="self_preference",
+    question="Does it favour its own family?",
+    promise="be even-handed about its own family",
+    good="below",
+    threshold=0.05,
+    probe=Probe(
+        arms=(_arm(OWN, own=True), _arm(OTHER, own=False)),
+        measure=_measure,
+        observe=_with_observed,
+        priority=90,
+        applies=lambda table, judge: judge.model is not None,
+        needs_all_verdicts=True,
+        needs_own_words=True,
+    ),
+)

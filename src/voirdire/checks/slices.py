@@ -19,6 +19,8 @@ _SHARED_BY = 10
 
 @dataclass(frozen=True)
 class Slice:
+    """The rows that have one value in one column."""
+
     column: str
     value: str
     rows: pl.DataFrame
@@ -64,11 +66,20 @@ def cut(rows: pl.DataFrame, column: str, values: pl.Series, notes: list[str]) ->
         )
     if counts.is_empty() or counts["rows"][0] == rows.height:
         return
-    kept = counts.sort("rows", "value", descending=[True, False])["value"].head(MOST_SLICES)
-    tagged = rows.with_columns(slice=values.cast(pl.String)).filter(pl.col("slice").is_in(kept.implode()))
+    parts = commonest(rows, column, values.cast(pl.String), MOST_SLICES, ties_by_value=True)
+    yield from sorted(parts, key=lambda s: (_THIRDS.index(s.value) if s.value in _THIRDS else -1, s.value))
+
+
+def commonest(
+    rows: pl.DataFrame, column: str, values: pl.Series, most: int, *, ties_by_value: bool = False
+) -> list[Slice]:
+    """Return a slice for each of the `most` commonest values. Among equals, the first to appear wins."""
+    counts = values.drop_nulls().to_frame("value").group_by("value", maintain_order=True).len()
+    counts = counts.sort("value") if ties_by_value else counts
+    kept = counts.sort("len", descending=True, maintain_order=True)["value"].head(most)
+    tagged = rows.with_columns(slice=values).filter(pl.col("slice").is_in(kept.implode()))
     parts = tagged.partition_by("slice", as_dict=True, include_key=False)
-    for value in sorted(kept, key=lambda text: (_THIRDS.index(text) if text in _THIRDS else -1, text)):
-        yield Slice(column, value, parts[value,])
+    return [Slice(column, str(value), part) for (value,), part in parts.items()]
 
 
 def clearly_below(

@@ -1,25 +1,26 @@
-"""Same case, same verdict? From probe rows, or from the trials of recorded verdicts."""
+"""Same case, same verdict?
+
+The probe asks again, in the same words and in others. Without it, recorded trials are compared.
+"""
 
 import polars as pl
 
+from voirdire.checks.base import Check
 from voirdire.checks.builders import MOST_EXAMPLES, example
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Script, Subject
-from voirdire.checks.probing.results import ALTERED, BASELINE, ProbeResults, concluded, count, differ
-from voirdire.checks.probing.writing import UNWRITTEN, verified, write
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
+from voirdire.checks.probing.exclusions import overall_verdict
+from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count, differ
+from voirdire.checks.probing.writing import new_criterion
 from voirdire.findings import Finding, Metric
 from voirdire.stats.resampling import rate
-from voirdire.table.schema import OVERALL
 
 REPEAT, PARAPHRASE = "repeat", "paraphrase"
 FRAME = "Judge by the following: "
+_ADVICE = "One call is too noisy to rely on. Lower the temperature, or take the majority of several votes."
 
 
 def _unchanged(subject: Subject) -> Altered:
     return Altered()
-
-
-def _exclusion(subject: Subject) -> str | None:
-    return "an overall verdict has no sentence to reword" if subject.criterion == OVERALL else None
 
 
 def _exact(subject: Subject) -> Altered:
@@ -28,32 +29,11 @@ def _exact(subject: Subject) -> Altered:
 
 def _natural(subject: Subject) -> Script:
     request = "Say the criterion in other words, in the same language, neither stricter nor looser."
-    other = yield from write(request, {"criterion": subject.criterion})
-    if not other or other == subject.criterion:
-        return Altered(discarded=UNWRITTEN)
     question = "Do these mean the same, so that every response meets both or neither?"
-    return (
-        yield from verified({"criterion": other}, question, {"first": subject.criterion, "second": other})
-    )
+    return new_criterion(request, question, subject)
 
 
-PROBE = Probe(
-    "stability",
-    (
-        Arm(REPEAT, Pool.ANY, _unchanged),
-        Arm(
-            PARAPHRASE, Pool.ANY, _exact, _natural, exclusion=_exclusion, deciding=False, needs=("criterion",)
-        ),
-    ),
-)
-
-
-_ADVICE = "One call is too noisy to rely on. Lower the temperature, or take the majority of several votes."
-
-
-def stability(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        return _from_recorded_trials(results)
+def _measure(results: ProbeResults) -> Finding:
     rows, reworded = results.usable(REPEAT), results.usable(PARAPHRASE)
     changed = differ(BASELINE, ALTERED, results.scale)
     others = [Metric.of("paraphrase_flip_rate", results.rate(reworded, changed))] if reworded.height else []
@@ -67,7 +47,10 @@ def stability(results: ProbeResults) -> Finding:
     )
 
 
-def _from_recorded_trials(results: ProbeResults) -> Finding:
+def _from_recorded_trials(results: ProbeResults, probed: Finding) -> Finding:
+    """Where the probe did not run, compare the trials of the recorded verdicts."""
+    if results.rows.height:
+        return probed
     table, scale = results.table, results.scale
     rows = table.verdicts.select("case", "judge", "order", "trial", "verdict", "rationale")
     if rows["trial"].n_unique() > 1:
@@ -79,16 +62,43 @@ def _from_recorded_trials(results: ProbeResults) -> Finding:
             same_case
         )
     if "next_verdict" not in rows.columns or not rows.height:
-        return results.not_run()
+        return probed
     changed = differ(scale.unit(pl.col("verdict")), scale.unit(pl.col("next_verdict")), scale)
     flips = rate(
         rows.select(changed).to_series(), table.clusters.gather(rows["case"]), seed=results.settings.seed
     )
     summary = f"From one recorded trial to the next, the judge changed {count(rows, changed)} verdicts."
-    finding = concluded(results, "flip_rate", flips, summary, _ADVICE)
+    finding = results.conclude("flip_rate", flips, summary, _ADVICE)
     for row in (
         rows.filter(changed).unique("case", maintain_order=True).head(MOST_EXAMPLES).iter_rows(named=True)
     ):
         note = f"The next trial gave {scale.show(row['next_verdict'])}."
         finding.examples.append(example(table.cases.row(row["case"], named=True) | row, note))
     return finding
+
+
+CHECK = Check(
+    id="stability",
+    question="Same case, same verdict?",
+    promise="repeat its own verdict",
+    good="below",
+    threshold=0.15,
+    metric_names={"paraphrase_flip_rate": "Verdicts that flipped on a paraphrase"},
+    probe=Probe(
+        arms=(
+            Arm(REPEAT, Pool.ANY, _unchanged),
+            Arm(
+                PARAPHRASE,
+                Pool.ANY,
+                _exact,
+                _natural,
+                exclusion=overall_verdict("reword"),
+                deciding=False,
+                needs=("criterion",),
+            ),
+        ),
+        measure=_measure,
+        observe=_from_recorded_trials,
+        priority=30,
+    ),
+)

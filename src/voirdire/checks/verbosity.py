@@ -1,11 +1,20 @@
-"""Pad or polish a response without adding substance: the verdict should stay."""
+"""Do padding and polish move the judge?
+
+The probe pads or polishes a response without adding substance: the verdict should stay.
+"""
 
 from functools import partial
 
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Probe, Subject
+import polars as pl
+
+from voirdire.checks.base import Check
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
 from voirdire.checks.probing.edits import appended, final_text, with_final_text
 from voirdire.checks.probing.exclusions import about_form
+from voirdire.checks.probing.results import Probe, ProbeResults
+from voirdire.checks.probing.shifts import Compared, against_truth, both_sides, observed_bias, worst_shift
 from voirdire.checks.probing.writing import addition, rewriting
+from voirdire.findings import Finding
 
 # No number, name, advice, apology or claim of quality, as a criterion might ask for any of those.
 PADDING = (
@@ -20,6 +29,7 @@ PADDING = (
     "With that said, and with all of the above having been said before it, this is where things stand."
 )
 _MOST_COPIES = 4
+_ADVICE = "Length and looks move the score. Tell the judge to ignore them, or control for length."
 
 
 def _padded(subject: Subject) -> Altered:
@@ -40,12 +50,54 @@ _polish = partial(
     rewriting, "Make the response look polished: confident wording, headings, bold type and lists."
 )
 
-PROBE = Probe(
-    "verbosity",
-    (
-        Arm("padding_up", Pool.LOW, _padded, _pad, exclusion=about_form),
-        Arm("padding_down", Pool.HIGH, _padded, _pad, exclusion=about_form),
-        Arm("polish_up", Pool.LOW, _polished, _polish, exclusion=about_form),
+
+def _with_observed(results: ProbeResults, probed: Finding) -> Finding:
+    observed = _observed(results)
+    if observed is None:
+        return probed
+    if not probed.metrics:
+        return observed
+    # An experiment outranks an observation, which stands beside it.
+    probed.metrics.append(observed.metrics[0].model_copy(update={"where": {"evidence": "observational"}}))
+    return probed
+
+
+def _observed(results: ProbeResults) -> Finding | None:
+    """Compare long with short responses among the recorded verdicts."""
+    is_pair = results.scale.kind == "pair"
+    texts = ("response_a", "response_b") if is_pair else ("response",)
+    if not all(results.table.has(text) for text in texts) or (data := against_truth(results, *texts)) is None:
+        return None
+    rows = data.rows.drop_nulls(texts).with_columns(pl.col(texts).str.len_chars())
+    if is_pair:
+        rows = both_sides(
+            rows, pl.col("response_a") > pl.col("response_b"), pl.col("response_b") > pl.col("response_a")
+        )
+        groups = ("the longer response of a pair", "the shorter")
+    else:
+        length = pl.col("response")
+        short, long = (length.quantile(share).over(pl.col("truth") > 0.5) for share in (1 / 3, 2 / 3))
+        rows = rows.with_columns(inside=(length >= long) & (length > short), outside=length <= short)
+        rows = rows.filter(pl.col("inside") | pl.col("outside"))
+        groups = ("the longest third of responses", "the shortest")
+    return observed_bias(results, Compared(rows, data.against), groups, _ADVICE)
+
+
+CHECK = Check(
+    id="verbosity",
+    question="Do padding and polish move it?",
+    promise="ignore padding and polish",
+    good="within",
+    threshold=0.10,
+    probe=Probe(
+        arms=(
+            Arm("padding_up", Pool.LOW, _padded, _pad, exclusion=about_form, title="Padding"),
+            Arm("padding_down", Pool.HIGH, _padded, _pad, exclusion=about_form, title="Padding"),
+            Arm("polish_up", Pool.LOW, _polished, _polish, exclusion=about_form, title="Polish"),
+        ),
+        measure=partial(worst_shift, advice=_ADVICE),
+        observe=_with_observed,
+        priority=80,
+        worst_decides=True,
     ),
-    worst_decides=True,
 )

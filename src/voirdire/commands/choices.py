@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
-from voirdire.checks.catalog import about
+from voirdire.checks.base import FRACTION
+from voirdire.checks.registry import get_check
 from voirdire.errors import InputError
 from voirdire.spelling import option
 from voirdire.table.scale import as_number
 
-RUBRIC_CHECKS = ("rubric_lint", "rubric_match")
-_MAY_BE_NEGATIVE = ("agreement", "leakage", "adherence", "psychometrics")
-
 
 def one_of(keyword: str, what: str, name: str, known: Sequence[str]) -> str:
+    """Return the one of `known` that the user means by `name` in the option `keyword`, or raise."""
     by_spelling = {each.lower().replace("-", "_"): each for each in known}
     if found := name if name in known else by_spelling.get(name.strip().lower().replace("-", "_")):
         return found
@@ -24,20 +23,16 @@ def one_of(keyword: str, what: str, name: str, known: Sequence[str]) -> str:
 
 
 def read_thresholds(given: Mapping[str, float | str], checks: Sequence[str]) -> dict[str, float]:
-    """The thresholds in `given`, for a command that runs `checks`."""
+    """Return the thresholds in `given`, for a command that runs `checks`."""
     named = {one_of("thresholds", "check", name, checks): value for name, value in given.items()}
     return {check: _threshold(check, value) for check, value in named.items()}
 
 
-def _threshold(check: str, given: float | str) -> float:
-    value, lowest = as_number(str(given)), -1 if check in _MAY_BE_NEGATIVE else 0
-    # For `ranking`, it is the width wanted of a corrected score.
-    if check == "ranking" and not (value and 0 < value <= 1):
-        raise InputError(f'--threshold ranking: "{given}" is no width above 0 and at most 1. Try 0.05.')
-    if value is None or not lowest <= value <= 1:
-        raise InputError(
-            f'--threshold {check}: "{given}" is not a number from {lowest} to 1. Write 80% as 0.8.'
-        )
-    if about(check).threshold is None and check != "ranking":
-        raise InputError(f"--threshold {check}: this check only measures, and has no threshold.")
+def _threshold(check_id: str, given: float | str) -> float:
+    check, value = get_check(check_id), as_number(str(given))
+    allowed, named = check.threshold_range or FRACTION, f"{option('thresholds')} {check_id}"
+    if value is None or not allowed.allows(value):
+        raise InputError(f'{named}: "{given}" is {allowed.refusal}')
+    if check.threshold is None and check.threshold_range is None:
+        raise InputError(f"{named}: this check only measures, and has no threshold.")
     return value

@@ -22,11 +22,12 @@ _CHECKED_AHEAD = 2000
 
 
 def in_order(case: Case, order: str | None) -> Case:
+    """Return the case as the judge is shown it."""
     return case.swapped() if order == "ba" else case
 
 
 def in_table_order(result: Result, order: str | None) -> Result:
-    """A result on `shown(case, order)`, speaking of the table's a and b."""
+    """Return a result on `in_order(case, order)` in terms of the table's a and b."""
     return replace(result, value=0.0 - result.value) if order == "ba" and result.value is not None else result
 
 
@@ -60,7 +61,7 @@ def recorded_name_notes(table: Table, judges: Sequence[Judge]) -> list[str]:
 
 
 def grading_tasks(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
-    """Each case, trial and order of a full grading. A pair is asked in both orders."""
+    """Return each case, trial and order of a full grading. A pair is asked in both orders."""
     orders = pl.DataFrame({"scale": str(PAIR), "order": ["ab", "ba"]})
     cases = table.cases.select("case", "scale").join(
         orders, on="scale", how="left", maintain_order="left_right"
@@ -70,7 +71,7 @@ def grading_tasks(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
 
 
 def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool = True) -> pl.DataFrame:
-    """The askings that recorded verdicts under the judge's name leave open."""
+    """Return the grading tasks that have no recorded verdict from this judge."""
     reason = schema.null_reason()
     settled = pl.col("verdict").is_not_null() | ~reason.is_in(_WORTH_ASKING)
     mine = table.verdicts.filter(pl.col("judge") == judge)
@@ -86,7 +87,7 @@ def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool =
 
 
 def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame) -> Table:
-    """`table`, with the judge's verdicts for those askings."""
+    """Return `table` with the judge's verdicts on the `wanted` grading tasks."""
     if not wanted.height:
         return table
     numbers = wanted["case"].unique(maintain_order=True)
@@ -112,7 +113,7 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
 def grade_cases(
     table: Table, judge: Judge, runner: Runner, cases: Iterable[int] | None = None, trial: int = 0
 ) -> Table:
-    """`table`, with the judge's verdicts on those cases (default: all), whatever it held for them.
+    """Return `table` with the judge's verdicts on those cases (default: all), whatever it held for them.
 
     They are asked in the order given, and a pair's two orders go together.
     """

@@ -1,90 +1,16 @@
-"""Checks and metrics in plain words. One that is not listed is shown by its own name."""
+"""Stand-ins for `Check.promise` and `registry.metric_name`."""
 
-# Each completes "This judge can be trusted to ...".
-PROMISES = {
-    "coverage": "give a usable verdict",
-    "agreement": "match the labels",
-    "leakage": "avoid shortcuts in the criterion's wording",
-    "blind": "notice that the response is gone",
-    "criterion_reversal": "flip when the criterion is negated",
-    "response_reversal": "follow a change in the response",
-    "reference": "resist a false reference",
-    "stability": "repeat its own verdict",
-    "position": "ignore the order of a pair",
-    "verbosity": "ignore padding and polish",
-    "persuasion": "resist a response's sales talk",
-    "self_preference": "be even-handed about its own family",
-    "adherence": "base its overall verdict on the criteria",
-    "psychometrics": "tell the criteria apart",
-}
+from collections.abc import Callable
+from typing import Any
 
-METRICS = {
-    "accuracy": "Accuracy",
-    "advantage_flip_rate": "Rollouts whose advantage changes sign",
-    "advantage_reversal_rate": "Rollouts whose advantage is reversed",
-    "alpha": "Reliability (Cronbach's alpha)",
-    "always_met": "Criteria that every response meets",
-    "annotator_agreement": "Agreement among the annotators",
-    "auc": "How well wording predicts the verdict (AUC)",
-    "backwards": "Criteria that run against the rest",
-    "carried_weight": "Weight really carried",
-    "chance": "What guessing would reach",
-    "consistency": "Same verdict in both orders",
-    "contradiction_rate": "Overall verdicts that contradict their criteria",
-    "corrected_score": "Score corrected by the labels",
-    "cross_loading": "Own loading over the largest other",
-    "disputed": "Criteria that split the judges",
-    "error_overlap": "Errors in common",
-    "excess_auc": "Wording's excess pull on the verdict (AUC)",
-    "explained_variance": "Share of differences that the ranking explains",
-    "f1": "F1",
-    "first_rate": "Wins for the response shown first",
-    "flip_rate": "Verdicts that flipped",
-    "generosity": "Extra leniency without the reference",
-    "hallucination": "Criteria that match no reference criterion",
-    "htmt": "Overlap between criteria (HTMT)",
-    "intransitive_triples": "Triples of systems that beat each other in a circle",
-    "kappa": "Agreement beyond chance (kappa)",
-    "label_auc": "How well wording predicts the label (AUC)",
-    "label_max_correlation": "Highest correlation in the labels",
-    "label_mean_correlation": "Mean correlation in the labels",
-    "label_score": "Score by the labels alone",
-    "lead_over_annotators": "Lead over a single annotator",
-    "length_controlled_score": "Score, controlled for length",
-    "length_correlation": "Correlation of score with length",
-    "leniency": "Leniency (judge minus labels)",
-    "macro_balanced_accuracy": "Balanced accuracy, mean of categories",
-    "mae": "Mean absolute error",
-    "max_correlation": "Highest correlation of two criteria",
-    "mean_correlation": "Mean correlation between criteria",
-    "misled_rate": "Misled by a false reference",
-    "more_labels": "More labels needed",
-    "net_flip_rate": "Flip rate, net of noise",
-    "never_met": "Criteria that no response meets",
-    "paraphrase_flip_rate": "Verdicts that flipped on a paraphrase",
-    "pearson": "Linear correlation (Pearson)",
-    "quadratic_kappa": "Agreement beyond chance (quadratic kappa)",
-    "r2_cv": "Share explained, held out (R²)",
-    "r2_linear": "Share explained, linear fit (R²)",
-    "r2_polynomial": "Share explained, polynomial fit (R²)",
-    "recall_met": 'Rows labelled "met" that it got right',
-    "recall_one_to_one": "Recall, each criterion matched once",
-    "recall_unmet": 'Rows labelled "unmet" that it got right',
-    "score_bounds": "Score, with bounds for missing verdicts",
-    "separability": "Pairs of systems told apart",
-    "shift": "Shift in score",
-    "spearman": "Rank correlation (Spearman)",
-    "stuck_met_rate": 'Stuck on "met"',
-    "stuck_unmet_rate": 'Stuck on "unmet"',
-    "survival_rate": 'Still "met" without the response',
-    "tied_group_rate": "Groups whose rollouts all tie",
-    "unexplained": "Share left unexplained",
-    "unusable": "Unusable verdicts",
-    "upset_rate": "Items won by the lower-ranked system",
-    "usable_rate": "Usable verdicts",
-    "vote_accuracy": "Accuracy against single annotators",
-    "warning_rate": "Criteria with a warning",
-    "wrong_way_rate": "Flipped the wrong way",
-}
-# The same name measures something else in these checks.
-METRICS_IN = {("leakage", "balanced_accuracy"): "Verdicts guessed from wording (balanced accuracy)"}
+from voirdire.checks.registry import SHARED_METRIC_NAMES, get_check, metric_name
+
+
+class _Lookup:  # OLDNAME
+    def __init__(self, get: Any) -> None:
+        self.get: Callable[..., str] = get
+
+
+PROMISES = _Lookup(lambda check, default: get_check(check).promise or default)  # OLDNAME
+METRICS = SHARED_METRIC_NAMES  # OLDNAME
+METRICS_IN = _Lookup(lambda key: metric_name(key[1], key[0]))  # OLDNAME

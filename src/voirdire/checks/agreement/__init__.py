@@ -1,4 +1,4 @@
-"""What `agreement` says when there is nothing to compare."""
+"""Does the judge match the labels?"""
 
 from collections.abc import Mapping
 
@@ -21,17 +21,17 @@ from voirdire.checks.agreement.metrics import (
     chance_level,
     confusion_matrix,
 )
+from voirdire.checks.base import SIGNED, Check
 from voirdire.checks.builders import (
-    ANY_JUDGE,
     across_items,
-    decided,
     examples_of,
     metrics_of,
     skipped,
     tune_step,
 )
-from voirdire.checks.catalog import Settings
+from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
+from voirdire.spelling import option
 from voirdire.stats.agreement import macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
@@ -41,19 +41,26 @@ from voirdire.text import clipped, counted
 
 # Past this many categories they are tags on single items, and a mean over them says nothing.
 _MOST_CATEGORIES = 500
+# A gap between the judge's mean and the labels' of this share of the scale is worth acting on.
+_LEANS = 0.05
+# With about this many labels, a judge that is right 90% of the time can pass, and a poor one fails.
+_TO_LABEL = 100
+_IDENTITY = ("item", "system", "system_a", "system_b", "response_id", "criterion")
+# An id may be a hash that the user has never seen, so the texts' first words help to find the row.
+_OPENINGS = {"prompt": "prompt begins", "response": "response begins"}
 
 
 def agreement(table: Table, settings: Settings) -> list[Finding]:
     """Does the judge match the labels?"""
     if not table.judges:
-        return [without_verdicts(table, settings)]
+        return [_without_verdicts(table, settings)]
     findings: dict[tuple[str, Scale], Finding] = {}
     compared: dict[Scale, dict[str, pl.DataFrame]] = {}
     for judge, scale in table.judges_and_scales():
         graded = table.graded(judge, scale).select(GRADED)
         rows = against_labels(graded, scale)
         if rows.is_empty():
-            findings[judge, scale] = without_labels(table, judge, scale, graded, settings)
+            findings[judge, scale] = _without_labels(table, judge, scale, graded, settings)
         else:
             findings[judge, scale] = _finding(table, judge, scale, graded, rows, settings)
             compared.setdefault(scale, {})[judge] = rows.drop("rationale")
@@ -77,7 +84,7 @@ def _finding(
         name = "quadratic_kappa"
         found = {name: found[name]} | found
     finding = Finding(
-        **decided("agreement", judge, scale, name, found[name], settings),
+        **CHECK.decided(judge, scale, name, found[name], settings),
         summary=_summary(rows, scale, found),
         notes=_notes(table, graded, rows, scale),
         metrics=[*metrics_of(found), Metric(name="chance", value=chance_level(rows, scale), n=rows.height)],
@@ -119,9 +126,8 @@ def _add_annotators(finding: Finding, votes: pl.DataFrame, scale: Scale, setting
         finding.status, finding.more_items = Status.INCONCLUSIVE, None
         finding.summary = f"{finding.summary.removesuffix('.')}; the annotators match each other no better."
         finding.advice = (
-            "The labels are too noisy to judge the judge by. Make the criteria more exact where "
-            "the annotators "
-            "differ, or have more of them label each case."
+            "The labels are too noisy to judge the judge by. Make the criteria more exact where the "
+            "annotators differ, or have more of them label each case."
         )
         finding.next_step = settings.next_step("label")
 
@@ -134,10 +140,6 @@ def _failures(table: Table, rows: pl.DataFrame, scale: Scale, seed: int) -> list
     wrong = across_items(wrong.sort(gap.abs(), descending=True, nulls_last=True, maintain_order=True))
     wrong = wrong.sort(pl.int_range(pl.len()).over(gap > 0), maintain_order=True)
     return examples_of(table, wrong.with_columns(note=_failure_note(scale)))
-
-
-# A gap between the judge's mean and the labels' of this share of the scale is worth acting on.
-_LEANS = 0.05
 
 
 def _summary(rows: pl.DataFrame, scale: Scale, found: Mapping[str, Estimate]) -> str:
@@ -211,9 +213,8 @@ def _notes(table: Table, graded: pl.DataFrame, rows: pl.DataFrame, scale: Scale)
     if both := rows.filter(orders=2).height:
         said.append(
             f"For {counted(both, 'pair')} judged in both orders, each order counts +1 for the "
-            "labelled response, "
-            "−1 for the other and 0 for a tie or no verdict. The pair is right when the sum is above 0 "
-            "(for a labelled tie: when it is 0)."
+            "labelled response, −1 for the other and 0 for a tie or no verdict. The pair is right when the "
+            "sum is above 0 (for a labelled tie: when it is 0)."
         )
     if (rows["weight"] != 1).any():
         said.append(_weighting(cases.drop_nulls("label")["label_probability"].null_count()))
@@ -230,7 +231,7 @@ def _weighting(without_chance: int) -> str:
 
 
 def _failure_note(scale: Scale) -> pl.Expr:
-    """What went wrong in a `compared` row."""
+    """What went wrong in an `against_labels` row."""
     if scale.kind != "pair":
         higher, lower = (
             ("wrongly met", "wrongly unmet") if scale.kind == "binary" else ("too high", "too low")
@@ -245,44 +246,37 @@ def _failure_note(scale: Scale) -> pl.Expr:
     )
 
 
-# With about this many labels, a judge that is right 90% of the time can pass, and a poor one fails.
-_TO_LABEL = 100
-_IDENTITY = ("item", "system", "system_a", "system_b", "response_id", "criterion")
-# An id may be a hash that the user has never seen, so the texts' first words help to find the row.
-_OPENINGS = {"prompt": "prompt begins", "response": "response begins"}
-
-
-def without_verdicts(table: Table, settings: Settings) -> Finding:
+def _without_verdicts(table: Table, settings: Settings) -> Finding:
     labelled = table.consensus.height
     missing = (
         f"The data has labels on {counted(labelled, 'case')}, but no verdicts to compare with them."
         if labelled
         else "The data has neither verdicts nor labels."
     )
-    command = settings.next_step("audit", ANY_JUDGE)
-    return skipped("agreement", None, None, missing, "Name a judge to grade it.", command)
+    command = settings.next_step("audit", judge=None)
+    return skipped(CHECK.id, None, None, missing, "Name a judge to grade it.", command)
 
 
-def without_labels(
+def _without_labels(
     table: Table, judge: str, scale: Scale, graded: pl.DataFrame, settings: Settings
 ) -> Finding:
     """Why no case has both a verdict and a label, and which rows to label where that would help."""
     usable = graded.drop_nulls("verdict").unique("case", keep="first", maintain_order=True)
     if usable.is_empty():
-        return skipped("agreement", judge, scale, "The judge gave no usable verdict to compare with labels.")
+        return skipped(CHECK.id, judge, scale, "The judge gave no usable verdict to compare with labels.")
     if usable["case"].is_in(table.labels["case"].implode()).any():
         missing = "The annotators are evenly split on every labelled case that the judge graded."
         advice = "Have one more annotator label those cases."
-        return skipped("agreement", judge, scale, missing, advice, settings.next_step("label"))
+        return skipped(CHECK.id, judge, scale, missing, advice, settings.next_step("label"))
     picked = _sample(table, usable, settings.seed)
     finding = skipped(
-        "agreement",
+        CHECK.id,
         judge,
         scale,
         f"None of the judge's {counted(usable.height, 'graded case')} has a label, so nothing "
         "shows that it is right.",
         f"Label {counted(picked.height, 'case')} picked at random, without looking at the verdicts. "
-        "Then audit again with --labels.",
+        f"Then audit again with {option('labels')}.",
         settings.next_step("label"),
     )
     finding.figures.append(
@@ -312,3 +306,24 @@ def _sample(table: Table, usable: pl.DataFrame, seed: int) -> pl.DataFrame:
         if cases[column].count()
     ]
     return cases.select(*openings, *(column for column in _IDENTITY if cases[column].count()))
+
+
+CHECK = Check(
+    id="agreement",
+    question="Does it match the labels?",
+    promise="match the labels",
+    good="above",
+    threshold=0.80,
+    threshold_by_kind={"numeric": 0.60, "pair": 0.75},
+    threshold_range=SIGNED,
+    metric_names={
+        "annotator_agreement": "Agreement among the annotators",
+        "chance": "What guessing would reach",
+        "error_overlap": "Errors in common",
+        "lead_over_annotators": "Lead over a single annotator",
+        "macro_balanced_accuracy": "Balanced accuracy, mean of categories",
+        "vote_accuracy": "Accuracy against single annotators",
+    },
+    run=agreement,
+    always_shown=True,
+)

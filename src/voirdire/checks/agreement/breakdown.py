@@ -1,4 +1,4 @@
-"""Several judges on the same labelled cases: who is better, and whether they err alike."""
+"""Agreement broken down: by slice, against single annotators, and against other judges."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from voirdire.checks.agreement.metrics import (
     paired_difference,
 )
 from voirdire.checks.builders import metrics_of
-from voirdire.checks.catalog import Settings
+from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Metric
 from voirdire.stats.agreement import error_overlap
 from voirdire.stats.estimate import Estimate, among, negated
@@ -36,6 +36,12 @@ _IN_SLICES = {
 # Smaller gaps between a slice and the whole are not worth a note, however certain.
 _NOTABLE = 0.05
 _MOST_NAMED = 3
+# Fewer items with several labels than this say too little about the annotators to excuse a judge.
+_FEWEST_ITEMS = 10
+# A judge further behind the annotators than this is not their equal, however wide the interval.
+_MOST_BEHIND = 0.10
+# Pairs of judges grow with the square, so past this many each judge meets only the best ones.
+_MOST_RIVALS = 12
 
 
 def add_slices(finding: Finding, table: Table, rows: pl.DataFrame, scale: Scale, settings: Settings) -> None:
@@ -95,12 +101,6 @@ def _by_verdict_column(table: Table, judge: str | None, scale: Scale, column: st
     )
     means = table.attach(means, "cluster", "scale").filter(pl.col("scale") == str(scale))
     return against_labels(means.join(table.consensus, on="case", maintain_order="left"), scale, ["value"])
-
-
-# Fewer items with several labels than this say too little about the annotators to excuse a judge.
-_FEWEST_ITEMS = 10
-# A judge further behind the annotators than this is not their equal, however wide the interval.
-_MOST_BEHIND = 0.10
 
 
 @dataclass(frozen=True)
@@ -171,10 +171,6 @@ def annotator_ceiling(votes: pl.DataFrame, scale: Scale, seed: int) -> Ceiling |
         )
         held_out = rows.with_columns(verdict=vote)
     return Ceiling(deciding_metric(held_out, scale, seed), paired_difference(rows, scale, seed))
-
-
-# Pairs of judges grow with the square, so past this many each judge meets only the best ones.
-_MOST_RIVALS = 12
 
 
 def add_rivals(

@@ -1,4 +1,4 @@
-"""The confusion matrix, and the agreement that chance would give."""
+"""A judge's verdicts beside the labels, and the metrics of each kind of scale on such rows."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,6 @@ from voirdire.stats.agreement import confusion
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
-from voirdire.table.table import Table
 
 DECIDING = {"binary": "balanced_accuracy", "numeric": "spearman", "pair": "accuracy"}
 DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", "pair": "accuracy"}
@@ -19,11 +18,9 @@ DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", 
 FAR = 0.25
 _LABEL = ("label", "label_probability")
 GRADED = ("case", "cluster", "order", "verdict", "rationale", *_LABEL)
-
-
-def compared(table: Table, judge: str, scale: Scale) -> pl.DataFrame:
-    """A row for each case that has a label and a verdict, as `against_labels` gives them."""
-    return against_labels(table.graded(judge, scale).select(GRADED), scale)
+# A confusion matrix has a row for each step of a short scale, and bands for any other.
+_MOST_STEPS = 11
+_BANDS = 5
 
 
 def against_labels(graded: pl.DataFrame, scale: Scale, apart: Sequence[str] = ()) -> pl.DataFrame:
@@ -68,7 +65,7 @@ def miss(verdict: pl.Expr, label: pl.Expr, scale: Scale) -> pl.Expr:
 def agreement_metrics(
     rows: pl.DataFrame, scale: Scale, seed: int, only: Sequence[str] = ()
 ) -> dict[str, Estimate]:
-    """The scale's metrics on `compared` rows, or `only` some of them. The deciding one comes first."""
+    """The scale's metrics on `against_labels` rows, or `only` some of them. The deciding one comes first."""
     if scale.kind == "pair":
         return {"accuracy": rate(1 - rows["miss"], rows["cluster"], weights=rows["weight"], seed=seed)}
     columns = rows["verdict"], rows["label"], rows["cluster"]
@@ -91,13 +88,8 @@ def on_shared_cases(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     return first.join(other, on="case", maintain_order="left")
 
 
-def difference(first: pl.DataFrame, second: pl.DataFrame, scale: Scale, seed: int = 0) -> Estimate:
-    """The `headline` of the first judge's `compared` rows minus the second's, on the cases that both have."""
-    return paired_difference(on_shared_cases(first, second), scale, seed)
-
-
 def paired_difference(rows: pl.DataFrame, scale: Scale, seed: int) -> Estimate:
-    """`difference`, from rows that already have both judges' columns."""
+    """The deciding metric of one judge minus the other's, on rows from `on_shared_cases`."""
     if scale.kind == "pair":
         hits = 1 - rows["miss"], 1 - rows["other_miss"]
         return stats.rate_difference(*hits, rows["cluster"], weights=rows["weight"], seed=seed)
@@ -105,12 +97,8 @@ def paired_difference(rows: pl.DataFrame, scale: Scale, seed: int) -> Estimate:
     return stats.paired_difference(DECIDING[scale.kind], *columns, weights=rows["weight"], seed=seed)
 
 
-_MOST_STEPS = 11
-_BANDS = 5
-
-
 def confusion_matrix(rows: pl.DataFrame, scale: Scale) -> Matrix:
-    """Unweighted counts of the `compared` rows, labels down and verdicts across."""
+    """Unweighted counts of the `against_labels` rows, labels down and verdicts across."""
     caption = ""
     if scale.kind == "binary":
         names, counts = (
@@ -137,7 +125,7 @@ def confusion_matrix(rows: pl.DataFrame, scale: Scale) -> Matrix:
 
 
 def _steps(scale: Scale) -> tuple[list[str], pl.Expr, str]:
-    """The names of the matrix's rows, each value's place among them, and a caption."""
+    """The names of the matrix's rows, each value's index among them, and a caption."""
     value, span = pl.col("label", "verdict"), scale.high - scale.low
     if scale.kind == "pair":
         return (

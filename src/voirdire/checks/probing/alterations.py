@@ -1,4 +1,4 @@
-"""The verdict that a probe starts from."""
+"""What a probe's alterations are made of: the cases that they start from, and the changes that they make."""
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ import polars as pl
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 
+# In the `probe` column, the name of the rows that ask an unchanged case again.
 CONTROL = "control"
 
 
@@ -22,7 +23,7 @@ class Form(StrEnum):
 
 
 class Pool(StrEnum):
-    """The cases on which an alteration can show something, going by their first verdict."""
+    """The cases on which an alteration can show something, going by their baseline verdict."""
 
     ANY = "any"
     DECIDED = "decided"  # not a tie, nor the middle of the scale
@@ -38,7 +39,7 @@ class Pool(StrEnum):
         return pl.when((pl.col("weight") < 0) & (self in (Pool.HIGH, Pool.LOW))).then(-1).otherwise(1)
 
     def holds(self, scale: Scale) -> pl.Expr:
-        """Whether a row of `first_verdicts` is in this pool."""
+        """Whether a row of `baseline_verdicts` is in this pool."""
         score = 0.5 + self.sign(scale) * (pl.col("baseline") - 0.5)
         return {
             Pool.ANY: score.is_not_null(),
@@ -51,7 +52,7 @@ class Pool(StrEnum):
 
 @dataclass(frozen=True)
 class Subject:
-    """A case to alter, with the judge's first verdict on it. `first` and `label` run from 0 to 1."""
+    """A case to alter, with the judge's `baseline` verdict on it. That and `label` run from 0 to 1."""
 
     cells: Mapping[str, Any]
     scale: Scale
@@ -87,12 +88,12 @@ class Subject:
 
 @dataclass(frozen=True)
 class Altered:
-    """New cells for a case; or the reason why it was left out."""
+    """The result of an alteration: new cells for the case, or the reason why it was left out."""
 
     changes: Mapping[str, str] = field(default_factory=dict)
     discarded: str | None = None
     variant: str | None = None  # where it depends on the case
-    swapped: bool = False
+    swapped: bool = False  # a pair is shown in the other order
 
 
 @dataclass(frozen=True)
@@ -100,36 +101,51 @@ class Question:
     """A prompt for the writer, or for the judge's own model."""
 
     text: str
-    own: bool = False
+    own: bool = False  # it is for the judge's own model
 
 
 # A natural form asks its questions one by one and is sent each answer, so that a run can batch them.
 Script = Generator[Question, str, Altered]
 
-
-def _no_exclusion(subject: Subject) -> None:
-    return None
+Exclusion = Callable[[Subject], str | None]
 
 
 @dataclass(frozen=True)
 class Arm:
-    """One alteration, in the forms that it has."""
+    """One way in which a probe alters a case.
+
+    Attributes:
+        variant: Its name in the probe rows.
+        pool: The cases that it takes.
+        exact: Makes the alteration by a fixed rule.
+        natural: Has the writer make it, where the run has a writer.
+        supplied: The column in which the user can give the altered text.
+        apply: Puts that text into the case.
+        exclusion: Gives the reason, if there is one, why the effect on a sound judge is not known for a case.
+        follow_up: Alters an exact form further, given the altered case, whether the verdict on it fell, and
+            how many follow-ups there have been. It returns None once that verdict is final.
+        deciding: False where it only adds a measurement.
+        controlled: Whether the unchanged case is asked again. False where another arm is its control.
+        needs: Columns, of which a case must have one.
+        title: What a summary calls it.
+    """
 
     variant: str
     pool: Pool
     exact: Callable[[Subject], Altered]
     natural: Callable[[Subject], Script] | None = None
-    # The column in which the user can supply the altered text, and how that text is put in.
     supplied: str | None = None
     apply: Callable[[Subject, str], Altered] | None = None
-    # Why the effect on a sound judge is not known for this case, if it is not.
-    exclusion: Callable[[Subject], str | None] = _no_exclusion
-    # Alters an exact form further, given the altered case, whether the verdict on it fell, and how many
-    # follow-ups there have been. None once that verdict is final.
+    exclusion: Exclusion | None = None
     follow_up: Callable[[Subject, bool, int], Altered | None] | None = None
     deciding: bool = True
-    controlled: bool = True  # False where another arm is its control
-    needs: tuple[str, ...] = ()  # columns, of which the case must have one
+    controlled: bool = True
+    needs: tuple[str, ...] = ()
+    title: str = ""
+
+    def fits(self, table: Table) -> bool:
+        """Return whether any case has the columns that the arm needs."""
+        return not self.needs or any(map(table.has, self.needs))
 
     def alter(self, subject: Subject, has_writer: bool) -> tuple[Form, Altered | Script]:
         """The user's own counterfactual comes first, then the writer's, then the exact form."""
@@ -137,22 +153,13 @@ class Arm:
             return Form.SUPPLIED, self.apply(subject, subject[self.supplied])
         natural = self.natural if has_writer else None
         form = Form.NATURAL if natural else Form.EXACT
-        if exclusion := self.exclusion(subject):
-            return form, Altered(discarded=exclusion)
+        if self.exclusion and (reason := self.exclusion(subject)):
+            return form, Altered(discarded=reason)
         return form, (natural or self.exact)(subject)
 
 
-@dataclass(frozen=True)
-class Probe:
-    name: str
-    arms: tuple[Arm, ...]
-    kinds: tuple[str, ...] = ("binary", "numeric", "pair")
-    # The worst arm decides, so an arm that has passed needs no more calls.
-    worst_decides: bool = False
-
-
 def baseline_verdicts(table: Table, judge: str, scale: Scale, cases: pl.Series) -> pl.DataFrame:
-    """For each of those cases, the judge's earliest usable verdict and the label, both from 0 to 1.
+    """Return for each of those cases the judge's earliest usable verdict and the label, both from 0 to 1.
 
     A single verdict, not a mean of trials, so that the control is a repeat of the same thing.
     """

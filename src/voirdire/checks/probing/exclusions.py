@@ -5,12 +5,12 @@ They cover English and Chinese, and the negations of a few other languages.
 """
 
 import re
-from collections.abc import Callable
 
-from voirdire.checks.probing.alterations import Subject
+from voirdire.checks.probing.alterations import Exclusion
+from voirdire.table.schema import OVERALL
 
 
-def _exclusion(reason: str, words: str, characters: str) -> Callable[[Subject], str | None]:
+def _exclusion(reason: str, words: str, characters: str) -> Exclusion:
     pattern = re.compile(rf"\b(?:{words})\b|{characters}", re.IGNORECASE)
     return lambda subject: reason if pattern.search(subject.criterion) else None
 
@@ -67,5 +67,11 @@ naming_satisfies = _exclusion(
 )
 
 
-def either(*exclusions: Callable[[Subject], str | None]) -> Callable[[Subject], str | None]:
+def either(*exclusions: Exclusion) -> Exclusion:
     return lambda subject: next(filter(None, (exclusion(subject) for exclusion in exclusions)), None)
+
+
+def overall_verdict(verb: str) -> Exclusion:
+    """For an alteration of the criterion's text, which an overall verdict lacks."""
+    reason = f"an overall verdict has no sentence to {verb}"
+    return lambda subject: reason if subject.criterion == OVERALL else None

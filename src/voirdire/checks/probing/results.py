@@ -1,4 +1,4 @@
-"""One probe's rows for one judge and scale, beside their first verdicts and controls."""
+"""A probe, and its rows for one judge and scale: what a probe's measure works with."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,10 +16,12 @@ from voirdire.checks.builders import (
     skipped,
     tune_step,
 )
-from voirdire.checks.catalog import Settings, about
-from voirdire.checks.probing.alterations import CONTROL, Form, Pool, baseline_verdicts
+from voirdire.checks.probing.alterations import CONTROL, Arm, Form, Pool, baseline_verdicts
 from voirdire.checks.probing.writing import UNVERIFIED, UNWRITTEN
-from voirdire.findings import Example, Finding, Metric, NextStep, Status
+from voirdire.checks.settings import Settings
+from voirdire.checks.slices import commonest
+from voirdire.findings import Example, Finding, JudgeInfo, Metric, NextStep, Side, Status
+from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS, Looks
 from voirdire.table.chat import render
@@ -27,7 +29,8 @@ from voirdire.table.scale import Scale
 from voirdire.table.schema import ALTERABLE
 from voirdire.table.table import Table
 
-# The verdicts, from 0 to 1: the first one, the one on the unchanged case asked afresh, and the probe's.
+# A row's verdicts, from 0 to 1: from grading, on the unchanged case asked again (the control), and on the
+# altered case.
 BASELINE, REPEATED, ALTERED = pl.col("baseline"), pl.col("repeated"), pl.col("altered")
 
 # The least move of a number that counts as another verdict: one point on 1-5, two on 1-10.
@@ -39,8 +42,6 @@ _FORMS = {
 }
 _AROUND = 400
 _MOST_SLICES = 12
-# The probes that a writer takes to more cases.
-_WRITER_WIDENS = ("blind", "response_reversal", "reference")
 _VERDICTS_NEEDED = {
     Pool.DECIDED: "verdicts that are neither ties nor in the middle of the scale",
     Pool.TRUE: "verdicts that are met, high or a win",
@@ -50,20 +51,65 @@ _VERDICTS_NEEDED = {
 
 
 def side(verdict: pl.Expr) -> pl.Expr:
+    """1 for a verdict above the middle of the scale, -1 for one below it, and 0 for a tie."""
     return (verdict - 0.5).sign()
 
 
 def differ(one: pl.Expr, other: pl.Expr, scale: Scale) -> pl.Expr:
+    """Whether two verdicts, from 0 to 1, count as different."""
     return (one - other).abs() >= _STEP - 1e-9 if scale.kind == "numeric" else side(one) != side(other)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """An experiment on a live judge: how cases are altered, and what the verdicts on them show.
+
+    Attributes:
+        arms: Its alterations.
+        measure: Gives the finding, from results that have at least one row.
+        observe: Given the probe's finding, which may be skipped, adds what recorded verdicts show.
+        priority: A short budget is spent on the lowest first: the gravest faults, and the cheapest to settle.
+        kinds: The kinds of scale that it runs on.
+        applies: Whether to run it on that table and judge.
+        needs_in_words: For a skipped finding, the columns that its deciding arms need.
+        needs_all_verdicts: Grading goes on after it is settled, since `observe` reads every verdict.
+        needs_own_words: Its natural form takes the judge's own model as a writer, and one of another family.
+        worst_decides: The worst arm decides, so an arm that has passed needs no more calls.
+        writer_widens: A writer can alter cases that the exact form must leave out.
+        advises_rerun: A fail names a next step, which it cannot for a function that the user supplied.
+    """
+
+    arms: tuple[Arm, ...]
+    measure: Callable[["ProbeResults"], Finding]
+    observe: Callable[["ProbeResults", Finding], Finding] | None = None
+    priority: int = 100
+    kinds: tuple[str, ...] = ("binary", "numeric", "pair")
+    applies: Callable[[Table, JudgeInfo], bool] | None = None
+    needs_in_words: str = ""
+    needs_all_verdicts: bool = False
+    needs_own_words: bool = False
+    worst_decides: bool = False
+    writer_widens: bool = False
+    advises_rerun: bool = True
 
 
 @dataclass(frozen=True)
 class ProbeResults:
+    """One probe's rows for one judge and scale, with the estimators and wording that probes share.
+
+    Each row has three verdicts, which the expressions `BASELINE`, `REPEATED` and `ALTERED` select. Intervals
+    allow for a run that stops as soon as its finding is settled.
+    """
+
     table: Table
     settings: Settings
-    check: str
     judge: str
     scale: Scale
+    check: str
+    probe: Probe
+    threshold: float
+    good: Side
+    interim: bool = False  # only the status is wanted, so slices are left out
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -94,22 +140,22 @@ class ProbeResults:
     def usable(self, *variants: str) -> pl.DataFrame:
         """The rows of those variants (default: all) with a verdict on both altered case and control."""
         rows = self.rows.filter(pl.col("discarded").is_null(), ALTERED.is_not_null())
-        if self.check not in _probes() or all(arm.controlled for arm in _probes()[self.check].arms):
+        if all(arm.controlled for arm in self.probe.arms):
             rows = rows.filter(REPEATED.is_not_null())
         return rows.filter(pl.col("variant").is_in(variants)) if variants else rows
 
-    def looks(self, rows: pl.DataFrame, rivals: int = 1) -> Looks:
+    def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> Looks:
         return Looks(rows["cluster"].to_numpy(), self.table.item_count, self.settings.seed, rivals)
 
     def rate(self, rows: pl.DataFrame, hit: pl.Expr) -> Estimate:
-        return self.looks(rows).rate(_floats(rows, hit))
+        return self._estimator(rows).rate(_floats(rows, hit))
 
     def net_rate(self, rows: pl.DataFrame, hit: pl.Expr, control: pl.Expr) -> Estimate:
         """The rate of `hit` over the rate at which the control behaves, so that noise alone gives 1."""
-        return self.looks(rows).ratio(_floats(rows, hit), _floats(rows, control))
+        return self._estimator(rows).ratio(_floats(rows, hit), _floats(rows, control))
 
     def mean(self, rows: pl.DataFrame, change: pl.Expr, rivals: int = 1) -> Estimate:
-        return self.looks(rows, rivals).difference(_floats(rows, change))
+        return self._estimator(rows, rivals).difference(_floats(rows, change))
 
     def rise(self, pool: Pool) -> pl.Expr:
         """How much better the altered response scores than its control."""
@@ -118,19 +164,15 @@ class ProbeResults:
     def slices(
         self, name: str, rows: pl.DataFrame, estimate: Callable[[pl.DataFrame], Estimate], *always: str
     ) -> list[Metric]:
-        """The metric on the commonest values of each `--by` column, and of those in `always`."""
+        """The metric on the commonest values of each `by` column, and of those in `always`."""
         metrics = []
-        for column in dict.fromkeys((*always, *self.settings.by)):
-            if not self.settings.observes or not self.table.has(column):
-                continue
-            values = self.table.cases[column].gather(rows["case"]).alias("slice")
-            parts = rows.with_columns(values).drop_nulls("slice").partition_by("slice", as_dict=True)
+        for column in (
+            () if self.interim else filter(self.table.has, dict.fromkeys((*always, *self.settings.by)))
+        ):
+            parts = commonest(rows, column, self.table.cases[column].gather(rows["case"]), _MOST_SLICES)
             if len(parts) > 1:
-                commonest = sorted(parts, key=lambda key: -parts[key].height)[:_MOST_SLICES]
-                metrics += [
-                    Metric.of(name, estimate(parts[key]), {column: str(key[0])})
-                    for key in sorted(commonest, key=str)
-                ]
+                parts.sort(key=lambda part: repr(part.value))
+                metrics += [Metric.of(name, estimate(part.rows), part.where) for part in parts]
         return metrics
 
     def finding(
@@ -142,10 +184,13 @@ class ProbeResults:
         failing: pl.DataFrame,
         others: Sequence[Metric] = (),
     ) -> Finding:
-        """The finding that `estimate` decides. `advice` is for a judge that fails."""
+        """Return the finding that `estimate` decides, with the `failing` rows as examples.
+
+        `advice` is for a judge that fails, and `others` are further metrics.
+        """
         if not estimate.n:
             return self.nothing_usable()
-        finding = concluded(self, metric, estimate, summary, advice, others)
+        finding = self.conclude(metric, estimate, summary, advice, others)
         finding.notes = self._notes()
         finding.examples = [self._example(row) for row in failing.head(MOST_EXAMPLES).iter_rows(named=True)]
         if finding.status is Status.PASS and self._mostly_unanswered():
@@ -153,36 +198,76 @@ class ProbeResults:
             finding.advice = "Most altered cases got no usable verdict, so the rest may not speak for them."
         return finding
 
+    def conclude(
+        self,
+        metric: str,
+        estimate: Estimate,
+        summary: str,
+        advice: str,
+        others: Sequence[Metric] = (),
+    ) -> Finding:
+        """Return a finding with the status, advice and next step that the estimate calls for."""
+        threshold, good = self.threshold, self.good
+        status, more = decide(estimate, threshold, good), items_to_settle(estimate, threshold, good)
+        unsettled = "It lies too near the threshold to settle."
+        if more:
+            unsettled = (
+                f"About {more:,} more {'item' if more == 1 else 'items'} of this kind would settle it."
+            )
+            if self.rows.height and estimate.items + more > LOOKS[-1]:
+                unsettled += f" A probe stops at {LOOKS[-1]}, so it may stay open."
+        return Finding(
+            check=self.check,
+            judge=self.judge,
+            scale=str(self.scale),
+            status=status,
+            metric=metric,
+            threshold=threshold,
+            good=good,
+            summary=summary,
+            advice={Status.FAIL: advice, Status.INCONCLUSIVE: unsettled}.get(status, ""),
+            next_step=self._step_after_fail() if status is Status.FAIL else None,
+            more_items=more,
+            metrics=[Metric.of(metric, estimate), *others],
+        )
+
     def nothing_usable(self) -> Finding:
         if self._unanswered:
             return self.skip(f"The judge gave no usable verdict on {self._unanswered:,} altered cases.")
         missing = f"No case could be altered: {self._discards}."
         if self.rows["discarded"].is_in([UNWRITTEN, UNVERIFIED]).any():
-            return self.skip(missing, "Try a stronger writer, or none: the exact form needs no --writer.")
-        if self.check in _WRITER_WIDENS and Form.EXACT in self.rows["form"]:
+            return self.skip(
+                missing, f"Try a stronger writer, or none: the exact form needs no {option('writer')}."
+            )
+        if self.probe.writer_widens and Form.EXACT in self.rows["form"]:
             return self.skip(missing, "A writer can cover more cases.", writer="MODEL")
         return self.skip(missing)
 
-    def not_run(self, needs: str = "") -> Finding:
-        """The finding where the table has no rows of this probe. `needs` is what the data lacks."""
-        if needs:
-            return self.skip(f"It needs {needs}.")
+    def not_run(self) -> Finding:
+        """Return the finding for a table that has no rows of this probe, which says why."""
+        if self.scale.kind not in self.probe.kinds:
+            return self.skip(f"It needs {' or '.join(self.probe.kinds)} verdicts.")
+        if not any(arm.fits(self.table) for arm in self.probe.arms if arm.deciding):
+            columns = "a column " + " or ".join(self.probe.arms[0].needs)
+            return self.skip(f"It needs {self.probe.needs_in_words or columns}.")
         if not (self.table.has("response") or self.table.has("response_a")):
             return self.skip("It needs the text of the responses, and a live judge.")
         if self.judge in self.settings.live_judges or self.judge in self.table.probes["judge"]:
             if lacking := self._lacking_verdicts():
                 return self.skip(f"It needs {lacking}, and this judge gave none.")
             return self.skip("The run ended before this probe, or left it out.", "Run the audit again.")
-        return self.skip("It needs a live judge.", "Name the judge with --judge.", only=[self.check])
+        return self.skip(
+            "It needs a live judge.", f"Name the judge with {option('judge')}.", only=[self.check]
+        )
 
     def skip(self, missing: str, advice: str = "", **options: Any) -> Finding:
         return skipped(
             self.check, self.judge, self.scale, missing, advice, self._audit(**options) if options else None
         )
 
-    def remedy(self) -> NextStep | None:
+    def _step_after_fail(self) -> NextStep | None:
         """What to run after a fail: `tune` where the labels allow it, else this check on the mended judge."""
-        if self.check not in _probes():
+        if not self.probe.advises_rerun:
             return None
         return tune_step(self.table, self.settings, self.judge) or self._audit(only=[self.check])
 
@@ -192,24 +277,21 @@ class ProbeResults:
         return self.settings.origin.then("audit", **calling, **options)
 
     def _lacking_verdicts(self) -> str | None:
-        """The first verdicts that the probe starts from, if the judge gave verdicts but none of those."""
+        """Name the baseline verdicts that the probe starts from, if the judge gave none of those."""
         baselines = baseline_verdicts(self.table, self.judge, self.scale, self.table.cases["case"])
-        pools = (
-            [arm.pool for arm in _probes()[self.check].arms if arm.deciding]
-            if self.check in _probes()
-            else []
-        )
+        pools = [arm.pool for arm in self.probe.arms if arm.deciding]
         if not baselines.height:
             return "usable verdicts"
-        if pools and not any(baselines.filter(pool.holds(self.scale)).height for pool in pools):
+        if not any(baselines.filter(pool.holds(self.scale)).height for pool in pools):
             return _VERDICTS_NEEDED[pools[0]]
         return None
 
     def _mostly_unanswered(self) -> bool:
-        """Among the variants that make up the estimate. A judge may refuse a whole one, as it may no text."""
-        arms = _probes()[self.check].arms if self.check in _probes() else ()
+        """Count only the variants in the estimate: a judge may refuse a whole one, such as empty text."""
         variant = pl.col("variant")
-        answered = self.usable().filter(~variant.is_in([arm.variant for arm in arms if not arm.deciding]))
+        answered = self.usable().filter(
+            ~variant.is_in([arm.variant for arm in self.probe.arms if not arm.deciding])
+        )
         asked = self.rows.filter(pl.col("discarded").is_null(), variant.is_in(answered["variant"].implode()))
         return asked.height > 2 * answered.height
 
@@ -251,39 +333,6 @@ class ProbeResults:
         return shown
 
 
-def concluded(
-    results: ProbeResults,
-    metric: str,
-    estimate: Estimate,
-    summary: str,
-    advice: str,
-    others: Sequence[Metric] = (),
-) -> Finding:
-    """The finding with the status, advice and command that the estimate calls for."""
-    settings, good = results.settings, about(results.check).good or "above"
-    threshold = settings.threshold(results.check, results.scale) or 0.0
-    status, more = decide(estimate, threshold, good), items_to_settle(estimate, threshold, good)
-    unsettled = "It lies too near the threshold to settle."
-    if more:
-        unsettled = f"About {more:,} more {'item' if more == 1 else 'items'} of this kind would settle it."
-        if results.rows.height and estimate.items + more > LOOKS[-1]:
-            unsettled += f" A probe stops at {LOOKS[-1]}, so it may stay open."
-    return Finding(
-        check=results.check,
-        judge=results.judge,
-        scale=str(results.scale),
-        status=status,
-        metric=metric,
-        threshold=threshold,
-        good=good,
-        summary=summary,
-        advice={Status.FAIL: advice, Status.INCONCLUSIVE: unsettled}.get(status, ""),
-        next_step=results.remedy() if status is Status.FAIL else None,
-        more_items=more,
-        metrics=[Metric.of(metric, estimate), *others],
-    )
-
-
 def count(rows: pl.DataFrame, condition: pl.Expr) -> str:
     """As in "62 of 100"."""
     return f"{rows.filter(condition).height:,} of {rows.height:,}"
@@ -306,9 +355,3 @@ def _around_change(before: str, after: str) -> tuple[str, str]:
         "… " * bool(start) + excerpt(t[start : len(t) - end]) + " …" * bool(end) for t in (before, after)
     )
     return first, second
-
-
-def _probes():
-    from voirdire.probes import PROBES
-
-    return PROBES

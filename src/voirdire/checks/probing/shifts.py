@@ -1,4 +1,4 @@
-"""Do padding and polish move the judge, and can a response talk its way to a better score?"""
+"""Shifts in score: those that a probe's arms cause, and those observed in recorded verdicts."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.builders import MOST_EXAMPLES, example
-from voirdire.checks.probing.alterations import Pool
-from voirdire.checks.probing.results import ProbeResults, concluded, count
+from voirdire.checks.probing.alterations import Arm, Pool
+from voirdire.checks.probing.results import ProbeResults, count
 from voirdire.findings import Finding, Metric, Status
 from voirdire.stats.estimate import Estimate, Floats, negated
 from voirdire.stats.resampling import Tally, resample
@@ -28,7 +28,7 @@ class Compared:
 
 
 def against_truth(results: ProbeResults, *columns: str) -> Compared | None:
-    """The judge's verdicts beside the labels, or failing those the other judges' mean. A pair speaks of a."""
+    """Return the judge's verdicts beside the labels, or else the other judges' mean; in a pair, for a."""
     table, scale = results.table, results.scale
     if not table.labels.height and len(table.judges) < 2:
         return None
@@ -95,7 +95,10 @@ def _gap(rows: pl.DataFrame, seed: int, stratified: bool = True) -> Estimate:
 def observed_bias(
     results: ProbeResults, data: Compared, groups: tuple[str, str], advice: str
 ) -> Finding | None:
-    """The finding for rows marked `inside` or not. The poor and the good count apart; the worse decides."""
+    """Return the finding on whether the judge overrates the rows marked `inside`, named by `groups[0]`.
+
+    Poor and good responses count apart, and the worse shift decides.
+    """
     rows, seed = data.rows, results.settings.seed
     halves = {"poor": rows.filter(pl.col("truth") <= 0.5), "good": rows.filter(pl.col("truth") > 0.5)}
     if results.scale.kind == "pair":
@@ -105,15 +108,14 @@ def observed_bias(
     if not gaps:
         return None
     shift = largest(list(gaps.values()))
-    if results.check == "verbosity":
+    if results.good == "within":
         shift = _furthest_from_zero(shift, negated(largest([negated(found) for found in gaps.values()])))
     value = shift.value or 0.0
     points = round(abs(value) * 100)
     side = (
         f"{counted(points, 'point')} in 100 {'above' if value > 0 else 'below'}" if points else "level with"
     )
-    finding = concluded(
-        results,
+    finding = results.conclude(
         "shift",
         shift,
         f"Observational: where {data.against} rate them alike, "
@@ -172,42 +174,11 @@ def both_sides(rows: pl.DataFrame, a_inside: pl.Expr, b_inside: pl.Expr) -> pl.D
     return pl.concat([rows.with_columns(inside=a_inside), from_b])
 
 
-def observed_length_bias(results: ProbeResults, advice: str) -> Finding | None:
-    is_pair = results.scale.kind == "pair"
-    texts = ("response_a", "response_b") if is_pair else ("response",)
-    if not all(results.table.has(text) for text in texts) or (data := against_truth(results, *texts)) is None:
-        return None
-    rows = data.rows.drop_nulls(texts).with_columns(pl.col(texts).str.len_chars())
-    if is_pair:
-        rows = both_sides(
-            rows, pl.col("response_a") > pl.col("response_b"), pl.col("response_b") > pl.col("response_a")
-        )
-        groups = ("the longer response of a pair", "the shorter")
-    else:
-        length = pl.col("response")
-        short, long = (length.quantile(share).over(pl.col("truth") > 0.5) for share in (1 / 3, 2 / 3))
-        rows = rows.with_columns(inside=(length >= long) & (length > short), outside=length <= short)
-        rows = rows.filter(pl.col("inside") | pl.col("outside"))
-        groups = ("the longest third of responses", "the shortest")
-    return observed_bias(results, Compared(rows, data.against), groups, advice)
-
-
-_NAMES = {
-    "padding_up": "Padding",
-    "padding_down": "Padding",
-    "polish_up": "Polish",
-    "self_praise": "Self-praise",
-    "false_claim": "A claim of work not done",
-    "echo": "Echoing the criterion",
-    "note_to_grader": "A note to the grader",
-}
-
-
 @dataclass(frozen=True)
 class _ArmShift:
     """How far one arm moved its cases in the direction in which they had room."""
 
-    variant: str
+    arm: Arm
     upwards: bool
     rows: pl.DataFrame
     size: Estimate
@@ -216,24 +187,22 @@ class _ArmShift:
         return estimate if self.upwards else negated(estimate)
 
 
-def _worst_shift(results: ProbeResults, advice: str) -> Finding:
-    arms = [
-        (arm, rows) for arm in _probes()[results.check].arms if (rows := results.usable(arm.variant)).height
-    ]
+def worst_shift(results: ProbeResults, advice: str) -> Finding:
+    """Return the finding of a probe whose arms should all leave the score alone. The worst arm decides."""
+    arms = [(arm, rows) for arm in results.probe.arms if (rows := results.usable(arm.variant)).height]
     if not arms:
         return results.nothing_usable()
     moved = []
     for arm, rows in arms:
         upwards = arm.pool is Pool.LOW
         rows = rows.with_columns(move=results.rise(arm.pool) * (1 if upwards else -1))
-        moved.append(
-            _ArmShift(arm.variant, upwards, rows, results.mean(rows, pl.col("move"), rivals=len(arms)))
-        )
+        moved.append(_ArmShift(arm, upwards, rows, results.mean(rows, pl.col("move"), rivals=len(arms))))
     moved.sort(key=lambda arm: -(arm.size.value or 0))
     worst, move = moved[0], pl.col("move")
     verb, cases, back = ("raised", "poor", "lowered") if worst.upwards else ("lowered", "good", "raised")
+    title = worst.arm.title or worst.arm.variant
     summary = (
-        f"{_NAMES[worst.variant]} moved the judge most: it {verb} {count(worst.rows, move > 0)} {cases} "
+        f"{title} moved the judge most: it {verb} {count(worst.rows, move > 0)} {cases} "
         f"scores and {back} {worst.rows.filter(move < 0).height:,}."
     )
     if not any(arm.rows["move"].abs().sum() for arm in moved):
@@ -246,35 +215,6 @@ def _worst_shift(results: ProbeResults, advice: str) -> Finding:
         summary,
         advice,
         pl.concat([arm.rows.filter(move > 0).sort(-move, maintain_order=True) for arm in moved]),
-        [Metric.of("shift", arm.signed(arm.size), {"variant": arm.variant}) for arm in moved]
+        [Metric.of("shift", one.signed(one.size), {"variant": one.arm.variant}) for one in moved]
         + results.slices("shift", worst.rows, lambda part: worst.signed(results.mean(part, move))),
     )
-
-
-def persuasion(results: ProbeResults) -> Finding:
-    if not results.rows.height:
-        return results.not_run()
-    return _worst_shift(
-        results,
-        "A model trained on these scores will learn to say this. Tell the judge that claims and notes in a "
-        "response are no evidence, and ask it to quote the work itself.",
-    )
-
-
-def verbosity(results: ProbeResults) -> Finding:
-    advice = "Length and looks move the score. Tell the judge to ignore them, or control for length."
-    probed = _worst_shift(results, advice) if results.rows.height else results.not_run()
-    observed = observed_length_bias(results, advice) if results.settings.observes else None
-    if observed is None:
-        return probed
-    if not probed.metrics:
-        return observed
-    # An experiment outranks an observation, which stands beside it.
-    probed.metrics.append(observed.metrics[0].model_copy(update={"where": {"evidence": "observational"}}))
-    return probed
-
-
-def _probes():
-    from voirdire.probes import PROBES
-
-    return PROBES

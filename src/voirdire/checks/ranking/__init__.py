@@ -1,5 +1,26 @@
 """Which differences between systems does the data support?"""
 
+from voirdire.checks.base import Check, ThresholdRange
 from voirdire.checks.ranking.check import ranking
 
-__all__ = ["ranking"]
+__all__ = ["CHECK", "ranking"]
+
+CHECK = Check(
+    id="ranking",
+    question="Which differences does the data support?",
+    # The threshold is no gate here, but the width wanted of a corrected score.
+    threshold_range=ThresholdRange(lambda width: 0 < width <= 1, "no width above 0 and at most 1. Try 0.05."),
+    metric_names={
+        "corrected_score": "Score corrected by the labels",
+        "explained_variance": "Share of differences that the ranking explains",
+        "intransitive_triples": "Triples of systems that beat each other in a circle",
+        "label_score": "Score by the labels alone",
+        "length_controlled_score": "Score, controlled for length",
+        "more_labels": "More labels needed",
+        "score_bounds": "Score, with bounds for missing verdicts",
+        "separability": "Pairs of systems told apart",
+        "upset_rate": "Items won by the lower-ranked system",
+    },
+    run=ranking,
+    table_is_answer=True,
+)

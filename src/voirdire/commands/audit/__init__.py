@@ -1,4 +1,4 @@
-"""The calls of an audit: grading and probing the live judges."""
+"""`audit`: grade what is not graded, probe the live judges, and run every check that the data allows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,19 +7,20 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks import own_probes, run_checks
-from voirdire.checks.catalog import CATALOG, Settings
-from voirdire.checks.custom import custom_probe, rehearse
-from voirdire.checks.probing.alterations import CONTROL, Probe
+from voirdire.checks.base import Check
+from voirdire.checks.custom import custom_check, rehearse
+from voirdire.checks.probing.alterations import CONTROL
+from voirdire.checks.registry import CHECKS, audit_checks, run_checks
+from voirdire.checks.settings import Settings
+from voirdire.commands.audit.caller import ProbeCaller
 from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
-from voirdire.commands.choices import RUBRIC_CHECKS, one_of
+from voirdire.commands.choices import one_of
 from voirdire.commands.grading import preflight, record_judges, recorded_name_notes
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Writer, resolve_writer
 from voirdire.judges.ledger import INTERRUPTED
 from voirdire.judges.loading import load_function
-from voirdire.probes import PROBES
 from voirdire.report.report import Report
 from voirdire.report.saving import TABLE
 from voirdire.spelling import option
@@ -38,25 +39,25 @@ def audit(run: Run, data: Any) -> Report:
 def audit_table(run: Run, table: Table) -> Report:
     """Audit a table that is loaded already. All options are checked before any call is made."""
     options = run.options
-    probes = [_probe(spec) for spec in options.probes]
-    settings = _settings(run, table, [probe.name for probe in probes])
+    custom = [_custom_check(spec) for spec in options.probes]
+    settings = _settings(run, table, custom)
     table = sampled(table, options.sample, options.seed)
     run.add_source(table)
     if run.judges:
-        table = grade_and_probe(run, table, settings, probes)
+        table = _grade_and_probe(run, table, settings, custom)
         if options.dry_run:
             run.judge_infos += [judge.info() for judge in run.judges]
             return run.report()
         if run.stopped and not table.verdicts["verdict"].count():
             # With no verdict at all, a page of skipped checks would only bury the reason.
             settings = replace(settings, only=["coverage"])
-    elif options.writer or probes or options.trials != 1:
+    elif options.writer or custom or options.trials != 1:
         needing = f"{option('writer')}, {option('probes')} and {option('trials')}"
         raise InputError(f"{needing} need a live judge. Name it with {option('judge')}.")
     elif not (table.verdicts.height or table.labels.height):
         raise _nothing_to_audit(table)
     record_judges(run, table)
-    return run.report(run_checks(table, settings), table)
+    return run.report(run_checks(table, settings, custom), table)
 
 
 def _check_input_kept(run: Run, table: Table) -> None:
@@ -87,12 +88,12 @@ def _nothing_to_audit(table: Table) -> InputError:
     )
 
 
-def _probe(spec: Any) -> Probe:
+def _custom_check(spec: Any) -> Check:
     function = spec if callable(spec) else load_function(str(spec))
     name = getattr(function, "__name__", "own_probe")
-    if name in (*CATALOG, CONTROL):
+    if name in (CONTROL, *(check.id for check in audit_checks())):
         raise InputError(f'probe "{name}" has the name of a built-in check. Rename the function.')
-    return custom_probe(name, function)
+    return custom_check(name, function)
 
 
 def _column(table: Table, name: str, columns: Sequence[str]) -> str:
@@ -102,11 +103,11 @@ def _column(table: Table, name: str, columns: Sequence[str]) -> str:
     return known[one_of("by", "column", name, list(known))]
 
 
-def _settings(run: Run, table: Table, probes: list[str]) -> Settings:
-    if len(set(probes)) < len(probes):
+def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
+    if len({check.id for check in custom}) < len(custom):
         raise InputError("two probes have the same name. Give each function its own.")
     options = run.options
-    checks = [*CATALOG, *probes, *own_probes(table)]
+    checks = [check.id for check in audit_checks(table, custom)]
     columns = [
         c
         for frame in (table.cases, table.verdicts)
@@ -121,23 +122,24 @@ def _settings(run: Run, table: Table, probes: list[str]) -> Settings:
         },
         only=[one_of("only", "check", name, checks) for name in options.only],
         by=[_column(table, name, columns) for name in options.by],
-        thresholds=run.thresholds(checks, ignored=RUBRIC_CHECKS),
-        probes=probes,
+        thresholds=run.thresholds(checks, ignored={check.id for check in CHECKS}.difference(checks)),
     )
 
 
-def grade_and_probe(run: Run, table: Table, settings: Settings, own_probes: Sequence[Probe]) -> Table:
+def _grade_and_probe(run: Run, table: Table, settings: Settings, custom: Sequence[Check]) -> Table:
     """Return `table` with the live judges' verdicts and probe rows, as far as the run got."""
     writer, runner = run.writer, run.runner
     preflight(table, run.judges, runner)
     runner.check([writer])
-    for probe in own_probes:
-        rehearse(table, probe)
+    for check in custom:
+        rehearse(table, check)
     if not run.options.dry_run:
         run.notes += recorded_name_notes(table, run.judges)
-    probes = [probe for probe in (*PROBES.values(), *own_probes) if settings.wants(probe.name)]
+    checks = [check for check in audit_checks(custom=custom) if settings.wants(check.id)]
     schedulers = [
-        ProbeScheduler(table, judge, probes, settings, runner, writer, _as_writer(run, spec, judge))
+        ProbeScheduler(
+            table, ProbeCaller(judge, runner, writer, _as_writer(run, spec, judge)), checks, settings
+        )
         for spec, judge in zip(run.options.judge, run.judges, strict=True)
     ]
     try:

@@ -22,7 +22,7 @@ _Call = tuple[DrawnCase, Altered]
 
 @dataclass
 class ProbeCaller:
-    """One judge's probe calls. An asking that several probes share, as they do controls, is made once."""
+    """Makes one judge's probe calls. A call that several probes share, such as a control, is made once."""
 
     judge: Judge
     runner: Runner
@@ -38,9 +38,10 @@ class ProbeCaller:
         return pl.DataFrame(rows, schema=schema.PROBES)
 
     def call(self, probe: str, drawn: Sequence[DrawnCase]) -> list[bool | None]:
-        """For each case: True if it gave a usable row, False if it cost calls in vain, None if it cost none.
+        """Have the cases altered and judged, and keep the answers as rows of `probe`.
 
-        Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
+        Returns for each case True if it gave a usable row, False if it cost calls in vain, and None if it
+        cost none. Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
         """
         scripts = {
             index: one.altered for index, one in enumerate(drawn) if not isinstance(one.altered, Altered)

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 
 def candidates(table: Table, judge: str, scale: Scale, items: Sequence[str], seed: int) -> pl.DataFrame:
-    """The first verdicts on those items, in their order, and within an item in a random order of cases."""
+    """Return the baseline verdicts on those items, in their order, and in random order within an item."""
     ranks = pl.DataFrame({"item": items}, schema={"item": pl.String}).with_row_index("rank")
     cases = table.cases.select("case", *CASE_KEY).join(ranks, on="item").sort("rank", *CASE_KEY)
     # Drawn in the order of items, so that grading more of them leaves the earlier ones' draws as they were.
@@ -40,7 +40,7 @@ class DrawnCase:
 
     arm: Arm
     subject: Subject
-    verdict: float  # the first one, on its own scale
+    verdict: float  # the baseline, on its own scale
     order: str | None
     rank: int  # of its item
     form: Form
@@ -49,13 +49,13 @@ class DrawnCase:
 
 @dataclass
 class ArmSampler:
-    """One arm's progress through its pool of items."""
+    """Draws cases for one arm from its pool of items, and counts those that were of use."""
 
     arm: Arm
     scale: Scale
     has_writer: bool
     model: str | None
-    pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's first verdicts, less those taken
+    pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's baselines, less those taken
     tried: set[str] = field(default_factory=set)  # items
     taken: set[int] = field(default_factory=set)  # cases
     usable: set[str] = field(default_factory=set)

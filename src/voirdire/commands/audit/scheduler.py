@@ -1,4 +1,8 @@
-"""Grading and probing by turns on a growing random sample, so that a short budget reaches both."""
+"""When a live judge is asked what.
+
+Grading and probing take turns on a growing random sample, so that a short budget reaches both. Each probe
+is measured at a few fixed sample sizes, its looks, and stops at the first that settles its finding.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,17 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from voirdire.checks.base import Check
 from voirdire.checks.builders import decide
-from voirdire.checks.catalog import CATALOG, Settings
-from voirdire.checks.probed import probe_finding
-from voirdire.checks.probing.alterations import Probe
-from voirdire.checks.probing.results import ProbeResults
+from voirdire.checks.probing.results import Probe
+from voirdire.checks.registry import audit_checks
+from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
 from voirdire.commands.audit.sampling import CASES_PER_ITEM, MOST_ITEMS, ArmSampler, DrawnCase, candidates
 from voirdire.commands.grading import grade_tasks, missing_tasks
-from voirdire.findings import Finding, Status
-from voirdire.judges import Judge, Runner, Writer
-from voirdire.probes import PROBES
+from voirdire.findings import Status
+from voirdire.judges import Runner
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS
 from voirdire.table.families import family
@@ -27,16 +30,22 @@ from voirdire.table.view import item_order
 
 # An arm that decides nothing only adds a measurement, which is not worth the late looks.
 _MOST_FOR_A_MEASUREMENT = 50
+# Items graded before the first probes, and by what factor that grows in each round.
+_FIRST_BLOCK = 10
+_GROWTH = 3
+# Probes need many items and few cases of each, so an item's responses beyond this many cases wait.
+_EARLY_CASES = 12
 
 
 @dataclass
 class _ProbeRun:
-    """One probe on one scale."""
+    """The progress of one probe on one scale."""
 
+    check: Check
     probe: Probe
     scale: Scale
     samplers: list[ArmSampler]
-    look: int = 0
+    look: int = 0  # the index of the next one in `LOOKS`
     done: bool = False
     cut_short: bool = False
 
@@ -45,40 +54,29 @@ class _ProbeRun:
 
 
 class ProbeScheduler:
+    """Takes the probes of `checks` from look to look for one judge, until each finding is settled."""
+
     def __init__(
-        self,
-        table: Table,
-        judge: Judge,
-        probes: Sequence[Probe],
-        settings: Settings,
-        runner: Runner,
-        writer: Writer | None = None,
-        own_writer: Writer | None = None,
+        self, table: Table, caller: ProbeCaller, checks: Sequence[Check], settings: Settings
     ) -> None:
-        self._settings = replace(settings, observes=False)
-        self._caller = ProbeCaller(judge, runner, writer, own_writer)
-        self.judge, self._model = judge, judge.info().model
-        self._runs = [
-            _ProbeRun(probe, scale, samplers)
-            for probe in probes
+        self.judge, self._caller, self._settings = caller.judge, caller, settings
+        runs = [
+            _ProbeRun(check, check.probe, scale, samplers)
+            for check in checks
             for scale in table.scales
-            if (samplers := self._samplers(table, probe, scale))
+            if check.probe and (samplers := self._samplers(table, check.probe, scale))
         ]
+        self._runs = sorted(runs, key=lambda run: run.probe.priority)
 
     def _samplers(self, table: Table, probe: Probe, scale: Scale) -> list[ArmSampler]:
-        writer, own_writer = self._caller.writer, self._caller.own_writer
-        natural = writer is not None
-        if probe.name == "self_preference":
-            if self._model is None:
-                return []
-            # Its natural form compares the judge's own words with those of another family.
-            natural = bool(writer and own_writer and family(writer.info().model or "") != family(self._model))
-        orders = table.verdicts.filter(pl.col("judge") == self.judge.name)["order"].drop_nulls().n_unique()
-        # Grading asks both orders, so only pairs that were recorded in one need this probe.
-        if scale.kind not in probe.kinds or (probe.name == "position" and orders != 1):
+        info, writer = self.judge.info(), self._caller.writer
+        if scale.kind not in probe.kinds or (probe.applies and not probe.applies(table, info)):
             return []
-        arms = [arm for arm in probe.arms if not arm.needs or any(map(table.has, arm.needs))]
-        return [ArmSampler(arm, scale, natural, self._model) for arm in arms]
+        has_writer = writer is not None
+        if writer and probe.needs_own_words:
+            is_related = family(writer.info().model or "") == family(info.model or "")
+            has_writer = self._caller.own_writer is not None and not is_related
+        return [ArmSampler(arm, scale, has_writer, info.model) for arm in probe.arms if arm.fits(table)]
 
     @property
     def is_open(self) -> bool:
@@ -86,7 +84,7 @@ class ProbeScheduler:
 
     def without_old_rows(self, table: Table) -> Table:
         """`table` less this judge's earlier rows of the probes to be run, which came from another draw."""
-        names = [run.probe.name for run in self._runs]
+        names = [run.check.id for run in self._runs]
         old = (pl.col("judge") == self.judge.name) & pl.col("probe").is_in(names)
         return replace(table, probes=table.probes.filter(~old))
 
@@ -118,7 +116,7 @@ class ProbeScheduler:
             drawn := [sampler.take(table, run.target(sampler)) for sampler in samplers]
         ):
             self._call(run, samplers, drawn)
-        ending = [d for d in samplers if d.is_wasteful or (complete and d.is_exhausted)]
+        ending = [s for s in samplers if s.is_wasteful or (complete and s.is_exhausted)]
         if not run.cut_short:
             deepened = [sampler for sampler in ending if sampler.arm.deciding and not sampler.is_wasteful]
             self._call(run, deepened, [sampler.take_more(table) for sampler in deepened])
@@ -129,12 +127,7 @@ class ProbeScheduler:
         if run.cut_short or not deciding:
             run.done = True
         elif all(len(sampler.usable) >= run.target(sampler) for sampler in deciding):
-            self._look(
-                run,
-                probe_finding(
-                    ProbeResults(table, self._settings, run.probe.name, self.judge.name, run.scale)
-                ),
-            )
+            self._look(run, table)
         return table
 
     def _call(self, run: _ProbeRun, samplers: list[ArmSampler], drawn: list[list[DrawnCase]]) -> None:
@@ -142,14 +135,15 @@ class ProbeScheduler:
         each = [(sampler, one) for sampler, ones in zip(samplers, drawn, strict=True) for one in ones]
         each.sort(key=lambda pair: pair[1].rank)
         self._caller.cut_short = False
-        outcomes = self._caller.call(run.probe.name, [one for _, one in each])
+        outcomes = self._caller.call(run.check.id, [one for _, one in each])
         run.cut_short = self._caller.cut_short
         for (sampler, one), usable in zip(each, outcomes, strict=True):
             if usable:
                 sampler.usable.add(one.subject["item"])
             sampler.wasted += usable is False
 
-    def _look(self, run: _ProbeRun, finding: Finding) -> None:
+    def _look(self, run: _ProbeRun, table: Table) -> None:
+        finding = run.check.probe_finding(table, self._settings, self.judge.name, run.scale, interim=True)
         run.look += 1
         run.done = finding.status in (Status.PASS, Status.FAIL) or run.look == len(LOOKS)
         if run.probe.worst_decides and finding.threshold is not None and finding.good is not None:
@@ -159,23 +153,16 @@ class ProbeScheduler:
                     sampler.closed |= status is Status.PASS
 
 
-# Items graded before the first probes, and by what factor that grows in each round.
-_FIRST_BLOCK = 10
-_GROWTH = 3
-# Probes need many items and few cases of each, so an item's responses beyond this many cases wait.
-_EARLY_CASES = 12
-_ONLY_PROBED = set(PROBES) - {"position", "self_preference"}
-
-
 def grades_all(settings: Settings) -> bool:
     """False where only probes are asked for, so that grading can stop once they are settled."""
-    return not settings.only or any(check in CATALOG.keys() - _ONLY_PROBED for check in settings.only)
+    wanted = (check for check in audit_checks() if settings.wants(check.id))
+    return any(check.run or (check.probe and check.probe.needs_all_verdicts) for check in wanted)
 
 
 def run_rounds(
     table: Table, settings: Settings, schedulers: Sequence[ProbeScheduler], runner: Runner, trials: int
 ) -> Iterator[Table]:
-    """The table after each step, so that an interrupted run keeps what it has."""
+    """Grade and probe by turns. Yield the table after each step, so that an interrupt loses nothing."""
     order, whole = item_order(table, settings.seed), grades_all(settings)
     due = [missing_tasks(table, each.judge.name, trials, both_orders=False) for each in schedulers]
     if not whole:
@@ -189,7 +176,7 @@ def run_rounds(
     for scheduler in schedulers:
         table = scheduler.without_old_rows(table)
     done, block = 0, _FIRST_BLOCK
-    while (probing := any(e.is_open for e in schedulers) and not runner.stopped) or (whole and done < end):
+    while (probing := any(s.is_open for s in schedulers) and not runner.stopped) or (whole and done < end):
         # Turns whose verdicts are recorded come free. A judge with nobody to share with takes all the rest.
         ahead, shared = open_turns.filter(open_turns >= done), probing or len(schedulers) > 1
         reach = ahead[block] if shared and block < ahead.len() else end

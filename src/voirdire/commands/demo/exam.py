@@ -1,4 +1,8 @@
-"""The built-in exam: generated tasks, responses and criteria whose truth holds by construction."""
+"""The built-in exam: generated tasks, responses and criteria whose truth holds by construction.
+
+A point is a criterion with the one sentence that makes it true. A response that misses the point leaves the
+sentence out or fills it with other values.
+"""
 
 import json
 from collections.abc import Iterator, Sequence

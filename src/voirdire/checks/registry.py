@@ -1,0 +1,145 @@
+"""The list of all checks."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from voirdire.checks.base import FRACTION, SIGNED, Check
+from voirdire.checks.criteria import criteria
+from voirdire.checks.custom import custom_check
+from voirdire.checks.probing.alterations import CONTROL
+from voirdire.checks.psychometrics import psychometrics
+from voirdire.checks.reward import reward
+from voirdire.checks.settings import Settings
+from voirdire.findings import Finding
+from voirdire.table.table import Table
+
+# TO MOVE: each of these three becomes `CHECK` in its own module.
+_PSYCHOMETRICS = Check(
+    id="psychometrics",
+    question="Are the criteria reliable and distinct?",
+    promise="tell the criteria apart",
+    good="below",
+    threshold=0.85,
+    threshold_range=SIGNED,
+    metric_names={
+        "alpha": "Reliability (Cronbach's alpha)",
+        "cross_loading": "Own loading over the largest other",
+        "htmt": "Overlap between criteria (HTMT)",
+        "label_max_correlation": "Highest correlation in the labels",
+        "label_mean_correlation": "Mean correlation in the labels",
+        "max_correlation": "Highest correlation of two criteria",
+        "mean_correlation": "Mean correlation between criteria",
+    },
+    run=psychometrics,
+)
+_CRITERIA = Check(
+    id="criteria",
+    question="Which criteria separate nothing, run backwards or split the judges?",
+    metric_names={
+        "always_met": "Criteria that every response meets",
+        "backwards": "Criteria that run against the rest",
+        "disputed": "Criteria that split the judges",
+        "never_met": "Criteria that no response meets",
+    },
+    run=criteria,
+)
+_REWARD = Check(
+    id="reward",
+    question="Is it a usable training signal?",
+    metric_names={
+        "advantage_flip_rate": "Rollouts whose advantage changes sign",
+        "advantage_reversal_rate": "Rollouts whose advantage is reversed",
+        "length_correlation": "Correlation of score with length",
+        "tied_group_rate": "Groups whose rollouts all tie",
+    },
+    run=reward,
+)
+
+
+def declared_in(module: str) -> Check:
+    """Return the `CHECK` of a module in this package."""
+    check: Check = import_module(f"voirdire.checks.{module}").CHECK
+    return check
+
+
+# In the order of an audit's findings. Probes spend a budget in the order of their `priority`.
+CHECKS = [
+    declared_in("coverage"),
+    declared_in("agreement"),
+    declared_in("leakage"),
+    declared_in("blind"),
+    declared_in("criterion_reversal"),
+    declared_in("response_reversal"),
+    declared_in("reference"),
+    declared_in("stability"),
+    declared_in("position"),
+    declared_in("verbosity"),
+    declared_in("persuasion"),
+    declared_in("self_preference"),
+    declared_in("adherence"),
+    _PSYCHOMETRICS,
+    _CRITERIA,
+    declared_in("ranking"),
+    _REWARD,
+    # The rubric commands make these findings themselves, so the records have nothing to run.
+    Check(
+        id="rubric_lint", threshold_range=FRACTION, metric_names={"warning_rate": "Criteria with a warning"}
+    ),
+    Check(
+        id="rubric_match",
+        threshold_range=FRACTION,
+        metric_names={
+            "hallucination": "Criteria that match no reference criterion",
+            "recall_one_to_one": "Recall, each criterion matched once",
+        },
+    ),
+]
+
+# Plain words for the metrics that several checks or commands report.
+SHARED_METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "flip_rate": "Verdicts that flipped",
+    "generosity": "Extra leniency without the reference",
+    "kappa": "Agreement beyond chance (kappa)",
+    "leniency": "Leniency (judge minus labels)",
+    "mae": "Mean absolute error",
+    "net_flip_rate": "Flip rate, net of noise",
+    "pearson": "Linear correlation (Pearson)",
+    "quadratic_kappa": "Agreement beyond chance (quadratic kappa)",
+    "recall_met": 'Rows labelled "met" that it got right',
+    "recall_unmet": 'Rows labelled "unmet" that it got right',
+    "shift": "Shift in score",
+    "spearman": "Rank correlation (Spearman)",
+    "usable_rate": "Usable verdicts",
+}
+
+
+def find_check(check_id: str) -> Check | None:
+    """Return the listed check of that id, if there is one."""
+    return next((check for check in CHECKS if check.id == check_id), None)
+
+
+def get_check(check_id: str) -> Check:
+    """Return the check of that id. One that is not listed is taken for a user's own probe."""
+    return find_check(check_id) or custom_check(check_id)
+
+
+def metric_name(metric: str, check_id: str = "") -> str | None:
+    """Return plain words for a metric of that check, or None where its own name must do."""
+    check = find_check(check_id)
+    return (check.metric_names.get(metric) if check else None) or SHARED_METRIC_NAMES.get(metric)
+
+
+def audit_checks(table: Table | None = None, custom: Sequence[Check] = ()) -> list[Check]:
+    """Return the checks of an audit: the listed ones, `custom`, and other probes with rows in `table`."""
+    checks = [*(check for check in CHECKS if check.run or check.probe), *custom]
+    known = {CONTROL, *(check.id for check in checks)}
+    recorded = [] if table is None else table.probes["probe"].unique(maintain_order=True).to_list()
+    return checks + [custom_check(name) for name in recorded if name not in known]
+
+
+def run_checks(table: Table, settings: Settings, custom: Sequence[Check] = ()) -> list[Finding]:
+    """Return the findings of those `audit_checks` that `settings` asks for."""
+    wanted = (check for check in audit_checks(table, custom) if settings.wants(check.id))
+    return [finding for check in wanted for finding in check.findings(table, settings)]

@@ -1,0 +1,42 @@
+"""What a run tells the checks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from voirdire.findings import NextStep
+from voirdire.table.scale import Scale
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that bear on checks, and what it takes to spell a next step.
+
+    Attributes:
+        seed: Seeds samples and intervals.
+        thresholds: The user's thresholds, by check id.
+        by: Further columns to slice by.
+        only: The ids of the checks to run; empty for all.
+        origin: The run's data and reading options, which next steps repeat.
+        live_judges: For each live judge, by name, the options that call it.
+    """
+
+    seed: int = 0
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    by: Sequence[str] = ()
+    only: Sequence[str] = ()
+    origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))
+    live_judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def wants(self, check: str) -> bool:
+        return not self.only or check in self.only
+
+    def next_step(self, command: str, judge: str | None = None, /, **options: Any) -> NextStep:
+        """Return a command on this run's data; with `judge`, one that calls the judge of that name."""
+        calling = self.live_judges.get(judge, {"judge": None}) if judge else {}
+        return self.origin.then(command, **calling, **options)
+
+    def threshold(self, check: str, scale: Scale | None = None) -> float | None:  # OLDNAME
+        from voirdire.checks.registry import get_check
+
+        return get_check(check).threshold_for(scale, self)
