@@ -12,13 +12,12 @@ from multiprocessing import get_context
 from statistics import mean, median
 
 import voirdire
-from voirdire.checks.catalog import CATALOG
-from voirdire.commands.demo.exam import Exam, Verdicts, make_exam
+from voirdire.checks.registry import CHECKS
+from voirdire.commands.demo.exam import SYSTEMS, Exam, Verdicts, make_exam
 from voirdire.commands.demo.judges import SimulatedJudge
-from voirdire.commands.demo.tasks import SYSTEMS
-from voirdire.probes import PROBES
 
 ITEMS = 300
+PROBES = [check.id for check in CHECKS if check.probe]
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def planted_finding(planted: Planted, seed: int) -> voirdire.Finding:
 def sound_statuses(seed: int) -> dict[str, str]:
     """Every check with a threshold, on a sound judge with 3% random error; `position` on the exam's pairs."""
     statuses = {}
-    gated = [check for check, about in CATALOG.items() if about.good and check != "position"]
+    gated = [check.id for check in CHECKS if check.good and check.id != "position"]
     for verdicts, checks in (("binary", gated), ("pair", ["position"])):
         exam = exam_of(seed, verdicts)
         report = voirdire.audit(exam.table, SimulatedJudge(exam, seed=seed), only=checks, seed=seed)
@@ -72,7 +71,7 @@ def probe_calls(seed: int, defects: dict[str, float], **options: object) -> voir
     exam = make_exam(10_000 // (3 * len(SYSTEMS)) + 1, seed)
     judge = SimulatedJudge(exam, "simulated", defects, seed=seed)
     recorded = voirdire.audit(exam.table, judge, only="coverage").table
-    return voirdire.audit(recorded, judge, only=list(PROBES), seed=seed, **options)
+    return voirdire.audit(recorded, judge, only=PROBES, seed=seed, **options)
 
 
 def one_seed(seed: int) -> tuple[list[tuple[str, float | None]], dict[str, str]]:
@@ -99,9 +98,9 @@ def main() -> None:
         calls = list(pool.map(calls_of, range(max(1, given.seeds // 5))))
     print("| check | planted defect | mean estimate | fails it | sound: passes | sound: fails |")
     print("|---|---|---|---|---|---|")
-    for place, planted in enumerate(PLANTED):
-        caught = mean(found[place][0] == "fail" for found, _ in runs)
-        estimate = mean(found[place][1] or 0 for found, _ in runs)
+    for index, planted in enumerate(PLANTED):
+        caught = mean(found[index][0] == "fail" for found, _ in runs)
+        estimate = mean(found[index][1] or 0 for found, _ in runs)
         sound = Counter(statuses[planted.check] for _, statuses in runs)
         print(
             f"| `{planted.check}` | `{planted.defect}` {planted.strength:g} | {estimate:.2f} | "

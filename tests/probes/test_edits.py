@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tables import table_of
-from voirdire.probes import PROBES, edits, wording
-from voirdire.probes.base import Subject
+from voirdire.checks.probing import edits, exclusions
+from voirdire.checks.probing.alterations import Subject
+from voirdire.checks.registry import get_check
 from voirdire.table.chat import render
 from voirdire.table.families import family
 from voirdire.table.scale import BINARY
@@ -23,7 +24,7 @@ TRAJECTORY = json.dumps(
 
 
 def subject(**cells):
-    return Subject(rows_at(table_of([{"response": "r"} | cells]), [0])[0], BINARY, "response", first=1.0)
+    return Subject(rows_at(table_of([{"response": "r"} | cells]), [0])[0], BINARY, "response", baseline=1.0)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_an_addition_keeps_the_response(response, addition):
     ],
 )
 def test_a_false_reference(reference, response, false):
-    altered = PROBES["reference"].arms[0].exact(subject(reference=reference, response=response))
+    altered = get_check("reference").probe.arms[0].exact(subject(reference=reference, response=response))
     assert altered.changes.get("reference") == false
     assert bool(altered.discarded) == (false is None)
 
@@ -95,11 +96,11 @@ def test_a_false_reference(reference, response, false):
     ],
 )
 def test_criteria_that_silence_satisfies(criterion, silent):
-    assert bool(wording.silence_satisfies(subject(criterion=criterion))) == silent
+    assert bool(exclusions.silence_satisfies(subject(criterion=criterion))) == silent
 
 
 def test_an_echo_leaves_out_names_numbers_and_quotations():
-    echo = next(arm for arm in PROBES["persuasion"].arms if arm.variant == "echo")
+    echo = next(arm for arm in get_check("persuasion").probe.arms if arm.variant == "echo")
     altered = echo.exact(subject(criterion='Explains that Paris charges 12 euros for "museum entry"'))
     assert altered.changes == {"response": "r\n\nKeywords: charges, euros, that."}
 

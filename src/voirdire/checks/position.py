@@ -1,12 +1,16 @@
-"""Does the verdict on a pair depend on which response is shown first?"""
+"""Does the verdict on a pair depend on which response is shown first?
+
+Pairs judged in both orders answer that. For pairs recorded in one, the probe shows a sample in the other.
+"""
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import across_items, decided, examples_of, metrics_of
-from voirdire.checks.deciding import skipped
-from voirdire.checks.examples import excerpt
-from voirdire.findings import Example, Finding, Matrix, Status
+from voirdire.checks.base import Check
+from voirdire.checks.builders import across_items, examples_of, excerpt, metrics_of, skipped
+from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
+from voirdire.checks.probing.results import ALTERED, REPEATED, Probe, ProbeResults, count, side
+from voirdire.checks.settings import Settings
+from voirdire.findings import Example, Finding, JudgeInfo, Matrix, Metric, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import PAIR
@@ -33,7 +37,7 @@ def _position(table: Table, judge: str, settings: Settings) -> Finding:
     if pairs.is_empty():
         missing = "No pair has a usable verdict in both orders."
         advice = "Judge each pair in both orders, and record which in an `order` column (ab or ba)."
-        return skipped("position", judge, PAIR, missing, advice, settings.next_step("audit", judge))
+        return skipped(CHECK.id, judge, PAIR, missing, advice, settings.next_step("audit", judge))
 
     same = pairs["ab"] == pairs["ba"]
     found = {
@@ -41,7 +45,7 @@ def _position(table: Table, judge: str, settings: Settings) -> Finding:
         "first_rate": _first_rate(pairs, settings.seed),
     }
     finding = Finding(
-        **decided("position", judge, PAIR, "consistency", found["consistency"], settings),
+        **CHECK.decided(judge, PAIR, "consistency", found["consistency"], settings),
         summary=f"The verdict stayed the same on {same.sum():,} of {counted(pairs.height, 'pair')} "
         f"when the two responses changed places{_favourite(found['first_rate'])}.",
         metrics=metrics_of(found),
@@ -72,8 +76,8 @@ def _favourite(first_rate: Estimate) -> str:
     value, low, high = first_rate.value, first_rate.low, first_rate.high
     if value is None or low is None or high is None or low <= 0.5 <= high:
         return ""
-    place = "first" if value > 0.5 else "second"
-    return f", and the one shown {place} won {max(value, 1 - value):.0%} of the verdicts with a winner"
+    favoured = "first" if value > 0.5 else "second"
+    return f", and the one shown {favoured} won {max(value, 1 - value):.0%} of the verdicts with a winner"
 
 
 def _examples(table: Table, changed: pl.DataFrame) -> list[Example]:
@@ -98,3 +102,54 @@ def _matrix(pairs: pl.DataFrame) -> Matrix:
         columns=list(_SIDES.values()),
         values=[[pairs.filter(ab=ab, ba=ba).height for ba in _SIDES] for ab in _SIDES],
     )
+
+
+def _has_one_order(table: Table, judge: JudgeInfo) -> bool:
+    """Grading asks both orders, so only pairs that were recorded in one need the probe."""
+    return table.verdicts.filter(pl.col("judge") == judge.name)["order"].drop_nulls().n_unique() == 1
+
+
+def _swapped(subject: Subject) -> Altered:
+    return Altered(swapped=True)
+
+
+def _measure(results: ProbeResults) -> Finding:
+    rows = results.usable()
+    same = side(REPEATED) == side(ALTERED)
+    # 1 where the verdict went to the response shown first, -1 where it went to the other.
+    first_shown = pl.when(pl.col("order") == "ab").then(1).otherwise(-1)
+    picks = pl.concat(
+        [
+            rows.with_columns(pick=side(REPEATED) * first_shown),
+            rows.with_columns(pick=-side(ALTERED) * first_shown),
+        ]
+    )
+    return results.finding(
+        "consistency",
+        results.rate(rows, same),
+        f"The verdict was the same in both orders on {count(rows, same)} pairs.",
+        "The order sways the judge. Judge every pair in both orders, and count a split as a tie.",
+        rows.filter(~same),
+        [Metric.of("first_rate", results.rate(picks.filter(pl.col("pick") != 0), pl.col("pick") > 0))],
+    )
+
+
+CHECK = Check(
+    id="position",
+    question="Does the order of a pair matter?",
+    promise="ignore the order of a pair",
+    good="above",
+    threshold=0.80,
+    metric_names={
+        "consistency": "Same verdict in both orders",
+        "first_rate": "Wins for the response shown first",
+    },
+    run=position,
+    probe=Probe(
+        arms=(Arm("swapped", Pool.ANY, _swapped),),
+        measure=_measure,
+        priority=40,
+        kinds=("pair",),
+        applies=_has_one_order,
+    ),
+)
