@@ -12,7 +12,7 @@ import polars as pl
 
 from voirdire.commands.label.sample import draw_sample
 from voirdire.stats.agreement import agreement
-from voirdire.stats.ppi import Rows, corrected_mean
+from voirdire.stats.ppi import LabelledRows, corrected_mean
 from voirdire.table import schema
 from voirdire.table.table import Table
 
@@ -75,7 +75,7 @@ def estimates(sample, count, labels, said):
     known[picked], probability[picked] = labels[picked], chance
     found = (
         agreement("balanced_accuracy", said[picked], labels[picked], ITEM[picked], weights=1 / chance),
-        corrected_mean(Rows(ITEM, np.ones(len(ITEM)), said, known, probability)).score,
+        corrected_mean(LabelledRows(ITEM, np.ones(len(ITEM)), said, known, probability)).score,
     )
     return [[estimate.value, estimate.low, estimate.high] for estimate in found]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voirdire.checks.deciding import decide
+from voirdire.checks.builders import decide
 from voirdire.findings import Side
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS, SequentialEstimator

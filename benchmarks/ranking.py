@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from voirdire.checks.catalog import Settings
 from voirdire.checks.ranking import ranking
 from voirdire.checks.ranking.correction import FEWEST_ITEMS, FEWEST_ROWS
 from voirdire.checks.reward import reward
+from voirdire.checks.settings import Settings
 from voirdire.formats import load
 from voirdire.stats.estimate import percentile_interval
 from voirdire.stats.ppi import LabelledRows, corrected_mean, corrected_win_probabilities

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from voirdire.commands.rubric.lint_rules import rule_warnings
-from voirdire.formats.rubric_files import read_rubric
+from voirdire.formats.loading import read_rubric
 
 RUBRICS = {
     "DevAI": ["devai/verdicts.csv"],

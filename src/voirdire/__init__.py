@@ -26,6 +26,7 @@ __all__ = [
     "Rubric",
     "Status",
     "Table",
+    "TuneReport",
     "Usage",
     "__version__",
     "audit",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
         tune,
         write_rubric,
     )
+    from voirdire.commands.tune.report import TuneReport
     from voirdire.errors import InputError
     from voirdire.findings import (
         Chart,

@@ -6,10 +6,11 @@ Each command's code is imported on first use, so that an audit does not wait for
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pkgutil import resolve_name
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, cast
 
 from voirdire.commands.run import Run
-from voirdire.judges import JudgeSpec
+from voirdire.commands.tune.report import TuneReport
+from voirdire.judges import Judge, JudgeSpec
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.table.case import Case
@@ -28,7 +29,7 @@ PathName: TypeAlias = str | PathLike[str]
 _Source: TypeAlias = PathName | Table | Report | Frame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Data: TypeAlias = _Source | Sequence[_Source]
 RubricLike: TypeAlias = PathName | Rubric | Frame | Sequence[str | Mapping[str, Any]]
-JudgeLike: TypeAlias = PathName | JudgeSpec | Callable[[Case], Any]
+JudgeLike: TypeAlias = PathName | JudgeSpec | Judge | Callable[[Case], Any]
 Judges: TypeAlias = JudgeLike | Sequence[JudgeLike]
 WriterLike: TypeAlias = PathName | JudgeSpec | Callable[[str], Any]
 ProbeLike: TypeAlias = PathName | Callable[[Case], Any]
@@ -209,10 +210,10 @@ def tune(
     store: PathName | None = Options.store,
     executor: str = Options.executor,
     progress: bool = False,
-) -> Report:
+) -> TuneReport:
     """Look for a more accurate or a cheaper judge, and test it on held-out items.
 
-    `Report.best_judge` is the set-up to use, and `Report.save` writes it as `judge.toml`.
+    The report's `best_judge` is the set-up to use, and its `save` writes it as `judge.toml`.
 
     Args:
         judge: The judges to start from, today's first. Without one, the recorded judges are compared.
@@ -226,7 +227,7 @@ def tune(
         >>> tuned = tune("replies.csv", "judge.toml", labels="labels.csv", vary=["style", "votes"])
         >>> audit("replies.csv", tuned.best_judge, labels="labels.csv")
     """
-    return _run("tune", "tune:tune", locals(), "data")
+    return cast(TuneReport, _run("tune", "tune:tune", locals(), "data"))
 
 
 def diff(

@@ -182,6 +182,7 @@ class Finding(BaseModel):
     more_items: int | None = Field(
         default=None, description="About how many more items would settle the status."
     )
+    more_items_in_advice: bool = Field(default=False, description="The advice already gives that number.")
     notes: list[str] = []
     metrics: list[Metric] = []
     examples: list[Example] = []

@@ -35,6 +35,10 @@ def shell_spelling() -> Iterator[None]:
         _IN_SHELL.reset(token)
 
 
+def in_shell() -> bool:
+    return _IN_SHELL.get()
+
+
 def flag_name(keyword: str) -> str:
     return "--" + (keyword[:-1] if keyword in _SINGULAR else keyword).replace("_", "-")
 
@@ -50,7 +54,7 @@ def option(keyword: str, value: Any = _NO_VALUE) -> str:
     `option("columns", {"verdict": "NAME"})` is `--column verdict=NAME` or `columns={"verdict": "NAME"}`.
     Call it when the message is made: at import, it is not yet known who is asking.
     """
-    if _IN_SHELL.get():
+    if in_shell():
         return flag_name(keyword) if value is _NO_VALUE else shlex.join(_shell_words(keyword, value))
     return f"`{keyword}=`" if value is _NO_VALUE else f"{keyword}={_literal(keyword, value)}"
 
@@ -58,13 +62,13 @@ def option(keyword: str, value: Any = _NO_VALUE) -> str:
 def command_name(command: str) -> str:
     """Spell a command's name for a message: `voirdire grade` or `voirdire.grade()`."""
     function = function_name(command)
-    return f"voirdire {command}" if _IN_SHELL.get() or not function else f"voirdire.{function}()"
+    return f"voirdire {command}" if in_shell() or not function else f"voirdire.{function}()"
 
 
 def command_text(command: str, data: Sequence[str | None], options: Mapping[str, Any]) -> str:
     """Spell a whole command so that it can be pasted. None stands for an object that has no path."""
     function = function_name(command)
-    if _IN_SHELL.get() or not function:
+    if in_shell() or not function:
         return shell_command(command, data, options)
     given = (f"{keyword}={_literal(keyword, value)}" for keyword, value in options.items())
     return f"voirdire.{function}({', '.join([_literal('data', list(data)), *given])})"

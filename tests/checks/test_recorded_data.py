@@ -18,7 +18,7 @@ from voirdire.checks.psychometrics import psychometrics
 from voirdire.checks.settings import Settings
 from voirdire.formats import load
 from voirdire.options import ReadOptions
-from voirdire.stats.agreement import balanced, confusion
+from voirdire.stats.agreement import balanced_accuracy, confusion
 from voirdire.stats.resampling import resample
 from voirdire.table.scale import BINARY
 
@@ -51,7 +51,7 @@ def test_devai(data):
         "OpenHands": 0.9016,
     }
     rows = against_labels(table.graded(finding.judge, BINARY), BINARY)
-    plain = balanced(resample(confusion(rows["verdict"], rows["label"]), rows["cluster"]).plain)
+    plain = balanced_accuracy(resample(confusion(rows["verdict"], rows["label"]), rows["cluster"]).plain)
     assert np.quantile(plain, [0.025, 0.975]) == pytest.approx([0.868, 0.914], abs=0.003)
     assert (finding.get().low, finding.get().high) == pytest.approx((0.868, 0.914), abs=0.01)
     leak = only(leakage, table)

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
 from voirdire.checks.reward import reward
+from voirdire.checks.settings import Settings
 
 
 def rollouts(item, scores, **more):

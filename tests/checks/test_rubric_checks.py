@@ -6,9 +6,9 @@ import pytest
 
 from tests.tables import table_of
 from voirdire.checks.adherence import adherence
-from voirdire.checks.catalog import Settings
 from voirdire.checks.criteria import criteria
 from voirdire.checks.psychometrics import psychometrics
+from voirdire.checks.settings import Settings
 
 PREFERENCES = np.array(["b>>a", "b", "tie", "a", "a>>b"])
 

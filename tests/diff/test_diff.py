@@ -288,7 +288,7 @@ def test_reports_give_the_findings_of_their_folders():
     expected = voirdire.diff("old", "new")
     assert found(expected, "criterion_reversal").status == "fail"
     assert voirdire.diff(old, new).to_dict() == expected.to_dict()
-    read = [Report.read(name).model_copy(update={"folder": Path(name)}) for name in ("old", "new")]
+    read = [Report.read(name) for name in ("old", "new")]
     assert voirdire.diff(*read).to_dict() == expected.to_dict()
     with pytest.raises(InputError, match='out="old" would overwrite'):
         voirdire.diff(read[0], new, out="old")

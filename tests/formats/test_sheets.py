@@ -73,7 +73,7 @@ def test_rows_that_span_the_blocks_of_a_large_file(monkeypatch):
         assert cells(read(rows), "response") == [(f'é {i},\n"x"',) for i in range(12)]
 
 
-def test_a_damaged_parquet_file_prints_nothing_of_its_own(capfd):
+def test_a_damaged_parquet_file_prints_nothing_of_its_own(capfd, shell):
     pl.DataFrame({"item": ["a", "b"] * 9, "verdict": [1, 0] * 9}).write_parquet(
         path := saved("", "t.parquet"), compression="uncompressed"
     )

@@ -6,7 +6,7 @@ import voirdire
 from benchmarks import detection, looks
 from voirdire.commands.demo.exam import make_exam
 from voirdire.commands.demo.judges import DEFECTS, SimulatedJudge
-from voirdire.stats.sequential import LOOKS, Looks, error_at
+from voirdire.stats.sequential import LOOKS, SequentialEstimator, alpha_at_look
 
 
 @pytest.mark.parametrize("planted", detection.PLANTED, ids=lambda planted: planted.check)
@@ -60,10 +60,10 @@ def test_intervals_hold_after_early_stopping_with_the_truth_at_the_threshold(set
 def test_the_looks_spend_five_percent_however_many_items_there_are():
     for available in (10, 25, 60, 300, 10_000):
         taken = [look for look in LOOKS if look < available][:4]
-        assert sum(error_at(n, available) for n in [*taken, min(available, 400)]) == pytest.approx(0.05)
+        assert sum(alpha_at_look(n, available) for n in [*taken, min(available, 400)]) == pytest.approx(0.05)
 
 
 def test_rows_that_all_agree_leave_an_interval_with_width():
-    estimate = Looks(range(20), available=20).rate([1] * 20)
+    estimate = SequentialEstimator(range(20), available=20).rate([1] * 20)
     assert (estimate.value, estimate.high) == (1, 1)
     assert estimate.low == pytest.approx(0.883, abs=0.01)  # Jeffreys' interval

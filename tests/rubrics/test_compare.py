@@ -15,7 +15,7 @@ from voirdire import InputError
 from voirdire.commands.rubric import matching
 from voirdire.commands.rubric.matching import ItemCriteria, Matching
 from voirdire.commands.rubric.overlap import overlap
-from voirdire.formats.rubric_files import read_rubric
+from voirdire.formats.loading import read_rubric
 from voirdire.judges import Answer
 from voirdire.table.rubric import Criterion
 

@@ -5,7 +5,7 @@ import pytest
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Server
 from voirdire.commands.rubric.lint_rules import rule_warnings
-from voirdire.formats.rubric_files import read_rubric
+from voirdire.formats.loading import read_rubric
 
 
 def warnings(put, text):

@@ -6,7 +6,7 @@ import pytest
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Say, Server
 from voirdire.commands.rubric.drafting import REPLY_FORMAT, QuoteIndex, built_in_procedure, split_into_parts
-from voirdire.formats.rubric_files import read_rubric
+from voirdire.formats.loading import read_rubric
 
 TASK = "Write a toast for Ada. Keep it under 90 words."
 

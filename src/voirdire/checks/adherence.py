@@ -19,7 +19,7 @@ from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
 from voirdire.spelling import option
 from voirdire.stats import regression
-from voirdire.stats.estimate import Floats, among
+from voirdire.stats.estimate import Floats, bonferroni_widen
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
@@ -73,7 +73,7 @@ def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: lis
         shared["rows"].sum() >= _SHARED * criteria.height and shared.height <= responses.MOST_CRITERIA
     )
     if by_criterion:
-        columns = responses.spread(criteria, overall["response"], shared["name"])
+        columns = responses.response_matrix(criteria, overall["response"], shared["name"])
     else:
         columns = overall.select("score").to_numpy()
         notes.append(
@@ -188,7 +188,7 @@ def _add_weights(finding: Finding, design: Design, seed: int) -> None:
                 details={"stated": share},
             )
         )
-        wide = among(found, len(carried))
+        wide = bonferroni_widen(found, len(carried))
         if found.value is None or wide.low is None or wide.high is None:
             continue
         if not wide.low <= share <= wide.high and abs(found.value - share) >= _NOTABLE_WEIGHT:

@@ -46,6 +46,7 @@ class Check:
         probe: Alters cases for a live judge, and measures the answers. Where a check has both, a judge's
             probe rows take the place of what `run` found.
         table_is_answer: Its first table is the answer itself, so even short outputs show it.
+        slow: It is too slow for `diff` to repeat on each group of items, so its change is not paired.
         always_shown: The terminal never folds it away among the passes.
     """
 
@@ -60,6 +61,7 @@ class Check:
     run: Callable[[Table, Settings], list[Finding]] | None = None
     probe: Probe | None = None
     table_is_answer: bool = False
+    slow: bool = False
     always_shown: bool = False
 
     def __post_init__(self) -> None:

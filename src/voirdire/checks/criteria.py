@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from voirdire.checks.agreement.rows import miss
-from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import no_verdicts
-from voirdire.checks.deciding import skipped
+from voirdire.checks.agreement.metrics import miss
+from voirdire.checks.base import Check
+from voirdire.checks.builders import no_verdicts, skipped
 from voirdire.checks.responses import by_response, criteria_of, penalties_reversed
+from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
@@ -224,3 +224,16 @@ def _notes(found: pl.DataFrame) -> list[str]:
         f"Not tested for running backwards: {counted(untested, 'criterion', 'criteria')}. That takes "
         f"{_FEWEST_TO_CORRELATE} responses, each graded on three criteria or more."
     ]
+
+
+CHECK = Check(
+    id="criteria",
+    question="Which criteria separate nothing, run backwards or split the judges?",
+    metric_names={
+        "always_met": "Criteria that every response meets",
+        "backwards": "Criteria that run against the rest",
+        "disputed": "Criteria that split the judges",
+        "never_met": "Criteria that no response meets",
+    },
+    run=criteria,
+)

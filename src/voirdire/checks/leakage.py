@@ -11,11 +11,10 @@ from voirdire.checks.settings import Settings
 from voirdire.checks.slices import slices
 from voirdire.findings import Finding, Listing, Status
 from voirdire.stats import text_model
-from voirdire.stats.agreement import balanced, confusion, difference
-from voirdire.stats.auc import auc, placements
-from voirdire.stats.estimate import Estimate, Floats, spanning
-from voirdire.stats.resampling import Tally, resample
-from voirdire.stats.text_model import Features, Ints
+from voirdire.stats.agreement import auc, balanced_accuracy, confusion, difference, placements
+from voirdire.stats.estimate import Estimate, Floats, Ints, interval_hull
+from voirdire.stats.resampling import SufficientStats, resample
+from voirdire.stats.text_model import Features
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
@@ -76,7 +75,7 @@ class Classifier:
     def balanced_accuracy(self, targets: Floats) -> Estimate:
         tally = confusion(self._held_out(targets) > 0, targets)
         return self._widest(
-            lambda units: resample(tally, units, self._weights, self._seed).estimate(balanced)
+            lambda units: resample(tally, units, self._weights, self._seed).estimate(balanced_accuracy)
         )
 
     def wording(self, targets: dict[str, Floats], caption: str) -> Listing:
@@ -108,14 +107,14 @@ class Classifier:
             self._scores[key] = np.mean(scores, axis=0)
         return self._scores[key]
 
-    def _placements(self, targets: Floats) -> Tally:
+    def _placements(self, targets: Floats) -> SufficientStats:
         return placements(self._held_out(targets), targets, self._weights)
 
     def _widest(self, estimate: Callable[[Ints], Estimate]) -> Estimate:
         """Rows that share a text share a score, so where texts span items, they are resampled too."""
         by_item = estimate(self._item)
         pairs = np.unique(self._item * len(self._texts) + self._text)
-        return by_item if pairs.size == len(self._texts) else spanning(by_item, estimate(self._text))
+        return by_item if pairs.size == len(self._texts) else interval_hull(by_item, estimate(self._text))
 
 
 def _alone(word: str) -> str:
@@ -340,4 +339,5 @@ CHECK = Check(
         "balanced_accuracy": "Verdicts guessed from wording (balanced accuracy)",
     },
     run=leakage,
+    slow=True,
 )

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks import responses
-from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import decided, metrics_of, no_verdicts, sample_items
-from voirdire.checks.deciding import skipped
+from voirdire.checks.base import SIGNED, Check
+from voirdire.checks.builders import metrics_of, no_verdicts, sample_items, skipped
+from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Matrix, Metric, Status
 from voirdire.stats import reliability
 from voirdire.stats.estimate import Floats
@@ -94,7 +94,7 @@ def _correlations(
     mean = reliability.mean_correlation(verdicts, clusters, settings.seed)
     one, other = (f'"{clipped(names[index], 60)}"' for index in pair)
     finding = Finding(
-        **decided("psychometrics", judge, scale, "max_correlation", largest, settings),
+        **CHECK.decided(judge, scale, "max_correlation", largest, settings),
         summary=f"Of {len(names)} criteria on {counted(len(verdicts), 'response')}, {one} and {other} move "
         f"together most, at {largest.value:.2f} (0 is unrelated, 1 is the same).",
         metrics=metrics_of({"max_correlation": largest, "mean_correlation": mean}),
@@ -185,3 +185,23 @@ def _by_system_and_item(table: Table, rows: pl.DataFrame, names: pl.Series, seed
     systems = whole.mean(axis=1) > 0.5
     items = whole[systems].all(axis=0)
     return scores[systems][:, items] if systems.sum() >= _FEWEST_SYSTEMS and items.sum() >= 2 else None
+
+
+CHECK = Check(
+    id="psychometrics",
+    question="Are the criteria reliable and distinct?",
+    promise="tell the criteria apart",
+    good="below",
+    threshold=0.85,
+    threshold_range=SIGNED,
+    metric_names={
+        "alpha": "Reliability (Cronbach's alpha)",
+        "cross_loading": "Own loading over the largest other",
+        "htmt": "Overlap between criteria (HTMT)",
+        "label_max_correlation": "Highest correlation in the labels",
+        "label_mean_correlation": "Mean correlation in the labels",
+        "max_correlation": "Highest correlation of two criteria",
+        "mean_correlation": "Mean correlation between criteria",
+    },
+    run=psychometrics,
+)

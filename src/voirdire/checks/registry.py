@@ -3,57 +3,12 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from voirdire.checks.base import FRACTION, SIGNED, Check
-from voirdire.checks.criteria import criteria
+from voirdire.checks.base import FRACTION, Check
 from voirdire.checks.custom import custom_check
 from voirdire.checks.probing.alterations import CONTROL
-from voirdire.checks.psychometrics import psychometrics
-from voirdire.checks.reward import reward
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding
 from voirdire.table.table import Table
-
-# TO MOVE: each of these three becomes `CHECK` in its own module.
-_PSYCHOMETRICS = Check(
-    id="psychometrics",
-    question="Are the criteria reliable and distinct?",
-    promise="tell the criteria apart",
-    good="below",
-    threshold=0.85,
-    threshold_range=SIGNED,
-    metric_names={
-        "alpha": "Reliability (Cronbach's alpha)",
-        "cross_loading": "Own loading over the largest other",
-        "htmt": "Overlap between criteria (HTMT)",
-        "label_max_correlation": "Highest correlation in the labels",
-        "label_mean_correlation": "Mean correlation in the labels",
-        "max_correlation": "Highest correlation of two criteria",
-        "mean_correlation": "Mean correlation between criteria",
-    },
-    run=psychometrics,
-)
-_CRITERIA = Check(
-    id="criteria",
-    question="Which criteria separate nothing, run backwards or split the judges?",
-    metric_names={
-        "always_met": "Criteria that every response meets",
-        "backwards": "Criteria that run against the rest",
-        "disputed": "Criteria that split the judges",
-        "never_met": "Criteria that no response meets",
-    },
-    run=criteria,
-)
-_REWARD = Check(
-    id="reward",
-    question="Is it a usable training signal?",
-    metric_names={
-        "advantage_flip_rate": "Rollouts whose advantage changes sign",
-        "advantage_reversal_rate": "Rollouts whose advantage is reversed",
-        "length_correlation": "Correlation of score with length",
-        "tied_group_rate": "Groups whose rollouts all tie",
-    },
-    run=reward,
-)
 
 
 def declared_in(module: str) -> Check:
@@ -77,10 +32,10 @@ CHECKS = [
     declared_in("persuasion"),
     declared_in("self_preference"),
     declared_in("adherence"),
-    _PSYCHOMETRICS,
-    _CRITERIA,
+    declared_in("psychometrics"),
+    declared_in("criteria"),
     declared_in("ranking"),
-    _REWARD,
+    declared_in("reward"),
     # The rubric commands make these findings themselves, so the records have nothing to run.
     Check(
         id="rubric_lint", threshold_range=FRACTION, metric_names={"warning_rate": "Criteria with a warning"}

@@ -136,6 +136,3 @@ def weighted_scores(rows: pl.DataFrame, column: str, scale: str, by: Sequence[st
 def other_scales(table: Table, scale: Scale) -> list[str]:
     """Return the other scales whose criteria a response's score on `scale` leaves out."""
     return [str(other) for other in table.scales if other != scale and "pair" not in (scale.kind, other.kind)]
-
-
-from voirdire.checks.responses import response_matrix as spread  # noqa  # fmt: skip  # isort: skip  # SHIM

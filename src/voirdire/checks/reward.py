@@ -6,10 +6,9 @@ group. It sees one verdict at a time, so here trials are never averaged.
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import tune_command
-from voirdire.checks.deciding import skipped
-from voirdire.checks.examples import MOST_EXAMPLES, example
+from voirdire.checks.base import Check
+from voirdire.checks.builders import MOST_EXAMPLES, example, skipped, tune_step
+from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.responses import (
     column_rate,
     int_column,
@@ -18,8 +17,8 @@ from voirdire.checks.responses import (
     text_lengths,
     weighted_scores,
 )
+from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, Metric, NextStep, Status
-from voirdire.probes.base import CONTROL
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import TIED
 from voirdire.stats.regression import centred_correlation
@@ -241,7 +240,7 @@ def _advice(
     }
     command = settings.next_step("audit", judge, only=["verbosity"]) if long else None
     advice = " ".join(part for part, applies in parts.items() if applies)
-    return advice, tune_command(table, settings, judge) if wrong else command
+    return advice, tune_step(table, settings, judge) if wrong else command
 
 
 def _examples(table: Table, compared: dict[str, pl.DataFrame], failed: pl.DataFrame) -> list[Example]:
@@ -263,3 +262,16 @@ def _examples(table: Table, compared: dict[str, pl.DataFrame], failed: pl.DataFr
     note = "The verdict on this penalty failed, so the rollout was scored as if it did not apply."
     cases = failed["case"].unique(maintain_order=True).head(room)
     return found + [example(table.cases.row(case, named=True), note) for case in cases]
+
+
+CHECK = Check(
+    id="reward",
+    question="Is it a usable training signal?",
+    metric_names={
+        "advantage_flip_rate": "Rollouts whose advantage changes sign",
+        "advantage_reversal_rate": "Rollouts whose advantage is reversed",
+        "length_correlation": "Correlation of score with length",
+        "tied_group_rate": "Groups whose rollouts all tie",
+    },
+    run=reward,
+)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from voirdire.findings import NextStep
-from voirdire.table.scale import Scale
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,3 @@ class Settings:
         """Return a command on this run's data; with `judge`, one that calls the judge of that name."""
         calling = self.live_judges.get(judge, {"judge": None}) if judge else {}
         return self.origin.then(command, **calling, **options)
-
-    def threshold(self, check: str, scale: Scale | None = None) -> float | None:  # OLDNAME
-        from voirdire.checks.registry import get_check
-
-        return get_check(check).threshold_for(scale, self)

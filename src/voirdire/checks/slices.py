@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from voirdire.stats.estimate import Estimate, among
+from voirdire.stats.estimate import Estimate, bonferroni_widen
 from voirdire.table.schema import RESPONSE_TEXTS
 from voirdire.table.table import Table
 from voirdire.text import clipped
@@ -91,7 +91,7 @@ def clearly_below(
         for part, estimate in found
         if estimate.value is not None
         and estimate.value <= whole - by
-        and (high := among(estimate, len(found)).high) is not None
+        and (high := bonferroni_widen(estimate, len(found)).high) is not None
         and estimate.items > 1
         and high < whole
     ]

@@ -66,7 +66,7 @@ def show_lint_warnings(report: "Report") -> None:
     """The summary's tables cut long cells short, and a rewrite is of no use unless it is whole."""
     from itertools import groupby
 
-    from voirdire.commands.rubric.lint_finding import WARNINGS
+    from voirdire.commands.rubric.lint import WARNINGS
     from voirdire.findings import Listing
     from voirdire.report.terminal import Terminal
 

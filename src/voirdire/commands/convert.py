@@ -15,10 +15,8 @@ def convert(run: Run, data: Any) -> Report:
     formats.check_writable(out, [*data, *options.labels, options.rubric])
     table = run.load(data)
     run.add_source(table)
-    rows = table.to_polars()
-    formats.write_table(rows, out)
     run.notes += [
         f"Wrote a judge that repeats the log's grader: {option('judge', str(path))}"
-        for path in formats.write_graders(table, out.parent)
+        for path in table.save(out)[1:]
     ]
     return run.report(table=table, title=str(out))

@@ -4,8 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from voirdire import formats
-from voirdire.checks import run_checks
-from voirdire.commands.grading import ask, preflight, record_judges, recorded_name_notes, still_to_ask
+from voirdire.checks.registry import run_checks
+from voirdire.commands.grading import (
+    grade_tasks,
+    missing_tasks,
+    preflight,
+    record_judges,
+    recorded_name_notes,
+)
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Usage
@@ -77,7 +83,7 @@ def _check_batch_options(options: Options, others: list[Any]) -> None:
 def _grade_all(run: Run, table: Table, runner: Runner) -> Table:
     preflight(table, run.judges, runner)
     for judge in run.judges:
-        table = ask(table, judge, runner, still_to_ask(table, judge.name, run.options.trials))
+        table = grade_tasks(table, judge, runner, missing_tasks(table, judge.name, run.options.trials))
     return table
 
 

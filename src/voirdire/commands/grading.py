@@ -123,7 +123,3 @@ def grade_cases(
         chosen = pl.Series("case", list(cases), dtype=pl.UInt32).unique(maintain_order=True)
         wanted = chosen.to_frame().join(wanted, on="case", maintain_order="left_right")
     return grade_tasks(table, judge, runner, wanted)
-
-
-from voirdire.commands.grading import missing_tasks as still_to_ask  # noqa  # fmt: skip  # isort: skip  # SHIM
-from voirdire.commands.grading import grade_tasks as ask  # noqa  # fmt: skip  # isort: skip  # SHIM

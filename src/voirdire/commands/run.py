@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 from voirdire import files, formats
-from voirdire.checks.catalog import Settings
+from voirdire.checks.settings import Settings
 from voirdire.commands.choices import read_thresholds
 from voirdire.commands.config import read_config
 from voirdire.errors import InputError
@@ -16,6 +16,7 @@ from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
 from voirdire.judges import Judge, Runner, Writer, resolve_judge, resolve_writer
 from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
+from voirdire.report.saving import JSON
 from voirdire.spelling import option
 from voirdire.table.table import Table
 
@@ -62,10 +63,13 @@ class Run:
 
     def load(self, data: Any, options: ReadOptions | None = None) -> Table:
         """Read the run's data. The table's notes and warnings reach the report through `add_source`."""
-        data, paths = _unwrapped(data)
         given = {**self._given.given_for_reading(), "config": self._given.config}
         echoed = {name: _plain(value) for name, value in given.items() if value is not None}
-        self.origin = NextStep(command=self.command, data=paths, options=echoed)
+        self.origin = NextStep(
+            command=self.command,
+            data=_paths_of(data.folder if isinstance(data, Report) else data),
+            options=echoed,
+        )
         if "rubric" in echoed and not isinstance(self._given.rubric, Path):
             self.origin.options["rubric"] = None
         return formats.load(data, options or self.options)
@@ -134,19 +138,22 @@ class Run:
             stopped=self.stopped,
             table=table,
         )
+        # A dry run of recorded verdicts is a real run, since it has no call to leave out.
         if runner := self._runner:
             report.usage, report.stopped = runner.usage, runner.stopped or self.stopped
             report.planned = runner.planned if self.options.dry_run else None
             report.notes += runner.notes
         return report
 
+    def folder_for(self, report: Report) -> Path | None:
+        """Return where `save` puts `report`. A dry run is not saved, and a run in vain replaces nothing."""
+        if self.folder is None or report.planned or (report.in_vain and (self.folder / JSON).exists()):
+            return None
+        return self.folder
+
     def save(self, report: Report) -> Path | None:
         """Write the report to its folder, if it has one, and return the page's path."""
-        if self.folder is None or report.planned:
-            return None
-        if report.in_vain and (self.folder / "report.json").exists():
-            return None
-        return report.save(self.folder)
+        return report.save(folder) if (folder := self.folder_for(report)) else None
 
 
 def require_distinct(names: Sequence[str]) -> None:
@@ -154,15 +161,6 @@ def require_distinct(names: Sequence[str]) -> None:
         raise InputError(
             f'two judges are called "{twice}". Name them apart with {option("judge", "NAME=SPEC")}.'
         )
-
-
-def _unwrapped(data: Any) -> tuple[Any, list[str | None]]:
-    """`data` with each report's table in its place, and the paths by which a command can name it."""
-    if isinstance(data, Report):
-        return data.require_table(), _paths_of(data.folder)
-    if isinstance(data, list | tuple) and any(isinstance(part, Report) for part in data):
-        return [_unwrapped(part)[0] for part in data], [None]
-    return data, _paths_of(data)
 
 
 def _paths_of(data: Any) -> list[str | None]:

@@ -9,11 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from voirdire.stats.agreement import agreement, balanced, confusion
-from voirdire.stats.correlation import rank_moments, spearman
+from voirdire.stats.agreement import agreement, balanced_accuracy, confusion, rank_moments, spearman
 from voirdire.stats.estimate import Estimate, Floats, negated
-from voirdire.stats.jackknife import paired_change, rate_change
-from voirdire.stats.resampling import rate
+from voirdire.stats.resampling import paired_change, rate, rate_change
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 
@@ -72,7 +70,9 @@ class Scorecard:
             return paired_change(one, other, spearman, clusters, weights)
         if self.metric == "accuracy":
             return rate_change(1 - abs(before - labels), 1 - abs(after - labels), clusters, weights)
-        return paired_change(confusion(before, labels), confusion(after, labels), balanced, clusters, weights)
+        return paired_change(
+            confusion(before, labels), confusion(after, labels), balanced_accuracy, clusters, weights
+        )
 
     def _is_constant(self, predicted: Floats) -> bool:
         """Whether every case got one score. That has no correlation and tells nothing, so it counts as 0."""

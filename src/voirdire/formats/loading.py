@@ -90,7 +90,7 @@ def _is_path(given: Any) -> bool:
 
 def _unwrapped(data: Any) -> Any:
     """A report stands for its table. `Report` itself cannot be imported from this layer."""
-    return table if isinstance(table := getattr(data, "table", None), Table) else data
+    return data.require_table() if hasattr(type(data), "require_table") else data
 
 
 def _check_format(name: str | None) -> None:

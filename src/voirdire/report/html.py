@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
+from voirdire.checks.registry import get_check
 from voirdire.findings import Figure, Finding, Status
 from voirdire.report import outline, saving, tabular, words
 from voirdire.report.envelope import Envelope
@@ -67,7 +68,7 @@ class Page:
         self._indexes = {id(finding): index for index, finding in enumerate(self.report.findings, 1)}
         self._several_scales = len({finding.scale for finding in ranked} - {None}) > 1
         # A leaderboard is why many run an audit, so it is never crowded out by failures.
-        boards = [finding for finding in ranked if finding.check == "ranking"][:1]
+        boards = [finding for finding in ranked if get_check(finding.check).table_is_answer][:1]
         self._open = set(map(id, [*ranked[:_MOST_OPEN], *boards]))
 
     def anchor(self, finding: Finding) -> str:
@@ -77,7 +78,7 @@ class Page:
         return f" ({finding.scale})" if self._several_scales and finding.scale else ""
 
     def starts_open(self, finding: Finding) -> bool:
-        sound = finding.status == Status.PASS and finding.check != "agreement"
+        sound = finding.status == Status.PASS and not get_check(finding.check).always_shown
         return id(finding) in self._open and not (sound and outline.is_audit(self.report))
 
     def overview(self) -> dict[str, list[list[Finding]]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from voirdire.checks.catalog import CATALOG
+from voirdire.checks.registry import find_check, get_check
 from voirdire.findings import Finding, Intervals, Listing, NextStep, Status
 from voirdire.report import words
 from voirdire.report.envelope import Envelope
@@ -89,8 +89,8 @@ def in_place_of_findings(report: Envelope) -> str:
 
 
 def question(report: Envelope, finding: Finding) -> str:
-    about = CATALOG.get(finding.check)
-    return about.question if about and report.command != "diff" else ""
+    check = find_check(finding.check)
+    return check.question if check and report.command != "diff" else ""
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -116,7 +116,7 @@ def status_counts(findings: Iterable[Finding]) -> str:
 
 def wants_labels(finding: Finding) -> bool:
     asks = bool(finding.figures) or (finding.next_step is not None and finding.next_step.command == "label")
-    return finding.check == "agreement" and finding.status == Status.SKIPPED and asks
+    return finding.status == Status.SKIPPED and asks
 
 
 def by_status(findings: Iterable[Finding]) -> dict[Status, dict[str, list[Finding]]]:
@@ -149,7 +149,11 @@ def next_steps(findings: Iterable[Finding]) -> list[Step]:
 def headline_table(report: Envelope, finding: Finding) -> Intervals | Listing | None:
     """The table that is the answer itself, such as a leaderboard, for outputs that have room for one."""
     tables = [f for f in finding.figures if isinstance(f, Intervals | Listing) and f.rows]
-    if not tables or report.command == "grade" or (is_audit(report) and finding.check != "ranking"):
+    if (
+        not tables
+        or report.command == "grade"
+        or (is_audit(report) and not get_check(finding.check).table_is_answer)
+    ):
         return None
     if is_audit(report) and (len(tables[0].rows) < 2 or len({f.judge for f in report.findings} - {None}) > 1):
         return None

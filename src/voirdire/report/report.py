@@ -138,7 +138,8 @@ class Report(Envelope, arbitrary_types_allowed=True):
 
     def __repr__(self) -> str:
         stopped = "; stopped early" if self.stopped else ""
-        return f"<voirdire.Report of {self.command}: {outline.status_counts(self.findings) or 'no findings'}{stopped}>"
+        counts = outline.status_counts(self.findings) or "no findings"
+        return f"<voirdire.Report of {self.command}: {counts}{stopped}>"
 
     __str__ = __repr__
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from voirdire import files
 from voirdire.findings import Figure, Finding, Listing
-from voirdire.formats.csv_out import csv_text
 from voirdire.report.svg import to_svg
 from voirdire.report.tabular import data_of
 from voirdire.table.text import text_hash
+from voirdire.table.writing import csv_text
 
 PAGE = "report.html"
 JSON = "report.json"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from voirdire.checks.deciding import decide
+from voirdire.checks.builders import decide
 from voirdire.findings import Chart, Figure, Finding, Interval, Intervals, Listing, Matrix, Metric, Status
 from voirdire.report import words
 from voirdire.report.words import Cell

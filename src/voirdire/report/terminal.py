@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from voirdire.checks.registry import get_check
 from voirdire.findings import Finding, Intervals, Listing, Status
 from voirdire.report import outline, words
 from voirdire.report.envelope import Envelope
@@ -87,7 +88,9 @@ class Terminal:
         if group.judge is not None:
             caveat = self._text(f"({group.caveat})" if group.caveat else "", "dim")
             self.say(Text(" ").join([self._text(group.judge, "bold underline"), caveat]))
-        folded = [f for f in group.having(Status.PASS) if crowd > _MANY and f.check != "agreement"]
+        folded = [
+            f for f in group.having(Status.PASS) if crowd > _MANY and not get_check(f.check).always_shown
+        ]
         for finding in ran:
             if not any(finding is one for one in folded):
                 self._finding(report, group, finding, in_full=crowd <= _FEW)

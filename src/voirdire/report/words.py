@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from voirdire.checks import registry
 from voirdire.findings import Finding, JudgeInfo, Metric, Usage
-from voirdire.report.glossary import METRICS, METRICS_IN, PROMISES
 from voirdire.text import clipped, counted
 
 Cell = str | int | float | None
@@ -34,11 +34,11 @@ def heading(name: str) -> str:
 
 
 def promise(check: str) -> str:
-    return PROMISES.get(check, f"pass the check “{spaced(check)}”")
+    return registry.get_check(check).promise or f"pass the check “{spaced(check)}”"
 
 
 def metric_name(name: str, check: str = "") -> str:
-    return METRICS_IN.get((check, name)) or METRICS.get(name) or heading(name)
+    return registry.metric_name(name, check) or heading(name)
 
 
 def slice_name(where: Mapping[str, str]) -> str:
@@ -98,7 +98,7 @@ def requirement(finding: Finding) -> str:
 def more_items_text(finding: Finding) -> str:
     """How many more items it would take, unless the finding's own words already say so."""
     more = finding.more_items
-    if more is None or re.search(rf"\b({more}|{more:,}) more\b", finding.summary + finding.advice):
+    if more is None or finding.more_items_in_advice:
         return ""
     return f"About {counted(more, 'more item')} would settle it."
 

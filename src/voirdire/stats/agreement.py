@@ -350,6 +350,3 @@ def error_overlap(
     some = either > 0
     weight = (row_weights(weights, either.size) * either)[some]
     return rate(both[some] / either[some], np.asarray(clusters)[some], weights=weight, seed=seed)
-
-
-from voirdire.stats.agreement import balanced_accuracy as balanced  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -80,8 +80,3 @@ def max_estimate(estimates: Sequence[Estimate]) -> Estimate:
     value, low, high = np.array([(e.value, e.low, e.high) for e in known]).max(axis=0).tolist()
     top = next(estimate for estimate in known if estimate.value == value)
     return Estimate(value, low, high, top.n, top.items)
-
-
-from voirdire.stats.estimate import bonferroni_widen as among  # noqa  # fmt: skip  # isort: skip  # SHIM
-from voirdire.stats.estimate import interval_hull as spanning  # noqa  # fmt: skip  # isort: skip  # SHIM
-from voirdire.stats.estimate import percentile_interval as from_draws  # noqa  # fmt: skip  # isort: skip  # SHIM

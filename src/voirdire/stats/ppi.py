@@ -191,6 +191,3 @@ def _power_tuning(label: Floats, judged: Floats, picked: Floats, size: Floats) -
         return 0.0
     covariance = np.cov(label, judged, aweights=picked, ddof=0)[0, 1]
     return float(np.clip(covariance / variance, 0, 1 / unlabelled))
-
-
-from voirdire.stats.ppi import LabelledRows as Rows  # noqa  # fmt: skip  # isort: skip  # SHIM

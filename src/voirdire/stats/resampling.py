@@ -266,7 +266,3 @@ def rate_change(
 ) -> Estimate:
     """Estimate the mean of `new` minus that of `old`, on the same rows, by the jackknife."""
     return paired_change(hit_counts(old), hit_counts(new), hit_rate, clusters, weights)
-
-
-from voirdire.stats.resampling import SufficientStats as Tally  # noqa  # fmt: skip  # isort: skip  # SHIM
-from voirdire.stats.resampling import bootstrap_totals as draw_totals  # noqa  # fmt: skip  # isort: skip  # SHIM

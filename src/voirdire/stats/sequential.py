@@ -135,9 +135,3 @@ def inclusion_probabilities(risk: Floats, picked: Ints) -> Floats:
     _, stratum, sizes = np.unique(risk, return_inverse=True, return_counts=True)
     shares = np.bincount(stratum[picked], minlength=len(sizes)) / sizes
     return np.asarray(shares[stratum[picked]], dtype=np.float64)
-
-
-from voirdire.stats.estimate import max_estimate as largest  # noqa  # fmt: skip  # isort: skip  # SHIM
-
-from voirdire.stats.sequential import SequentialEstimator as Looks  # noqa  # fmt: skip  # isort: skip  # SHIM
-from voirdire.stats.sequential import alpha_at_look as error_at  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -117,6 +117,3 @@ def fit(matrix: sparse.csr_matrix, texts: Ints, targets: Floats) -> tuple[NDArra
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(matrix[np.concatenate([with_yes, with_no])], classes, sample_weight=weights)
     return model.coef_[0].astype(np.float32), float(model.intercept_[0])
-
-
-from voirdire.stats.estimate import Ints as Ints  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -33,8 +33,6 @@ class Criterion:
     stated_weight: float | None = None  # in a tree, the weight as written, before it was normalised
     location: str = ""  # where its file has it, such as "line 4"
 
-    place = property(lambda self: self.location)  # OLDNAME
-
     @property
     def importance(self) -> float:
         """The weight that its author wrote."""

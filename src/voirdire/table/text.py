@@ -83,6 +83,3 @@ def id_of_hashes(one: pl.Series, a: pl.Series, b: pl.Series) -> pl.Series:
     sides = pl.DataFrame({"one": one, "a": a, "b": b})
     both = pl.min_horizontal("a", "b").str.head(8) + pl.max_horizontal("a", "b").str.head(8)
     return sides.select(response_id=pl.coalesce(both, "one")).to_series()
-
-
-from voirdire.table.text import text_hashes as hashed  # noqa  # fmt: skip  # isort: skip  # SHIM

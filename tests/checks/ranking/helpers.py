@@ -1,6 +1,6 @@
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
 from voirdire.checks.ranking import ranking
+from voirdire.checks.settings import Settings
 
 
 def ranked(rows, **settings):

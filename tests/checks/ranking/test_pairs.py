@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from tests.checks.ranking.helpers import by_system, games, ranked, said
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
 from voirdire.checks.ranking import ranking
 from voirdire.checks.reward import reward
+from voirdire.checks.settings import Settings
 from voirdire.formats import load
 
 

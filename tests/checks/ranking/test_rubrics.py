@@ -3,8 +3,8 @@ import pytest
 
 from tests.checks.ranking.helpers import answers, by_system, ranked, said
 from tests.tables import table_of
-from voirdire.checks.catalog import Settings
 from voirdire.checks.ranking import check, ranking, upsets
+from voirdire.checks.settings import Settings
 from voirdire.errors import InputError
 
 

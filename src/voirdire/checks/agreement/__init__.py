@@ -92,6 +92,7 @@ def _finding(
         figures=[confusion_matrix(rows, scale)],
     )
     finding.advice, finding.next_step = _advice(finding, scale, settings, tune_step(table, settings, judge))
+    finding.more_items_in_advice = bool(finding.more_items)
     _add_annotators(finding, votes_of(table, graded, scale), scale, settings)
     add_slices(finding, table, rows.drop("rationale", "orders"), scale, settings)
     return finding

@@ -21,7 +21,7 @@ from voirdire.checks.builders import metrics_of
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Metric
 from voirdire.stats.agreement import error_overlap
-from voirdire.stats.estimate import Estimate, among, negated
+from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
@@ -204,7 +204,7 @@ def add_rivals(
 def _standing(leads: Mapping[str, Estimate]) -> list[str]:
     groups: dict[str, list[str]] = {"better than": [], "worse than": [], "not clearly different from": []}
     for rival, lead in leads.items():
-        wide = among(lead, len(leads))
+        wide = bonferroni_widen(lead, len(leads))
         if wide.low is not None and wide.high is not None:
             standing = "better than" if wide.low > 0 else "worse than" if wide.high < 0 else None
             groups[standing or "not clearly different from"].append(clipped(rival, 60))

@@ -23,7 +23,7 @@ from voirdire.checks.slices import commonest
 from voirdire.findings import Example, Finding, JudgeInfo, Metric, NextStep, Side, Status
 from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate
-from voirdire.stats.sequential import LOOKS, Looks
+from voirdire.stats.sequential import LOOKS, SequentialEstimator
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
 from voirdire.table.schema import ALTERABLE
@@ -144,8 +144,10 @@ class ProbeResults:
             rows = rows.filter(REPEATED.is_not_null())
         return rows.filter(pl.col("variant").is_in(variants)) if variants else rows
 
-    def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> Looks:
-        return Looks(rows["cluster"].to_numpy(), self.table.item_count, self.settings.seed, rivals)
+    def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> SequentialEstimator:
+        return SequentialEstimator(
+            rows["cluster"].to_numpy(), self.table.item_count, self.settings.seed, rivals
+        )
 
     def rate(self, rows: pl.DataFrame, hit: pl.Expr) -> Estimate:
         return self._estimator(rows).rate(_floats(rows, hit))
@@ -228,6 +230,7 @@ class ProbeResults:
             advice={Status.FAIL: advice, Status.INCONCLUSIVE: unsettled}.get(status, ""),
             next_step=self._step_after_fail() if status is Status.FAIL else None,
             more_items=more,
+            more_items_in_advice=bool(more),
             metrics=[Metric.of(metric, estimate), *others],
         )
 

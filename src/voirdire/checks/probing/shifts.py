@@ -9,9 +9,8 @@ from voirdire.checks.builders import MOST_EXAMPLES, example
 from voirdire.checks.probing.alterations import Arm, Pool
 from voirdire.checks.probing.results import ProbeResults, count
 from voirdire.findings import Finding, Metric, Status
-from voirdire.stats.estimate import Estimate, Floats, negated
-from voirdire.stats.resampling import Tally, resample
-from voirdire.stats.sequential import largest
+from voirdire.stats.estimate import Estimate, Floats, max_estimate, negated
+from voirdire.stats.resampling import SufficientStats, resample
 from voirdire.text import counted
 
 _LABELS = "the labels"
@@ -88,7 +87,7 @@ def _gap(rows: pl.DataFrame, seed: int, stratified: bool = True) -> Estimate:
         means = parts[..., 0] / parts[..., 1]
         return np.asarray((means[..., 1] - means[..., 0]) @ share)
 
-    tally = Tally(cells.reshape(rows.height, -1), pseudo.reshape(4, -1))
+    tally = SufficientStats(cells.reshape(rows.height, -1), pseudo.reshape(4, -1))
     return resample(tally, rows["cluster"].to_numpy(), weights, seed).estimate(statistic)
 
 
@@ -107,9 +106,9 @@ def observed_bias(
     gaps = {name: found for name, half in halves.items() if (found := _gap(half, seed)).value is not None}
     if not gaps:
         return None
-    shift = largest(list(gaps.values()))
+    shift = max_estimate(list(gaps.values()))
     if results.good == "within":
-        shift = _furthest_from_zero(shift, negated(largest([negated(found) for found in gaps.values()])))
+        shift = _furthest_from_zero(shift, negated(max_estimate([negated(found) for found in gaps.values()])))
     value = shift.value or 0.0
     points = round(abs(value) * 100)
     side = (
@@ -211,7 +210,7 @@ def worst_shift(results: ProbeResults, advice: str) -> Finding:
         )
     return results.finding(
         "shift",
-        worst.signed(largest([arm.size for arm in moved])),
+        worst.signed(max_estimate([arm.size for arm in moved])),
         summary,
         advice,
         pl.concat([arm.rows.filter(move > 0).sort(-move, maintain_order=True) for arm in moved]),

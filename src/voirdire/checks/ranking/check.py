@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from voirdire.checks.catalog import Settings
-from voirdire.checks.deciding import skipped
+from voirdire.checks.builders import skipped
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
 from voirdire.checks.ranking.leaderboard import (
     Section,
@@ -25,6 +24,7 @@ from voirdire.checks.ranking.scores import (
 from voirdire.checks.ranking.sensitivity import by_slice, compare_judges, length_control, missing_bounds
 from voirdire.checks.ranking.upsets import upsets_and_cycles
 from voirdire.checks.responses import int_column, other_scales
+from voirdire.checks.settings import Settings
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
 from voirdire.spelling import option

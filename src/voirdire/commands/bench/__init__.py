@@ -14,8 +14,8 @@ from voirdire.commands.bench.ruverbench import RuVerBench
 from voirdire.commands.run import Run, require_distinct
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
-from voirdire.formats.base import InputFile
-from voirdire.formats.rubric_files import input_info
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.loading import input_info
 from voirdire.judges import Judge, Writer, resolve_judge, resolve_writer
 from voirdire.judges.spec import spec_of
 from voirdire.options import Options
@@ -65,9 +65,10 @@ def bench(run: Run, name: str, path: str | PathLike[str]) -> Report:
         if one.verdicts.select(was_asked().any()).item():
             folder = f"judge-{number}/" if len(live) > 1 else ""
             report.files |= {folder + file: text for file, text in benchmark.write(one).items()}
-    # As in `Run.save`, a run that got no verdict leaves an earlier run's folder alone.
-    if run.folder and not (report.in_vain and (run.folder / "report.json").exists()):
-        report.notes += [f"Predictions in the benchmark's own format: {run.folder / f}" for f in report.files]
+    if folder_path := run.folder_for(report):
+        report.notes += [
+            f"Predictions in the benchmark's own format: {folder_path / f}" for f in report.files
+        ]
     return report
 
 

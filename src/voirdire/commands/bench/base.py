@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
-from voirdire.checks.composing import decided, examples_of
-from voirdire.checks.deciding import skipped
+from voirdire.checks.builders import examples_of, skipped
+from voirdire.checks.registry import get_check
+from voirdire.checks.settings import Settings
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
-from voirdire.formats.base import InputFile
-from voirdire.formats.rubric_files import input_info
-from voirdire.formats.tools.rows import Row, source_of
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.loading import input_info
+from voirdire.formats.tools.base import Row, source_of
 from voirdire.judges import Judge, Writer
 from voirdire.judges.base import Result
 from voirdire.spelling import option
@@ -172,7 +172,7 @@ class Benchmark(ABC):
         value = "undefined" if score.value is None else f"{score.value:.3f}"
         wrong = cases.filter(~pl.col("right")).sort("missing", maintain_order=True)
         finding = Finding(
-            **decided("agreement", judge, rule.scale, OFFICIAL, score, settings),
+            **get_check("agreement").decided(judge, rule.scale, OFFICIAL, score, settings),
             summary=f"The judge got {cases['right'].sum():,} of {counted(cases.height, rule.unit)} right, "
             f"and its {rule.title} score ({rule.measure}) is {value}",
             metrics=[

@@ -7,17 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
 from voirdire.checks.position import position
+from voirdire.checks.settings import Settings
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule, accuracy
 from voirdire.commands.grading import grade_cases
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
-from voirdire.formats.base import InputFile
+from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools import judgebench
-from voirdire.formats.tools.record import Record, records_of
-from voirdire.formats.tools.rows import ORDERS, Row, null_verdict
+from voirdire.formats.tools.base import ORDERS, Record, Row, null_verdict, records_of
 from voirdire.judges import Judge, Writer
 from voirdire.spelling import option
 from voirdire.table.scale import PAIR

@@ -16,10 +16,9 @@ from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
 from voirdire.commands.bench.submission import Submission, read_text
 from voirdire.errors import InputError
 from voirdire.findings import Finding
-from voirdire.formats.base import InputFile
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import Record, Row, document_of, null_verdict, verdict_on
 from voirdire.formats.tools.paperbench import tree_of
-from voirdire.formats.tools.record import Record, document_of
-from voirdire.formats.tools.rows import Row, null_verdict, verdict_on
 from voirdire.judges import Answer, Judge, Result, Task, Writer
 from voirdire.spelling import option
 from voirdire.stats.agreement import confusion

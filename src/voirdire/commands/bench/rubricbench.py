@@ -7,24 +7,23 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.catalog import Settings
+from voirdire.checks.settings import Settings
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import OFFICIAL, Benchmark, Predictions, ScoringRule, accuracy
 from voirdire.commands.rubric.replies import DATA_RULE, fenced
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
-from voirdire.formats import tables
-from voirdire.formats.base import InputFile
-from voirdire.formats.csv_out import csv_text
+from voirdire.formats.containers import detection
+from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools import rubricbench
-from voirdire.formats.tools.record import records_of
-from voirdire.formats.tools.rows import Row, null_verdict
+from voirdire.formats.tools.base import Row, null_verdict, records_of
 from voirdire.judges import Answer, Judge, Prompt, Result, Task, Writer
 from voirdire.spelling import option
 from voirdire.stats.agreement import rate_difference
 from voirdire.table.scale import PAIR, tidy
 from voirdire.table.schema import ROW, Null
 from voirdire.table.view import cases_at
+from voirdire.table.writing import csv_text
 
 # The wording is ours, not the paper's. Our usual prompt for pairs allows a tie,
 # which RubricBench would count as wrong.
@@ -197,7 +196,7 @@ def _add_gap(finding: Finding, human: pl.DataFrame, generated: pl.DataFrame, see
 
 
 def _predictions(file: InputFile) -> dict[str, Row]:
-    frame = tables.read_cells(file, tables.detect(file)).frame
+    frame = detection.read_cells(file, detection.detect(file)).frame
     if not {"case_id", "prediction"} <= set(frame.columns):
         raise InputError(
             f"{file.path}: not RubricBench predictions, which have the columns case_id and prediction."

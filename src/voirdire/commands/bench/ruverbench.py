@@ -8,16 +8,25 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.composing import metrics_of
+from voirdire.checks.builders import metrics_of
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
 from voirdire.commands.grading import grade_cases
 from voirdire.errors import InputError
 from voirdire.findings import Finding
-from voirdire.formats.base import InputFile
-from voirdire.formats.tools.rows import Row, null_verdict
-from voirdire.formats.tools.ruverbench import benchmark_near, parts_at, predicted_part, read_predictions
-from voirdire.formats.tools.ruverbench_files import CODING, RESEARCH, STEMS, Part, cases_of
+from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools.base import Row, null_verdict
+from voirdire.formats.tools.ruverbench import (
+    CODING,
+    RESEARCH,
+    STEMS,
+    Part,
+    benchmark_near,
+    cases_of,
+    parts_at,
+    predicted_part,
+    read_predictions,
+)
 from voirdire.judges import Judge, Result, Writer
 from voirdire.spelling import option
 from voirdire.stats.agreement import binary_agreement, macro_balanced_accuracy

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from voirdire.checks.examples import excerpt
+from voirdire.checks.builders import excerpt
 from voirdire.commands.rubric.replies import DATA_RULE, fenced
 from voirdire.judges.base import Prompt
 

@@ -19,7 +19,7 @@ from voirdire.errors import InputError
 from voirdire.findings import Finding
 from voirdire.report import outline, saving
 from voirdire.report.report import Report
-from voirdire.spelling import flag_name, option
+from voirdire.spelling import in_shell, option
 
 
 def diff(run: Run, old: Any, new: Any) -> Report:
@@ -71,8 +71,8 @@ def _diff_summaries(run: Run, *audits: Audit) -> list[Finding]:
     bare = " and ".join(dict.fromkeys(audit.name for audit in audits if isinstance(audit, AuditSummary)))
     lack = f"There is no {saving.TABLE} for {bare}"
     way_out = (
-        "Give the whole folders that `voirdire audit --out` wrote."
-        if option("out") == flag_name("out")
+        f"Give the whole folders that `voirdire audit {option('out')}` wrote."
+        if in_shell()
         else "Give the reports that voirdire.audit() returned, or the whole folders that they were saved in."
     )
 

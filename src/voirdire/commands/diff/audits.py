@@ -20,7 +20,7 @@ from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
-from voirdire.table.text import hashed
+from voirdire.table.text import text_hashes
 
 _ENVELOPE = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"(version|findings)"')
 
@@ -98,7 +98,7 @@ def audit_folder(given: Any) -> Path | None:
     if isinstance(given, str | PathLike):
         path = Path(given).expanduser()
         return path if path.is_dir() else path.parent
-    return getattr(given, "folder", None) if isinstance(given, Report) else None
+    return given.folder if isinstance(given, Report) else None
 
 
 def _is_report(file: Path) -> bool:
@@ -124,7 +124,7 @@ def case_keys(table: Table, other: Table) -> pl.DataFrame:
         [
             *table.cases.select("case", "scale"),
             *(common(column) for column in (*_PLAIN_KEY, "system_a", "system_b")),
-            *(hashed(common(column)) for column in ("prompt", *schema.RESPONSE_TEXTS)),
+            *(text_hashes(common(column)) for column in ("prompt", *schema.RESPONSE_TEXTS)),
         ]
     )
     return frame.select(

@@ -7,16 +7,15 @@ from typing import Literal
 
 import polars as pl
 
-from voirdire.checks.catalog import about
-from voirdire.checks.examples import MOST_EXAMPLES, example
-from voirdire.checks.probed.trials import differ
+from voirdire.checks.builders import MOST_EXAMPLES, example
+from voirdire.checks.probing.results import differ
+from voirdire.checks.registry import get_check
 from voirdire.commands.diff.audits import AlignedAudits, AuditSnapshot, case_keys
 from voirdire.findings import Example, Finding, Listing, Metric, Status
 from voirdire.report.report import Report
 from voirdire.spelling import command_name
-from voirdire.stats.estimate import among
-from voirdire.stats.jackknife import rate_change
-from voirdire.stats.resampling import rate
+from voirdire.stats.estimate import bonferroni_widen
+from voirdire.stats.resampling import rate, rate_change
 from voirdire.table.scoring import response_scores
 from voirdire.table.table import Table
 from voirdire.text import truncated
@@ -40,7 +39,7 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
     if shifted and aligned.scale.kind != "pair":
         summary += f", and the judge is really {'more lenient' if (shift.value or 0) > 0 else 'stricter'}"
     # With no labels, a change beyond a judge's usual noise cannot be called better or worse.
-    unexplained = not labelled and (shifted or (flip_rate.low or 0) > (about("stability").threshold or 0))
+    unexplained = not labelled and (shifted or (flip_rate.low or 0) > (get_check("stability").threshold or 0))
     advice = f"Only labels can tell which audit is right. Get some with `{command_name('label')}`."
     return Finding(
         check="flips",
@@ -85,7 +84,7 @@ def _score_changes(aligned: AlignedAudits, usable: pl.DataFrame) -> Iterator[Met
     )
     systems = old.with_columns(new["new"]).drop_nulls(["system", "old", "new"]).partition_by("system")
     for part in systems:
-        change = among(rate_change(part["old"], part["new"], part["cluster"]), len(systems))
+        change = bonferroni_widen(rate_change(part["old"], part["new"], part["cluster"]), len(systems))
         yield Metric.of("score_change", change, {"system": part["system"][0]})
 
 

@@ -7,28 +7,24 @@ from functools import partial
 
 import polars as pl
 
-from voirdire.checks import run_checks
-from voirdire.checks.catalog import CATALOG, Settings, about
-from voirdire.checks.deciding import skipped
+from voirdire.checks.builders import skipped
+from voirdire.checks.probing.alterations import CONTROL
+from voirdire.checks.registry import audit_checks, get_check, run_checks
+from voirdire.checks.settings import Settings
 from voirdire.commands.diff.audits import AlignedAudits, select_cases
 from voirdire.commands.scorecard import Scorecard, clip_change
 from voirdire.findings import Finding, Metric, Status
-from voirdire.probes.base import CONTROL
 from voirdire.report.report import Report
 from voirdire.report.words import metric_name, number
 from voirdire.spelling import option
-from voirdire.stats.estimate import Estimate, among, negated
-from voirdire.stats.jackknife import jackknife, rate_change
-from voirdire.stats.resampling import rate
+from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
+from voirdire.stats.resampling import jackknife, rate, rate_change
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
 # These are compared case by case. Every other check with a good side is run again.
 _CASE_BY_CASE = ("coverage", "agreement")
-_RERUN = [name for name in CATALOG if about(name).good and name not in _CASE_BY_CASE]
-# This check trains a classifier, which is too slow to repeat for each group of items.
-_UNPAIRED_CHECK = "leakage"
 _GROUPS = 20
 _MOST_ITEMS = 2000
 # A check passes where a loss larger than this is ruled out.
@@ -68,7 +64,7 @@ def metric_changes(
             Metric.of(scorecard.metric, scorecard.accuracy(rows)) for rows in (aligned.before, aligned.after)
         )
         same = aligned.mostly_shared and aligned.before.equals(aligned.after)
-        change = None if same else partial(among, scorecard.gain(aligned.before, aligned.after))
+        change = None if same else partial(bonferroni_widen, scorecard.gain(aligned.before, aligned.after))
         note = "A missing verdict counts as wrong here, and both audits are held to the newest labels."
         if old.value is not None:
             yield MetricChange(aligned.judge, aligned.scale, "agreement", old, new, change, note=note)
@@ -82,7 +78,7 @@ def _coverage(aligned: AlignedAudits, seed: int) -> MetricChange:
     )
     clusters = aligned.new.clusters
     same = aligned.mostly_shared and old.equals(new)
-    change = None if same else partial(among, rate_change(old, new, clusters))
+    change = None if same else partial(bonferroni_widen, rate_change(old, new, clusters))
     before, after = (Metric.of("usable_rate", rate(usable, clusters, seed=seed)) for usable in (old, new))
     return MetricChange(aligned.judge, aligned.scale, "coverage", before, after, change)
 
@@ -97,9 +93,8 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
     note = f"Measured on {len(kept):,} of the {len(items):,} shared items." if len(kept) < len(items) else ""
     old, new = _select_items(aligned.old, kept), _select_items(aligned.new, kept)
     probes_then, probes_now = (set(table.probes["probe"]) - {CONTROL} for table in (old, new))
-    before = _deciding_metrics(
-        old, list(filter(wanted, dict.fromkeys([*_RERUN, *sorted(probes_then)]))), seed
-    )
+    rerun = [check.id for check in audit_checks() if check.good and check.id not in _CASE_BY_CASE]
+    before = _deciding_metrics(old, list(filter(wanted, dict.fromkeys([*rerun, *sorted(probes_then)]))), seed)
     # A check that was probed in only one audit would compare an experiment with an observation.
     comparable = [check for check in before if (check in probes_then) == (check in probes_now)]
     after = before if aligned.identical else _deciding_metrics(new, comparable, seed)
@@ -108,7 +103,7 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
     unprobed = {c for c in after if c not in probes_then and after[c][1] == before[c][1]}
     unchanged = set(after) if aligned.identical else unprobed if aligned.same_verdicts else set()
     moved = [check for check in after if check not in unchanged]
-    paired = [check for check in moved if check != _UNPAIRED_CHECK]
+    paired = [check for check in moved if not get_check(check).slow]
     left_out = _leave_group_out(old, new, kept, paired, seed)
     for check, (finding, was) in before.items():
         now = after[check][1] if check in after else None
@@ -117,7 +112,7 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
             count = max(1, min(len(kept), was.n, now.n))
             change = partial(jackknife, _difference(check, was, now), left_out[check], count)
         elif now is not None and check in moved:
-            change = partial(among, unpaired_change(was, now))
+            change = partial(bonferroni_widen, unpaired_change(was, now))
         gated = finding.status != Status.INFO
         yield MetricChange(aligned.judge, aligned.scale, check, was, now, change, gated, note)
 
@@ -154,7 +149,7 @@ def _leave_group_out(
 def _difference(check: str, old: Metric, new: Metric) -> float:
     """Return new minus old; where either direction is bad, in distance from zero."""
     before, after = old.value or 0.0, new.value or 0.0
-    return abs(after) - abs(before) if about(check).good == "within" else after - before
+    return abs(after) - abs(before) if get_check(check).good == "within" else after - before
 
 
 def unpaired_change(old: Metric, new: Metric) -> Estimate:
@@ -169,7 +164,7 @@ def unpaired_change(old: Metric, new: Metric) -> Estimate:
 def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Iterator[MetricChange]:
     after = {(f.check, f.scale, f.metric): f.get() for f in new.findings if f.judge == judge}
     for finding in old.findings:
-        was, good = finding.get(), about(finding.check).good
+        was, good = finding.get(), get_check(finding.check).good
         if finding.judge != old_judge or good is None or was is None or was.value is None:
             continue
         now = after.get((finding.check, finding.scale, finding.metric))
@@ -177,7 +172,7 @@ def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Ite
         change = None
         if now is not None and (now.value, now.n) != (was.value, was.n):
             ends = (_magnitude(was), _magnitude(now)) if good == "within" else (was, now)
-            change = partial(among, unpaired_change(*ends))
+            change = partial(bonferroni_widen, unpaired_change(*ends))
         scale = Scale.parse(finding.scale) if finding.scale else None
         yield MetricChange(judge, scale, finding.check, was, now, change, finding.status != Status.INFO)
 
@@ -208,9 +203,9 @@ def _finding(compared: MetricChange, tested: int) -> Finding:
     change = Estimate(0.0, 0.0, 0.0, new.n) if compared.change is None else compared.change(tested)
     if check in _CASE_BY_CASE:
         change = clip_change(change, old.name)
-    status, verdict = _decide(negated(change) if about(check).good in ("below", "within") else change)
+    status, verdict = _decide(negated(change) if get_check(check).good in ("below", "within") else change)
     gated = compared.gated
-    if check == _UNPAIRED_CHECK and status == Status.INCONCLUSIVE:
+    if get_check(check).slow and status == Status.INCONCLUSIVE:
         # Its interval is too wide to rule out a small loss at any usual size, so no gate could ever pass.
         gated, verdict = False, "that may be noise, and only a large change would show here"
     name = metric_name(old.name, check)

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from voirdire.checks.examples import excerpt
+from voirdire.checks.builders import excerpt
 from voirdire.errors import InputError
 from voirdire.files import replacing, write_text
-from voirdire.formats.csv_out import csv_text
 from voirdire.stats.estimate import Floats
-from voirdire.stats.picking import inclusion, picking_order, random_bits
+from voirdire.stats.sequential import inclusion_probabilities, random_bits, stratified_order
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY, RESPONSE_TEXTS
 from voirdire.table.scoring import unit_value
 from voirdire.table.table import Table
+from voirdire.table.writing import csv_text
 
 DEFAULT_BUDGET = 100
 
@@ -72,7 +72,11 @@ class Sample:
         """Return, by index, the probability that each of these rows had of being picked among them."""
         distinct = sorted(set(indices))
         return dict(
-            zip(distinct, inclusion(self.risk, np.array(distinct, dtype=np.intp)).tolist(), strict=True)
+            zip(
+                distinct,
+                inclusion_probabilities(self.risk, np.array(distinct, dtype=np.intp)).tolist(),
+                strict=True,
+            )
         )
 
     def is_swapped(self, index: int) -> bool:
@@ -84,7 +88,7 @@ def draw_sample(table: Table, seed: int, *, uniform: bool = False) -> Sample:
     """Order the table's cases for labelling. The order of the rows in the file plays no part."""
     cases = table.cases.sort(CASE_KEY)
     risk = np.ones(cases.height) if uniform else _risk(table)[cases["case"].to_numpy()]
-    order = picking_order(risk, seed)
+    order = stratified_order(risk, seed)
     return Sample(cases[order], risk[order], seed)
 
 

@@ -13,10 +13,10 @@ from filelock import FileLock
 from voirdire.commands.label.sample import DEFAULT_BUDGET, Sample, draw_sample
 from voirdire.errors import InputError
 from voirdire.files import write_text
-from voirdire.formats.csv_out import csv_text
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
+from voirdire.table.writing import csv_text
 
 _OWN_COLUMNS = ["label", "annotator", "label_probability", "picked_by"]
 _PICKED_BY = re.compile(r"voirdire seed=(\d+) budget=(\d+) sample=(\w+) place=(\d+)")

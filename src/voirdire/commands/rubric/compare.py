@@ -13,8 +13,7 @@ import numpy as np
 import polars as pl
 
 from voirdire import formats
-from voirdire.checks.composing import metrics_of
-from voirdire.checks.deciding import skipped
+from voirdire.checks.builders import metrics_of, skipped
 from voirdire.commands.rubric import matching, overlap
 from voirdire.commands.rubric.inputs import as_path, load_rubric, load_table, report_with_plan
 from voirdire.commands.rubric.matching import ItemCriteria, Matching

@@ -17,7 +17,7 @@ from typing import Any
 
 from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, json_values, last_list, whole_number
 from voirdire.errors import InputError
-from voirdire.formats.rubric_lists import rubric_from_list
+from voirdire.formats.rubrics.markdown import rubric_from_list
 from voirdire.judges.base import Answer, Prompt
 from voirdire.spelling import option
 from voirdire.table.rubric import Criterion

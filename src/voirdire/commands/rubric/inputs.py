@@ -9,8 +9,9 @@ from typing import Any
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Usage
-from voirdire.formats.rubric_documents import is_document, read_document
-from voirdire.formats.rubric_files import input_info, prompts_of, read_rubric
+from voirdire.formats.loading import input_info, read_rubric
+from voirdire.formats.rubrics.documents import is_document, read_document
+from voirdire.formats.rubrics.reading import prompts_of
 from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.table.rubric import Rubric

@@ -178,7 +178,14 @@ def _listings(warnings: Sequence[LintWarning], by_code: Counter[str]) -> list[Li
             title=WARNINGS,
             columns=["code", "item", "place", "criterion", "reason", "rewrite"],
             rows=[
-                [f.code, f.criterion.item, f.criterion.place or None, f.criterion.text, f.reason, f.rewrite]
+                [
+                    f.code,
+                    f.criterion.item,
+                    f.criterion.location or None,
+                    f.criterion.text,
+                    f.reason,
+                    f.rewrite,
+                ]
                 for f in warnings
             ],
         ),

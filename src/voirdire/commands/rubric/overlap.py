@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from voirdire.checks.deciding import decide, items_to_settle
+from voirdire.checks.builders import decide, items_to_settle
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.matching import Matching
 from voirdire.findings import Chart, Finding, Interval, Intervals, Listing, Metric, Point, Series, Status
 from voirdire.spelling import option
-from voirdire.stats.estimate import Estimate, Floats, from_draws
-from voirdire.stats.resampling import DRAWS, cluster_sums, draw_totals
+from voirdire.stats.estimate import Estimate, Floats, percentile_interval
+from voirdire.stats.resampling import bootstrap_with_prior, cluster_sums
 from voirdire.table.rubric import Criterion
 
 CHECK = "rubric_match"
@@ -60,14 +60,14 @@ def _counts_by_criterion(only: Matching) -> Floats:
 def overlap(matchings: Sequence[Matching], seed: int = 0) -> dict[str, Estimate]:
     """Estimate recall, precision, hallucination and F1, pooled over all items' criteria."""
     sums = _counts_by_criterion(matchings[0]) if len(matchings) == 1 else _match_counts(matchings)
-    totals, rng = sums.sum(axis=0), np.random.default_rng(seed)
+    totals = sums.sum(axis=0)
     sizes = totals.reshape(2, 2).sum(axis=1)
     # One pseudo-item that matches wholly and one that matches nothing keep the interval from closing up.
-    pseudo = np.tile(rng.standard_gamma(0.5, (DRAWS, 2)), 2) * np.repeat(np.maximum(1, sizes / len(sums)), 2)
-    points, draws = _rates(totals[None]), _rates(draw_totals(sums, rng) + pseudo)
+    pseudo = np.tile(np.eye(2), 2) * np.repeat(np.maximum(1, sizes / len(sums)), 2)
+    points, draws = _rates(totals[None]), _rates(bootstrap_with_prior(sums, pseudo, seed))
     rows = {"recall": sizes[0], "precision": sizes[1], "hallucination": sizes[1], "f1": sizes.sum()}
     return {
-        name: from_draws(float(points[name][0]), draws[name], int(rows[name]), len(matchings))
+        name: percentile_interval(float(points[name][0]), draws[name], int(rows[name]), len(matchings))
         for name in points
     }
 

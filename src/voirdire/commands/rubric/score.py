@@ -11,7 +11,8 @@ from voirdire.commands.rubric.inputs import as_path
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Figure, Finding, Interval, Intervals, Listing, Metric, Status
-from voirdire.formats.rubric_files import input_info, read_rubric_file
+from voirdire.formats.loading import input_info
+from voirdire.formats.rubrics.reading import read_rubric_file
 from voirdire.options import ReadOptions
 from voirdire.report.report import Report
 from voirdire.spelling import command_name, option
@@ -79,12 +80,12 @@ def _checklist_table(rubric: Rubric, name: str, item: str, options: ReadOptions)
     for criterion in (each for each in rubric.criteria if not (each.scale or options.scale)):
         grade = criterion.verdict or ""
         if not 0 <= (as_number(grade) or 0) <= 1 and grade not in options.values:
-            location = f"{name}, {criterion.place}" if criterion.place else name
+            location = f"{name}, {criterion.location}" if criterion.location else name
             raise InputError(
                 f'{location}: the grade "{grade}" is on no known scale. Give {option("scale", "1-5")} or '
                 "a scale column; or, for points earned, a max_points column."
             )
-    numbers = [criterion.place.rpartition(" ")[2] for criterion in rubric.criteria]
+    numbers = [criterion.location.rpartition(" ")[2] for criterion in rubric.criteria]
     rows = [int(number) if number.isdigit() else index for index, number in enumerate(numbers, 1)]
     frame = rubric.to_frame(grades=True).with_columns(pl.col("item").fill_null(item), pl.Series(ROW, rows))
     frame = frame[[column for column in frame.columns if frame[column].count()]]

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from voirdire.checks.examples import MOST_EXAMPLES, excerpt
+from voirdire.checks.builders import MOST_EXAMPLES, excerpt
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.drafting import (
     NO_QUOTE,
@@ -23,8 +23,8 @@ from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.files import check_folder
 from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
-from voirdire.formats.rubric_documents import read_document
-from voirdire.formats.rubric_out import check_rubric_path, write_rubric
+from voirdire.formats.rubrics.documents import read_document
+from voirdire.formats.rubrics.writing import check_rubric_path, write_rubric
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option

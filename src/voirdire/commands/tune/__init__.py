@@ -5,7 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.composing import FEWEST_TO_TUNE
+from voirdire.checks.builders import FEWEST_TO_TUNE
+from voirdire.checks.registry import audit_checks as audit_checks
+from voirdire.checks.registry import find_check as find_check
+from voirdire.checks.registry import get_check
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.report import (
@@ -30,7 +33,7 @@ from voirdire.findings import Status
 from voirdire.judges import Judge, JudgeSpec
 from voirdire.judges.spec import spec_of
 from voirdire.spelling import option
-from voirdire.stats.racing import choosing_items
+from voirdire.stats.sequential import choosing_items
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
@@ -64,7 +67,7 @@ def tune(run: Run, data: Any) -> TuneReport:
     run.add_source(table)
     scorecard = _main_scorecard(run, table)
     plan = (_live_plan if options.judge else _recorded_plan)(run, table, scorecard)
-    threshold = settings.threshold("agreement", plan.scorecard.scale) or 0.0
+    threshold = get_check("agreement").threshold_for(plan.scorecard.scale, settings) or 0.0
     search = Search(plan.setups, plan.scorecard, threshold)
     search.run(plan.choosing, plan.held_out)
     run.judge_infos += [plan.setups.info(name) for name in search.held_out or [search.today]]

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import Field, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
-from voirdire.checks.deciding import items_to_settle
+from voirdire.checks.builders import items_to_settle
 from voirdire.commands.scorecard import clip_change
 from voirdire.commands.tune.search import Search
 from voirdire.commands.tune.setups import TunedJudge
@@ -20,9 +20,9 @@ from voirdire.judges import JudgeSpec
 from voirdire.judges.spec import spec_to_toml
 from voirdire.report.report import Report
 from voirdire.report.words import metric_name, number, spaced
-from voirdire.spelling import flag_name, option
+from voirdire.spelling import in_shell, option
 from voirdire.stats.estimate import Estimate
-from voirdire.stats.racing import CHOOSING_SHARE, ranked
+from voirdire.stats.sequential import CHOOSING_SHARE, best_first
 
 WINNER = "judge.toml"
 CHEAPER = "cheaper.toml"
@@ -166,7 +166,7 @@ class TuneFindings:
         search, gain, leader = self.search, self.search.gain, self.search.leader
         holder = self.holders[WINNER]
         if not search.held_out:
-            ahead = ranked({name: score.value for name, score in search.choosing.items()})
+            ahead = best_first({name: score.value for name, score in search.choosing.items()})
             so_far = f', and "{ahead[0]}" is ahead so far' if len(ahead) > 1 else ""
             return (
                 Status.INCONCLUSIVE,
@@ -176,7 +176,7 @@ class TuneFindings:
             )
         if leader is None:
             judge = option("judge")
-            how = f"with more {judge} flags" if judge == flag_name("judge") else f"to the list in {judge}"
+            how = f"with more {judge} flags" if in_shell() else f"to the list in {judge}"
             return (
                 Status.INFO,
                 "Nothing is really better: there was no set-up to try that differs from today's.",

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from voirdire.checks.deciding import decide
+from voirdire.checks.builders import decide
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.setups import Setups, common_unit
 from voirdire.findings import Status
-from voirdire.stats import racing
+from voirdire.stats import sequential
 from voirdire.stats.estimate import Estimate
 
 # A set-up is cheaper at this share of another's cost, or less.
@@ -67,20 +67,22 @@ class Search:
     def _race(self, items: list[str]) -> bool:
         """Score the set-ups on ever more items, dropping the worse half each round. False if cut short."""
         setups, running = self.setups, list(self.setups.names)
-        ends = [len(items)] if setups.is_free else racing.round_ends(len(items))
+        ends = [len(items)] if setups.is_free else sequential.round_ends(len(items))
         for end in ends:
             part = self.scorecard.on_items(items[:end])
             if not self._score(running, part):
                 return False
             if end == ends[0]:
-                combined = setups.combinations(racing.ranked(self._scores(running)))
+                combined = setups.combinations(sequential.best_first(self._scores(running)))
                 if not self._score(combined, part):
                     return False
                 running += [name for name in combined if not setups.is_redundant(name)]
-            best = racing.ranked(self._scores(running))
+            best = sequential.best_first(self._scores(running))
             leader = next((name for name in best if name != self.today), None)
             cheaper = self._cheapest(leader or self.today)
-            running = list(dict.fromkeys(filter(None, [*racing.survivors(self._scores(running)), cheaper])))
+            running = list(
+                dict.fromkeys(filter(None, [*sequential.survivors(self._scores(running)), cheaper]))
+            )
         self.leader, self.cheaper, self._led_while_choosing = leader, cheaper, best[0] != self.today
         return True
 
@@ -104,7 +106,7 @@ class Search:
         affordable = {name: score for name, score in self.choosing.items() if costs[name] <= limit}
         adequate = [name for name, score in affordable.items() if (score.value or -1) >= threshold]
         sure = [name for name in adequate if (affordable[name].low or -1) >= threshold]
-        best_first = racing.ranked({name: affordable[name].value for name in sure or adequate})
+        best_first = sequential.best_first({name: affordable[name].value for name in sure or adequate})
         found = min(best_first, key=costs.__getitem__) if sure else next(iter(best_first), None)
         # Dearer than today's is no saving where today's is accurate enough itself.
         if found is None or (self.today in adequate and costs[found] > _CHEAPER_RATIO * costs[self.today]):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.grids import is_workbook, read_delimited, read_workbook
 from voirdire.formats.containers.raw import RawTable, from_pandas, from_polars, from_records
 from voirdire.formats.vocabulary import ALIASES, is_known, snake_case
+from voirdire.spelling import in_shell
 from voirdire.table.cells import intern_long, safe_name
 from voirdire.table.schema import ROW
 from voirdire.text import listed
@@ -117,7 +118,10 @@ def _flat_lines(batch: list[tuple[int, str]]) -> pl.DataFrame | None:
 
 @contextmanager
 def _without_panic_text() -> Iterator[None]:
-    """On a damaged file polars' Rust code prints its own report, past `sys.stderr`, before it raises."""
+    """On a damaged file polars' Rust code prints its own report, past `sys.stderr`, before it raises.
+
+    Only the command line silences it: in Python, descriptor 2 belongs to the host and its other threads.
+    """
     with ExitStack() as undo:
         with suppress(OSError):
             kept = os.dup(2)
@@ -130,7 +134,7 @@ def _without_panic_text() -> Iterator[None]:
 
 def _read_parquet(file: InputFile) -> RawTable:
     try:
-        with file.path.open("rb") as opened, _without_panic_text():
+        with file.path.open("rb") as opened, _without_panic_text() if in_shell() else nullcontext():
             rows = pl.scan_parquet(opened).select(pl.len()).collect().item()
             if rows > limits.MAX_ROWS:
                 raise InputError(

@@ -1,1 +1,0 @@
-from voirdire.commands.rubric.lint import WARNINGS as WARNINGS  # noqa  # fmt: skip  # isort: skip  # SHIM
