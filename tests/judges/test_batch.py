@@ -12,7 +12,7 @@ from tests.judges.batch_server import CANCELLED, EXPIRED, LEFT_OUT, BatchServer,
 from tests.judges.helpers import number_in, toml, truth
 from tests.server import HTML, RESET, Say, error
 from voirdire.cli import flags
-from voirdire.judges.batch import lines
+from voirdire.llm.batch import base
 from voirdire.options import Options
 
 MODELS = ["openai/gpt-4o-mini", "anthropic/claude-haiku-4-5"]
@@ -58,12 +58,12 @@ def test_a_batch_gives_the_live_verdicts_at_half_the_price_and_makes_live_calls_
 @both
 def test_batches_keep_to_the_limits_on_requests_and_bytes(grade, server, model, monkeypatch):
     provider = model.partition("/")[0]
-    monkeypatch.setitem(lines.LIMITS, provider, (4, 10**6))
+    monkeypatch.setitem(base.LIMITS, provider, (4, 10**6))
     assert (grade(model).status, graded(), server.sizes) == (0, right(6), [4, 2])
     size = len(json.dumps(server.batches[0].lines[0])) + 1
-    monkeypatch.setitem(lines.LIMITS, provider, (4, 3 * size - 1))
+    monkeypatch.setitem(base.LIMITS, provider, (4, 3 * size - 1))
     assert (grade(model, "--store", "b").status, server.sizes[2:]) == (0, [2, 2, 2])
-    monkeypatch.setitem(lines.LIMITS, provider, (4, size - 1))
+    monkeypatch.setitem(base.LIMITS, provider, (4, size - 1))
     grade(model, "--store", "c")
     assert (graded(), len(server.batches)) == (["too_long"] * 6, 5)
 

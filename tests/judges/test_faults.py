@@ -7,8 +7,8 @@ import pytest
 
 from tests.judges.helpers import evens, number_in, reasons, run, tasks, toml, truth, values
 from tests.server import EMPTY, HANG, HTML, RESET, Raw, Say, Server, error
-from voirdire.judges.faults import retry_after
-from voirdire.judges.tokens import was_cut
+from voirdire.llm.calls import was_cut
+from voirdire.llm.retries import retry_after
 
 PROSE = "The committee weighed each of the proposals, and in the end it chose none of them. " * 400
 

@@ -12,7 +12,7 @@ from voirdire.errors import InputError
 from voirdire.judges import Task
 from voirdire.judges.prompts import fence
 from voirdire.judges.spec import JudgeSpec, judge_from_spec
-from voirdire.judges.tokens import estimate_tokens
+from voirdire.llm.calls import estimate_tokens
 from voirdire.table.case import Case
 
 SNAPSHOT = Path(__file__).with_name("prompts.txt")

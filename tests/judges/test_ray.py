@@ -13,9 +13,8 @@ from tests.conftest import absent
 from tests.judges.batch_server import graded, right, rows
 from tests.judges.helpers import evens, run, tasks, values
 from voirdire.errors import InputError
-from voirdire.judges.cluster.session import session
-from voirdire.judges.cluster.worker import Worker, pack
-from voirdire.judges.loading import load_function
+from voirdire.llm.ray import Worker, connect, pack
+from voirdire.llm.user_code import load_function
 
 JUDGE = """
 import enum, os, signal, threading
@@ -89,7 +88,7 @@ def test_callables_run_on_a_session_that_is_already_open(ray):
     async def even(case):
         return int(case.response[1:]) % divisor == 0, str(os.getpid())
 
-    with session() as (module, _):
+    with connect() as (module, _):
         import psutil  # Ray brings its own.
 
         results, _ = run(even, tasks(4), executor="ray", concurrency=1)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voirdire.judges.reading import ReplyReader
+from voirdire.judges.replies import ReplyReader
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null

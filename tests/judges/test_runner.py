@@ -138,7 +138,7 @@ def test_embeddings_come_in_order_and_are_stored():
 
 
 def test_the_transport_can_be_replaced():
-    from voirdire.judges.wire import body_of, reply_of
+    from voirdire.llm.protocols.base import body_of, reply_of
 
     class Files:
         def __init__(self, ledger, window):

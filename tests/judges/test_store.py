@@ -12,8 +12,9 @@ import pytest
 from tests.judges.helpers import evens, reasons, run, tasks, truth, values
 from tests.server import HANG, Server
 from voirdire.errors import InputError
-from voirdire.judges import Runner, resolve_judge, store
-from voirdire.judges.call import Reply, digest
+from voirdire.judges import Runner, resolve_judge
+from voirdire.llm import store
+from voirdire.llm.calls import Reply, digest
 from voirdire.options import CallOptions
 
 STORE = Path(".voirdire/calls.sqlite")

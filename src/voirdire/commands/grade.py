@@ -10,7 +10,9 @@ from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Usage
 from voirdire.judges import Runner
-from voirdire.judges.batch import ApiDesk, Desk, FileDesk, require_models
+from voirdire.llm.batch.api import ApiBackend
+from voirdire.llm.batch.base import BatchBackend, require_models
+from voirdire.llm.batch.files import FileBackend
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option
@@ -33,9 +35,9 @@ def grade(run: Run, data: Any) -> Report:
     usage = planned = None
     if options.batch or options.batch_requests or options.batch_results:
         desk = (
-            ApiDesk(options, wait=not options.no_wait)
+            ApiBackend(options, wait=not options.no_wait)
             if options.batch
-            else FileDesk(options, options.batch_requests, options.batch_results)
+            else FileBackend(options, options.batch_requests, options.batch_results)
         )
         table, usage, planned = _grade_in_batches(run, table, desk)
     else:
@@ -81,7 +83,7 @@ def _grade_all(run: Run, table: Table, runner: Runner) -> Table:
     return table
 
 
-def _grade_in_batches(run: Run, table: Table, desk: Desk) -> tuple[Table, Usage, Usage | None]:
+def _grade_in_batches(run: Run, table: Table, desk: BatchBackend) -> tuple[Table, Usage, Usage | None]:
     """Grade in rounds, until a round wants no call that can be answered."""
     require_models(run.judges)
     for judge in run.judges:
@@ -99,5 +101,5 @@ def _grade_in_batches(run: Run, table: Table, desk: Desk) -> tuple[Table, Usage,
         run.stopped = runner.stopped or desk.conclude()
     finally:
         desk.store.close()
-    run.notes += [*desk.ledger.notes, *runner.notes]
+    run.notes += [*desk.state.notes, *runner.notes]
     return graded, desk.usage(runner.usage), None

@@ -1,8 +1,6 @@
 """Everything that talks to a judge or a writer."""
 
-from voirdire.judges.base import Answer, Prompt, Result, Task
-from voirdire.judges.judge import Judge, Writer
-from voirdire.judges.local import LocalJudge
+from voirdire.judges.base import Answer, Judge, LocalJudge, Prompt, Result, Task, Writer
 from voirdire.judges.runner import Runner
 from voirdire.judges.spec import JudgeSpec, resolve_judge, resolve_writer
 

@@ -1,7 +1,14 @@
-"""What goes into a judge and what comes out."""
+"""Which tasks may be answered by one call."""
 
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
+from voirdire.findings import JudgeInfo
+from voirdire.llm.calls import Call, FunctionCall, Reply
+from voirdire.llm.endpoints import Endpoint
 from voirdire.table.case import Case
 from voirdire.table.schema import Null
 
@@ -43,3 +50,77 @@ class Answer:
 
 
 NOT_ASKED = Result(None, error=str(Null.NOT_ASKED))
+
+
+class Calls(Protocol):
+    """The run, as a judge sees it. The store, the budget and the transport are behind it."""
+
+    dry_run: bool
+
+    async def ask(self, calls: Sequence[Call]) -> list[Reply]:
+        """One reply to each call to a model."""
+
+    async def invoke(self, groups: Sequence[Sequence[FunctionCall]]) -> list[list[Reply]]:
+        """One reply to each call of a user's function. A group's first call may answer all of the group."""
+
+    def inline(self, judge: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run a free and quick judge on the spot."""
+
+    def note(self, text: str) -> None:
+        """Tell the user something, once."""
+
+
+class Caller(ABC):
+    name: str
+
+    @abstractmethod
+    def info(self) -> JudgeInfo:
+        """How the report describes it."""
+
+    def endpoints(self) -> list[Endpoint]:
+        """The models that it calls."""
+        return []
+
+
+class Judge(Caller):
+    """Maps tasks to one result each. Use it through `Runner.grade`."""
+
+    @abstractmethod
+    async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]: ...
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        """Raise the `InputError` that grading these tasks would, without a call."""
+
+
+class Writer(Caller):
+    """Maps prompts to one text each. Use it through `Runner.write`."""
+
+    @abstractmethod
+    async def write(self, prompts: Sequence[Prompt], calls: Calls) -> list[Answer]: ...
+
+
+class LocalJudge(Judge):
+    """Set `name` and write `judge`. Each task counts as a call, runs inline and is never stored."""
+
+    @abstractmethod
+    def judge(self, task: Task) -> Result: ...
+
+    def info(self) -> JudgeInfo:
+        return JudgeInfo(name=self.name, kind="simulated")
+
+    async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
+        return calls.inline(self.judge, tasks)
+
+
+def group_by_response(tasks: Sequence[Task]) -> list[list[int]]:
+    """The places of the tasks that share a response, trial and repeat, each criterion at most once."""
+    groups: dict[tuple[object, int], list[int]] = {}
+    seen: Counter[tuple[object, str]] = Counter()
+    for place, task in enumerate(tasks):
+        case = task.case
+        texts = (case.prompt, case.response, case.response_a, case.response_b, case.reference, case.rubric)
+        response = (texts, task.trial, task.repeat)
+        # Two systems may give the same text. The second asking of a criterion belongs to the second of them.
+        groups.setdefault((response, seen[response, case.criterion]), []).append(place)
+        seen[response, case.criterion] += 1
+    return list(groups.values())

@@ -6,12 +6,10 @@ from functools import partial
 from typing import Any
 
 from voirdire.findings import JudgeInfo
-from voirdire.judges.base import Result, Task
-from voirdire.judges.call import Job, Reply
-from voirdire.judges.grouping import by_response
-from voirdire.judges.judge import Calls, Judge
-from voirdire.judges.loading import UserFunction
-from voirdire.judges.reading.values import miss
+from voirdire.judges.base import Calls, Judge, Result, Task, group_by_response
+from voirdire.judges.statements import off_scale_error
+from voirdire.llm.calls import FunctionCall, Reply
+from voirdire.llm.user_code import UserFunction
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale, tidy
 from voirdire.table.schema import OVERALL, Null
@@ -26,7 +24,7 @@ class FunctionJudge(Judge):
         return self._user.info()
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
-        groups = by_response(tasks)
+        groups = group_by_response(tasks)
         answered = await calls.invoke([[self._job(tasks[place]) for place in group] for group in groups])
         results = {
             place: Result(reply.value, reply.text or None, reply.error)
@@ -35,9 +33,9 @@ class FunctionJudge(Judge):
         }
         return [results[place] for place in range(len(tasks))]
 
-    def _job(self, task: Task) -> Job:
+    def _job(self, task: Task) -> FunctionCall:
         key = self._user.key({**vars(task.case), "extra": dict(task.case.extra)}, task.trial, task.repeat)
-        return Job(self.name, self._user.function, task.case, partial(read_returned, task.case), key)
+        return FunctionCall(self.name, self._user.function, task.case, partial(read_returned, task.case), key)
 
 
 def read_returned(case: Case, returned: object) -> Reply:
@@ -58,7 +56,7 @@ def read_returned(case: Case, returned: object) -> Reply:
         return Reply(rationale, Null.MISSING.because("the function gave no verdict"))
     scale = Scale.parse(case.scale)
     number = scale.read(value)
-    return Reply(rationale, None if number is not None else miss(str(value), scale), number)
+    return Reply(rationale, None if number is not None else off_scale_error(str(value), scale), number)
 
 
 def _with_rationale(returned: Any, otherwise: str) -> tuple[Any, str]:

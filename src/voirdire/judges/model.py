@@ -8,16 +8,12 @@ from typing import Any
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
 from voirdire.judges import prompts
-from voirdire.judges.base import Result, Task
-from voirdire.judges.call import LIMIT_NAMES, Call, Message, Reply, digest
-from voirdire.judges.endpoints import Endpoint, endpoint_of
-from voirdire.judges.grouping import by_response
-from voirdire.judges.judge import Calls, Judge
-from voirdire.judges.reading import ReplyReader
+from voirdire.judges.base import Calls, Judge, Result, Task, group_by_response
+from voirdire.judges.prompts import Template, shortened
+from voirdire.judges.replies import ReplyReader
 from voirdire.judges.schema import JudgeSpec
-from voirdire.judges.shortening import shortened
-from voirdire.judges.templates import Template
-from voirdire.judges.tokens import estimate_tokens
+from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply, digest, estimate_tokens
+from voirdire.llm.endpoints import Endpoint, endpoint_of
 from voirdire.table.case import Case
 from voirdire.table.schema import Null
 
@@ -27,7 +23,7 @@ _RESPONSE_NAMES = {"response", "response_a", "response_b", "messages"}
 
 
 @dataclass(frozen=True)
-class Request:
+class GradingRequest:
     """One call, and the tasks that it answers. With no `call`, the prompt is too long to send."""
 
     places: tuple[int, ...]
@@ -93,10 +89,10 @@ class ModelJudge(Judge):
             results.update(zip(request.places, self.read(request, reply), strict=True))
         return [results[place] for place in range(len(tasks))]
 
-    def plan(self, tasks: Sequence[Task]) -> list[Request]:
+    def plan(self, tasks: Sequence[Task]) -> list[GradingRequest]:
         """The requests that answer `tasks`, those on one response side by side."""
         by_text: dict[tuple[str, ...], list[list[int]]] = {}
-        for group in by_response(tasks):
+        for group in group_by_response(tasks):
             case = tasks[group[0]].case
             by_text.setdefault((case.prompt, case.response, case.response_a, case.response_b), []).append(
                 group
@@ -109,7 +105,7 @@ class ModelJudge(Judge):
             requests += _sharing_prefix(alike)
         return requests
 
-    def read(self, request: Request, reply: Reply) -> list[Result]:
+    def read(self, request: GradingRequest, reply: Reply) -> list[Result]:
         """One result for each of the request's tasks."""
         if reply.error:
             return [Result(None, reply.text or None, reply.error)] * len(request.cases)
@@ -124,7 +120,7 @@ class ModelJudge(Judge):
         ordered = sorted(group, key=lambda place: prompts.is_whole(tasks[place].case))
         return (ordered[start : start + size] for start in range(0, len(ordered), size))
 
-    def _request(self, tasks: Sequence[Task], places: list[int]) -> Request:
+    def _request(self, tasks: Sequence[Task], places: list[int]) -> GradingRequest:
         cases = tuple(tasks[place].case for place in places)
         messages = self._messages(cases)
         most = self.spec.max_input_tokens
@@ -134,11 +130,11 @@ class ModelJudge(Judge):
                 cases, self.spec.shorten, lambda shorter: _size(self._messages(shorter)) <= most
             )
             if not cut:
-                return Request(tuple(places), cases, None)
+                return GradingRequest(tuple(places), cases, None)
             messages = self._messages(cut)
         first = tasks[places[0]]
         call = Call(self.endpoint, messages, self._options, first.trial, first.repeat)
-        return Request(tuple(places), cases, call, too_long)
+        return GradingRequest(tuple(places), cases, call, too_long)
 
     def _messages(self, cases: Sequence[Case]) -> tuple[Message, ...]:
         examples = self.spec.examples
@@ -162,7 +158,7 @@ class ModelJudge(Judge):
         detail = f"the prompt is over max_input_tokens ({self.spec.max_input_tokens}){advice}."
         return Reply(error=Null.TOO_LONG.because(detail))
 
-    def _notes(self, requests: Sequence[Request]) -> Iterator[str]:
+    def _notes(self, requests: Sequence[GradingRequest]) -> Iterator[str]:
         spec = self.spec
         if any(request.shortened for request in requests):
             yield f"some responses lost their {spec.shorten} to fit {spec.max_input_tokens} tokens."
@@ -179,7 +175,7 @@ def _size(messages: Sequence[Message]) -> int:
     return sum(estimate_tokens(message.content) for message in messages)
 
 
-def _sharing_prefix(requests: list[Request]) -> list[Request]:
+def _sharing_prefix(requests: list[GradingRequest]) -> list[GradingRequest]:
     """The same requests, with the long start that their last messages have in common held once."""
     texts = [request.call.messages[-1].text for request in requests if request.call]
     if len(texts) < 2 or len(texts[0]) < _SHORTEST_CACHED:

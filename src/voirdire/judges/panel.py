@@ -6,11 +6,10 @@ from dataclasses import replace
 from statistics import mean, median_low
 
 from voirdire.findings import JudgeInfo
-from voirdire.judges.base import NOT_ASKED, Result, Task
-from voirdire.judges.call import digest
-from voirdire.judges.endpoints import Endpoint
-from voirdire.judges.judge import Calls, Judge
-from voirdire.judges.window import together
+from voirdire.judges.base import NOT_ASKED, Calls, Judge, Result, Task
+from voirdire.llm.calls import digest
+from voirdire.llm.concurrency import gather
+from voirdire.llm.endpoints import Endpoint
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null
 
@@ -46,9 +45,9 @@ class _Composite(Judge):
 
     def info(self) -> JudgeInfo:
         infos = [member.info() for member in self.members]
-        mark = digest(self.kind, [info.sha256 or info.name for info in infos])
+        sha256 = digest(self.kind, [info.sha256 or info.name for info in infos])
         own_prompt = all(info.own_prompt is not False for info in infos)
-        return JudgeInfo(name=self.name, kind=self.kind, sha256=mark, own_prompt=own_prompt)
+        return JudgeInfo(name=self.name, kind=self.kind, sha256=sha256, own_prompt=own_prompt)
 
     def endpoints(self) -> list[Endpoint]:
         return [endpoint for member in self.members for endpoint in member.endpoints()]
@@ -67,7 +66,7 @@ class Votes(_Composite):
         super().__init__([judge])
         self.votes = votes
         # A panel's second round must not be answered by the second vote of one of its members.
-        self._mark = "round" if isinstance(judge, _Composite) else "vote"
+        self._repeat_name = "round" if isinstance(judge, _Composite) else "vote"
 
     def info(self) -> JudgeInfo:
         info = self.members[0].info()
@@ -75,14 +74,14 @@ class Votes(_Composite):
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         asked = [
-            replace(task, repeat=f"{task.repeat}#{self._mark} {vote}") if vote else task
+            replace(task, repeat=f"{task.repeat}#{self._repeat_name} {vote}") if vote else task
             for task in tasks
             for vote in range(self.votes)
         ]
         results = await self.members[0].grade(asked, calls)
         return [
-            combine(results[place * self.votes : (place + 1) * self.votes], Scale.parse(task.case.scale))
-            for place, task in enumerate(tasks)
+            combine(results[index * self.votes : (index + 1) * self.votes], Scale.parse(task.case.scale))
+            for index, task in enumerate(tasks)
         ]
 
 
@@ -93,7 +92,7 @@ class Panel(_Composite):
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         self.check(tasks)
-        graded = await together(member.grade(tasks, calls) for member in self.members)
+        graded = await gather(member.grade(tasks, calls) for member in self.members)
         return [
             combine(results, Scale.parse(task.case.scale))
             for task, *results in zip(tasks, *graded, strict=True)
@@ -110,14 +109,14 @@ class Cascade(_Composite):
         results: dict[int, Result] = {}
         waiting = list(range(len(tasks)))
         for member in self.members:
-            graded = await member.grade([tasks[place] for place in waiting], calls)
-            for place, result in zip(waiting, graded, strict=True):
-                if place not in results or results[place].error != Null.NOT_ASKED:
-                    results[place] = result
+            graded = await member.grade([tasks[index] for index in waiting], calls)
+            for index, result in zip(waiting, graded, strict=True):
+                if index not in results or results[index].error != Null.NOT_ASKED:
+                    results[index] = result
             # A case that was not asked moves on only so that a dry run counts the most that it may cost.
             waiting = [
-                place
-                for place, r in zip(waiting, graded, strict=True)
+                index
+                for index, r in zip(waiting, graded, strict=True)
                 if (r.value is None or r.doubtful) and (calls.dry_run or r.error != Null.NOT_ASKED)
             ]
-        return [results[place] for place in range(len(tasks))]
+        return [results[index] for index in range(len(tasks))]

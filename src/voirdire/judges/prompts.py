@@ -1,12 +1,19 @@
-"""voirdire's own prompts. What the calls on one response share comes first, so that providers cache it."""
+"""Cutting a response down to size, where the user asked for that."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
-from voirdire.judges.schema import Example, JudgeSpec, Style
+from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from voirdire.errors import InputError
+from voirdire.judges.schema import FewShotExample, JudgeSpec, Style
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale
-from voirdire.table.schema import OVERALL
+from voirdire.table.schema import OVERALL, RESPONSE_TEXTS
 from voirdire.table.text import text_hash
 
 SYSTEM = (
@@ -62,7 +69,7 @@ def is_whole(case: Case) -> bool:
     return case.criterion.strip().lower() in ("", OVERALL)
 
 
-def _material(case: Case | Example, pair: bool) -> list[str]:
+def _material(case: Case | FewShotExample, pair: bool) -> list[str]:
     parts = [fence("prompt", case.prompt)] if case.prompt else []
     if pair:
         parts += [fence("response_a", case.response_a), fence("response_b", case.response_b)]
@@ -73,7 +80,7 @@ def _material(case: Case | Example, pair: bool) -> list[str]:
     return parts
 
 
-def _examples(examples: Sequence[Example]) -> list[str]:
+def _examples(examples: Sequence[FewShotExample]) -> list[str]:
     parts = []
     for number, example in enumerate(examples, 1):
         lines = [f"Example {number}", *_material(example, bool(example.response_a or example.response_b))]
@@ -106,3 +113,67 @@ def _question(case: Case) -> str:
 
 def _choices(scale: Scale) -> str:
     return "A, B or tie" if scale.kind == "pair" else scale.expects
+
+
+_JINJA = ImmutableSandboxedEnvironment(
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+    finalize=lambda value: "" if value is None else value,
+)
+
+
+class Template:
+    def __init__(self, source: str, place: str) -> None:
+        self._place = place
+        try:
+            self.names = frozenset(meta.find_undeclared_variables(_JINJA.parse(source)))
+            self._compiled = _JINJA.from_string(source)
+        except TemplateSyntaxError as error:
+            raise InputError(
+                f"{place}, line {error.lineno}: {(error.message or '').rstrip('.')}. Mend the Jinja, "
+                "or put literal braces between {% raw %} and {% endraw %}."
+            ) from error
+
+    def render(self, cases: Sequence[Case], examples: Sequence[FewShotExample]) -> str:
+        case = cases[0]
+        variables = {
+            **case.extra,
+            **vars(case),
+            "criteria": [c.criterion for c in cases],
+            "examples": examples,
+        }
+        try:
+            return self._compiled.render(variables)
+        except UndefinedError as error:
+            known = ", ".join(sorted(map(str, variables)))
+            raise InputError(f"{self._place}: {error.message}. It can use: {known}.") from error
+        except Exception as error:
+            raise InputError(
+                f"{self._place}: cannot be filled in ({type(error).__name__}: {error}). Mend the template."
+            ) from error
+
+
+# Lengths come from a fixed ladder, so that the calls on a response mostly share one cut, and so a prefix.
+_LADDER = [int(100 * 1.05**step) for step in range(300)]
+
+
+def shortened(
+    cases: Sequence[Case], part: str, fits: Callable[[Sequence[Case]], bool]
+) -> Sequence[Case] | None:
+    """`cases` with as little cut from that `part` of each response as makes them fit, or None."""
+    longest = max(len(getattr(cases[0], name)) for name in RESPONSE_TEXTS)
+    lengths = [length for length in _LADDER if length < longest]
+
+    def cut_to(length: int) -> list[Case]:
+        texts: dict[str, Any] = {name: _cut(getattr(cases[0], name), length, part) for name in RESPONSE_TEXTS}
+        return [replace(case, **texts) for case in cases]
+
+    fitting = bisect_left(lengths, True, key=lambda length: not fits(cut_to(length)))
+    return cut_to(lengths[fitting - 1]) if fitting else None
+
+
+def _cut(text: str, length: int, part: str) -> str:
+    if len(text) <= length:
+        return text
+    head = {"start": 0, "middle": length // 2, "end": length}[part]
+    return f"{text[:head]}\n[{len(text) - length} characters left out]\n{text[len(text) - length + head :]}"

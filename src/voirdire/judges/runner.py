@@ -12,18 +12,15 @@ from typing import Any, Self, TypeVar
 
 from voirdire.errors import InputError
 from voirdire.findings import Usage
-from voirdire.judges.base import Answer, Prompt, Result, Task
-from voirdire.judges.call import Call, Message
-from voirdire.judges.dispatch import Dispatcher, Executor, Transport
-from voirdire.judges.endpoints import endpoint_of
-from voirdire.judges.judge import Caller, Judge, Writer
-from voirdire.judges.ledger import INTERRUPTED, Ledger
-from voirdire.judges.live import LiveTransport
-from voirdire.judges.local import LocalJudge
-from voirdire.judges.progress import Bar
+from voirdire.judges.base import Answer, Caller, Judge, LocalJudge, Prompt, Result, Task, Writer
 from voirdire.judges.spec import spec_of
-from voirdire.judges.threads import Threads
-from voirdire.judges.window import Window
+from voirdire.llm.budget import INTERRUPTED, RunState
+from voirdire.llm.calls import Call, Message
+from voirdire.llm.concurrency import ConcurrencyLimiter, ThreadExecutor
+from voirdire.llm.dispatch import Dispatcher, Executor, Transport
+from voirdire.llm.endpoints import endpoint_of
+from voirdire.llm.live import LiveTransport
+from voirdire.llm.session import ProgressBar
 from voirdire.options import CallOptions
 from voirdire.table.schema import Null
 
@@ -44,37 +41,37 @@ class Runner:
         self,
         options: CallOptions | None = None,
         *,
-        transport: Callable[[Ledger, Window], Transport] = LiveTransport,
+        transport: Callable[[RunState, ConcurrencyLimiter], Transport] = LiveTransport,
         executor: Executor | None = None,
     ) -> None:
         self.options = options or CallOptions()
-        self._ledger = Ledger(self.options)
-        self._window = Window(self.options.concurrency, self._ledger)
+        self._state = RunState(self.options)
+        self._limiter = ConcurrencyLimiter(self.options.concurrency, self._state)
         self._calls = Dispatcher(
-            self._ledger,
-            self._window,
-            transport(self._ledger, self._window),
+            self._state,
+            self._limiter,
+            transport(self._state, self._limiter),
             executor or _executor(self.options.executor),
         )
-        self._bar = Bar(self._ledger)
+        self._bar = ProgressBar(self._state)
         self._loop: asyncio.AbstractEventLoop | None = None
 
     @property
     def usage(self) -> Usage:
-        return self._ledger.used.usage()
+        return self._state.used.usage()
 
     @property
     def planned(self) -> Usage:
         """What a dry run would have sent. Tokens and cost are estimates."""
-        return self._ledger.planned.usage()
+        return self._state.planned.usage()
 
     @property
     def notes(self) -> list[str]:
-        return self._ledger.notes
+        return self._state.notes
 
     @property
     def stopped(self) -> str | None:
-        return self._ledger.stopped
+        return self._state.stopped
 
     def check(self, callers: Iterable[Caller | None], tasks: Sequence[Task] = ()) -> None:
         """Raise now for a missing key or price, or for a template that cannot show `tasks`."""
@@ -120,7 +117,7 @@ class Runner:
         vectors: list[list[float]] = []
         for call, reply in zip(calls, self._wait(self._calls.ask(calls)), strict=True):
             if reply.error and reply.error != Null.NOT_ASKED:
-                self._ledger.stop(f"{endpoint.label} gave no embeddings ({reply.error}).")
+                self._state.stop(f"{endpoint.label} gave no embeddings ({reply.error}).")
             vectors += [[] for _ in call.messages] if reply.error else json.loads(reply.text)
         return vectors
 
@@ -163,16 +160,16 @@ class Runner:
             self._bar.hide()
 
     def _interrupt(self) -> None:
-        self._ledger.stop(INTERRUPTED)
-        self._window.abandon()
+        self._state.stop(INTERRUPTED)
+        self._limiter.abandon()
 
 
 def _executor(name: str) -> Executor:
     if name == "ray":
-        from voirdire.judges.cluster.executor import RayExecutor
+        from voirdire.llm.ray import RayExecutor
 
         return RayExecutor()
-    return Threads()
+    return ThreadExecutor()
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

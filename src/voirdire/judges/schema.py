@@ -26,7 +26,7 @@ class Price(_Keys):
     cached: Dollars | None = None
 
 
-class Example(_Keys):
+class FewShotExample(_Keys):
     """A graded case that the judge is shown before its own."""
 
     prompt: str = ""
@@ -60,7 +60,7 @@ class JudgeSpec(_Keys):
     verdicts: dict[str, Spelled] = {}
     options: dict[str, JsonValue] = {}
     price: Price | None = None
-    examples: list[Example] = []
+    examples: list[FewShotExample] = []
     members: list["str | JudgeSpec"] = []
 
     @field_validator("style", mode="before")
@@ -114,3 +114,6 @@ class JudgeSpec(_Keys):
         if self.shorten and not self.max_input_tokens:
             raise ValueError("shorten needs max_input_tokens, the size to shorten to")
         return self
+
+
+from voirdire.judges.schema import FewShotExample as Example  # noqa  # fmt: skip  # isort: skip  # SHIM

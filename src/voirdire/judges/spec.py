@@ -11,14 +11,14 @@ import tomli_w
 from pydantic import ValidationError
 
 from voirdire.errors import InputError
-from voirdire.judges.endpoints import PROVIDER_KEYS
+from voirdire.judges.base import Judge, Writer
 from voirdire.judges.function import FunctionJudge
-from voirdire.judges.judge import Judge, Writer
-from voirdire.judges.loading import load_function
 from voirdire.judges.model import ModelJudge
 from voirdire.judges.panel import Cascade, Panel, Votes
-from voirdire.judges.schema import Example, JudgeSpec, Price
+from voirdire.judges.schema import FewShotExample, JudgeSpec, Price
 from voirdire.judges.writers import FunctionWriter, ModelWriter
+from voirdire.llm.endpoints import PROVIDER_KEYS
+from voirdire.llm.user_code import load_function
 
 __all__ = [
     "Example",
@@ -152,18 +152,20 @@ def _explained(error: ValidationError) -> str:
     # A misspelt key explains the other complaints, and the deepest is the one about an inline member.
     worst = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", "JudgeSpec" in str(e["loc"])))
     steps = [step for step in worst["loc"] if isinstance(step, int) or not _is_type_name(step)]
-    place = " ".join(str(step + 1) if isinstance(step, int) else step for step in steps)
+    location = " ".join(str(step + 1) if isinstance(step, int) else step for step in steps)
     if worst["type"] != "extra_forbidden":
         message = worst["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        return f"{place}: {message}" if place else message
+        return f"{location}: {message}" if location else message
     known = list(
-        (Price if "price" in steps[:-1] else Example if "examples" in steps[:-1] else JudgeSpec).model_fields
+        (
+            Price if "price" in steps[:-1] else FewShotExample if "examples" in steps[:-1] else JudgeSpec
+        ).model_fields
     )
     close = get_close_matches(str(steps[-1]), [*known, *_OPTIONS], n=1, cutoff=0.7)
     hint = f"Did you mean {close[0]}? " if close else ""
     if close and close[0] in _OPTIONS:
         hint = f"A parameter of the request goes in options = {{ {close[0]} = ... }}. "
-    return f'unknown key "{place}". {hint}The keys are {", ".join(known)}'
+    return f'unknown key "{location}". {hint}The keys are {", ".join(known)}'
 
 
 def _is_type_name(step: str) -> bool:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from voirdire.findings import JudgeInfo
-from voirdire.judges.base import Answer, Prompt
-from voirdire.judges.call import Call, Job, Message, Reply
-from voirdire.judges.endpoints import Endpoint, endpoint_of
-from voirdire.judges.judge import Calls, Writer
-from voirdire.judges.loading import UserFunction
+from voirdire.judges.base import Answer, Calls, Prompt, Writer
 from voirdire.judges.model import model_info, with_limit
-from voirdire.judges.reading import UNFINISHED, after_thinking
+from voirdire.judges.replies import UNFINISHED, after_thinking
 from voirdire.judges.schema import JudgeSpec
+from voirdire.llm.calls import Call, FunctionCall, Message, Reply
+from voirdire.llm.endpoints import Endpoint, endpoint_of
+from voirdire.llm.user_code import UserFunction
 from voirdire.table.schema import Null
 
 
@@ -51,9 +50,11 @@ class FunctionWriter(Writer):
     async def write(self, prompts: Sequence[Prompt], calls: Calls) -> list[Answer]:
         return [_answer(reply) for (reply,) in await calls.invoke([[self._job(p)] for p in prompts])]
 
-    def _job(self, prompt: Prompt) -> Job:
+    def _job(self, prompt: Prompt) -> FunctionCall:
         text = "\n\n".join(text for _, text in prompt.messages)
-        return Job(self.name, self._user.function, text, _written, self._user.key(text, prompt.trial))
+        return FunctionCall(
+            self.name, self._user.function, text, _written, self._user.key(text, prompt.trial)
+        )
 
 
 def _written(returned: object) -> Reply:

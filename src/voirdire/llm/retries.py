@@ -1,22 +1,23 @@
-"""What a failed request means: try again, change a parameter, give up on the row, or stop the run."""
+"""Doing without the parameters that a model refuses."""
 
 import math
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-from voirdire.judges.call import LIMIT_NAMES, Call
+from voirdire.llm.calls import LIMIT_NAMES, Call, Message
+from voirdire.llm.endpoints import Endpoint
 
 SYSTEM_ROLE = "the system message"
 
 
-class Kind(Enum):
-    PASSING = auto()
+class ErrorKind(Enum):
+    TRANSIENT = auto()
     RATE_LIMIT = auto()
     TIMEOUT = auto()
     UNREACHABLE = auto()
@@ -31,8 +32,8 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Fault:
-    kind: Kind
+class CallError:
+    kind: ErrorKind
     message: str
     wait: float | None = None
     parameter: str = ""
@@ -82,7 +83,7 @@ _SYSTEM = _any_of(r"\bsystem['\"]? (?:role|message|prompt)", "support ['\"]syste
 _LIMIT_TOO_HIGH = _any_of(r"max_(?:completion_)?tokens.{0,40}too large", r"[1-9]\d* in the completion")
 
 
-def fault_of(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> Fault:
+def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> CallError:
     """The meaning of an error response to `call`. `body` is its JSON, or its text if it has none."""
     error = _error_in(body)
     if status == 200 and isinstance(error.get("code"), int):
@@ -90,35 +91,42 @@ def fault_of(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> 
     message = f"HTTP {status}: {error.get('message') or 'no explanation'}"
     words = f"{error.get('code')} {error.get('type')} {error.get('message')}"[:2000]
     kind = _kind(status, words)
-    if kind is Kind.RATE_LIMIT and retry_after(headers) is None and _PLAN_SPENT.search(words):
-        kind = Kind.QUOTA
-    if status in (400, 422) and kind in (Kind.REJECTED, Kind.TOO_LONG):
+    if kind is ErrorKind.RATE_LIMIT and retry_after(headers) is None and _PLAN_SPENT.search(words):
+        kind = ErrorKind.QUOTA
+    if status in (400, 422) and kind in (ErrorKind.REJECTED, ErrorKind.TOO_LONG):
         if parameter := _refused_parameter(call, str(error.get("param")), words, kind):
-            return Fault(
-                Kind.PARAMETER, message, parameter=parameter, too_high=bool(_LIMIT_TOO_HIGH.search(words))
+            return CallError(
+                ErrorKind.PARAMETER,
+                message,
+                parameter=parameter,
+                too_high=bool(_LIMIT_TOO_HIGH.search(words)),
             )
-        if kind is Kind.REJECTED and _named_option(call, str(error.get("param")), words):
-            kind = Kind.OPTION
-    if kind in (Kind.PASSING, Kind.RATE_LIMIT) and headers.get("x-should-retry") == "false":
-        kind = Kind.REJECTED
-    return Fault(kind, message, retry_after(headers))
+        if kind is ErrorKind.REJECTED and _named_option(call, str(error.get("param")), words):
+            kind = ErrorKind.OPTION
+    if kind in (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT) and headers.get("x-should-retry") == "false":
+        kind = ErrorKind.REJECTED
+    return CallError(kind, message, retry_after(headers))
 
 
-def _kind(status: int, words: str) -> Kind:
+def _kind(status: int, words: str) -> ErrorKind:
     if status == 402 or _QUOTA.search(words):
-        return Kind.QUOTA
+        return ErrorKind.QUOTA
     if status == 429:
         # OpenAI answers 429 to a single request that is larger than a minute's allowance.
-        return Kind.TOO_LONG if "request too large" in words.lower() else Kind.RATE_LIMIT
+        return ErrorKind.TOO_LONG if "request too large" in words.lower() else ErrorKind.RATE_LIMIT
     if status == 413 or (status != 401 and _TOO_LONG.search(words)):
-        return Kind.TOO_LONG
+        return ErrorKind.TOO_LONG
     if status in (400, 403) and _REFUSED.search(words):
-        return Kind.REFUSED
+        return ErrorKind.REFUSED
     if status in (401, 403, 407) or (status == 400 and _KEY.search(words)):
-        return Kind.KEY
+        return ErrorKind.KEY
     if status in (404, 405, 410, 501) or 300 <= status < 400 or (status < 500 and _MODEL.search(words)):
-        return Kind.MODEL
-    return Kind.PASSING if status in (408, 409, 425, 499) or not 400 <= status < 500 else Kind.REJECTED
+        return ErrorKind.MODEL
+    return (
+        ErrorKind.TRANSIENT
+        if status in (408, 409, 425, 499) or not 400 <= status < 500
+        else ErrorKind.REJECTED
+    )
 
 
 def _error_in(body: Any) -> dict[str, Any]:
@@ -140,11 +148,11 @@ def _named_option(call: Call, param: str, words: str) -> str:
     return min(((found.start(), name) for name, found in places.items() if found), default=(0, ""))[1]
 
 
-def _refused_parameter(call: Call, param: str, words: str, kind: Kind) -> str:
+def _refused_parameter(call: Call, param: str, words: str, kind: ErrorKind) -> str:
     if _LIMIT_TOO_HIGH.search(words) and not call.endpoint.hosted:
         # vLLM refuses a limit that does not fit beside the prompt, and picks one itself if given none.
         return next((name for name in LIMIT_NAMES if name in call.options), "")
-    if kind is Kind.TOO_LONG:
+    if kind is ErrorKind.TOO_LONG:
         return ""
     if not _UNSUPPORTED.search(words):
         # 0 is a sound value, so however the refusal is worded, this model takes only its own.
@@ -168,3 +176,43 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     except (ValueError, OverflowError):
         return None
     return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time())
+
+
+class ParameterAdapter:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.changes: dict[str, str | None] = {}  # a refused parameter's new name, or None to drop it
+
+    def adapted(self, call: Call) -> tuple[Call, tuple[str, ...]]:
+        """`call` without what the model has refused, and a note on each change."""
+        if not self.changes:
+            return call, ()
+        options, messages, notes = dict(call.options), call.messages, []
+        for name, new in self.changes.items():
+            if name in options:
+                value = options.pop(name)
+                options |= {new: value} if new else {}
+                notes.append(f"{name}, so it was " + (f"renamed to {new}" if new else "dropped"))
+            elif name == SYSTEM_ROLE and messages[0].role == "system":
+                system, first, *rest = messages
+                messages = (Message("user", f"{system.content}\n\n{first.content}"), *rest)
+                notes.append(f"{name}, so it was put before the user's")
+        changed = replace(call, options=options, messages=messages)
+        return changed, tuple(f"{self.endpoint.label} refused {note}." for note in notes)
+
+    def learn(self, fault: CallError, *, keep_limit: bool) -> bool:
+        """Do without the refused parameter from now on. False if no call can."""
+        name = fault.parameter
+        if name in self.changes:
+            return True
+        if name not in LIMIT_NAMES:
+            self.changes[name] = None
+            return True
+        (other,) = set(LIMIT_NAMES) - {name}
+        if self.endpoint.provider.protocol == "anthropic":
+            return False
+        if other not in self.changes and not fault.too_high:
+            self.changes[name] = other
+        elif not keep_limit:
+            self.changes[name] = None
+        return name in self.changes

@@ -6,12 +6,12 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from voirdire.judges.ledger import Ledger
+from voirdire.llm.budget import RunState
 
 
-class Bar:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+class ProgressBar:
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         self._progress: Progress | None = None
         self._waited = 0.0
         self._since = 0.0
@@ -20,8 +20,8 @@ class Bar:
         self._since = time.monotonic()
 
     def draw(self) -> None:
-        ledger = self._ledger
-        if not (ledger.options.progress and ledger.wanted and sys.stderr.isatty()):
+        state = self._state
+        if not (state.options.progress and state.wanted and sys.stderr.isatty()):
             return
         if self._progress is None:
             self._progress = Progress(
@@ -37,8 +37,8 @@ class Bar:
         self._progress.update(
             self._progress.task_ids[0],
             description=self._words(),
-            completed=ledger.ended,
-            total=ledger.wanted,
+            completed=state.ended,
+            total=state.wanted,
             refresh=True,
         )
 
@@ -49,14 +49,14 @@ class Bar:
             self._progress = None
 
     def _words(self) -> str:
-        ledger, usage = self._ledger, self._ledger.used.usage()
-        words = [f"{ledger.ended:,}/{ledger.wanted:,} calls"]
+        state, usage = self._state, self._state.used.usage()
+        words = [f"{state.ended:,}/{state.wanted:,} calls"]
         if usage.stored:
             words.append(f"{usage.stored:,} stored")
         if usage.cost is not None:
             words.append(f"${usage.cost:.2f}" if usage.cost >= 1 else f"${usage.cost:.4f}")
-        if ledger.ended:
+        if state.ended:
             waited = self._waited + time.monotonic() - self._since
-            minutes, seconds = divmod(round(waited / ledger.ended * (ledger.wanted - ledger.ended)), 60)
+            minutes, seconds = divmod(round(waited / state.ended * (state.wanted - state.ended)), 60)
             words.append(f"{minutes}:{seconds:02} left")
         return " · ".join(words)

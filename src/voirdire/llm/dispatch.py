@@ -7,20 +7,18 @@ from typing import Any, Protocol
 
 from voirdire.errors import InputError
 from voirdire.judges.base import NOT_ASKED, Result, Task
-from voirdire.judges.call import NO_REPLY, Call, Job, Reply
-from voirdire.judges.endpoints import Endpoint
-from voirdire.judges.ledger import INTERRUPTED, Ledger
-from voirdire.judges.prices import cost_of, is_priced, likely_usage
-from voirdire.judges.store import Store, StoreError
-from voirdire.judges.threads import Outcome
-from voirdire.judges.window import Window
+from voirdire.llm.budget import INTERRUPTED, RunState, cost_of, is_priced, likely_usage
+from voirdire.llm.calls import NO_REPLY, Call, FunctionCall, Reply
+from voirdire.llm.concurrency import ConcurrencyLimiter, Outcome
+from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.store import Store, StoreError
 from voirdire.table.schema import Null
 
 
 class Transport(Protocol):
-    """Carries calls to a model. It keeps to the ledger's budget and adds what it uses."""
+    """Carries calls to a model. It keeps to the state's budget and adds what it uses."""
 
-    async def send(self, calls: Sequence[Call], land: Callable[[Call, Reply], None]) -> None:
+    async def send(self, calls: Sequence[Call], on_done: Callable[[Call, Reply], None]) -> None:
         """Call `land` with each reply as it arrives. A call that never lands was not asked."""
 
     async def close(self) -> None: ...
@@ -37,31 +35,33 @@ class Executor(Protocol):
 class Dispatcher:
     """The `Calls` that judges are given."""
 
-    def __init__(self, ledger: Ledger, window: Window, transport: Transport, executor: Executor) -> None:
-        self._ledger = ledger
-        self._options = ledger.options
-        self.dry_run = ledger.options.dry_run
-        self._window = window
+    def __init__(
+        self, state: RunState, window: ConcurrencyLimiter, transport: Transport, executor: Executor
+    ) -> None:
+        self._state = state
+        self._options = state.options
+        self.dry_run = state.options.dry_run
+        self._limiter = window
         self._transport = transport
         self._executor = executor
-        self.store = Store(ledger.options.store)
+        self.store = Store(state.options.store)
         self._in_flight: dict[str, asyncio.Future[dict[str, Reply]]] = {}
         self._planned: set[str] = set()
         self._whole_rubric: set[int] = set()
         self._raised: set[str] = set()
 
     def note(self, text: str) -> None:
-        self._ledger.note(text)
+        self._state.note(text)
 
     def check(self, endpoint: Endpoint) -> None:
-        self._ledger.redactor.learn(endpoint)
+        self._state.redactor.learn(endpoint)
         if self._options.max_cost is not None and not is_priced(endpoint):
             raise InputError(
                 f"--max-cost cannot be kept, since the price of {endpoint.label} is not known. "
                 "Use --max-calls, or give dollars per million tokens in the judge's TOML, "
                 "as in price = { input = 0.5, output = 2 }."
             )
-        if self._options.dry_run or self._options.batched or self._ledger.stopped:
+        if self._options.dry_run or self._options.batched or self._state.stopped:
             return
         try:
             endpoint.key()
@@ -78,31 +78,29 @@ class Dispatcher:
     def inline(self, judge: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         results: list[Result] = []
         if self._options.dry_run:
-            self._ledger.planned.calls += len(tasks)
+            self._state.planned.calls += len(tasks)
         else:
-            granted = self._ledger.take(len(tasks))
+            granted = self._state.take(len(tasks))
             try:
                 results.extend(map(judge, tasks[:granted]))
             except KeyboardInterrupt:
-                self._ledger.used.calls -= granted - len(results)
-                self._ledger.stop(INTERRUPTED)
+                self._state.used.calls -= granted - len(results)
+                self._state.stop(INTERRUPTED)
         return results + [NOT_ASKED] * (len(tasks) - len(results))
 
     async def ask(self, calls: Sequence[Call]) -> list[Reply]:
         distinct = {call.key: call for call in calls}
         replies = self._stored(list(distinct))
         due = [call for key, call in distinct.items() if key not in replies]
-        for tally in (self._ledger.used, self._ledger.planned):
+        for tally in (self._state.used, self._state.planned):
             if tally.dollars is None and calls and is_priced(calls[0].endpoint):
                 tally.dollars = 0.0
         if self._options.dry_run:
             for call in due:
                 if self._plan(call.key):
                     usage = likely_usage(call)
-                    self._ledger.planned.add(
-                        usage, cost_of(call.endpoint, usage, batch=self._options.batched)
-                    )
-        elif due and not self._ledger.stopped:
+                    self._state.planned.add(usage, cost_of(call.endpoint, usage, batch=self._options.batched))
+        elif due and not self._state.stopped:
             elsewhere = {self._in_flight[call.key] for call in due if call.key in self._in_flight}
             replies |= await self._send([call for call in due if call.key not in self._in_flight])
             for batch in elsewhere:
@@ -115,8 +113,8 @@ class Dispatcher:
     async def _send(self, calls: list[Call]) -> dict[str, Reply]:
         replies: dict[str, Reply] = {}
 
-        def land(call: Call, reply: Reply) -> None:
-            self._ledger.ended += 1
+        def on_done(call: Call, reply: Reply) -> None:
+            self._state.ended += 1
             replies.update(self._keep(call.endpoint.identity, {call.key: reply}))
 
         for endpoint in () if self._options.batched else {call.endpoint for call in calls}:
@@ -125,9 +123,9 @@ class Dispatcher:
             return replies
         batch: asyncio.Future[dict[str, Reply]] = asyncio.get_running_loop().create_future()
         self._in_flight.update(dict.fromkeys((call.key for call in calls), batch))
-        self._ledger.wanted += len(calls)
+        self._state.wanted += len(calls)
         try:
-            await self._transport.send(calls, land)
+            await self._transport.send(calls, on_done)
         finally:
             for call in calls:
                 del self._in_flight[call.key]
@@ -135,9 +133,11 @@ class Dispatcher:
                 batch.set_result(replies)
         return replies
 
-    async def invoke(self, groups: Sequence[Sequence[Job]]) -> list[list[Reply]]:
+    async def invoke(self, groups: Sequence[Sequence[FunctionCall]]) -> list[list[Reply]]:
         # Jobs with one key are one job. Those with no key are all their own.
-        jobs: dict[object, Job] = {job.key or job: job for group in reversed(groups) for job in group}
+        jobs: dict[object, FunctionCall] = {
+            job.key or job: job for group in reversed(groups) for job in group
+        }
         replies: dict[object, Reply] = {}
         replies.update(self._stored([key for key in jobs if isinstance(key, str)]))
         due = [
@@ -146,9 +146,9 @@ class Dispatcher:
         ]
         due = [group for group in due if group]
 
-        async def work(group: list[Job]) -> list[list[Job]]:
+        async def work(group: list[FunctionCall]) -> list[list[FunctionCall]]:
             answered = await self._run(group)
-            self._ledger.ended += len(answered)
+            self._state.ended += len(answered)
             replies.update({job: reply for job, reply in answered.items() if job.key is None})
             replies.update(self._keep(group[0].name, {job.key: r for job, r in answered.items() if job.key}))
             return [[job] for job in group if job not in answered]
@@ -161,19 +161,19 @@ class Dispatcher:
             for group in due:
                 for job in group:
                     self._plan(job.key)
-        elif due and not self._ledger.stopped and (not due[0][0].key or self._guarded(self.store.prepare)):
-            self._ledger.wanted += sum(map(len, due))
-            await self._window.slide(due, work)
+        elif due and not self._state.stopped and (not due[0][0].key or self._guarded(self.store.prepare)):
+            self._state.wanted += sum(map(len, due))
+            await self._limiter.map(due, work)
         return [[replies.get(job.key or job, NO_REPLY) for job in group] for group in groups]
 
-    async def _run(self, group: list[Job]) -> dict[Job, Reply]:
+    async def _run(self, group: list[FunctionCall]) -> dict[FunctionCall, Reply]:
         """Call the group's first job. A mapping from criterion to value answers the others too."""
         first = group[0]
-        if not self._ledger.take():
+        if not self._state.take():
             return {}
         returned, error = await self._executor.run(first.function, first.argument)
         if isinstance(error, KeyboardInterrupt):
-            self._ledger.stop(INTERRUPTED)
+            self._state.stop(INTERRUPTED)
             return {}
         if error is not None:
             failed = self._failure(first, error)
@@ -183,16 +183,16 @@ class Dispatcher:
             return {job: self._read(job, returned) for job in group}
         return {first: self._read(first, returned)}
 
-    def _read(self, job: Job, returned: object) -> Reply:
+    def _read(self, job: FunctionCall, returned: object) -> Reply:
         try:
             reply = job.read(returned)
         except Exception as error:  # The value is the user's object, and runs the user's code.
             return self._failure(job, error)
-        redact = self._ledger.redactor.text
+        redact = self._state.redactor.text
         return replace(reply, text=redact(reply.text), error=reply.error and redact(reply.error))
 
-    def _failure(self, job: Job, error: BaseException) -> Reply:
-        said = self._ledger.redactor.line(f"{type(error).__name__}: {error}")
+    def _failure(self, job: FunctionCall, error: BaseException) -> Reply:
+        said = self._state.redactor.line(f"{type(error).__name__}: {error}")
         if job.name not in self._raised:
             self._raised.add(job.name)
             self.note(f"{job.name} raised an exception, and each such call is a null. The first was {said}")
@@ -204,19 +204,19 @@ class Dispatcher:
             return False
         if key is not None:
             self._planned.add(key)
-        self._ledger.planned.calls += 1
+        self._state.planned.calls += 1
         return True
 
     def _stored(self, keys: list[str]) -> dict[str, Reply]:
         found: dict[str, Reply] = {}
         self._guarded(lambda: found.update(self.store.get(keys)))
-        self._ledger.used.stored += len(found)
-        self._ledger.planned.stored += len(found) if self._options.dry_run else 0
+        self._state.used.stored += len(found)
+        self._state.planned.stored += len(found) if self._options.dry_run else 0
         return found
 
     def _keep(self, source: str, replies: dict[str, Reply]) -> dict[str, Reply]:
-        if lasting := {key: reply for key, reply in replies.items() if reply.lasting}:
-            self._guarded(lambda: replies.update(self.store.put(source, lasting)))
+        if cacheable := {key: reply for key, reply in replies.items() if reply.cacheable}:
+            self._guarded(lambda: replies.update(self.store.put(source, cacheable)))
         return replies
 
     def _guarded(self, use_store: Callable[[], None]) -> bool:
@@ -224,8 +224,8 @@ class Dispatcher:
         try:
             use_store()
         except StoreError as error:
-            if not self._ledger.used.calls:
+            if not self._state.used.calls:
                 raise
-            self._ledger.stop(str(error))
+            self._state.stop(str(error))
             return False
         return True

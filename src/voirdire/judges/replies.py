@@ -1,16 +1,131 @@
 """From a reply's text to a result for each case that it answers."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from voirdire.errors import InputError
 from voirdire.judges.base import Result
-from voirdire.judges.reading.several import parts
-from voirdire.judges.reading.statements import Passage, Rank, Statement, statements
-from voirdire.judges.reading.values import Vocabulary, miss
+from voirdire.judges.statements import Passage, Rank, Statement, Vocabulary, off_scale_error, statements
 from voirdire.table.case import Case
-from voirdire.table.scale import BINARY, PAIR, Scale, as_number
+from voirdire.table.scale import BINARY, PAIR, Scale, as_number, tidy
 from voirdire.table.schema import OVERALL, Null
+
+_FIELD = re.compile(
+    r"(?:^[ \t*_#-]*|(?<=[.!] )\**)(verdict|score|rating|grade|evidence|quotes|reasoning)"
+    r"[ _#]*(\d{1,4})[*_ ]*[:.)][*_]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_HEADING = re.compile(
+    r"^[*_# ]*(?:(?:question|criterion) #?(\d{1,4})\b[*_]*[:.)]?|(\d{1,4})[*_]*[:.)](?!\d))[*_]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PLAIN_LIST = re.compile(r"(?:```\w*\n)?\[([^\[\]{}]+)\](?:\n```)?")
+_NUMBERED = re.compile(r"(?:(?:criterion|question|verdict) ?)?(\d{1,4})")
+_NAMING_KEYS = ("criterion", "id", "number", "question", "index", "criterion_id", "name")
+
+
+def split_by_criterion(passage: Passage, criteria: Sequence[str]) -> list[str]:
+    """For each criterion, the text that speaks of it; empty where none does."""
+    numbered = (
+        _by_field(passage)
+        or _in_objects(passage, criteria)
+        or _by_heading(passage, criteria)
+        or _by_name(passage, criteria)
+    )
+    # A number out of range means that the judge counted differently, as from 0, so none can be trusted.
+    if not numbered.keys() <= set(range(1, len(criteria) + 1)):
+        numbered = {}
+    return ["\n".join(numbered.get(number, [])) for number in range(1, len(criteria) + 1)]
+
+
+def _sections(passage: Passage, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], str]]:
+    starts = [match for match in pattern.finditer(passage.prose) if not passage.is_quoted(match.start())]
+    ends = [*(match.start() for match in starts[1:]), len(passage.text)]
+    return [
+        (match, passage.text[match.end() : end].strip()) for match, end in zip(starts, ends, strict=False)
+    ]
+
+
+def _by_field(passage: Passage) -> dict[int, list[str]]:
+    found: dict[int, list[str]] = {}
+    for match, text in _sections(passage, _FIELD):
+        # What follows a verdict's line may be about anything, such as the response as a whole.
+        is_verdict = match[1].lower() in ("verdict", "score", "rating", "grade")
+        found.setdefault(int(match[2]), []).append(
+            f"{match[1]}: {text.partition(chr(10))[0] if is_verdict else text}"
+        )
+    return found
+
+
+def _by_heading(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+    found: dict[int, list[str]] = {}
+    for match, text in _sections(passage, _HEADING):
+        number = int(match[1] or match[2])
+        if number in found:
+            return {}  # Some other list is numbered too.
+        criterion = criteria[number - 1].rstrip(".") if 0 < number <= len(criteria) else ""
+        text = re.split(r"(?im)^\W*(?:overall|final)\b", text)[0] if tidy(criterion) != "overall" else text
+        found[number] = [text.removeprefix(criterion).lstrip(".:-– ") if text.startswith(criterion) else text]
+    return found
+
+
+def _by_name(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+    """Lines such as "- Is polite: met"."""
+    found: dict[int, list[str]] = {}
+    for number, criterion in enumerate(criteria, 1):
+        name = re.escape(criterion.strip().rstrip("."))
+        for line in re.finditer(rf"(?im)^[ *_•-]*{name}[.*_]*(?::| [-–—] )[*_]*(.+)", passage.prose):
+            if not passage.is_quoted(line.start()):
+                found.setdefault(number, []).append(f"Verdict: {line[1].strip()}")
+    return found
+
+
+def _in_objects(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+    contents = [found.content for found in passage.objects if not passage.is_quoted(found.start)]
+    content: Any = contents[0] if len(contents) == 1 else contents
+    if plain := _PLAIN_LIST.fullmatch(passage.text):
+        content = [entry.strip(" \n\"'") for entry in plain[1].split(",")]
+    if isinstance(content, dict):
+        inner = [
+            value for key, value in content.items() if key in ("verdicts", "results", "criteria", "scores")
+        ]
+        content = inner[0] if len(inner) == 1 else content
+    if isinstance(content, dict):
+        entries = [(_number(key, criteria), value) for key, value in content.items()]
+    elif isinstance(content, list):
+        entries = _listed(content, criteria)
+    else:
+        return {}
+    found: dict[int, list[str]] = {}
+    for number, entry in entries:
+        if number is not None:
+            fields = entry if isinstance(entry, dict) else {"verdict": entry}
+            found.setdefault(number, []).append(
+                json.dumps({str(k): v for k, v in fields.items()}, default=str)
+            )
+    return found
+
+
+def _listed(entries: list[Any], criteria: Sequence[str]) -> list[tuple[int | None, Any]]:
+    names = [
+        [entry[key] for key in _NAMING_KEYS if key in entry] if isinstance(entry, dict) else []
+        for entry in entries
+    ]
+    if not any(names):
+        return list(enumerate(entries, 1)) if len(entries) == len(criteria) else []
+    numbers = [next((n for name in own if (n := _number(name, criteria)) is not None), None) for own in names]
+    return list(zip(numbers, entries, strict=True))
+
+
+def _number(name: object, criteria: Sequence[str]) -> int | None:
+    text = tidy(str(name)).rstrip(".")
+    for number, criterion in enumerate(criteria, 1):
+        if text == tidy(criterion).rstrip("."):
+            return number
+    return int(match[1]) if (match := _NUMBERED.fullmatch(text)) else None
+
 
 UNFINISHED = Null.CUT_OFF.because("the reply ends inside its thinking")
 
@@ -22,7 +137,7 @@ _THOUGHT_ENDS = re.compile(
     re.I,
 )
 _THOUGHT_STARTS = re.compile(r"(?<![`\"'])<think(?:ing)?>|\[THINK\]|<\|channel\|>analysis", re.IGNORECASE)
-# These mark thinking only where they open the reply. Further on, they may hold the reason for a verdict.
+# These match thinking only where they open the reply. Further on, they may hold the reason for a verdict.
 _OTHER_THOUGHTS = {
     "<thought>": "</thought>",
     "<thoughts>": "</thoughts>",
@@ -87,7 +202,9 @@ class ReplyReader:
             self._one(Passage(part), case)
             if part
             else _none_found(text, "no verdict found for this criterion")
-            for part, case in zip(parts(passage, [c.criterion or OVERALL for c in cases]), cases, strict=True)
+            for part, case in zip(
+                split_by_criterion(passage, [c.criterion or OVERALL for c in cases]), cases, strict=True
+            )
         ]
 
     def _vocabulary(self, case: Case) -> Vocabulary:
@@ -104,16 +221,16 @@ class ReplyReader:
         chosen = _choose(made, passage.text, case)
         if chosen is None:
             return Result(None, passage.text, Null.UNREADABLE.because("the reply gives conflicting verdicts"))
-        error = miss(chosen.words, vocabulary.scale) if chosen.value is None else None
+        error = off_scale_error(chosen.words, vocabulary.scale) if chosen.value is None else None
         return Result(chosen.value, chosen.reason or passage.text, error)
 
     def _by_pattern(self, pattern: re.Pattern[str], passage: Passage, cases: Sequence[Case]) -> list[Result]:
         text, group = passage.text, "verdict" if "verdict" in pattern.groupindex else pattern.groups
         # Quotation marks around the match alone may be the user's format, so they only lower its claim.
         matches = [
-            match for match in pattern.finditer(text) if not passage.is_borrowed(match.start(), match.end())
+            match for match in pattern.finditer(text) if not passage.is_quoted(match.start(), match.end())
         ]
-        matches = [match for match in matches if not passage.is_borrowed(match.start())] or [
+        matches = [match for match in matches if not passage.is_quoted(match.start())] or [
             match for match in matches if not any(_is_in(match[0], case) for case in cases)
         ]
         if len(cases) == 1:
@@ -127,7 +244,9 @@ class ReplyReader:
             value = vocabulary.exact(
                 words, "grade" if "grade" in match[0].lower() and not self._verdicts else ""
             )
-            results.append(Result(value, text, miss(words, vocabulary.scale) if value is None else None))
+            results.append(
+                Result(value, text, off_scale_error(words, vocabulary.scale) if value is None else None)
+            )
         return results
 
 

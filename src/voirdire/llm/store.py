@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from voirdire.errors import InputError
-from voirdire.judges.call import Reply
+from voirdire.llm.calls import Reply
 
 # A store at version N has had the first N of these. Add to the end; never change one that was released.
 MIGRATIONS = (

@@ -6,8 +6,15 @@ from pathlib import Path
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.files import replacing
-from voirdire.judges.batch.desk import Desk, by_endpoint
-from voirdire.judges.batch.lines import Line, outcome_of, parts, request_line, result_line
+from voirdire.llm.batch.base import (
+    BatchBackend,
+    ResultLine,
+    by_endpoint,
+    outcome_of,
+    request_line,
+    result_line,
+    split_into_batches,
+)
 from voirdire.options import CallOptions
 from voirdire.text import counted
 
@@ -15,14 +22,14 @@ _NAMED = 3
 _SAME = "Give the data, --judge, --base-url, --sample, --seed and --trials that wrote the requests."
 
 
-class FileDesk(Desk):
+class FileBackend(BatchBackend):
     """Reads `results` into the store, and then writes to `requests` what is still not there."""
 
     def __init__(self, options: CallOptions, requests: Path | None, results: Sequence[Path]) -> None:
         super().__init__(options)
         self._requests = requests
         self._source = ", ".join(map(str, results))
-        self._unused: dict[str, Line] = {}
+        self._unused: dict[str, ResultLine] = {}
         repeated: dict[str, None] = {}
         for path in results:
             for line in _read(path):
@@ -33,7 +40,7 @@ class FileDesk(Desk):
         if results and not self._unused:
             raise InputError(f"{self._source}: holds no results. Check that the batch has ended.")
         if repeated:
-            self.ledger.note(
+            self.state.note(
                 f"{self._source}: {counted(len(repeated), 'custom_id')} came more than once "
                 f"({self._named(repeated)}). The first success of each was used."
             )
@@ -42,7 +49,7 @@ class FileDesk(Desk):
         answered = [call for key, call in self.due.items() if key in self._unused]
         for calls in by_endpoint(answered).values():
             self.keep({call: outcome_of(call, self._unused.pop(key)) for key, call in calls.items()})
-        self.ledger.used.calls += len(answered)
+        self.state.used.calls += len(answered)
         return bool(answered)
 
     def conclude(self) -> str | None:
@@ -60,13 +67,13 @@ class FileDesk(Desk):
     def _name_unknown(self) -> None:
         stored = self.store.get(list(self._unused))
         unknown = [key for key in self._unused if key not in stored]
-        if unknown and not stored and not self.ledger.used.calls:
+        if unknown and not stored and not self.state.used.calls:
             raise InputError(
                 f"{self._source}: none of its custom_ids ({self._named(unknown)}) is a call of this "
                 f"grading. {_SAME}"
             )
         if unknown:
-            self.ledger.note(
+            self.state.note(
                 f"{self._source}: left out {counted(len(unknown), 'unknown custom_id')} "
                 f"({self._named(unknown)}). {_SAME}"
             )
@@ -75,7 +82,7 @@ class FileDesk(Desk):
         written = 0
         for endpoint, calls in by_endpoint(self.affordable([*self.failed, *self.due.values()])).items():
             lines = ((key, request_line(key, call)) for key, call in calls.items())
-            for part in parts(lines, endpoint.provider.protocol):
+            for part in split_into_batches(lines, endpoint.provider.protocol):
                 written += 1
                 path = first if written == 1 else first.with_stem(f"{first.stem}-{written}")
                 _save(path, part.values())
@@ -89,7 +96,7 @@ class FileDesk(Desk):
     def _named(self, keys: Iterable[str]) -> str:
         names = list(keys)
         more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-        return self.ledger.redactor.line(", ".join(name[:80] for name in names[:_NAMED])) + more
+        return self.state.redactor.line(", ".join(name[:80] for name in names[:_NAMED])) + more
 
 
 def _save(path: Path, lines: Iterable[bytes]) -> None:
@@ -97,7 +104,7 @@ def _save(path: Path, lines: Iterable[bytes]) -> None:
         file.writelines(line + b"\n" for line in lines)
 
 
-def _read(path: Path) -> Iterator[Line]:
+def _read(path: Path) -> Iterator[ResultLine]:
     try:
         limits.check_size(path, limits.MAX_DOCUMENT_BYTES)
         with path.open("rb") as file:

@@ -4,8 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from voirdire.judges.call import Call, Message, Reply
-from voirdire.judges.tokens import estimate_tokens, was_cut
+from voirdire.llm.calls import Call, Message, Reply, estimate_tokens, was_cut
 from voirdire.table.schema import Null
 
 SHORTEN = "set shorten and max_input_tokens in the judge's TOML"

@@ -10,17 +10,17 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
 
-from voirdire.judges.call import Call, Reply
-from voirdire.judges.endpoints import Endpoint
-from voirdire.judges.faults import Fault, Kind, fault_of
-from voirdire.judges.wire import MalformedReply, body_of, path_of, reply_of
+from voirdire.llm.calls import Call, Reply
+from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.protocols.base import MalformedReply, body_of, path_of, reply_of
+from voirdire.llm.retries import CallError, ErrorKind, classify_error
 
 _CONNECT_SECONDS = 5.0
 _SDK_URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
 _tls = cache(httpx2.create_ssl_context)
 
 
-class Clients:
+class ClientPool:
     """The connections to one endpoint.
 
     Each call in flight has a client of its own: a shared pool scans all its connections on every request.
@@ -36,7 +36,7 @@ class Clients:
         self._all: list[Any] = []
         self._idle = [self._client()]
 
-    async def send(self, call: Call) -> Reply | Fault:
+    async def send(self, call: Call) -> Reply | CallError:
         client, prefix = self._idle.pop() if self._idle else self._client(), self._prefix
         try:
             # The SDK's timeout is for each read, which a server that drips bytes never trips.
@@ -47,17 +47,19 @@ class Clients:
         except self._sdk.APIStatusError as error:
             response = error.response
         except TimeoutError:
-            return Fault(Kind.TIMEOUT, f"no reply within {self._timeout:g} s")
+            return CallError(ErrorKind.TIMEOUT, f"no reply within {self._timeout:g} s")
         except (self._sdk.APIConnectionError, httpx2.HTTPError, OSError) as error:
             cause = error.__cause__ or error
             closed = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
-            return Fault(Kind.UNREACHABLE if closed else Kind.PASSING, str(cause) or type(cause).__name__)
+            return CallError(
+                ErrorKind.UNREACHABLE if closed else ErrorKind.TRANSIENT, str(cause) or type(cause).__name__
+            )
         finally:
             self._idle.append(client)
         if response.status_code in (404, 405) and self._may_lack_v1 and not prefix:
             # Most servers answer under /v1, which is easy to leave off the address.
             self._prefix = "/v1"
-            return Fault(Kind.PASSING, "nothing is served there without /v1")
+            return CallError(ErrorKind.TRANSIENT, "nothing is served there without /v1")
         return _outcome(call, response)
 
     @property
@@ -77,7 +79,7 @@ class Clients:
             "base_url": parts._replace(query="").geturl(),
             "default_query": dict(parse_qsl(parts.query)),
             "default_headers": {}
-            if endpoint.at_home and endpoint.provider.url_variable in _SDK_URLS
+            if endpoint.is_provider_url and endpoint.provider.url_variable in _SDK_URLS
             else self._headers(),
             "max_retries": 0,
             "timeout": httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -106,7 +108,7 @@ class Clients:
         return {name: omit for name, omit in omitted.items() if name.lower() not in taken} | own
 
 
-def body_in(response: httpx2.Response) -> Any:
+def response_body(response: httpx2.Response) -> Any:
     """Its JSON, or its text if it has none."""
     try:
         return json.loads(response.content)
@@ -114,11 +116,11 @@ def body_in(response: httpx2.Response) -> Any:
         return response.text
 
 
-def _outcome(call: Call, response: httpx2.Response) -> Reply | Fault:
-    body = body_in(response)
+def _outcome(call: Call, response: httpx2.Response) -> Reply | CallError:
+    body = response_body(response)
     if response.is_success and isinstance(body, dict) and not body.get("error"):
         try:
             return reply_of(call, body)
         except MalformedReply as error:
-            return Fault(Kind.PASSING, str(error))
-    return fault_of(call, response.status_code, body, response.headers)
+            return CallError(ErrorKind.TRANSIENT, str(error))
+    return classify_error(call, response.status_code, body, response.headers)

@@ -1,1 +1,0 @@
-"""Running a user's function on a Ray cluster."""

@@ -1,0 +1,118 @@
+"""Counting tokens without the model's tokenizer, and noticing that a server dropped some."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from voirdire.llm.endpoints import Endpoint
+from voirdire.table.schema import Null
+
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+
+
+def digest(*parts: object) -> str:
+    """A hash that is the same in every release. Changing it would orphan every stored call."""
+    return sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+class Message(NamedTuple):
+    """Its content is `shared` and then `text`. Calls that start alike point at one copy of `shared`."""
+
+    role: str
+    text: str
+    shared: str = ""
+
+    @property
+    def content(self) -> str:
+        return self.shared + self.text
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A chat request; or, with `embeds`, a request for the embedding of each message."""
+
+    endpoint: Endpoint
+    messages: tuple[Message, ...]
+    options: Mapping[str, Any]
+    trial: int = 0
+    repeat: str = ""
+    embeds: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        messages = [(message.role, message.content) for message in self.messages]
+        return digest(self.endpoint.identity, self.options, messages, self.trial, self.repeat, self.embeds)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(message.content for message in self.messages)
+
+    @property
+    def limit(self) -> int:
+        """The most tokens that the reply may have."""
+        return max((int(self.options[name]) for name in LIMIT_NAMES if name in self.options), default=0)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What came back. `error` is a `schema.Null`; `input_tokens` includes those of the cache."""
+
+    text: str = ""
+    error: str | None = None
+    value: float | None = None  # a function's verdict
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    notes: tuple[str, ...] = ()  # how the request had to be changed
+
+    @property
+    def cacheable(self) -> bool:
+        """Whether it is the judge's answer, and so worth storing. A fault may be gone by the next run."""
+        return not (self.error or "").startswith((Null.FAILED, Null.TOO_LONG, Null.NOT_ASKED))
+
+
+NO_REPLY = Reply(error=str(Null.NOT_ASKED))
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionCall:
+    """A call of a user's function. `read` turns what it returns into this job's reply."""
+
+    name: str
+    function: Callable[[Any], Any]
+    argument: object
+    read: Callable[[object], Reply]
+    key: str | None  # None is never stored
+
+
+# About one token each: part of a Latin word, two digits, a CJK character, part of another word, some signs.
+_PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|[\u2e80-\ud7ff]|[^\W\d_]{1,3}|\n+|(?:[^\w\s]|_){1,2}")
+_CJK = re.compile(r"[\u2e80-\ud7ff]")
+# No real context window is smaller. A lower count comes from a server that does not count.
+_SMALLEST_WINDOW = 256
+_USUAL_WINDOW = 2047  # Ollama's smallest default, less the token that it keeps for the reply
+
+
+def estimate_tokens(text: str) -> int:
+    return _PIECE.subn("", text)[1]
+
+
+def was_cut(text: str, counted: int, *, hosted: bool, ollama: bool = False) -> bool:
+    """Whether a server that says it read `counted` tokens read less than `text`."""
+    if counted < _SMALLEST_WINDOW:
+        return False
+    # Ollama cuts a long prompt to its window, a power of two, and still answers 200.
+    fills_window = not hosted and counted >= 512 and 1 in (counted.bit_count(), (counted + 1).bit_count())
+    # A prompt that fits can have such a count by chance, so a near miss counts only where cuts are usual.
+    margin = 0.7 if ollama and counted >= _USUAL_WINDOW else 1.25
+    if fills_window and estimate_tokens(text) > margin * counted:
+        return True
+    if counted >= len(text) / 5:
+        return False
+    # No tokenizer needs fewer tokens than this.
+    return counted < 0.8 * len(text.split()) + _CJK.subn("", text)[1] / 5
