@@ -22,6 +22,7 @@ from calls_server import LATENCY, SLOW, SLOW_LATENCY
 
 from voirdire.judges import Runner, Task, resolve_judge
 from voirdire.options import CallOptions
+from voirdire.spelling import shell_spelling
 from voirdire.table.case import Case
 
 HERE = Path(__file__).absolute().parent
@@ -56,7 +57,8 @@ def measure(judge, asked, concurrency=CONCURRENCY, warm_up=WARM_UP):
     """CPU milliseconds for a call, seconds in all, and the usage."""
     with tempfile.TemporaryDirectory() as folder:
         options = CallOptions(concurrency=concurrency, store=Path(folder, "calls.sqlite"))
-        with Runner(options) as runner:
+        # As on the command line, which freezes the garbage collector during calls.
+        with shell_spelling(), Runner(options) as runner:
             runner.grade(judge, tasks(range(-warm_up, 0)))
             cpu, wall = time.process_time(), time.perf_counter()
             results = runner.grade(judge, asked)

@@ -164,7 +164,7 @@ class Server(ThreadingHTTPServer):
             self.peak = max(self.peak, self._open)
         try:
             reply = self.script(request) if callable(self.script) else self.script
-        except Exception as failure:
+        except BaseException as failure:  # pytest.fail raises no Exception
             self._errors.append(failure)
             reply = error(401, f"the test's script raised {failure!r}")
         if self.delay or reply is HANG:

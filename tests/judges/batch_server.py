@@ -121,7 +121,7 @@ class BatchServer(server.Server):
             with self._lock:
                 usual = self._post(url.path, headers, content) if method == "POST" else self._get(url)
             return self.after(method, url.path) or usual
-        except Exception as failure:
+        except BaseException as failure:
             self._errors.append(failure)
             return error(401, repr(failure))
 

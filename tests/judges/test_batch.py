@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import subprocess
@@ -8,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+import voirdire
 from tests.judges.batch_server import CANCELLED, EXPIRED, LEFT_OUT, BatchServer, graded, right, rows
 from tests.judges.helpers import number_in, toml, truth
 from tests.server import HTML, RESET, Say, error
 from voirdire.cli import flags
-from voirdire.llm.batch import base
+from voirdire.llm.protocols import protocol_of
+from voirdire.llm.providers import PROVIDERS
 from voirdire.options import Options
 
 MODELS = ["openai/gpt-4o-mini", "anthropic/claude-haiku-4-5"]
@@ -58,12 +61,12 @@ def test_a_batch_gives_the_live_verdicts_at_half_the_price_and_makes_live_calls_
 @both
 def test_batches_keep_to_the_limits_on_requests_and_bytes(grade, server, model, monkeypatch):
     provider = model.partition("/")[0]
-    monkeypatch.setitem(base.LIMITS, provider, (4, 10**6))
+    monkeypatch.setattr(protocol_of(PROVIDERS[provider]), "batch_limits", (4, 10**6))
     assert (grade(model).status, graded(), server.sizes) == (0, right(6), [4, 2])
     size = len(json.dumps(server.batches[0].lines[0])) + 1
-    monkeypatch.setitem(base.LIMITS, provider, (4, 3 * size - 1))
+    monkeypatch.setattr(protocol_of(PROVIDERS[provider]), "batch_limits", (4, 3 * size - 1))
     assert (grade(model, "--store", "b").status, server.sizes[2:]) == (0, [2, 2, 2])
-    monkeypatch.setitem(base.LIMITS, provider, (4, size - 1))
+    monkeypatch.setattr(protocol_of(PROVIDERS[provider]), "batch_limits", (4, size - 1))
     grade(model, "--store", "c")
     assert (graded(), len(server.batches)) == (["too_long"] * 6, 5)
 
@@ -292,3 +295,14 @@ def test_what_cannot_be_batched_is_refused(grade, server):
     assert not server.headers
     server.before = lambda *_: error(404, "Not Found")
     assert "takes no batches" in grade("m").json["stopped"]
+
+
+def test_a_batch_from_python_works_inside_a_running_loop_and_names_keywords(server):
+    async def notebook():
+        return voirdire.grade(rows(6), "m", base_url=server.url, batch=True, max_calls=4)
+
+    report = asyncio.run(notebook())
+    assert (server.sizes, report.usage.calls, report.usage.stored) == ([4], 4, 0)
+    assert report.stopped.startswith("max_calls=4 is reached")
+    with pytest.raises(voirdire.InputError, match='without the batch options; executor="ray" spreads'):
+        voirdire.grade(rows(6), bool, batch=True)

@@ -5,7 +5,8 @@ import pytest
 
 from tests.judges.batch_server import BatchServer, graded, jsonl, result_of, right, rows
 from tests.judges.helpers import number_in, toml, truth
-from voirdire.llm.batch import base
+from voirdire.llm.protocols import protocol_of
+from voirdire.llm.providers import PROVIDERS
 
 READ = ("--batch-results", "results.jsonl", "--out", "out.jsonl")
 WRITE = ("--batch-requests", "requests.jsonl")
@@ -87,7 +88,7 @@ def test_a_cascade_takes_a_file_for_each_round(grade):
 
 
 def test_each_file_holds_one_model_within_the_limits_and_the_budget(grade, monkeypatch):
-    monkeypatch.setitem(base.LIMITS, "openai", (4, 10**6))
+    monkeypatch.setattr(protocol_of(PROVIDERS["openai"]), "batch_limits", (4, 10**6))
     assert grade(*WRITE, "--dry-run").status == 0 and not Path("requests.jsonl").exists()
     ran = grade(*WRITE, "--max-calls", 9, members=["a", "b"])
     assert ran.status == 3 and "3 requests for b to requests-3.jsonl" in ran.err

@@ -1,5 +1,4 @@
 import asyncio
-import sys
 import threading
 from enum import Enum
 from pathlib import Path
@@ -132,8 +131,7 @@ def test_only_a_versioned_function_is_stored_and_never_its_exceptions():
     assert run(grade, tasks(4))[1].usage.calls == 4
 
 
-def test_files_of_one_name_are_different_judges_and_may_import_their_neighbours(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_files_of_one_name_are_different_judges_and_may_import_their_neighbours():
     for folder, verdict in (("one", True), ("two", False)):
         Path(folder).mkdir()
         Path(folder, f"beside_{folder}.py").write_text(f"VERDICT = {verdict}")
@@ -142,7 +140,7 @@ def test_files_of_one_name_are_different_judges_and_may_import_their_neighbours(
         assert values(run(f"{folder}/judge.py:grade", tasks(1))[0]) == [verdict]
 
 
-def test_a_function_that_prints_leaves_standard_output_to_the_command(capsys):
+def test_a_function_that_prints_leaves_standard_output_to_the_command(capsys, shell):
     run(lambda case: print("thinking"), tasks(1), progress=True)
     assert capsys.readouterr() == ("", "thinking\n")
 
@@ -172,7 +170,7 @@ class Parity(LocalJudge):
 def test_the_budget_and_a_dry_run_hold_for_judges_that_are_not_models(judge):
     results, runner = run(judge, tasks(5), max_calls=3)
     assert (values(results), reasons(results)[-1]) == ([1, 0, 1, None, None], "not_asked")
-    assert runner.usage.calls == 3 and "--max-calls 3" in runner.stopped
+    assert runner.usage.calls == 3 and "max_calls=3 is reached" in runner.stopped
     assert run(judge, tasks(5), max_calls=5)[1].stopped is None
     results, runner = run(judge, tasks(5), dry_run=True)
     assert (reasons(results), runner.usage.calls, runner.planned.calls) == (["not_asked"] * 5, 0, 5)

@@ -10,7 +10,7 @@ from tests.judges.helpers import reasons, run, tasks, toml, values
 from tests.server import Say, Server
 from voirdire.errors import InputError
 from voirdire.judges import Task
-from voirdire.judges.prompts import fence
+from voirdire.judges.prompts import fenced
 from voirdire.judges.spec import JudgeSpec, judge_from_spec
 from voirdire.llm.calls import estimate_tokens
 from voirdire.table.case import Case
@@ -62,10 +62,10 @@ def test_the_prompts_are_as_last_reviewed():
     st.lists(st.sampled_from(["</response>", "</ RESPONSE >", "<response>", "\n"]) | st.text()).map("".join)
 )
 def test_a_response_cannot_close_its_fence(text):
-    for inner in (text, fence("response", text)):
-        fenced = fence("response", inner)
-        name = re.match("<(.*)>", fenced)[1]
-        assert fenced == f"<{name}>\n{inner}\n</{name}>"
+    for inner in (text, fenced("response", text)):
+        text_in_tags = fenced("response", inner)
+        name = re.match("<(.*)>", text_in_tags)[1]
+        assert text_in_tags == f"<{name}>\n{inner}\n</{name}>"
         assert not re.search(rf"</\s*{name}\s*>", inner, re.IGNORECASE)
 
 
@@ -109,8 +109,8 @@ def test_only_tasks_on_one_response_trial_and_repeat_share_a_call():
         Task(second),
         Task(third),
     ]
-    assert sorted(r.places for r in plan(asked, criteria_per_call="all")) == [(1, 5, 6, 0), (2,), (3,), (4,)]
-    assert sorted(r.places for r in plan(asked, criteria_per_call=2)) == [(1, 5), (2,), (3,), (4,), (6, 0)]
+    assert sorted(r.indices for r in plan(asked, criteria_per_call="all")) == [(1, 5, 6, 0), (2,), (3,), (4,)]
+    assert sorted(r.indices for r in plan(asked, criteria_per_call=2)) == [(1, 5), (2,), (3,), (4,), (6, 0)]
 
 
 def test_criteria_and_the_overall_verdict_come_back_from_one_call():

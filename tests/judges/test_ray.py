@@ -1,12 +1,18 @@
+import inspect
 import json
 import os
+import pkgutil
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import voirdire
 from tests.conftest import absent
@@ -138,3 +144,25 @@ def test_a_start_that_times_out_is_tried_again(ray, monkeypatch):
     with pytest.raises(InputError, match="Ray cannot be started"):
         run(bool, tasks(1), executor="ray")
     assert starts == ["local"] * 3 and "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in os.environ
+
+
+def test_the_private_names_that_confine_ray_exist(ray):
+    patched = re.findall(r'patch\("(ray\.[\w.]+)"', inspect.getsource(inspect.getmodule(connect)))
+    assert len(patched) == 4
+    for name in patched:
+        pkgutil.resolve_name(name)
+    constants = inspect.getsource(pkgutil.resolve_name("ray._private.ray_constants"))
+    assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" in constants
+
+
+def test_the_extra_allows_only_the_minor_version_that_is_tested(ray):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    allowed = Requirement(project["optional-dependencies"]["ray"][0]).specifier
+    major, minor = map(int, version("ray").split(".")[:2])
+    assert [f"{major}.{minor + step}.0" in allowed for step in (-1, 0, 1)] == [False, True, False]
+
+
+def test_an_error_from_rays_own_thread_names_a_flag(ray, judge, cli, monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *_, **__: 1 / 0)
+    ran = cli("grade", rows(1), "--judge", judge, "--executor", "ray", "--out", "out.jsonl")
+    assert ran.status == 2 and "leave out --executor." in ran.err

@@ -9,6 +9,7 @@ from tests.judges.helpers import evens, number_in, reasons, run, tasks, toml, tr
 from tests.server import Raw, Say, Server, embedding, error
 from voirdire.errors import InputError
 from voirdire.judges import Prompt, Runner, Task, resolve_judge, resolve_writer
+from voirdire.llm.protocols.openai import OpenAIProtocol
 from voirdire.options import CallOptions
 
 PRICE = {"input": 10, "output": 100, "cached": 1}
@@ -61,7 +62,7 @@ def test_a_slow_call_holds_up_only_its_own_slot():
     assert 2 <= server.peak <= 3
 
 
-def test_max_calls_holds_under_concurrency_and_counts_retries():
+def test_max_calls_holds_under_concurrency_and_counts_retries(shell):
     with Server(lambda request: error(500) if request.number % 4 == 1 else truth(request)) as server:
         results, runner = run("m", tasks(60), server, concurrency=32, max_calls=20)
         assert len(server.requests) == runner.usage.calls == 20
@@ -73,7 +74,7 @@ def test_max_calls_holds_under_concurrency_and_counts_retries():
 
 
 @pytest.mark.parametrize("written", [50, 5])
-def test_max_cost_is_never_passed_and_is_mostly_used(written):
+def test_max_cost_is_never_passed_and_is_mostly_used(written, shell):
     judge = toml(model="m", price=PRICE, options={"max_tokens": 50})
     each = (150 * 10 + written * 100) / 1e6
     with Server(Say("Verdict: met", input_tokens=150, output_tokens=written), delay=0.01) as server:
@@ -138,16 +139,16 @@ def test_embeddings_come_in_order_and_are_stored():
 
 
 def test_the_transport_can_be_replaced():
-    from voirdire.llm.protocols.base import body_of, reply_of
+    protocol = OpenAIProtocol()
 
     class Files:
-        def __init__(self, ledger, window):
+        def __init__(self, state, limiter):
             pass
 
-        async def send(self, calls, land):
+        async def send(self, calls, on_done):
             for call in calls[:2]:
-                text = "met" if "#0" in body_of(call)["messages"][-1]["content"] else "unmet"
-                land(call, reply_of(call, {"choices": [{"message": {"content": text}}]}))
+                text = "met" if "#0" in protocol.body(call)["messages"][-1]["content"] else "unmet"
+                on_done(call, protocol.reply(call, {"choices": [{"message": {"content": text}}]}))
 
         async def close(self):
             pass

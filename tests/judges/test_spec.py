@@ -85,7 +85,7 @@ def test_the_hash_follows_what_can_change_a_verdict():
         (7, "not a int"),
     ],
 )
-def test_a_bad_spec_gets_one_message(spec, message):
+def test_a_bad_spec_gets_one_message(spec, message, shell):
     Path("mine.py").write_text("def grade(case): ...\ndef two(a, b): ...")
     Path("broken.py").write_text("\n1 / 0")
     Path("broken.toml").write_text("model = openai")

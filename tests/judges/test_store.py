@@ -99,7 +99,7 @@ def test_two_processes_share_a_store_and_agree_on_each_answer():
         (lambda: sql("PRAGMA application_id = 0"), "another program's database"),
     ],
 )
-def test_an_unusable_store_is_refused_before_any_call_and_left_as_it_is(damage, message):
+def test_an_unusable_store_is_refused_before_any_call_and_left_as_it_is(damage, message, shell):
     with Server() as server:
         run("m", tasks(2), server)
         damage()

@@ -1,5 +1,6 @@
 """`grade`: only grade, live or in batches, and say how many verdicts are usable."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,6 @@ from voirdire.checks import run_checks
 from voirdire.commands.grading import ask, preflight, record_judges, recorded_name_notes, still_to_ask
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.findings import Usage
-from voirdire.judges import Runner
-from voirdire.llm.batch.api import ApiBackend
-from voirdire.llm.batch.base import BatchBackend, require_models
-from voirdire.llm.batch.files import FileBackend
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option
@@ -32,26 +28,17 @@ def grade(run: Run, data: Any) -> Report:
     table = sampled(table, options.sample, options.seed)
     run.add_source(table)
     run.notes += recorded_name_notes(table, run.judges)
-    usage = planned = None
-    if options.batch or options.batch_requests or options.batch_results:
-        desk = (
-            ApiBackend(options, wait=not options.no_wait)
-            if options.batch
-            else FileBackend(options, options.batch_requests, options.batch_results)
-        )
-        table, usage, planned = _grade_in_batches(run, table, desk)
-    else:
-        table = _grade_all(run, table, run.runner)
+    table = run.runner.run_rounds(partial(_grade_all, run, table))
     # That a batch's answers are not here yet says nothing of the judge.
-    pending = (options.batch_requests and not options.batch_results) or (options.no_wait and run.stopped)
+    pending = (options.batch_requests and not options.batch_results) or (
+        options.no_wait and run.runner.stopped
+    )
     findings = [] if options.dry_run or pending else run_checks(table, run.settings(only=["coverage"]))
     for finding in findings:
         # A finding's next step is one for an audit; the way to go on grading is the same command again.
         finding.next_step = None
     record_judges(run, table)
     report = run.report(findings, table)
-    if usage is not None:
-        report.usage, report.planned = usage, planned
     if out and not options.dry_run and not (report.in_vain and out.exists()):
         formats.write_table(table, out)
         run.written.append(out)
@@ -76,30 +63,8 @@ def _check_batch_options(options: Options, others: list[Any]) -> None:
         )
 
 
-def _grade_all(run: Run, table: Table, runner: Runner) -> Table:
-    preflight(table, run.judges, runner)
+def _grade_all(run: Run, table: Table) -> Table:
+    preflight(table, run.judges, run.runner)
     for judge in run.judges:
-        table = ask(table, judge, runner, still_to_ask(table, judge.name, run.options.trials))
+        table = ask(table, judge, run.runner, still_to_ask(table, judge.name, run.options.trials))
     return table
-
-
-def _grade_in_batches(run: Run, table: Table, desk: BatchBackend) -> tuple[Table, Usage, Usage | None]:
-    """Grade in rounds, until a round wants no call that can be answered."""
-    require_models(run.judges)
-    for judge in run.judges:
-        for endpoint in judge.endpoints():
-            desk.check(endpoint)
-    try:
-        while True:
-            with desk.runner() as runner:
-                graded = _grade_all(run, table, runner)
-            if desk.options.dry_run:
-                run.notes += runner.notes
-                return graded, runner.usage, runner.planned
-            if runner.stopped or not (desk.due and desk.advance()):
-                break
-        run.stopped = runner.stopped or desk.conclude()
-    finally:
-        desk.store.close()
-    run.notes += [*desk.state.notes, *runner.notes]
-    return graded, desk.usage(runner.usage), None

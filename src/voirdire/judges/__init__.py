@@ -1,8 +1,9 @@
-"""Everything that talks to a judge or a writer."""
+"""Judges and writers: their specs, their prompts, reading their replies, and the `Runner` that calls them."""
 
 from voirdire.judges.base import Answer, Judge, LocalJudge, Prompt, Result, Task, Writer
 from voirdire.judges.runner import Runner
-from voirdire.judges.spec import JudgeSpec, resolve_judge, resolve_writer
+from voirdire.judges.schema import JudgeSpec
+from voirdire.judges.spec import resolve_judge, resolve_writer
 
 __all__ = [
     "Answer",

@@ -1,4 +1,4 @@
-"""Which tasks may be answered by one call."""
+"""What judges and writers are, what goes into them and what comes out."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -19,12 +19,15 @@ class Task:
 
     case: Case
     trial: int = 0
-    repeat: str = ""  # names a fresh asking of the same text, such as a probe's control
+    repeat: str = ""  # names a fresh call on the same text, such as a probe's control
 
 
 @dataclass(frozen=True)
 class Result:
-    """A value as the table holds it, for the case as shown; or None, and a `schema.Null` that says why."""
+    """A judge's verdict on one task, for the case as it was shown.
+
+    `value` is as the table holds it. Where it is None, `error` is a `schema.Null` that says why.
+    """
 
     value: float | None
     rationale: str | None = None
@@ -64,13 +67,15 @@ class Calls(Protocol):
         """One reply to each call of a user's function. A group's first call may answer all of the group."""
 
     def inline(self, judge: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Run a free and quick judge on the spot."""
+        """Run a free and quick judge on the spot. The results end where the run stops."""
 
     def note(self, text: str) -> None:
         """Tell the user something, once."""
 
 
 class Caller(ABC):
+    """A judge or a writer."""
+
     name: str
 
     @abstractmethod
@@ -109,18 +114,22 @@ class LocalJudge(Judge):
         return JudgeInfo(name=self.name, kind="simulated")
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
-        return calls.inline(self.judge, tasks)
+        return self.grade_inline(tasks, calls)
+
+    def grade_inline(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
+        results = calls.inline(self.judge, tasks)
+        return results + [NOT_ASKED] * (len(tasks) - len(results))
 
 
 def group_by_response(tasks: Sequence[Task]) -> list[list[int]]:
-    """The places of the tasks that share a response, trial and repeat, each criterion at most once."""
+    """Group the indices of the tasks that share a response, trial and repeat, each criterion at most once."""
     groups: dict[tuple[object, int], list[int]] = {}
     seen: Counter[tuple[object, str]] = Counter()
-    for place, task in enumerate(tasks):
+    for index, task in enumerate(tasks):
         case = task.case
         texts = (case.prompt, case.response, case.response_a, case.response_b, case.reference, case.rubric)
         response = (texts, task.trial, task.repeat)
-        # Two systems may give the same text. The second asking of a criterion belongs to the second of them.
-        groups.setdefault((response, seen[response, case.criterion]), []).append(place)
+        # Two systems may give the same text. The second task on a criterion belongs to the second of them.
+        groups.setdefault((response, seen[response, case.criterion]), []).append(index)
         seen[response, case.criterion] += 1
     return list(groups.values())

@@ -1,4 +1,4 @@
-"""A model as a judge: a pure `plan` from tasks to requests, and a pure `read` from a reply to results."""
+"""A model as a judge or a writer."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +8,14 @@ from typing import Any
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
 from voirdire.judges import prompts
-from voirdire.judges.base import Calls, Judge, Result, Task, group_by_response
+from voirdire.judges.base import Answer, Caller, Calls, Judge, Prompt, Result, Task, Writer, group_by_response
 from voirdire.judges.prompts import Template, shortened
-from voirdire.judges.replies import ReplyReader
+from voirdire.judges.replies import ReplyReader, read_answer
 from voirdire.judges.schema import JudgeSpec
 from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply, digest, estimate_tokens
-from voirdire.llm.endpoints import Endpoint, endpoint_of
+from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.protocols import protocol_of
+from voirdire.llm.providers import resolve_endpoint
 from voirdire.table.case import Case
 from voirdire.table.schema import Null
 
@@ -26,30 +28,58 @@ _RESPONSE_NAMES = {"response", "response_a", "response_b", "messages"}
 class GradingRequest:
     """One call, and the tasks that it answers. With no `call`, the prompt is too long to send."""
 
-    places: tuple[int, ...]
+    indices: tuple[int, ...]
     cases: tuple[Case, ...]
     call: Call | None
     shortened: bool = False
 
 
-def model_info(name: str, spec: JudgeSpec) -> JudgeInfo:
-    keys = spec.model_dump(exclude_defaults=True, exclude={"name", "api_key_env", "price", "timeout"})
-    own_prompt = spec.template is not None
-    return JudgeInfo(name=name, kind="model", sha256=digest(keys), model=spec.model, own_prompt=own_prompt)
+def endpoint_of(spec: JudgeSpec) -> Endpoint:
+    return resolve_endpoint(spec.model or "", spec.base_url, spec.api_key_env, spec.price, spec.timeout)
 
 
-def with_limit(options: dict[str, Any], endpoint: Endpoint, limit: int | None = None) -> dict[str, Any]:
-    """`options` with a limit on the reply's length, without which no cost can be reserved."""
-    if any(name in options for name in LIMIT_NAMES):
-        return options
-    return {**options, endpoint.limit_name: limit or endpoint.provider.limit}
-
-
-class ModelJudge(Judge):
+class _ModelCaller(Caller):
     def __init__(self, spec: JudgeSpec) -> None:
         self.spec = spec
         self.endpoint = endpoint_of(spec)
         self.name = spec.name or self.endpoint.label
+
+    def info(self) -> JudgeInfo:
+        spec = self.spec
+        keys = spec.model_dump(exclude_defaults=True, exclude={"name", "api_key_env", "price", "timeout"})
+        own_prompt = spec.template is not None
+        return JudgeInfo(
+            name=self.name, kind="model", sha256=digest(keys), model=spec.model, own_prompt=own_prompt
+        )
+
+    def endpoints(self) -> list[Endpoint]:
+        return [self.endpoint]
+
+    def _with_limit(self, options: dict[str, Any], limit: int | None = None) -> dict[str, Any]:
+        """Return `options` with a limit on the reply's length, without which no cost can be reserved."""
+        if any(name in options for name in LIMIT_NAMES):
+            return options
+        return {**options, self.endpoint.limit_name: limit or self.endpoint.provider.limit}
+
+
+class ModelWriter(_ModelCaller, Writer):
+    """Takes the model, address, key, options and price of a spec, and leaves its judging prompt aside."""
+
+    async def write(self, prompts: Sequence[Prompt], calls: Calls) -> list[Answer]:
+        return [read_answer(reply) for reply in await calls.ask([self._call(prompt) for prompt in prompts])]
+
+    def _call(self, prompt: Prompt) -> Call:
+        messages = tuple(Message(role, text) for role, text in prompt.messages)
+        return Call(
+            self.endpoint, messages, self._with_limit(self.spec.options, prompt.max_tokens), prompt.trial
+        )
+
+
+class ModelJudge(_ModelCaller, Judge):
+    """Grades in two pure steps: `plan` turns tasks into requests, and `read` turns a reply into results."""
+
+    def __init__(self, spec: JudgeSpec) -> None:
+        super().__init__(spec)
         self._reader = ReplyReader(spec.pattern, spec.verdicts)
         self._system, self._template = (
             None if source is None else Template(source, f"the {key} of {self.name}")
@@ -64,15 +94,11 @@ class ModelJudge(Judge):
             raise InputError(
                 f"with criteria_per_call, the template of {self.name} must list {{{{ criteria }}}}."
             )
-        # Votes need sampling, the user's prompt runs as they set it, and Anthropic's API has no temperature.
-        steady = spec.votes == 1 and not self._template and self.endpoint.provider.protocol == "openai"
-        self._options = with_limit({**({"temperature": 0} if steady else {}), **spec.options}, self.endpoint)
-
-    def info(self) -> JudgeInfo:
-        return model_info(self.name, self.spec)
-
-    def endpoints(self) -> list[Endpoint]:
-        return [self.endpoint]
+        # Votes need sampling, and the user's prompt runs as they set it.
+        greedy = (
+            spec.votes == 1 and not self._template and protocol_of(self.endpoint.provider).has_temperature
+        )
+        self._options = self._with_limit({**({"temperature": 0} if greedy else {}), **spec.options})
 
     def check(self, tasks: Sequence[Task]) -> None:
         if self._names:
@@ -86,11 +112,11 @@ class ModelJudge(Judge):
         results: dict[int, Result] = {}
         for request in requests:
             reply = next(replies) if request.call else self._unsent()
-            results.update(zip(request.places, self.read(request, reply), strict=True))
-        return [results[place] for place in range(len(tasks))]
+            results.update(zip(request.indices, self.read(request, reply), strict=True))
+        return [results[index] for index in range(len(tasks))]
 
     def plan(self, tasks: Sequence[Task]) -> list[GradingRequest]:
-        """The requests that answer `tasks`, those on one response side by side."""
+        """Return the requests that answer `tasks`, those on one response side by side."""
         by_text: dict[tuple[str, ...], list[list[int]]] = {}
         for group in group_by_response(tasks):
             case = tasks[group[0]].case
@@ -100,13 +126,13 @@ class ModelJudge(Judge):
         requests = []
         for groups in by_text.values():
             alike = [
-                self._request(tasks, places) for group in groups for places in self._chunks(tasks, group)
+                self._request(tasks, indices) for group in groups for indices in self._chunks(tasks, group)
             ]
             requests += _sharing_prefix(alike)
         return requests
 
     def read(self, request: GradingRequest, reply: Reply) -> list[Result]:
-        """One result for each of the request's tasks."""
+        """Return one result for each of the request's tasks."""
         if reply.error:
             return [Result(None, reply.text or None, reply.error)] * len(request.cases)
         results = self._reader.read(reply.text, request.cases)
@@ -117,11 +143,11 @@ class ModelJudge(Judge):
     def _chunks(self, tasks: Sequence[Task], group: list[int]) -> Iterator[list[int]]:
         size = len(group) if self.spec.criteria_per_call == "all" else self.spec.criteria_per_call
         # The overall verdict comes last, so that it can follow from the others.
-        ordered = sorted(group, key=lambda place: prompts.is_whole(tasks[place].case))
+        ordered = sorted(group, key=lambda index: prompts.is_whole(tasks[index].case))
         return (ordered[start : start + size] for start in range(0, len(ordered), size))
 
-    def _request(self, tasks: Sequence[Task], places: list[int]) -> GradingRequest:
-        cases = tuple(tasks[place].case for place in places)
+    def _request(self, tasks: Sequence[Task], indices: list[int]) -> GradingRequest:
+        cases = tuple(tasks[index].case for index in indices)
         messages = self._messages(cases)
         most = self.spec.max_input_tokens
         too_long = most is not None and _size(messages) > most
@@ -130,11 +156,11 @@ class ModelJudge(Judge):
                 cases, self.spec.shorten, lambda shorter: _size(self._messages(shorter)) <= most
             )
             if not cut:
-                return GradingRequest(tuple(places), cases, None)
+                return GradingRequest(tuple(indices), cases, None)
             messages = self._messages(cut)
-        first = tasks[places[0]]
+        first = tasks[indices[0]]
         call = Call(self.endpoint, messages, self._options, first.trial, first.repeat)
-        return GradingRequest(tuple(places), cases, call, too_long)
+        return GradingRequest(tuple(indices), cases, call, too_long)
 
     def _messages(self, cases: Sequence[Case]) -> tuple[Message, ...]:
         examples = self.spec.examples
@@ -176,7 +202,7 @@ def _size(messages: Sequence[Message]) -> int:
 
 
 def _sharing_prefix(requests: list[GradingRequest]) -> list[GradingRequest]:
-    """The same requests, with the long start that their last messages have in common held once."""
+    """Return the same requests, with the long start that their last messages have in common held once."""
     texts = [request.call.messages[-1].text for request in requests if request.call]
     if len(texts) < 2 or len(texts[0]) < _SHORTEST_CACHED:
         return requests

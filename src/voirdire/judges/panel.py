@@ -15,7 +15,11 @@ from voirdire.table.schema import Null
 
 
 def combine(results: Sequence[Result], scale: Scale) -> Result:
-    """The majority of the usable results, or their mean for numbers. Their order never changes the value."""
+    """Return the majority of the usable results, or their mean for numbers, whatever their order.
+
+    A majority here is more than half, and anything less is a `split` null. Among annotators' labels it is a
+    plurality instead: the most common label wins.
+    """
     if any(result.error == Null.NOT_ASKED for result in results):
         return NOT_ASKED
     values = [result.value for result in results if result.value is not None]

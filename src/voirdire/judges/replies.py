@@ -1,4 +1,4 @@
-"""From a reply's text to a result for each case that it answers."""
+"""Reading a judge's or a writer's reply. One that could mean two things gives a null, never a guess."""
 
 import json
 import re
@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from voirdire.errors import InputError
-from voirdire.judges.base import Result
+from voirdire.judges.base import Answer, Result
 from voirdire.judges.statements import Passage, Rank, Statement, Vocabulary, off_scale_error, statements
+from voirdire.llm.calls import Reply
 from voirdire.table.case import Case
 from voirdire.table.scale import BINARY, PAIR, Scale, as_number, tidy
 from voirdire.table.schema import OVERALL, Null
@@ -27,7 +28,7 @@ _NAMING_KEYS = ("criterion", "id", "number", "question", "index", "criterion_id"
 
 
 def split_by_criterion(passage: Passage, criteria: Sequence[str]) -> list[str]:
-    """For each criterion, the text that speaks of it; empty where none does."""
+    """Return the text on each criterion, or "" where there is none. It never guesses which is which."""
     numbered = (
         _by_field(passage)
         or _in_objects(passage, criteria)
@@ -165,12 +166,22 @@ _DECLINES = re.compile(
 
 
 def after_thinking(text: str) -> str | None:
-    """The reply without the model's thinking; None if the thinking never ends."""
+    """Return the reply without the model's thinking, or None if the thinking never ends."""
     for opening, closing in _OTHER_THOUGHTS.items():
         if text.lstrip().startswith(opening):
             text = text.replace(opening, "<think>", 1).replace(closing, "</think>")
     answer = _THOUGHT_ENDS.split(text)[-1]
     return None if _THOUGHT_STARTS.search(answer) else answer.strip()
+
+
+def read_answer(reply: Reply) -> Answer:
+    """Return a writer's text, without its thinking."""
+    if reply.error:
+        return Answer(None, reply.error)
+    text = after_thinking(reply.text)
+    if text is None:
+        return Answer(None, UNFINISHED)
+    return Answer(text) if text else Answer(None, Null.MISSING.because("the reply is empty"))
 
 
 class ReplyReader:

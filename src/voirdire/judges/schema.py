@@ -5,9 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from voirdire.llm.calls import LIMIT_NAMES
+from voirdire.llm.endpoints import Price
+
 Style = Literal["standard", "flexible", "strict", "evidence_first", "few_shot", "bare", "reason_first"]
 Count = Annotated[int, Field(ge=1, strict=True)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Spelled = bool | int | float | str
 
 _KEYS_OF = {"function": {"name", "function", "votes"}, "members": {"name", "members", "combine", "votes"}}
@@ -16,14 +18,6 @@ _RESERVED_OPTIONS = ("model", "messages", "system", "stream", "n", "api_key", "e
 
 class _Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Price(_Keys):
-    """US dollars for a million tokens."""
-
-    input: Dollars
-    output: Dollars
-    cached: Dollars | None = None
 
 
 class FewShotExample(_Keys):
@@ -40,7 +34,11 @@ class FewShotExample(_Keys):
 
 
 class JudgeSpec(_Keys):
-    """A model, a function or a panel. docs/judges.md describes each key."""
+    """A judge as data: a model, a function or a panel. docs/judges.md describes each key.
+
+    Example:
+        >>> JudgeSpec(model="openai/gpt-4o-mini", style="strict", votes=3)
+    """
 
     name: Annotated[str, Field(min_length=1)] | None = None
     model: str | None = None
@@ -92,7 +90,7 @@ class JudgeSpec(_Keys):
         for name, value in options.items():
             if name in _RESERVED_OPTIONS:
                 raise ValueError(f"cannot set {name}. Give only the model's parameters, such as temperature")
-            if name in ("max_tokens", "max_completion_tokens") and not (type(value) is int and value > 0):
+            if name in LIMIT_NAMES and not (type(value) is int and value > 0):
                 raise ValueError(f"needs a whole number above 0 for {name}")
         return options
 

@@ -12,24 +12,14 @@ from pydantic import ValidationError
 
 from voirdire.errors import InputError
 from voirdire.judges.base import Judge, Writer
-from voirdire.judges.function import FunctionJudge
-from voirdire.judges.model import ModelJudge
+from voirdire.judges.function import FunctionJudge, FunctionWriter
+from voirdire.judges.model import ModelJudge, ModelWriter
 from voirdire.judges.panel import Cascade, Panel, Votes
-from voirdire.judges.schema import FewShotExample, JudgeSpec, Price
-from voirdire.judges.writers import FunctionWriter, ModelWriter
-from voirdire.llm.endpoints import PROVIDER_KEYS
+from voirdire.judges.schema import FewShotExample, JudgeSpec
+from voirdire.llm.endpoints import Price
+from voirdire.llm.providers import PROVIDER_KEYS
 from voirdire.llm.user_code import load_function
 
-__all__ = [
-    "Example",
-    "JudgeSpec",
-    "Price",
-    "judge_from_spec",
-    "resolve_judge",
-    "resolve_writer",
-    "spec_of",
-    "spec_to_toml",
-]
 _OPTIONS = ("temperature", "max_tokens", "top_p", "seed", "reasoning_effort", "response_format")
 
 
@@ -77,14 +67,14 @@ def judge_from_spec(spec: JudgeSpec) -> Judge:
 
 
 def spec_of(text: str | Path | JudgeSpec, base_url: str | None = None) -> JudgeSpec:
-    """The spec that `text` names, with its members read. `base_url` serves each model that has none."""
+    """Return the spec that `text` names, members and all. `base_url` serves models without one."""
     if not isinstance(text, str | Path | JudgeSpec):
         raise InputError(f"a judge is a name, a path or a function, not a {type(text).__name__}.")
     return _resolved(text, base_url, Path(), ())
 
 
 def spec_to_toml(spec: JudgeSpec, folder: Path | None = None) -> str:
-    """The text of a file that gives `spec` again. Its paths are relative to `folder`, or else absolute."""
+    """Return `spec` as a TOML file. Its paths are relative to `folder`, or else absolute."""
     return tomli_w.dumps(_keys(spec, folder))
 
 

@@ -1,4 +1,4 @@
-"""The places where a reply states a verdict, leaving out those where it only quotes or supposes one."""
+"""The verdicts that a reply states, in words or JSON, leaving out those that it only quotes or supposes."""
 
 import ast
 import json
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from voirdire.embedded_json import json_spans
 from voirdire.table.scale import BINARY_WORDS, Scale, as_number, tidy
 from voirdire.table.schema import Null
 
@@ -39,11 +40,11 @@ _SIDE = re.compile(
     rf"(?:(?:{SIDE_NAMES}) )?([ab])"
     r"(?: wins| is (?:slightly |clearly |much |far |significantly )?(?:better|preferred))?"
 )
-_LONGEST = 200
+_LONGEST_VALUE = 200
 
 
 def off_scale_error(words: str, scale: Scale) -> str:
-    """The null for a verdict that is not on the scale."""
+    """Return the null for a verdict that is not on the scale."""
     shown = " ".join(words.split())
     shown = shown if len(shown) <= 40 else f"text of {len(shown)} characters"
     is_number = as_number(words.partition("/")[0]) is not None
@@ -75,7 +76,7 @@ class Vocabulary:
 
     def leading(self, text: str, label: str = "") -> tuple[float | None, str]:
         """The value that `text` opens with, and the words that were read for it."""
-        text = text[:_LONGEST].lstrip(" \t\n*_`\"'")
+        text = text[:_LONGEST_VALUE].lstrip(" \t\n*_`\"'")
         if closed := re.match(r"\[\[([^\]\n]*)\]\](?!\s*(?:/|out of|or\b|to\b|-\s*\[))", text):
             return self.bracketed(closed[1], label), closed[1]
         line = _MARKUP.sub("", text.partition("\n")[0]).strip()
@@ -116,9 +117,6 @@ class Vocabulary:
         return meant.pop() if len(meant) == 1 else None
 
 
-_OPENING = re.compile(r"""(?:\[\s*)?\{\s*(?:"[^"\n]{0,300}"|'[^'\n]{0,300}'|[A-Za-z_]{2,30})\s*:""")
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
-_BRACKET = re.compile(r"[{}\[\]]")
 _STRAY_BACKSLASH = re.compile(r'\\(["\\/n]|u[0-9a-fA-F]{4})?')
 _REASONS = ("rationale", "reason", "reasoning", "explanation", "evidence", "justification", "critique")
 _ANY_SCALE = ("verdict", "final verdict", "grade")
@@ -134,8 +132,6 @@ _WEAKER_KEYS = (
 _WRAPPERS = ("evaluation", "assessment", "result", "verdict", "judgment", "judgement")
 _TOPS = ("max score", "max", "out of")
 _REPEATED = object()
-# Each one costs a scan to the end of the reply.
-_MOST_UNCLOSED = 5
 _LONGEST_REPAIRED = 4000
 
 
@@ -146,33 +142,6 @@ class JsonObject:
     start: int
     end: int
     content: Any
-
-
-def objects_in(text: str) -> Iterator[JsonObject]:
-    """The outermost objects, and lists of objects."""
-    position = unclosed = 0
-    while opening := _OPENING.search(text, position):
-        start = opening.start()
-        end = _closing(text, start, _TOKEN) or _closing(text, start, _BRACKET)
-        if end is not None:
-            yield JsonObject(start, end, _parsed(text[start:end]))
-        else:
-            # A fragment within a sentence is being talked about. On a line of its own it is the reply.
-            unclosed += 1
-            in_sentence = text[text.rfind("\n", 0, start) + 1 : start].strip() and unclosed < _MOST_UNCLOSED
-            line_end = text.find("\n", opening.end())
-            end = line_end if in_sentence and line_end > 0 else len(text)
-            yield JsonObject(start, end, None)
-        position = end
-
-
-def _closing(text: str, start: int, tokens: re.Pattern[str]) -> int | None:
-    depth = 0
-    for token in tokens.finditer(text, start):
-        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
-        if depth == 0:
-            return token.end()
-    return None
 
 
 def _parsed(source: str) -> Any:
@@ -199,7 +168,7 @@ def _python(source: str) -> Any:
 
 
 def _repaired(source: str) -> Any:
-    """Mends stray quotes and commas, and only where the verdict stands first or last with a plain value."""
+    """Repairs stray quotes and commas, and only where the verdict stands first or last with a plain value."""
     from json_repair import loads
 
     _refuse_two_verdicts(source)
@@ -277,6 +246,8 @@ class Rank(IntEnum):
 
 @dataclass(frozen=True)
 class Statement:
+    """One place where a reply gives a verdict. `value` is None if its `words` are not on the scale."""
+
     start: int
     end: int
     rank: Rank
@@ -360,7 +331,10 @@ class Passage:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.objects = list(objects_in(text))
+        self.objects = [
+            JsonObject(start, end, _parsed(text[start:end]) if closed else None)
+            for start, end, closed in json_spans(text)
+        ]
         pieces, position = [], 0
         for found in self.objects:
             pieces += [text[position : found.start], "§" * (found.end - found.start)]
@@ -394,7 +368,7 @@ class Passage:
 
 
 def statements(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
-    """In the order in which they are made."""
+    """Return the reply's statements of a verdict, in order."""
     found = [
         *_in_objects(passage, vocabulary),
         *_labelled(passage, vocabulary),

@@ -1,21 +1,25 @@
-"""The run's accounts: what it used, what it may still spend, what to tell the user and why it stopped."""
+"""What calls cost, what a run may still spend, and why it stopped."""
 
 import asyncio
+import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from voirdire.findings import Usage
 from voirdire.llm.calls import Call, Reply, estimate_tokens
 from voirdire.llm.endpoints import Endpoint, Redactor
+from voirdire.llm.retries import CallError
 from voirdire.options import CallOptions
+from voirdire.spelling import option
 
+_log = logging.getLogger(__name__)
+INTERRUPTED = "Interrupted. Run the same command again to go on."
+_NOT_REPEATED = "stored calls are not repeated"
 # What a dry run takes a reply's length to be.
 USUAL_REPLY_TOKENS = 200
 # Room for the roles and markers that a chat template adds to a message.
 _MESSAGE_TOKENS = 32
-# The share of the listed price that a batch costs.
-_BATCH_SHARES = {"openai": 0.5, "anthropic": 0.5}
 
 
 @cache
@@ -24,23 +28,15 @@ def is_priced(endpoint: Endpoint) -> bool:
 
 
 def cost_of(endpoint: Endpoint, reply: Reply, *, batch: bool = False) -> float | None:
-    """In US dollars; None where the price is not known."""
+    """Return US dollars, by the user's `price` or the list of genai-prices, or None if neither has one."""
     cost = _cost(endpoint, reply) if is_priced(endpoint) else None
     if cost and batch and not endpoint.price:
-        return cost * _BATCH_SHARES.get(endpoint.provider.price_list or "", 1.0)
+        return cost * endpoint.provider.batch_price_share
     return cost
 
 
 def likely_usage(call: Call) -> Reply:
     return Reply(input_tokens=estimate_tokens(call.text), output_tokens=min(call.limit, USUAL_REPLY_TOKENS))
-
-
-def worst_case_cost(call: Call, *, batch: bool = False) -> float:
-    """The most that it can cost: a token for every byte, all written to the cache, and a full reply."""
-    tokens = len(call.text.encode(errors="replace")) + _MESSAGE_TOKENS * len(call.messages)
-    written = tokens if call.messages[-1].shared else 0
-    worst = Reply(input_tokens=tokens, cache_write_tokens=written, output_tokens=call.limit)
-    return cost_of(call.endpoint, worst, batch=batch) or 0.0
 
 
 def _cost(endpoint: Endpoint, reply: Reply) -> float | None:
@@ -62,9 +58,6 @@ def _cost(endpoint: Endpoint, reply: Reply) -> float | None:
         return float(calc_price(usage, endpoint.model, provider_id=endpoint.provider.price_list).total_price)
     except LookupError:
         return None
-
-
-INTERRUPTED = "Interrupted. Run the same command again to go on."
 
 
 @dataclass
@@ -98,9 +91,45 @@ class UsageCounter:
         )
 
 
+@dataclass
+class Budget:
+    """What counts against `max_calls` and `max_cost`, for live calls and batches alike.
+
+    It differs from the usage: it also covers earlier runs' open batches, and calls that timed out.
+    """
+
+    options: CallOptions
+    calls: int = 0
+    spent: float = 0.0
+    reserved: dict[object, float] = field(default_factory=dict)  # dollars, by call in flight or open batch
+
+    def calls_allowed(self, wanted: int) -> tuple[int, str | None]:
+        """Return how many of `wanted` more calls may be made, and why if that is not all."""
+        most = self.options.max_calls
+        if most is None or wanted <= (left := max(0, most - self.calls)):
+            return wanted, None
+        return left, f"{option('max_calls', most)} is reached. Run again to go on; {_NOT_REPEATED}."
+
+    def covers(self, dollars: float) -> bool:
+        most = self.options.max_cost
+        return most is None or self.spent + sum(self.reserved.values()) + dollars <= most
+
+    def cost_reached(self, next_cost: str, advice: str = "Raise it") -> str:
+        most = float(f"{self.options.max_cost:g}")
+        limit = option("max_cost", int(most) if most.is_integer() else most)
+        return (
+            f"{limit} is reached: ${self.spent:.4f} is spent, and {next_cost}. "
+            f"{advice} to go on; {_NOT_REPEATED}."
+        )
+
+
 class RunState:
+    """What all the calls of one run share: usage, budget, notes for the user, and the reason to stop."""
+
     def __init__(self, options: CallOptions) -> None:
         self.options = options
+        self.batched = False  # calls are gathered for a batch, so they need no key yet and have its price
+        self.budget = Budget(options)
         self.used = UsageCounter()
         self.planned = UsageCounter()
         self.notes: list[str] = []
@@ -108,20 +137,31 @@ class RunState:
         self.redactor = Redactor()
         self.wanted = 0  # for the progress bar: calls that were due, and those of them that have ended
         self.ended = 0
-        self._spent = 0.0
-        self._held: list[float] = []
-        self._settled = asyncio.Event()
+        self._released = asyncio.Event()
         self._halted = asyncio.Event()
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
+    def explain(self, error: CallError) -> str:
+        """Return the server's words, fit to stand in a message."""
+        return self.redactor.line(error.message).rstrip(".")
+
+    def record(self, call: Call, reply: Reply) -> Reply:
+        """Add a reply's tokens and cost to the usage and the budget, and return it redacted."""
+        cost = cost_of(call.endpoint, reply, batch=self.batched)
+        self.used.add(reply, cost)
+        self.budget.spent += cost or 0.0
+        return replace(reply, text=self.redactor.text(reply.text))
+
     def stop(self, reason: str) -> None:
         """Start no more calls. The first reason stands."""
-        self.stopped = self.stopped or reason
+        if not self.stopped:
+            self.stopped = reason
+            _log.info("Stopping: %s", self.redactor.text(reason))
         self._halted.set()
-        self._settled.set()
+        self._released.set()
 
     async def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the run goes on."""
@@ -132,34 +172,50 @@ class RunState:
         """Count as many of the `wanted` calls as may be made, and stop the run if that is not all."""
         if self.stopped:
             return 0
-        most = self.options.max_calls
-        granted = wanted if most is None else min(wanted, most - self.used.calls)
+        granted, refusal = self.budget.calls_allowed(wanted)
+        self.budget.calls += granted
         self.used.calls += granted
-        if granted < wanted:
-            self.stop(f"--max-calls {most} is reached. Run again to go on; stored calls are not repeated.")
+        if refusal:
+            self.stop(refusal)
         return granted
 
-    async def reserve(self, dollars: float) -> bool:
-        """Count one call and set aside the most that it can cost. `settle` must follow a True."""
-        most = self.options.max_cost
-        while most is not None and not self.stopped and self._spent + sum(self._held) + dollars > most:
-            if self._held:
+    def worst_cost(self, call: Call) -> float:
+        """Return what `max_cost` reserves: a token a byte, all written to the cache, and a full reply."""
+        if self.options.max_cost is None:
+            return 0.0
+        tokens = len(call.text.encode(errors="replace")) + _MESSAGE_TOKENS * len(call.messages)
+        written = tokens if call.messages[-1].shared else 0
+        worst = Reply(input_tokens=tokens, cache_write_tokens=written, output_tokens=call.limit)
+        return cost_of(call.endpoint, worst, batch=self.batched) or 0.0
+
+    async def reserve(self, call: Call, dollars: float) -> bool:
+        """Count one live call and set aside `dollars` for it. `release` must follow a True."""
+        while not (self.stopped or self.budget.covers(dollars)):
+            if self.budget.reserved:
                 # The calls in flight will mostly cost less than was set aside for them.
-                self._settled.clear()
-                await self._settled.wait()
+                self._released.clear()
+                await self._released.wait()
             else:
                 # Once calls are stored, another limit on the reply would mean paying for them again.
                 other = "" if self.used.calls or self.used.stored else ", or lower the judge's max_tokens,"
                 self.stop(
-                    f"--max-cost {most:g} is reached: ${self._spent:.4f} is spent, and the next call "
-                    f"could cost ${dollars:.4f}. Raise it{other} to go on; stored calls are not repeated."
+                    self.budget.cost_reached(f"the next call could cost ${dollars:.4f}", f"Raise it{other}")
                 )
         if not self.take():
             return False
-        self._held.append(dollars)
+        self.budget.reserved[call] = dollars
         return True
 
-    def settle(self, reserved: float, spent: float) -> None:
-        self._held.remove(reserved)
-        self._spent += spent
-        self._settled.set()
+    def release(self, call: Call) -> None:
+        del self.budget.reserved[call]
+        self._released.set()
+
+    def affordable(self, calls: list[Call]) -> tuple[list[Call], str | None]:
+        """Return as many of `calls` as the budget allows in one go, and why if that is not all."""
+        count, refusal = self.budget.calls_allowed(len(calls))
+        total = 0.0
+        for index, call in enumerate(calls[:count]):
+            total += (worst := self.worst_cost(call))
+            if not self.budget.covers(total):
+                return calls[:index], self.budget.cost_reached(f"each call could cost about ${worst:.4f}")
+        return calls[:count], refusal

@@ -1,4 +1,4 @@
-"""Counting tokens without the model's tokenizer, and noticing that a server dropped some."""
+"""One call to a model or a function, its key in the store, its reply, and counting its tokens."""
 
 import json
 import re
@@ -15,7 +15,7 @@ LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 
 
 def digest(*parts: object) -> str:
-    """A hash that is the same in every release. Changing it would orphan every stored call."""
+    """Return a hash that is the same in every release. Changing it would orphan every stored call."""
     return sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -33,7 +33,10 @@ class Message(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """A chat request; or, with `embeds`, a request for the embedding of each message."""
+    """A chat request; or, with `embeds`, a request for the embedding of each message.
+
+    `trial` and `repeat` are never sent. They set apart the keys of calls that are otherwise the same.
+    """
 
     endpoint: Endpoint
     messages: tuple[Message, ...]
@@ -72,7 +75,7 @@ class Reply:
 
     @property
     def cacheable(self) -> bool:
-        """Whether it is the judge's answer, and so worth storing. A fault may be gone by the next run."""
+        """Whether it is the judge's answer, and so worth storing. An error may be gone by the next run."""
         return not (self.error or "").startswith((Null.FAILED, Null.TOO_LONG, Null.NOT_ASKED))
 
 
@@ -81,7 +84,7 @@ NO_REPLY = Reply(error=str(Null.NOT_ASKED))
 
 @dataclass(frozen=True, eq=False)
 class FunctionCall:
-    """A call of a user's function. `read` turns what it returns into this job's reply."""
+    """A call of a user's function. `read` turns what it returns into a reply."""
 
     name: str
     function: Callable[[Any], Any]
@@ -99,6 +102,7 @@ _USUAL_WINDOW = 2047  # Ollama's smallest default, less the token that it keeps 
 
 
 def estimate_tokens(text: str) -> int:
+    """Count tokens roughly, without the model's tokenizer."""
     return _PIECE.subn("", text)[1]
 
 

@@ -1,10 +1,12 @@
-"""The executor that runs a user's function in this process."""
+"""Running many things at once: a limit that all callers share, and threads for users' functions."""
 
 import asyncio
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple, TypeVar
@@ -25,7 +27,7 @@ async def gather(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 class ConcurrencyLimiter:
-    """The run's concurrency, shared by all of its judges."""
+    """Keeps the run to its concurrency, and starts a new call as soon as any ends."""
 
     def __init__(self, size: int, state: RunState) -> None:
         self._slots = asyncio.Semaphore(size)
@@ -37,13 +39,13 @@ class ConcurrencyLimiter:
         queue = deque(items)
         mine: set[asyncio.Task[Sequence[T]]] = set()
         errors: list[BaseException] = []
-        landed = asyncio.Event()
+        any_done = asyncio.Event()
 
         def on_done(task: asyncio.Task[Sequence[T]]) -> None:
             mine.discard(task)
             self._running.discard(task)
             self._slots.release()
-            landed.set()
+            any_done.set()
             if task.cancelled():
                 return
             if error := task.exception():
@@ -54,8 +56,8 @@ class ConcurrencyLimiter:
         try:
             while not errors and (mine or (queue and not self._state.stopped)):
                 if not queue or self._state.stopped:
-                    landed.clear()
-                    await landed.wait()
+                    any_done.clear()
+                    await any_done.wait()
                     continue
                 await self._slots.acquire()
                 task = asyncio.ensure_future(work(queue.popleft()))
@@ -68,7 +70,7 @@ class ConcurrencyLimiter:
         if errors:
             raise errors[0]
 
-    def abandon(self) -> None:
+    def cancel_all(self) -> None:
         """Give up the calls in flight."""
         for task in self._running:
             task.cancel()
@@ -89,7 +91,7 @@ class ThreadExecutor:
 
     def __init__(self) -> None:
         self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._threads = 0
+        self._threads: list[Thread] = []
         self._busy = 0
 
     async def run(self, function: Callable[[Any], Any], argument: object) -> Outcome:
@@ -107,8 +109,11 @@ class ThreadExecutor:
             return Outcome(error=error)
 
     async def close(self) -> None:
-        for _ in range(self._threads):
+        for _ in self._threads:
             self._queue.put(None)
+        # A function that is still running may never return.
+        for thread in () if self._busy else self._threads:
+            thread.join()
 
     async def _in_thread(self, function: Callable[[Any], Any], argument: object) -> Outcome:
         loop = asyncio.get_running_loop()
@@ -125,10 +130,11 @@ class ThreadExecutor:
                 loop.call_soon_threadsafe(on_done, outcome)
 
         self._busy += 1
-        if self._busy > self._threads:
-            self._threads += 1
-            Thread(target=self._serve, name="voirdire-function", daemon=True).start()
-        self._queue.put(work)
+        if self._busy > len(self._threads):
+            self._threads.append(Thread(target=self._serve, name="voirdire-function", daemon=True))
+            self._threads[-1].start()
+        # A thread starts with no context, and so would not know how options are spelt.
+        self._queue.put(partial(copy_context().run, work))
         return await future
 
     def _serve(self) -> None:

@@ -1,90 +1,81 @@
-"""The transport that asks a model now: ordering, budget, retries, and when to give up."""
+"""The transport that asks a model now: in what order, how fast, and when to give up on it."""
 
 import asyncio
-import gc
+import logging
 import math
-import random
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from voirdire.llm.budget import RunState, cost_of, worst_case_cost
+from voirdire.llm.budget import RunState, cost_of
 from voirdire.llm.calls import NO_REPLY, Call, Reply
 from voirdire.llm.concurrency import ConcurrencyLimiter
-from voirdire.llm.endpoints import OWN_KEY, Endpoint
-from voirdire.llm.protocols.base import SHORTEN
-from voirdire.llm.retries import CallError, ErrorKind, ParameterAdapter
+from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.host import gc_frozen
+from voirdire.llm.retries import (
+    RETRYABLE,
+    CallError,
+    ErrorKind,
+    ParameterAdapter,
+    Retries,
+    reason_to_stop,
+    row_error,
+)
 from voirdire.table.schema import Null
 
 if TYPE_CHECKING:
     from voirdire.llm.client import ClientPool
 
-_LONGEST_WAIT = 120.0
+_log = logging.getLogger(__name__)
 _FAILURES_IN_A_ROW = 20
 _FAILURES_FROM_THE_START = 8  # where every retry failed too, and the model has yet to answer
-# Attempts where waiting is dear, or where the address has never answered.
-_FEW_ATTEMPTS = 3
 # Seconds, summed over the window, for which the first call to a model goes alone.
 _HEAD_START = 4.0
 # Seconds between the starts of calls, at most: a little more than one takes to send and read.
 _SPACING = 0.003
-_RETRIED = (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT, ErrorKind.TIMEOUT, ErrorKind.UNREACHABLE)
 
 
-@contextmanager
-def _short_collections() -> Iterator[None]:
-    """Keep the garbage collector off what already exists: a pass over the SDK's classes stalls every call."""
-    if gc.get_freeze_count():
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
-
-
-class _Model(ParameterAdapter):
+class _Model:
     """What the run has learnt about one endpoint."""
 
     def __init__(self, endpoint: Endpoint, clients: "ClientPool") -> None:
-        super().__init__(endpoint)
+        self.adapter = ParameterAdapter(endpoint)
         self.clients = clients
         self.tried = False
-        self.heard = asyncio.Event()
+        self.first_response = asyncio.Event()
         self.reached = False
         self.answered = False
         self.failures = 0
-        self.dearest = 0.0
-        self.quickest = math.inf
+        self.highest_cost = 0.0
+        self.shortest_latency = math.inf
         self._next_start = 0.0
 
-    async def take_turn(self, concurrency: int) -> None:
+    async def space_start(self, concurrency: int) -> None:
         """Keep calls from starting in step, when each would wait for the event loop to serve all the others.
 
         The spacing always leaves room for a full window within the quickest reply, so it costs no throughput.
         """
         now = time.monotonic()
         start = max(now, self._next_start)
-        self._next_start = start + min(_SPACING, 0.8 * self.quickest / concurrency)
+        self._next_start = start + min(_SPACING, 0.8 * self.shortest_latency / concurrency)
         if start > now:
             await asyncio.sleep(start - now)
 
 
 class LiveTransport:
-    def __init__(self, state: RunState, window: ConcurrencyLimiter) -> None:
+    def __init__(self, state: RunState, limiter: ConcurrencyLimiter) -> None:
         self._state = state
         self._options = state.options
-        self._limiter = window
+        self._limiter = limiter
         self._models: dict[Endpoint, _Model] = {}
-        self._jitter = random.Random()
 
     async def send(self, calls: Sequence[Call], on_done: Callable[[Call, Reply], None]) -> None:
         from voirdire.llm.client import ClientPool
 
         for endpoint in {call.endpoint for call in calls} - self._models.keys():
+            _log.debug("Calling %s at %s.", endpoint.label, self._state.redactor.line(endpoint.address))
             self._models[endpoint] = _Model(endpoint, ClientPool(endpoint, self._options.timeout))
         # A provider caches a prefix once it has answered a call with it, so the others wait for that one.
         groups: dict[object, list[Call]] = {}
@@ -95,7 +86,7 @@ class LiveTransport:
             on_done(group[0], await self._ask(group[0]))
             return [[call] for call in group[1:]]
 
-        with _short_collections():
+        with gc_frozen():
             await self._limiter.map(groups.values(), work)
 
     async def close(self) -> None:
@@ -104,111 +95,60 @@ class LiveTransport:
 
     async def _ask(self, call: Call) -> Reply:
         model = self._models[call.endpoint]
-        if model.tried and not model.heard.is_set():
+        if model.tried and not model.first_response.is_set():
             # A bad key or a refused parameter then costs one request, not a window of them.
             with suppress(TimeoutError):
-                await asyncio.wait_for(model.heard.wait(), _HEAD_START / self._options.concurrency)
-            model.heard.set()
+                await asyncio.wait_for(model.first_response.wait(), _HEAD_START / self._options.concurrency)
+            model.first_response.set()
         model.tried = True
-        faults: list[ErrorKind] = []
+        retries = Retries(call.endpoint, self._options, self._state.redactor)
         while True:
             outcome = await self._attempt(model, call)
-            if isinstance(outcome, Reply):
-                model.heard.set()
-                return outcome
-            if outcome.kind is ErrorKind.PARAMETER and model.learn(
-                outcome, keep_limit=self._options.max_cost is not None
-            ):
+            if isinstance(outcome, CallError) and model.adapter.learn(outcome, self._options):
                 continue
-            model.heard.set()
-            faults.append(outcome.kind)
-            if not self._worth_retrying(model, outcome, faults):
-                return self._give_up(model, outcome, len(faults))
-            await self._state.pause(self._delay(outcome, len(faults)))
+            model.first_response.set()
+            if isinstance(outcome, Reply):
+                return outcome
+            if (delay := retries.delay_after(outcome, reached=model.reached)) is None:
+                return self._give_up(call.endpoint, outcome, len(retries.failures))
+            await self._state.pause(delay)
 
     async def _attempt(self, model: _Model, call: Call) -> Reply | CallError:
         state = self._state
-        await model.take_turn(self._options.concurrency)
-        reserved = 0.0 if self._options.max_cost is None else max(worst_case_cost(call), model.dearest)
-        if not await state.reserve(reserved):
+        await model.space_start(self._options.concurrency)
+        reserved = max(state.worst_cost(call), model.highest_cost)
+        if not await state.reserve(call, reserved):
             return NO_REPLY
-        spent = 0.0
         try:
-            sent, notes = model.adapted(call)
+            sent, notes = model.adapter.adapted(call)
             started = time.monotonic()
             outcome = await model.clients.send(sent)
             if isinstance(outcome, CallError):
                 model.reached |= outcome.kind is not ErrorKind.UNREACHABLE
-                # A call that timed out may have been billed in full.
-                spent = reserved if outcome.kind is ErrorKind.TIMEOUT else 0.0
+                if outcome.kind is ErrorKind.TIMEOUT:
+                    state.budget.spent += reserved  # It may have been billed in full.
                 return outcome
-            cost = cost_of(call.endpoint, outcome)
-            state.used.add(outcome, cost)
-            spent, model.failures = cost or 0.0, 0
+            model.failures = 0
             model.reached = model.answered = True
-            model.quickest = min(model.quickest, time.monotonic() - started)
-            if spent > reserved:
-                model.dearest = spent  # The server bills more than the request allows for.
-            return replace(outcome, text=state.redactor.text(outcome.text), notes=notes)
+            model.shortest_latency = min(model.shortest_latency, time.monotonic() - started)
+            if reserved and (cost := cost_of(call.endpoint, outcome) or 0.0) > reserved:
+                model.highest_cost = cost  # The server bills more than the request allows for.
+            return replace(state.record(call, outcome), notes=notes)
         finally:
-            state.settle(reserved, spent)
+            state.release(call)
 
-    def _worth_retrying(self, model: _Model, fault: CallError, faults: list[ErrorKind]) -> bool:
-        if (
-            fault.kind not in _RETRIED
-            or len(faults) > self._options.retries
-            or (fault.wait or 0) > _LONGEST_WAIT
-        ):
-            return False
-        return faults.count(ErrorKind.TIMEOUT) < _FEW_ATTEMPTS and (
-            model.reached or len(faults) < _FEW_ATTEMPTS
-        )
-
-    def _delay(self, fault: CallError, attempts: int) -> float:
-        backoff = self._options.backoff * 2.0 ** (attempts - 1) * self._jitter.uniform(0.5, 1)
-        if fault.wait is not None:
-            return max(fault.wait, backoff)
-        # Rate limits are mostly by the minute, so these waits must add up to about one.
-        return 5 * backoff if fault.kind is ErrorKind.RATE_LIMIT else backoff
-
-    def _give_up(self, model: _Model, fault: CallError, attempts: int) -> Reply:
-        endpoint, said = model.endpoint, self._state.redactor.line(fault.message).rstrip(".")
-        if null := null_of_row(fault, said):
+    def _give_up(self, endpoint: Endpoint, error: CallError, attempts: int) -> Reply:
+        model, cause = self._models[endpoint], self._state.explain(error)
+        if null := row_error(error, cause):
             return null
-        if reason := reason_to_stop(endpoint, fault, said):
+        if reason := reason_to_stop(endpoint, error, cause):
             self._state.stop(f"{endpoint.label}: {reason}")
             return NO_REPLY
         model.failures += 1
-        is_down = fault.kind in _RETRIED and not model.answered
+        is_down = error.kind in RETRYABLE and not model.answered
         if model.failures >= (_FAILURES_FROM_THE_START if is_down else _FAILURES_IN_A_ROW):
             self._state.stop(
-                f"{endpoint.label}: {model.failures} calls in a row failed ({said}). "
+                f"{endpoint.label}: {model.failures} calls in a row failed ({cause}). "
                 f"Check the server at {endpoint.address}, and run again to go on."
             )
-        return Reply(error=Null.FAILED.because(said + (f" ({attempts} attempts)" if attempts > 1 else "")))
-
-
-def null_of_row(fault: CallError, said: str) -> Reply | None:
-    """The null for a fault that lies in this call's own text."""
-    if fault.kind is ErrorKind.TOO_LONG:
-        return Reply(error=Null.TOO_LONG.because(f"{said}. Use a model with a longer context, or {SHORTEN}."))
-    return Reply(error=Null.REFUSED.because(said)) if fault.kind is ErrorKind.REFUSED else None
-
-
-def reason_to_stop(endpoint: Endpoint, fault: CallError, said: str) -> str | None:
-    """The line for a fault that every other call would meet too."""
-    if (fault.wait or 0) > _LONGEST_WAIT and fault.kind in _RETRIED:
-        return f"the server asks for a wait of {fault.wait:.0f} s ({said}). Run again after that."
-    variable = (endpoint.key_variables or (OWN_KEY,))[0]
-    key_advice = f"Check {variable}."
-    if variable == OWN_KEY:
-        key_advice = f"A provider's key goes to no other address, so put this server's in {OWN_KEY}."
-    options = f"the server refuses an option ({said}). Change it under options in the judge's TOML."
-    return {
-        ErrorKind.KEY: f"the key was refused ({said}). {key_advice}",
-        ErrorKind.QUOTA: f"the quota or credit is spent ({said}). Add some, and run again to go on.",
-        ErrorKind.MODEL: f"no such model at {endpoint.address} ({said}). Check the model's name and the address.",
-        ErrorKind.UNREACHABLE: f"cannot reach {endpoint.address} ({said}). Check that the server is running.",
-        ErrorKind.OPTION: options,
-        ErrorKind.PARAMETER: options,
-    }.get(fault.kind)
+        return Reply(error=Null.FAILED.because(cause + (f" ({attempts} attempts)" if attempts > 1 else "")))

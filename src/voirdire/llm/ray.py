@@ -1,4 +1,4 @@
-"""The executor that runs a user's function in a pool of Ray actors."""
+"""Running a user's function in a pool of Ray actors: the cluster, the workers, and the executor."""
 
 import asyncio
 import inspect
@@ -20,7 +20,8 @@ from unittest.mock import patch
 from voirdire.errors import InputError
 from voirdire.llm.concurrency import Outcome, ThreadExecutor
 from voirdire.llm.endpoints import Redactor
-from voirdire.llm.user_code import load_function, origin_of
+from voirdire.llm.user_code import FileFunction, load_function
+from voirdire.spelling import option
 
 _LOCAL_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -54,7 +55,7 @@ def connect() -> Iterator[tuple[Any, bool]]:
             cause = Redactor().line(f"{type(error).__name__}: {error}")
             raise InputError(
                 f"Ray cannot be {'started' if address == 'local' else 'reached'} ({cause}). "
-                "Set RAY_ADDRESS to a running cluster, or leave out --executor."
+                f"Set RAY_ADDRESS to a running cluster, or leave out {option('executor')}."
             ) from error
         yield ray, address == "local"
 
@@ -119,8 +120,9 @@ class WorkerResult(NamedTuple):
 def pack(function: Callable[[Any], Any]) -> PackedFunction:
     search_path = tuple(str(Path(folder).absolute()) for folder in sys.path)
     try:
-        if origin := origin_of(function):
-            return PackedFunction(str(origin[0]), origin[1], _sources(origin[0]), search_path=search_path)
+        if isinstance(function, FileFunction):
+            file = function.file
+            return PackedFunction(str(file), function.name_in_file, _sources(file), search_path=search_path)
         return PackedFunction(
             pickled=import_module("ray.cloudpickle").dumps(function), search_path=search_path
         )
@@ -152,11 +154,11 @@ class Worker:
     def ready(self) -> None:
         """Returns once the cluster has found room for this worker."""
 
-    def call(self, number: int, parcel: PackedFunction | None, argument: object) -> WorkerResult:
-        """`parcel` comes with a function's first call only."""
+    def call(self, number: int, packed: PackedFunction | None, argument: object) -> WorkerResult:
+        """`packed` comes with a function's first call only."""
         try:
-            if parcel is not None:
-                self._functions[number] = self._unpack(parcel)
+            if packed is not None:
+                self._functions[number] = self._unpack(packed)
         except Exception as error:
             return WorkerResult(unloadable=str(error))
         try:
@@ -167,21 +169,21 @@ class Worker:
         except BaseException as error:
             return WorkerResult(raised=(type(error).__name__, str(error)))
 
-    def _unpack(self, parcel: PackedFunction) -> Callable[[Any], Any]:
-        sys.path += [folder for folder in parcel.search_path if folder not in sys.path]
-        if parcel.pickled:
-            function: Callable[[Any], Any] = pickle.loads(parcel.pickled)
+    def _unpack(self, packed: PackedFunction) -> Callable[[Any], Any]:
+        sys.path += [folder for folder in packed.search_path if folder not in sys.path]
+        if packed.pickled:
+            function: Callable[[Any], Any] = pickle.loads(packed.pickled)
             return function
-        file = Path(parcel.file)
+        file = Path(packed.file)
         # Where the worker sees the same folder, the function also finds the other files that lie there.
-        if not all(_holds(file.parent / name, source) for name, source in parcel.sources.items()):
+        if not all(_holds(file.parent / name, source) for name, source in packed.sources.items()):
             self._folders.append(TemporaryDirectory(prefix="voirdire-"))
             file = Path(self._folders[-1].name, file.name)
-            for name, source in parcel.sources.items():
+            for name, source in packed.sources.items():
                 (file.parent / name).parent.mkdir(parents=True, exist_ok=True)
                 (file.parent / name).write_bytes(source)
             sys.path.insert(0, str(file.parent))
-        return load_function(f"{file}:{parcel.name}")
+        return load_function(f"{file}:{packed.name}")
 
 
 def _holds(path: Path, source: bytes) -> bool:
@@ -209,7 +211,7 @@ _PATIENCE_SECONDS = 60
 
 
 class WorkerDied(Exception):
-    pass
+    """The cause that a null gives, where a call killed every worker that took it."""
 
 
 @dataclass
@@ -232,8 +234,8 @@ class _Pool:
         self._failed_starts = 0
         self._warning = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, _warn, gpus)
 
-    async def call(self, number: int, parcel: PackedFunction, argument: object) -> WorkerResult | None:
-        """None if the worker died."""
+    async def call(self, number: int, packed: PackedFunction, argument: object) -> WorkerResult | None:
+        """Return None if the worker died."""
         self._calls += 1
         try:
             self._grow()
@@ -242,7 +244,7 @@ class _Pool:
                 self._idle.put_nowait(actor)
                 raise actor
             try:
-                sent = None if number in actor.loaded else parcel
+                sent = None if number in actor.loaded else packed
                 answer: WorkerResult = await actor.handle.call.remote(number, sent, argument)
             except self._ray.exceptions.RayError:
                 self._drop(actor.handle)
@@ -299,23 +301,23 @@ class RayExecutor:
     def __init__(self) -> None:
         if find_spec("ray") is None:
             raise InputError(
-                "--executor ray needs Ray, which is not installed. Install voirdire with its ray extra: "
-                'pip install ".[ray]" in its folder.'
+                f"{option('executor', 'ray')} needs Ray, which is not installed. Install voirdire with its "
+                'ray extra: pip install ".[ray]" in its folder.'
             )
         # Ray's processes die with the thread that started them, and this one lasts until `close`.
         self._thread = ThreadExecutor()
         self._stack = ExitStack()
         self._session: asyncio.Future[Outcome] | None = None
         self._pools: dict[bool, _Pool] = {}
-        self._parcels: dict[int, tuple[object, PackedFunction]] = {}
+        self._packed: dict[int, tuple[object, PackedFunction]] = {}
 
     async def run(self, function: Callable[[Any], Any], argument: object) -> Outcome:
         number = id(function)
-        if number not in self._parcels:
-            self._parcels[number] = function, pack(function)  # Held, so that no other takes its id.
+        if number not in self._packed:
+            self._packed[number] = function, pack(function)  # Held, so that no other takes its id.
         pool = await self._pool(getattr(function, "gpus", 0))
         for _ in range(_ATTEMPTS):
-            if (answer := await pool.call(number, self._parcels[number][1], argument)) is not None:
+            if (answer := await pool.call(number, self._packed[number][1], argument)) is not None:
                 return _outcome(answer)
         return Outcome(error=WorkerDied(f"{_ATTEMPTS} Ray workers died on this call"))
 

@@ -1,6 +1,8 @@
-"""Doing without the parameters that a model refuses."""
+"""What a failed request means, and the one policy for it: retry, change a parameter, give a null, or stop."""
 
+import logging
 import math
+import random
 import re
 import time
 from collections.abc import Mapping
@@ -10,10 +12,20 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-from voirdire.llm.calls import LIMIT_NAMES, Call, Message
-from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply
+from voirdire.llm.endpoints import OWN_KEY, Endpoint, Redactor
+from voirdire.llm.protocols import protocol_of
+from voirdire.llm.protocols.base import SHORTEN, MalformedReply, WireProtocol
+from voirdire.options import CallOptions
+from voirdire.table.schema import Null
 
+_log = logging.getLogger(__name__)
 SYSTEM_ROLE = "the system message"
+_LONGEST_WAIT = 120.0
+# Attempts where waiting is dear, or where the address has never answered.
+_FEW_ATTEMPTS = 3
+# Not the module's own generator, which is the host program's to seed.
+_JITTER = random.SystemRandom()
 
 
 class ErrorKind(Enum):
@@ -31,11 +43,16 @@ class ErrorKind(Enum):
     REJECTED = auto()
 
 
+RETRYABLE = (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT, ErrorKind.TIMEOUT, ErrorKind.UNREACHABLE)
+
+
 @dataclass(frozen=True)
 class CallError:
+    """Why a request failed. `message` is the server's, and may hold a key until it is redacted."""
+
     kind: ErrorKind
     message: str
-    wait: float | None = None
+    wait: float | None = None  # the seconds of Retry-After
     parameter: str = ""
     too_high: bool = False  # the parameter's value was refused, so another name will not help
 
@@ -83,44 +100,56 @@ _SYSTEM = _any_of(r"\bsystem['\"]? (?:role|message|prompt)", "support ['\"]syste
 _LIMIT_TOO_HIGH = _any_of(r"max_(?:completion_)?tokens.{0,40}too large", r"[1-9]\d* in the completion")
 
 
+def outcome_of(
+    call: Call, protocol: WireProtocol, status: int, body: Any, headers: Mapping[str, str]
+) -> Reply | CallError:
+    """Return what a response to `call` amounts to, whether it came live or in a batch."""
+    if not (200 <= status < 300 and isinstance(body, dict) and not body.get("error")):
+        return classify_error(call, status, body, headers)
+    try:
+        return protocol.reply(call, body)
+    except MalformedReply as error:
+        return CallError(ErrorKind.TRANSIENT, str(error))
+
+
 def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> CallError:
-    """The meaning of an error response to `call`. `body` is its JSON, or its text if it has none."""
+    """Classify an error response to `call`. `body` is its JSON, or its text if it has none."""
     error = _error_in(body)
     if status == 200 and isinstance(error.get("code"), int):
         status = error["code"]  # OpenRouter reports an upstream failure inside a 200.
     message = f"HTTP {status}: {error.get('message') or 'no explanation'}"
-    words = f"{error.get('code')} {error.get('type')} {error.get('message')}"[:2000]
-    kind = _kind(status, words)
-    if kind is ErrorKind.RATE_LIMIT and retry_after(headers) is None and _PLAN_SPENT.search(words):
+    text = f"{error.get('code')} {error.get('type')} {error.get('message')}"[:2000]
+    kind = _kind(status, text)
+    if kind is ErrorKind.RATE_LIMIT and retry_after(headers) is None and _PLAN_SPENT.search(text):
         kind = ErrorKind.QUOTA
     if status in (400, 422) and kind in (ErrorKind.REJECTED, ErrorKind.TOO_LONG):
-        if parameter := _refused_parameter(call, str(error.get("param")), words, kind):
+        if parameter := _refused_parameter(call, str(error.get("param")), text, kind):
             return CallError(
                 ErrorKind.PARAMETER,
                 message,
                 parameter=parameter,
-                too_high=bool(_LIMIT_TOO_HIGH.search(words)),
+                too_high=bool(_LIMIT_TOO_HIGH.search(text)),
             )
-        if kind is ErrorKind.REJECTED and _named_option(call, str(error.get("param")), words):
+        if kind is ErrorKind.REJECTED and _named_option(call, str(error.get("param")), text):
             kind = ErrorKind.OPTION
     if kind in (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT) and headers.get("x-should-retry") == "false":
         kind = ErrorKind.REJECTED
     return CallError(kind, message, retry_after(headers))
 
 
-def _kind(status: int, words: str) -> ErrorKind:
-    if status == 402 or _QUOTA.search(words):
+def _kind(status: int, text: str) -> ErrorKind:
+    if status == 402 or _QUOTA.search(text):
         return ErrorKind.QUOTA
     if status == 429:
         # OpenAI answers 429 to a single request that is larger than a minute's allowance.
-        return ErrorKind.TOO_LONG if "request too large" in words.lower() else ErrorKind.RATE_LIMIT
-    if status == 413 or (status != 401 and _TOO_LONG.search(words)):
+        return ErrorKind.TOO_LONG if "request too large" in text.lower() else ErrorKind.RATE_LIMIT
+    if status == 413 or (status != 401 and _TOO_LONG.search(text)):
         return ErrorKind.TOO_LONG
-    if status in (400, 403) and _REFUSED.search(words):
+    if status in (400, 403) and _REFUSED.search(text):
         return ErrorKind.REFUSED
-    if status in (401, 403, 407) or (status == 400 and _KEY.search(words)):
+    if status in (401, 403, 407) or (status == 400 and _KEY.search(text)):
         return ErrorKind.KEY
-    if status in (404, 405, 410, 501) or 300 <= status < 400 or (status < 500 and _MODEL.search(words)):
+    if status in (404, 405, 410, 501) or 300 <= status < 400 or (status < 500 and _MODEL.search(text)):
         return ErrorKind.MODEL
     return (
         ErrorKind.TRANSIENT
@@ -140,30 +169,30 @@ def _error_in(body: Any) -> dict[str, Any]:
     return {"message": "an HTML page, not JSON" if text.lstrip().startswith("<") else text}
 
 
-def _named_option(call: Call, param: str, words: str) -> str:
-    """The option that the error is about: the one that it names first."""
+def _named_option(call: Call, param: str, text: str) -> str:
+    """Return the option that the error is about: the one that it names first."""
     if param in call.options:
         return param
-    places = {name: re.search(rf"\b{re.escape(name)}\b", words) for name in call.options}
-    return min(((found.start(), name) for name, found in places.items() if found), default=(0, ""))[1]
+    matches = {name: re.search(rf"\b{re.escape(name)}\b", text) for name in call.options}
+    return min(((found.start(), name) for name, found in matches.items() if found), default=(0, ""))[1]
 
 
-def _refused_parameter(call: Call, param: str, words: str, kind: ErrorKind) -> str:
-    if _LIMIT_TOO_HIGH.search(words) and not call.endpoint.hosted:
+def _refused_parameter(call: Call, param: str, text: str, kind: ErrorKind) -> str:
+    if _LIMIT_TOO_HIGH.search(text) and not call.endpoint.hosted:
         # vLLM refuses a limit that does not fit beside the prompt, and picks one itself if given none.
         return next((name for name in LIMIT_NAMES if name in call.options), "")
     if kind is ErrorKind.TOO_LONG:
         return ""
-    if not _UNSUPPORTED.search(words):
+    if not _UNSUPPORTED.search(text):
         # 0 is a sound value, so however the refusal is worded, this model takes only its own.
-        is_zero = _named_option(call, param, words) == "temperature" and call.options["temperature"] == 0
+        is_zero = _named_option(call, param, text) == "temperature" and call.options["temperature"] == 0
         return "temperature" if is_zero else ""
     has_system = call.messages[0].role == "system" and len(call.messages) > 1
-    return _named_option(call, param, words) or (SYSTEM_ROLE if has_system and _SYSTEM.search(words) else "")
+    return _named_option(call, param, text) or (SYSTEM_ROLE if has_system and _SYSTEM.search(text) else "")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the server asked us to wait."""
+    """Return the seconds that the server asked us to wait."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         try:
             seconds = float(headers.get(name, "")) * unit
@@ -178,13 +207,76 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time())
 
 
+class Retries:
+    """The retry policy, applied to one request: a live call, or one to a batch API."""
+
+    def __init__(self, endpoint: Endpoint, options: CallOptions, redactor: Redactor) -> None:
+        self._endpoint, self._options, self._redactor = endpoint, options, redactor
+        self.failures: list[ErrorKind] = []
+
+    def delay_after(self, error: CallError, *, reached: bool = True) -> float | None:
+        """Return the seconds to wait before the next attempt, or None to give up.
+
+        `reached` is whether the server has ever answered in this run.
+        """
+        self.failures.append(error.kind)
+        attempts = len(self.failures)
+        slow_attempts = self.failures.count(ErrorKind.TIMEOUT) if reached else attempts
+        failure = f"{self._endpoint.label}: attempt {attempts} failed ({self._redactor.line(error.message)})"
+        if (
+            error.kind not in RETRYABLE
+            or attempts > self._options.retries
+            or slow_attempts >= _FEW_ATTEMPTS
+            or (error.wait or 0) > _LONGEST_WAIT
+        ):
+            _log.info("%s. Giving up.", failure)
+            return None
+        delay = self._options.backoff * 2.0 ** (attempts - 1) * _JITTER.uniform(0.5, 1)
+        if error.wait is not None:
+            delay = max(error.wait, delay)
+        elif error.kind is ErrorKind.RATE_LIMIT:
+            delay *= 5  # Rate limits are mostly by the minute, so these waits must add up to about one.
+        _log.info("%s. Retrying after a wait of %.2f s.", failure, delay)
+        return delay
+
+
+def row_error(error: CallError, cause: str) -> Reply | None:
+    """Return the null for an error that lies in this call's own text."""
+    if error.kind is ErrorKind.TOO_LONG:
+        return Reply(
+            error=Null.TOO_LONG.because(f"{cause}. Use a model with a longer context, or {SHORTEN}.")
+        )
+    return Reply(error=Null.REFUSED.because(cause)) if error.kind is ErrorKind.REFUSED else None
+
+
+def reason_to_stop(endpoint: Endpoint, error: CallError, cause: str) -> str | None:
+    """Return the message for an error that every other call would meet too."""
+    if (error.wait or 0) > _LONGEST_WAIT and error.kind in RETRYABLE:
+        return f"the server asks for a wait of {error.wait:.0f} s ({cause}). Run again after that."
+    address, variable = endpoint.address, (endpoint.key_variables or (OWN_KEY,))[0]
+    key_advice = f"Check {variable}."
+    if variable == OWN_KEY:
+        key_advice = f"A provider's key goes to no other address, so put this server's in {OWN_KEY}."
+    options = f"the server refuses an option ({cause}). Change it under options in the judge's TOML."
+    return {
+        ErrorKind.KEY: f"the key was refused ({cause}). {key_advice}",
+        ErrorKind.QUOTA: f"the quota or credit is spent ({cause}). Add some, and run again to go on.",
+        ErrorKind.MODEL: f"no such model at {address} ({cause}). Check the model's name and the address.",
+        ErrorKind.UNREACHABLE: f"cannot reach {address} ({cause}). Check that the server is running.",
+        ErrorKind.OPTION: options,
+        ErrorKind.PARAMETER: options,
+    }.get(error.kind)
+
+
 class ParameterAdapter:
-    def __init__(self, endpoint: Endpoint) -> None:
+    """Does without the parameters that one model refuses."""
+
+    def __init__(self, endpoint: Endpoint, changes: Mapping[str, str | None] | None = None) -> None:
         self.endpoint = endpoint
-        self.changes: dict[str, str | None] = {}  # a refused parameter's new name, or None to drop it
+        self.changes = dict(changes or {})  # a refused parameter's new name, or None to drop it
 
     def adapted(self, call: Call) -> tuple[Call, tuple[str, ...]]:
-        """`call` without what the model has refused, and a note on each change."""
+        """Return `call` without what the model has refused, and a note on each change."""
         if not self.changes:
             return call, ()
         options, messages, notes = dict(call.options), call.messages, []
@@ -192,27 +284,32 @@ class ParameterAdapter:
             if name in options:
                 value = options.pop(name)
                 options |= {new: value} if new else {}
-                notes.append(f"{name}, so it was " + (f"renamed to {new}" if new else "dropped"))
             elif name == SYSTEM_ROLE and messages[0].role == "system":
                 system, first, *rest = messages
                 messages = (Message("user", f"{system.content}\n\n{first.content}"), *rest)
-                notes.append(f"{name}, so it was put before the user's")
-        changed = replace(call, options=options, messages=messages)
-        return changed, tuple(f"{self.endpoint.label} refused {note}." for note in notes)
+            else:
+                continue
+            notes.append(self._note(name))
+        return replace(call, options=options, messages=messages), tuple(notes)
 
-    def learn(self, fault: CallError, *, keep_limit: bool) -> bool:
-        """Do without the refused parameter from now on. False if no call can."""
-        name = fault.parameter
-        if name in self.changes:
-            return True
-        if name not in LIMIT_NAMES:
-            self.changes[name] = None
-            return True
-        (other,) = set(LIMIT_NAMES) - {name}
-        if self.endpoint.provider.protocol == "anthropic":
-            return False
-        if other not in self.changes and not fault.too_high:
-            self.changes[name] = other
-        elif not keep_limit:
-            self.changes[name] = None
-        return name in self.changes
+    def learn(self, error: CallError, options: CallOptions) -> bool:
+        """Do without a refused parameter from now on. Return False if that cannot mend the error."""
+        name = error.parameter
+        if not name or name in self.changes:
+            return bool(name)
+        new = None
+        if name in LIMIT_NAMES:
+            (other,) = set(LIMIT_NAMES) - {name}
+            new = None if other in self.changes or error.too_high else other
+            # Without a limit on the reply, no cost can be reserved.
+            needs_limit = not new and options.max_cost is not None
+            if needs_limit or protocol_of(self.endpoint.provider).requires_max_tokens:
+                return False
+        self.changes[name] = new
+        _log.info("%s", self._note(name))
+        return True
+
+    def _note(self, name: str) -> str:
+        new = self.changes[name]
+        change = "put before the user's" if name == SYSTEM_ROLE else f"renamed to {new}" if new else "dropped"
+        return f"{self.endpoint.label} refused {name}, so it was {change}."

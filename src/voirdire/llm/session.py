@@ -1,62 +1,214 @@
-"""The progress bar: one count for the whole run, on the screen only while it waits for calls."""
+"""One run's calls: blocking methods over an event loop of its own, with Ctrl-C and a progress bar."""
 
+import asyncio
 import sys
 import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any, Self, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from voirdire.llm.budget import RunState
+from voirdire.findings import Usage
+from voirdire.llm.batch.base import BatchBackend
+from voirdire.llm.budget import INTERRUPTED, RunState
+from voirdire.llm.concurrency import ConcurrencyLimiter, ThreadExecutor
+from voirdire.llm.dispatch import Dispatcher, Executor, Transport
+from voirdire.llm.host import owns_process, stdout_protected
+from voirdire.llm.live import LiveTransport
+from voirdire.llm.store import Store
+from voirdire.options import BatchOptions, CallOptions
+
+T = TypeVar("T")
+_REDRAW_SECONDS = 0.2
+_CLOSE_SECONDS = 5
 
 
-class ProgressBar:
+class Session:
+    """One run's calls, under one budget and store. Use it in a `with` block.
+
+    A spent budget, a refused key, a dead server or Ctrl-C raises nothing: `stopped` says which, and what was
+    not asked comes back as `not_asked`. What can be known before a call (no key, no price, an unusable store)
+    raises `InputError`.
+
+    Args:
+        options: Where these are also `BatchOptions` that ask for batches, use `run_rounds`.
+        transport: Makes what carries live calls to models.
+    """
+
+    def __init__(
+        self,
+        options: CallOptions | None = None,
+        *,
+        transport: Callable[[RunState, ConcurrencyLimiter], Transport] = LiveTransport,
+    ) -> None:
+        self.options = options = options or CallOptions()
+        store = Store(options.store)
+        self._state = state = RunState(options)
+        self._limiter = limiter = ConcurrencyLimiter(options.concurrency, state)
+        self._batch = _batch_backend(state, store, options) if isinstance(options, BatchOptions) else None
+        self._calls = Dispatcher(
+            state, store, limiter, self._batch or transport(state, limiter), _executor(options.executor)
+        )
+        self._bar = _ProgressBar(state)
+        self._running: tuple[asyncio.AbstractEventLoop, Thread] | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return self._state.used.usage()
+
+    @property
+    def planned(self) -> Usage:
+        """What a dry run would have sent. Tokens and cost are estimates."""
+        return self._state.planned.usage()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._state.notes
+
+    @property
+    def stopped(self) -> str | None:
+        return self._state.stopped
+
+    def run_rounds(self, work: Callable[[], T]) -> T:
+        """Return `work()`, once the calls that it makes are answered. With live calls, it runs once.
+
+        With batches, `work` sees only the store, and the calls that it lacks are gathered. When those are
+        answered it runs again, and may want more, as a cascade does.
+        """
+        state, batch = self._state, self._batch
+        if batch is None or self.options.dry_run:
+            return work()
+        while True:
+            # Each round reads and notes everything again, so only the last one's counts and notes stand.
+            batch.due, state.used.stored, earlier = {}, 0, len(state.notes)
+            result = work()
+            state.notes, notes = state.notes[:earlier], state.notes[earlier:]
+            if state.stopped or not batch.due or not self._wait(batch.advance()):
+                break
+        if not state.stopped and (reason := batch.conclude()):
+            state.stop(reason)
+        state.notes += notes
+        state.used.stored = max(0, state.used.stored - batch.newly_stored)
+        return result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the store and the connections, and end the threads."""
+        if self._running is None:
+            self._calls.store.close()
+            return
+        (loop, thread), self._running = self._running, None
+        # A user's async function that blocks the loop must not keep the process from ending.
+        closing = wait([asyncio.run_coroutine_threadsafe(self._calls.close(), loop)], _CLOSE_SECONDS)
+        loop.call_soon_threadsafe(loop.stop)
+        if closing.done:
+            thread.join(_CLOSE_SECONDS)
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` on the loop, with the caller's context variables."""
+        # The loop has a thread of its own, so that a notebook's running loop is no obstacle.
+        if self._running is None:
+            loop = asyncio.new_event_loop()
+            self._running = loop, Thread(target=_serve, args=(loop,), name="voirdire-calls", daemon=True)
+            self._running[1].start()
+        loop = self._running[0]
+        with stdout_protected():
+            future = asyncio.run_coroutine_threadsafe(work, loop)
+            try:
+                self._bar.show_until(future)
+            except KeyboardInterrupt:
+                loop.call_soon_threadsafe(self._interrupt)
+            return future.result()
+
+    def _interrupt(self) -> None:
+        if not (self._batch and self._batch.interrupt()):
+            self._state.stop(INTERRUPTED)
+            self._limiter.cancel_all()
+
+
+def _batch_backend(state: RunState, store: Store, options: BatchOptions) -> BatchBackend | None:
+    if options.batch:
+        from voirdire.llm.batch.api import ApiBackend
+
+        return ApiBackend(state, store, wait=not options.no_wait)
+    if options.batch_requests or options.batch_results:
+        from voirdire.llm.batch.files import FileBackend
+
+        return FileBackend(state, store, options.batch_requests, options.batch_results)
+    return None
+
+
+def _executor(name: str) -> Executor:
+    if name == "ray":
+        from voirdire.llm.ray import RayExecutor
+
+        return RayExecutor()
+    return ThreadExecutor()
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as owner:
+        owner.get_loop().run_forever()
+
+
+class _ProgressBar:
+    """One count for the whole run, on the screen only while it waits for live calls."""
+
     def __init__(self, state: RunState) -> None:
         self._state = state
-        self._progress: Progress | None = None
         self._waited = 0.0
-        self._since = 0.0
 
-    def start(self) -> None:
-        self._since = time.monotonic()
+    def show_until(self, future: Future[Any]) -> None:
+        state, since = self._state, time.monotonic() - self._waited
+        bar: Progress | None = None
+        try:
+            while wait([future], timeout=_REDRAW_SECONDS).not_done:
+                if state.options.progress and state.wanted and not state.batched and sys.stderr.isatty():
+                    bar = bar or _started_bar()
+                    text = self._text(time.monotonic() - since)
+                    bar.update(
+                        bar.task_ids[0],
+                        description=text,
+                        completed=state.ended,
+                        total=state.wanted,
+                        refresh=True,
+                    )
+        finally:
+            self._waited = time.monotonic() - since
+            if bar:
+                bar.stop()
 
-    def draw(self) -> None:
-        state = self._state
-        if not (state.options.progress and state.wanted and sys.stderr.isatty()):
-            return
-        if self._progress is None:
-            self._progress = Progress(
-                BarColumn(bar_width=24),
-                TextColumn("{task.description}"),
-                console=Console(stderr=True),
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-            )
-            self._progress.add_task("")
-            self._progress.start()
-        self._progress.update(
-            self._progress.task_ids[0],
-            description=self._words(),
-            completed=state.ended,
-            total=state.wanted,
-            refresh=True,
-        )
-
-    def hide(self) -> None:
-        self._waited += time.monotonic() - self._since
-        if self._progress is not None:
-            self._progress.stop()
-            self._progress = None
-
-    def _words(self) -> str:
+    def _text(self, waited: float) -> str:
         state, usage = self._state, self._state.used.usage()
-        words = [f"{state.ended:,}/{state.wanted:,} calls"]
+        parts = [f"{state.ended:,}/{state.wanted:,} calls"]
         if usage.stored:
-            words.append(f"{usage.stored:,} stored")
+            parts.append(f"{usage.stored:,} stored")
         if usage.cost is not None:
-            words.append(f"${usage.cost:.2f}" if usage.cost >= 1 else f"${usage.cost:.4f}")
+            parts.append(f"${usage.cost:.2f}" if usage.cost >= 1 else f"${usage.cost:.4f}")
         if state.ended:
-            waited = self._waited + time.monotonic() - self._since
             minutes, seconds = divmod(round(waited / state.ended * (state.wanted - state.ended)), 60)
-            words.append(f"{minutes}:{seconds:02} left")
-        return " · ".join(words)
+            parts.append(f"{minutes}:{seconds:02} left")
+        return " · ".join(parts)
+
+
+def _started_bar() -> Progress:
+    bar = Progress(
+        BarColumn(bar_width=24),
+        TextColumn("{task.description}"),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=owns_process(),
+    )
+    bar.add_task("")
+    bar.start()
+    return bar

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from voirdire.errors import InputError
 from voirdire.llm.calls import Reply
+from voirdire.spelling import option
 
 # A store at version N has had the first N of these. Add to the end; never change one that was released.
 MIGRATIONS = (
@@ -32,7 +33,7 @@ class StoreError(InputError):
 
 
 class Store:
-    """With no path, it lasts for the run. It holds hashes and replies, and no prompt."""
+    """Replies by call key. With no path, it lasts for the run. It holds no prompt."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = None if path is None else Path(path).absolute()
@@ -123,12 +124,12 @@ class Store:
         ).fetchone()
         if owner != _APPLICATION_ID and (owner or version or tables):
             raise StoreError(
-                f"{self._name}: is another program's database. Choose another path with --store."
+                f"{self._name}: is another program's database. Choose another path with {option('store')}."
             )
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"{self._name}: this store was written by a newer voirdire (version {version}; this one "
-                f"reads {len(MIGRATIONS)}). Upgrade voirdire, or choose another path with --store."
+                f"reads {len(MIGRATIONS)}). Upgrade voirdire, or choose another path with {option('store')}."
             )
         return int(version)
 
@@ -148,7 +149,7 @@ class Store:
                 cause, fix = "is damaged, or is not a store", "Move it aside"
             raise StoreError(
                 f"{self._name}: the call store {cause} ({getattr(error, 'strerror', None) or error}). "
-                f"What it holds is untouched. {fix}, or choose another path with --store."
+                f"What it holds is untouched. {fix}, or choose another path with {option('store')}."
             ) from error
 
 

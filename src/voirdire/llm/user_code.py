@@ -3,10 +3,11 @@
 import inspect
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
-from functools import partial
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache, partial, update_wrapper
 from pathlib import Path
+from threading import RLock
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +15,35 @@ from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
 from voirdire.llm.calls import digest
 from voirdire.llm.endpoints import Redactor
+from voirdire.llm.host import importable, stdout_protected
 
 _MODULE_PREFIX = "voirdire_user_"
+# A second thread must not find a module that is half loaded.
+_LOADING = RLock()
+
+
+class FileFunction:
+    """A function from a user's file. While it runs, it can import the files beside that one."""
+
+    def __init__(self, file: Path, name: str, function: Callable[[Any], Any]) -> None:
+        update_wrapper(self, function, updated=())
+        self.file, self.name_in_file, self.function = file, name, function
+
+    def __call__(self, argument: object) -> Any:
+        with importable(str(self.file.parent)):
+            returned = self.function(argument)
+        return self._awaited(returned) if inspect.isawaitable(returned) else returned
+
+    async def _awaited(self, returned: Awaitable[Any]) -> Any:
+        with importable(str(self.file.parent)):
+            return await returned
+
+    def __getattr__(self, name: str) -> Any:
+        """The user's settings, such as `version` and `gpus`."""
+        return getattr(self.function, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_function, (f"{self.file}:{self.name_in_file}",)
 
 
 class UserFunction:
@@ -23,6 +51,8 @@ class UserFunction:
 
     def __init__(self, function: Callable[[Any], Any], name: str | None) -> None:
         self.function = function
+        if isinstance(function, FileFunction):
+            function = function.function
         inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
         self._code = inner if hasattr(inner, "__qualname__") else type(inner)
         self.name = name or str(getattr(function, "__name__", self._code.__name__))
@@ -43,40 +73,35 @@ class UserFunction:
             return ""
 
     def key(self, *asked: object) -> str | None:
-        """The store's key for one call. Without a version, nothing says when an answer goes stale."""
+        """Return the store's key for one call. Without a version, nothing says when an answer goes stale."""
         return None if self.version is None else digest(self._identity, self.version, *asked)
 
     def info(self) -> JudgeInfo:
         source = ""
         with suppress(OSError):
-            source = Path(self._file()).read_text(encoding="utf-8", errors="replace")
-        mark = digest(source, self._code.__qualname__, self.version)
-        return JudgeInfo(name=self.name, kind="function", sha256=mark, own_prompt=True)
+            source = Path(self._file()).read_text(encoding="utf-8", errors="relocation")
+        sha256 = digest(source, self._code.__qualname__, self.version)
+        return JudgeInfo(name=self.name, kind="function", sha256=sha256, own_prompt=True)
 
 
 def load_function(reference: str) -> Callable[[Any], Any]:
-    """The function that `file.py:name` names."""
+    """Return the function that `file.py:name` names."""
     file, _, name = reference.rpartition(":")
     if not file:
         raise InputError(f'function "{reference}" is not of the form file.py:name.')
-    module = _load_module(Path(file))
-    function: Callable[[Any], Any] | None = getattr(module, name, None)
-    if not callable(function):
+    with _LOADING:
+        module = _load_module(Path(file))
+    if not callable(getattr(module, name, None)):
         own = [
             n for n, f in vars(module).items() if inspect.isfunction(f) and f.__module__ == module.__name__
         ]
         raise InputError(f'{file}: has no function "{name}". It defines: {", ".join(own) or "none"}.')
-    return function
+    return _file_function(module, name)
 
 
-def origin_of(function: object) -> tuple[Path, str] | None:
-    """The file and the name by which `load_function` gives `function`, if it does."""
-    for module_name, module in list(sys.modules.items()):
-        if module_name.startswith(_MODULE_PREFIX):
-            for name, value in vars(module).items():
-                if value is function:
-                    return Path(str(module.__file__)), name
-    return None
+@cache  # A run tells functions apart by their ids.
+def _file_function(module: ModuleType, name: str) -> FileFunction:
+    return FileFunction(Path(str(module.__file__)), name, getattr(module, name))
 
 
 def _load_module(path: Path) -> ModuleType:
@@ -91,17 +116,15 @@ def _load_module(path: Path) -> ModuleType:
         return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = file
-    if (folder := str(Path(file).parent)) not in sys.path:
-        sys.path.append(folder)
     try:
-        with redirect_stdout(sys.stderr):
+        with importable(str(Path(file).parent)), stdout_protected():
             exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
         ]
-        place = f"{path}, line {lines[-1]}" if lines else path
+        location = f"{path}, line {lines[-1]}" if lines else path
         cause = Redactor().line(f"{type(error).__name__}: {error}")
-        raise InputError(f"{place}: fails on import ({cause}). Mend it and run again.") from error
+        raise InputError(f"{location}: fails on import ({cause}). Mend it and run again.") from error
     return module

@@ -1,55 +1,158 @@
-"""The JSON that goes to a provider and comes back. Pure, so that any transport can carry it."""
+"""What a wire protocol must define, and the parts of a reply that servers of any protocol have in common."""
 
 import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
 from voirdire.llm.calls import Call, Message, Reply, estimate_tokens, was_cut
+from voirdire.llm.endpoints import Provider
 from voirdire.table.schema import Null
 
 SHORTEN = "set shorten and max_input_tokens in the judge's TOML"
+REFUSED = Null.REFUSED.because("the model or its provider declined to answer")
 _CUT_OFF = Null.CUT_OFF.because("the reply reached its token limit. Raise max_tokens in the judge's options.")
-_REFUSED = Null.REFUSED.because("the model or its provider declined to answer")
-_ENDINGS = {
+# One table for all protocols, since a gateway may pass on the finish reason of the provider behind it.
+FINISH_ERRORS = {
     "length": _CUT_OFF,
     "max_tokens": _CUT_OFF,
     "pause_turn": Null.CUT_OFF.because("the provider paused the reply"),
-    "content_filter": _REFUSED,
-    "refusal": _REFUSED,
+    "content_filter": REFUSED,
+    "refusal": REFUSED,
     "model_context_window_exceeded": Null.TOO_LONG.because(
         f"the prompt and reply filled the model's context. Use a model with a longer one, or {SHORTEN}."
     ),
     "schema_enforcement_failed": Null.FAILED.because("the provider could not keep the reply to its schema"),
 }
-# Servers that break off a reply give one of these, and answer 200 all the same.
-_BROKEN = ("error", "abort", "insufficient_system_resource")
 
 
 class MalformedReply(ValueError):
     """The body is not an answer in the provider's protocol."""
 
 
-def path_of(call: Call) -> str:
-    if call.embeds:
-        return "/embeddings"
-    return "/v1/messages" if call.endpoint.provider.protocol == "anthropic" else "/chat/completions"
+class ResultLine(NamedTuple):
+    """One result of a batch: the status and body that a live call would have had."""
+
+    key: str
+    protocol: "WireProtocol"  # not the call's own, if the user ran the requests through another service
+    status: int
+    body: Any
+    batch_ending: str | None = None  # "expired" or "was cancelled", if that came before the call was made
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status == 200 and isinstance(self.body, dict) and not self.body.get("error")
 
 
-def body_of(call: Call) -> dict[str, Any]:
-    body = {"model": call.endpoint.model, **call.options}
-    if call.embeds:
-        return {**body, "input": [message.content for message in call.messages]}
-    anthropic = call.endpoint.provider.protocol == "anthropic"
-    # OpenRouter passes cache markers on to Anthropic, which caches nothing without them.
-    marks = anthropic or (call.endpoint.hosted and call.endpoint.model.startswith("anthropic/"))
-    system = [message.content for message in call.messages if anthropic and message.role == "system"]
-    turns = [message for message in call.messages if not (anthropic and message.role == "system")]
-    body["messages"] = [{"role": turn.role, "content": _content(turn, marks)} for turn in turns]
-    return {**body, "system": "\n\n".join(system)} if system else body
+class BatchStatus(NamedTuple):
+    text: str
+    ended: bool
+    result_paths: tuple[str, ...] = ()
+    error: str | None = None  # why the whole batch was rejected
 
 
-def _content(message: Message, marks: bool) -> str | list[dict[str, Any]]:
-    if not (marks and message.shared):
+class WireProtocol(ABC):
+    """All that is particular to one wire format, live and in batches. It holds no state and never retries."""
+
+    name: str  # also its SDK's module and its provider's prefix, and part of every key in the store
+    provider: Provider  # the service that defines it
+    has_embeddings = False
+    has_temperature = False
+    requires_max_tokens = False
+    account_headers: tuple[str, ...] = ()  # what its SDK takes from the environment, for its provider alone
+    usual_prefix = ""  # the path to try where an address without one gives 404
+    batch_path: str
+    batch_cursor: str  # the query parameter that turns the page in the list of batches
+    batch_limits: tuple[int, int]  # the most requests and bytes, leaving room for what wraps the lines
+
+    @property
+    def sdk(self) -> Any:
+        """The official SDK, which is slow to import."""
+        return import_module(self.name)
+
+    def base_path(self, path: str) -> str:
+        """Return the path of a user's base URL as the SDK wants it."""
+        return path
+
+    @abstractmethod
+    def client(self, settings: dict[str, Any]) -> Any:
+        """Return the SDK's async client."""
+
+    @abstractmethod
+    def key_headers(self, key: str, url: str) -> dict[str, str]:
+        """Return the headers that carry the key, besides `Authorization`."""
+
+    @abstractmethod
+    def path(self, call: Call) -> str: ...
+
+    @abstractmethod
+    def body(self, call: Call) -> dict[str, Any]: ...
+
+    def reply(self, call: Call, body: Any) -> Reply:
+        """Return the reply in a successful response's JSON, or raise `MalformedReply`."""
+        try:
+            reply = self._parse_reply(call, body)
+        except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
+            raise MalformedReply("the server's reply holds no answer") from error
+        if call.embeds:
+            return reply
+        if not reply.input_tokens:
+            # A server that reports no usage must not make its calls look free.
+            return replace(
+                reply, input_tokens=estimate_tokens(call.text), output_tokens=estimate_tokens(reply.text)
+            )
+        if was_cut(
+            call.text, reply.input_tokens, hosted=call.endpoint.hosted, ollama=call.endpoint.is_ollama
+        ):
+            detail = (
+                f"the server cut the prompt to {reply.input_tokens} tokens. "
+                f"Raise its context length (Ollama: OLLAMA_CONTEXT_LENGTH), or {SHORTEN}."
+            )
+            return replace(reply, text="", error=Null.TOO_LONG.because(detail))
+        return reply
+
+    @abstractmethod
+    def _parse_reply(self, call: Call, body: Any) -> Reply:
+        """May trust the body's shape: `reply` catches what a wrong one raises."""
+
+    @abstractmethod
+    def batch_request(self, call: Call) -> dict[str, Any]:
+        """Return the call's line in a batch, without its `custom_id`."""
+
+    @abstractmethod
+    def batch_result(self, row: dict[str, Any]) -> ResultLine | None:
+        """Parse a line of a batch's output, or return None if it is not in this protocol's shape."""
+
+    @abstractmethod
+    async def prepare_batch(
+        self, client: Any, tag: str, lines: Collection[bytes], timeout: float
+    ) -> dict[str, Any]:
+        """Upload whatever must go first, and return the arguments of the POST that creates the batch."""
+
+    @abstractmethod
+    def batch_status(self, batch: Any) -> BatchStatus: ...
+
+    @abstractmethod
+    def batch_created_at(self, batch: Any) -> float: ...
+
+    @abstractmethod
+    def batch_matches(self, batch: Any, tag: str, size: int) -> bool:
+        """Whether a batch in the provider's list may be the one that we created with that tag and size."""
+
+
+def response_body(response: Any) -> Any:
+    """Return an HTTP response's JSON, or its text if it has none."""
+    try:
+        return json.loads(response.content)
+    except (ValueError, RecursionError):
+        return response.text
+
+
+def message_content(message: Message, marked: bool) -> str | list[dict[str, Any]]:
+    """With `marked`, the prefix that the message shares with other calls gets a cache marker."""
+    if not (marked and message.shared):
         return message.content
     return [
         {"type": "text", "text": message.shared, "cache_control": {"type": "ephemeral"}},
@@ -57,83 +160,21 @@ def _content(message: Message, marks: bool) -> str | list[dict[str, Any]]:
     ]
 
 
-def reply_of(call: Call, body: Any) -> Reply:
-    """The reply in a successful response's JSON."""
-    try:
-        if call.embeds:
-            return _embeddings(call, body)
-        reply = _anthropic(body) if call.endpoint.provider.protocol == "anthropic" else _openai(body)
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
-        raise MalformedReply("the server's reply holds no answer") from error
-    if not reply.input_tokens:
-        # A server that reports no usage must not make its calls look free.
-        return replace(
-            reply, input_tokens=estimate_tokens(call.text), output_tokens=estimate_tokens(reply.text)
-        )
-    if was_cut(call.text, reply.input_tokens, hosted=call.endpoint.hosted, ollama=call.endpoint.is_ollama):
-        detail = (
-            f"the server cut the prompt to {reply.input_tokens} tokens. "
-            f"Raise its context length (Ollama: OLLAMA_CONTEXT_LENGTH), or {SHORTEN}."
-        )
-        return replace(reply, text="", error=Null.TOO_LONG.because(detail))
-    return reply
-
-
-def _openai(body: Any) -> Reply:
-    choice = body["choices"][0]
-    message, ending = choice["message"], choice.get("finish_reason")
-    if ending in _BROKEN or choice.get("error"):
-        raise ValueError(ending)
-    usage = body.get("usage") or {}
-    details = usage.get("prompt_tokens_details") or {}
-    read = _count(usage, "prompt_tokens")
-    # A judge whose options force a tool gives its verdict as that tool's arguments.
-    arguments = [call["function"]["arguments"] for call in message.get("tool_calls") or ()]
-    cached = min(read, _count(details, "cached_tokens"))
-    return Reply(
-        # `reasoning` and `reasoning_content` are the model's drafts, and never its verdict.
-        text="\n".join([_text(message.get("refusal") or message.get("content")), *arguments]).strip("\n"),
-        error=_REFUSED if message.get("refusal") else _ENDINGS.get(ending),
-        input_tokens=read,
-        cached_tokens=cached,
-        cache_write_tokens=min(read - cached, _count(details, "cache_write_tokens")),
-        # Gemini bills thinking as output, and counts it only in the total.
-        output_tokens=max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read),
-    )
-
-
-def _anthropic(body: Any) -> Reply:
-    usage = body.get("usage") or {}
-    cached, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
-    error = _ENDINGS.get(body.get("stop_reason"))
-    if not body["content"] and not error:
-        raise ValueError("no content")
-    return Reply(
-        text=_text(body["content"]),
-        error=error,
-        input_tokens=_count(usage, "input_tokens") + cached + written,
-        cached_tokens=cached,
-        cache_write_tokens=written,
-        output_tokens=_count(usage, "output_tokens"),
-    )
-
-
-def _embeddings(call: Call, body: Any) -> Reply:
-    rows = sorted(body["data"], key=lambda row: row.get("index") or 0)
-    vectors = [[float(number) for number in row["embedding"]] for row in rows]
-    if len(vectors) != len(call.messages) or not all(vectors):
-        raise ValueError("a vector is missing")
-    tokens = _count(body.get("usage") or {}, "prompt_tokens") or estimate_tokens(call.text)
-    return Reply(json.dumps(vectors), input_tokens=tokens)
-
-
-def _text(content: Any) -> str:
+def content_text(content: Any) -> str:
+    """Return the text of a reply's content, which is a string or a list of blocks."""
     if isinstance(content, str | None):
         return content or ""
-    said = "".join(block["text"] for block in content if block.get("type") == "text")
+    text = "".join(block["text"] for block in content if block.get("type") == "text")
     arguments = [json.dumps(block["input"]) for block in content if block.get("type") == "tool_use"]
-    return "\n".join([said, *arguments]).strip("\n")
+    return "\n".join([text, *arguments]).strip("\n")
 
 
-def _count(usage: Any, name: str) -> int:
+def token_count(usage: Any, name: str) -> int:
     return max(0, int(usage.get(name) or 0))
+
+
+def inner_error(error: Any) -> dict[str, Any]:
+    """vLLM's error may be plain text. Its other errors, and Anthropic's, lie inside a second one."""
+    if not isinstance(error, dict):
+        return {"message": error}
+    return error["error"] if isinstance(error.get("error"), dict) else error

@@ -1,0 +1,141 @@
+"""OpenAI's chat completions, embeddings and batches, which most other servers speak too."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from voirdire.llm.calls import Call, Reply, estimate_tokens
+from voirdire.llm.endpoints import Provider
+from voirdire.llm.protocols.base import (
+    FINISH_ERRORS,
+    REFUSED,
+    BatchStatus,
+    ResultLine,
+    WireProtocol,
+    content_text,
+    inner_error,
+    message_content,
+    response_body,
+    token_count,
+)
+
+_BATCHED_PATH = "/v1/chat/completions"
+# Servers that break off a reply give one of these, and answer 200 all the same.
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+
+
+class OpenAIProtocol(WireProtocol):
+    name = "openai"
+    provider = Provider(
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        "OPENAI_BASE_URL",
+        protocol=name,
+        price_list="openai",
+        batch_price_share=0.5,
+        # OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
+        limit_name="max_completion_tokens",
+    )
+    has_embeddings = has_temperature = True
+    account_headers = ("OpenAI-Organization", "OpenAI-Project")
+    usual_prefix = "/v1"
+    batch_path, batch_cursor = "/batches", "after"
+    batch_limits = (50_000, 199_000_000)
+
+    def client(self, settings: dict[str, Any]) -> Any:
+        return self.sdk.AsyncOpenAI(**settings)
+
+    def key_headers(self, key: str, url: str) -> dict[str, str]:
+        # Azure's older routes read only this one.
+        return {"api-key": key} if "/openai/" in f"{urlsplit(url).path}/" else {}
+
+    def path(self, call: Call) -> str:
+        return "/embeddings" if call.embeds else "/chat/completions"
+
+    def body(self, call: Call) -> dict[str, Any]:
+        body = {"model": call.endpoint.model, **call.options}
+        if call.embeds:
+            return {**body, "input": [message.content for message in call.messages]}
+        # OpenRouter passes cache markers on to Anthropic, which caches nothing without them.
+        marked = call.endpoint.hosted and call.endpoint.model.startswith("anthropic/")
+        turns = [{"role": turn.role, "content": message_content(turn, marked)} for turn in call.messages]
+        return {**body, "messages": turns}
+
+    def _parse_reply(self, call: Call, body: Any) -> Reply:
+        if call.embeds:
+            return _parse_embeddings(call, body)
+        choice = body["choices"][0]
+        message, finish = choice["message"], choice.get("finish_reason")
+        if finish in _BROKEN_OFF or choice.get("error"):
+            raise ValueError(finish)
+        usage = body.get("usage") or {}
+        details = usage.get("prompt_tokens_details") or {}
+        read = token_count(usage, "prompt_tokens")
+        cached = min(read, token_count(details, "cached_tokens"))
+        # `reasoning` and `reasoning_content` are the model's drafts, and never its verdict.
+        text = content_text(message.get("refusal") or message.get("content"))
+        # A judge whose options force a tool gives its verdict as that tool's arguments.
+        arguments = [tool["function"]["arguments"] for tool in message.get("tool_calls") or ()]
+        # Gemini bills thinking as output, and counts it only in the total.
+        written = max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - read)
+        return Reply(
+            text="\n".join([text, *arguments]).strip("\n"),
+            error=REFUSED if message.get("refusal") else FINISH_ERRORS.get(finish),
+            input_tokens=read,
+            cached_tokens=cached,
+            cache_write_tokens=min(read - cached, token_count(details, "cache_write_tokens")),
+            output_tokens=written,
+        )
+
+    def batch_request(self, call: Call) -> dict[str, Any]:
+        return {"method": "POST", "url": _BATCHED_PATH, "body": self.body(call)}
+
+    def batch_result(self, row: dict[str, Any]) -> ResultLine | None:
+        error, response = row.get("error"), row.get("response")
+        if not isinstance(response, dict):
+            if not error:
+                return None
+            response = {}
+        given = response.get("status_code")
+        status = given if isinstance(given, int) else 500 if error else 200
+        if not error:
+            # Early releases of vLLM put the completion itself under `response`.
+            return ResultLine(row["custom_id"], self, status, response.get("body", response))
+        error = inner_error(error)
+        ending = {"batch_expired": "expired", "batch_cancelled": "was cancelled"}.get(str(error.get("code")))
+        return ResultLine(row["custom_id"], self, status, {"error": error}, ending)
+
+    async def prepare_batch(
+        self, client: Any, tag: str, lines: Collection[bytes], timeout: float
+    ) -> dict[str, Any]:
+        file = (f"voirdire-{tag}.jsonl", b"\n".join([*lines, b""]))
+        uploaded = await client.files.with_raw_response.create(file=file, purpose="batch", timeout=timeout)
+        body = {"endpoint": _BATCHED_PATH, "completion_window": "24h", "metadata": {"voirdire": tag}}
+        return {"body": {**body, "input_file_id": str(response_body(uploaded.http_response)["id"])}}
+
+    def batch_status(self, batch: Any) -> BatchStatus:
+        status, counts = batch["status"], batch.get("request_counts") or {}
+        if status not in ("completed", "expired", "cancelled", "failed"):
+            done = (counts.get("completed") or 0) + (counts.get("failed") or 0)
+            return BatchStatus(f"{status}, {done:,} calls done" if done else str(status), ended=False)
+        files = (batch.get("output_file_id"), batch.get("error_file_id"))
+        paths = tuple(f"/files/{quote(file, safe='')}/content" for file in files if file)
+        errors = (batch.get("errors") or {}).get("data") or [{}]
+        error = (errors[0].get("message") or "no explanation") if status == "failed" else None
+        return BatchStatus(status, True, paths, error)
+
+    def batch_created_at(self, batch: Any) -> float:
+        return float(batch["created_at"])
+
+    def batch_matches(self, batch: Any, tag: str, size: int) -> bool:
+        return bool((batch.get("metadata") or {}).get("voirdire") == tag)
+
+
+def _parse_embeddings(call: Call, body: Any) -> Reply:
+    rows = sorted(body["data"], key=lambda row: row.get("index") or 0)
+    vectors = [[float(number) for number in row["embedding"]] for row in rows]
+    if len(vectors) != len(call.messages) or not all(vectors):
+        raise ValueError("a vector is missing")
+    tokens = token_count(body.get("usage") or {}, "prompt_tokens") or estimate_tokens(call.text)
+    return Reply(json.dumps(vectors), input_tokens=tokens)
