@@ -12,8 +12,9 @@ import pytest
 from tests.judges.helpers import evens, reasons, run, tasks, truth, values
 from tests.server import HANG, Server
 from voirdire.errors import InputError
-from voirdire.judges import Runner, resolve_judge, store
-from voirdire.judges.call import Reply, digest
+from voirdire.judges import Runner, resolve_judge
+from voirdire.llm import store
+from voirdire.llm.calls import Reply, digest
 from voirdire.options import CallOptions
 
 STORE = Path(".voirdire/calls.sqlite")
@@ -98,7 +99,7 @@ def test_two_processes_share_a_store_and_agree_on_each_answer():
         (lambda: sql("PRAGMA application_id = 0"), "another program's database"),
     ],
 )
-def test_an_unusable_store_is_refused_before_any_call_and_left_as_it_is(damage, message):
+def test_an_unusable_store_is_refused_before_any_call_and_left_as_it_is(damage, message, shell):
     with Server() as server:
         run("m", tasks(2), server)
         damage()

@@ -11,25 +11,15 @@ import tomli_w
 from pydantic import ValidationError
 
 from voirdire.errors import InputError
-from voirdire.judges.endpoints import PROVIDER_KEYS
-from voirdire.judges.function import FunctionJudge
-from voirdire.judges.judge import Judge, Writer
-from voirdire.judges.loading import load_function
-from voirdire.judges.model import ModelJudge
+from voirdire.judges.base import Judge, Writer
+from voirdire.judges.function import FunctionJudge, FunctionWriter
+from voirdire.judges.model import ModelJudge, ModelWriter
 from voirdire.judges.panel import Cascade, Panel, Votes
-from voirdire.judges.schema import Example, JudgeSpec, Price
-from voirdire.judges.writers import FunctionWriter, ModelWriter
+from voirdire.judges.schema import FewShotExample, JudgeSpec
+from voirdire.llm.endpoints import Price
+from voirdire.llm.providers import PROVIDER_KEYS
+from voirdire.llm.user_code import load_function
 
-__all__ = [
-    "Example",
-    "JudgeSpec",
-    "Price",
-    "judge_from_spec",
-    "resolve_judge",
-    "resolve_writer",
-    "spec_of",
-    "spec_to_toml",
-]
 _OPTIONS = ("temperature", "max_tokens", "top_p", "seed", "reasoning_effort", "response_format")
 
 
@@ -77,14 +67,14 @@ def judge_from_spec(spec: JudgeSpec) -> Judge:
 
 
 def spec_of(text: str | Path | JudgeSpec, base_url: str | None = None) -> JudgeSpec:
-    """The spec that `text` names, with its members read. `base_url` serves each model that has none."""
+    """Return the spec that `text` names, members and all. `base_url` serves models without one."""
     if not isinstance(text, str | Path | JudgeSpec):
         raise InputError(f"a judge is a name, a path or a function, not a {type(text).__name__}.")
     return _resolved(text, base_url, Path(), ())
 
 
 def spec_to_toml(spec: JudgeSpec, folder: Path | None = None) -> str:
-    """The text of a file that gives `spec` again. Its paths are relative to `folder`, or else absolute."""
+    """Return `spec` as a TOML file. Its paths are relative to `folder`, or else absolute."""
     return tomli_w.dumps(_keys(spec, folder))
 
 
@@ -152,18 +142,20 @@ def _explained(error: ValidationError) -> str:
     # A misspelt key explains the other complaints, and the deepest is the one about an inline member.
     worst = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", "JudgeSpec" in str(e["loc"])))
     steps = [step for step in worst["loc"] if isinstance(step, int) or not _is_type_name(step)]
-    place = " ".join(str(step + 1) if isinstance(step, int) else step for step in steps)
+    location = " ".join(str(step + 1) if isinstance(step, int) else step for step in steps)
     if worst["type"] != "extra_forbidden":
         message = worst["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        return f"{place}: {message}" if place else message
+        return f"{location}: {message}" if location else message
     known = list(
-        (Price if "price" in steps[:-1] else Example if "examples" in steps[:-1] else JudgeSpec).model_fields
+        (
+            Price if "price" in steps[:-1] else FewShotExample if "examples" in steps[:-1] else JudgeSpec
+        ).model_fields
     )
     close = get_close_matches(str(steps[-1]), [*known, *_OPTIONS], n=1, cutoff=0.7)
     hint = f"Did you mean {close[0]}? " if close else ""
     if close and close[0] in _OPTIONS:
         hint = f"A parameter of the request goes in options = {{ {close[0]} = ... }}. "
-    return f'unknown key "{place}". {hint}The keys are {", ".join(known)}'
+    return f'unknown key "{location}". {hint}The keys are {", ".join(known)}'
 
 
 def _is_type_name(step: str) -> bool:

@@ -1,0 +1,298 @@
+"""Reading a judge's or a writer's reply. One that could mean two things gives a null, never a guess."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from voirdire.errors import InputError
+from voirdire.judges.base import Answer, Result
+from voirdire.judges.statements import Passage, Rank, Statement, Vocabulary, off_scale_error, statements
+from voirdire.llm.calls import Reply
+from voirdire.table.case import Case
+from voirdire.table.scale import BINARY, PAIR, Scale, as_number, tidy
+from voirdire.table.schema import OVERALL, Null
+
+_FIELD = re.compile(
+    r"(?:^[ \t*_#-]*|(?<=[.!] )\**)(verdict|score|rating|grade|evidence|quotes|reasoning)"
+    r"[ _#]*(\d{1,4})[*_ ]*[:.)][*_]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_HEADING = re.compile(
+    r"^[*_# ]*(?:(?:question|criterion) #?(\d{1,4})\b[*_]*[:.)]?|(\d{1,4})[*_]*[:.)](?!\d))[*_]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PLAIN_LIST = re.compile(r"(?:```\w*\n)?\[([^\[\]{}]+)\](?:\n```)?")
+_NUMBERED = re.compile(r"(?:(?:criterion|question|verdict) ?)?(\d{1,4})")
+_NAMING_KEYS = ("criterion", "id", "number", "question", "index", "criterion_id", "name")
+
+
+def split_by_criterion(passage: Passage, criteria: Sequence[str]) -> list[str]:
+    """Return the text on each criterion, or "" where there is none. It never guesses which is which."""
+    numbered = (
+        _by_field(passage)
+        or _in_objects(passage, criteria)
+        or _by_heading(passage, criteria)
+        or _by_name(passage, criteria)
+    )
+    # A number out of range means that the judge counted differently, as from 0, so none can be trusted.
+    if not numbered.keys() <= set(range(1, len(criteria) + 1)):
+        numbered = {}
+    return ["\n".join(numbered.get(number, [])) for number in range(1, len(criteria) + 1)]
+
+
+def _sections(passage: Passage, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], str]]:
+    starts = [match for match in pattern.finditer(passage.prose) if not passage.is_quoted(match.start())]
+    ends = [*(match.start() for match in starts[1:]), len(passage.text)]
+    return [
+        (match, passage.text[match.end() : end].strip()) for match, end in zip(starts, ends, strict=False)
+    ]
+
+
+def _by_field(passage: Passage) -> dict[int, list[str]]:
+    found: dict[int, list[str]] = {}
+    for match, text in _sections(passage, _FIELD):
+        # What follows a verdict's line may be about anything, such as the response as a whole.
+        is_verdict = match[1].lower() in ("verdict", "score", "rating", "grade")
+        found.setdefault(int(match[2]), []).append(
+            f"{match[1]}: {text.partition(chr(10))[0] if is_verdict else text}"
+        )
+    return found
+
+
+def _by_heading(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+    found: dict[int, list[str]] = {}
+    for match, text in _sections(passage, _HEADING):
+        number = int(match[1] or match[2])
+        if number in found:
+            return {}  # Some other list is numbered too.
+        criterion = criteria[number - 1].rstrip(".") if 0 < number <= len(criteria) else ""
+        text = re.split(r"(?im)^\W*(?:overall|final)\b", text)[0] if tidy(criterion) != "overall" else text
+        found[number] = [text.removeprefix(criterion).lstrip(".:-– ") if text.startswith(criterion) else text]
+    return found
+
+
+def _by_name(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+    """Lines such as "- Is polite: met"."""
+    found: dict[int, list[str]] = {}
+    for number, criterion in enumerate(criteria, 1):
+        name = re.escape(criterion.strip().rstrip("."))
+        for line in re.finditer(rf"(?im)^[ *_•-]*{name}[.*_]*(?::| [-–—] )[*_]*(.+)", passage.prose):
+            if not passage.is_quoted(line.start()):
+                found.setdefault(number, []).append(f"Verdict: {line[1].strip()}")
+    return found
+
+
+def _in_objects(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+    contents = [found.content for found in passage.objects if not passage.is_quoted(found.start)]
+    content: Any = contents[0] if len(contents) == 1 else contents
+    if plain := _PLAIN_LIST.fullmatch(passage.text):
+        content = [entry.strip(" \n\"'") for entry in plain[1].split(",")]
+    if isinstance(content, dict):
+        inner = [
+            value for key, value in content.items() if key in ("verdicts", "results", "criteria", "scores")
+        ]
+        content = inner[0] if len(inner) == 1 else content
+    if isinstance(content, dict):
+        entries = [(_number(key, criteria), value) for key, value in content.items()]
+    elif isinstance(content, list):
+        entries = _listed(content, criteria)
+    else:
+        return {}
+    found: dict[int, list[str]] = {}
+    for number, entry in entries:
+        if number is not None:
+            fields = entry if isinstance(entry, dict) else {"verdict": entry}
+            found.setdefault(number, []).append(
+                json.dumps({str(k): v for k, v in fields.items()}, default=str)
+            )
+    return found
+
+
+def _listed(entries: list[Any], criteria: Sequence[str]) -> list[tuple[int | None, Any]]:
+    names = [
+        [entry[key] for key in _NAMING_KEYS if key in entry] if isinstance(entry, dict) else []
+        for entry in entries
+    ]
+    if not any(names):
+        return list(enumerate(entries, 1)) if len(entries) == len(criteria) else []
+    numbers = [next((n for name in own if (n := _number(name, criteria)) is not None), None) for own in names]
+    return list(zip(numbers, entries, strict=True))
+
+
+def _number(name: object, criteria: Sequence[str]) -> int | None:
+    text = tidy(str(name)).rstrip(".")
+    for number, criterion in enumerate(criteria, 1):
+        if text == tidy(criterion).rstrip("."):
+            return number
+    return int(match[1]) if (match := _NUMBERED.fullmatch(text)) else None
+
+
+UNFINISHED = Null.CUT_OFF.because("the reply ends inside its thinking")
+
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad\ufe0f\r]")
+# A tag in quotation marks is being talked about, and opens or closes nothing.
+_THOUGHT_ENDS = re.compile(
+    r"(?<![`\"'])</think(?:ing)?>|</think(?:ing)?>(?![`\"'])"
+    r"|\[/THINK\]|<\|channel\|>final<\|message\|>",
+    re.I,
+)
+_THOUGHT_STARTS = re.compile(r"(?<![`\"'])<think(?:ing)?>|\[THINK\]|<\|channel\|>analysis", re.IGNORECASE)
+# These match thinking only where they open the reply. Further on, they may hold the reason for a verdict.
+_OTHER_THOUGHTS = {
+    "<thought>": "</thought>",
+    "<thoughts>": "</thoughts>",
+    "<scratchpad>": "</scratchpad>",
+    "<seed:think>": "</seed:think>",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+}
+# A server with the wrong chat template passes on the model's own stop token.
+_STRAY_TOKEN = re.compile(r"\A\s*<\|\w+\|>|(?:<\|\w+\|>|<end_of_turn>|<eos>)\Z")
+_THIRD_OPTION = re.compile(r"^ *\(?C[).] |\(C\) ", re.MULTILINE)
+_OWN_ANSWER = re.compile(r"(?:final[ _])?answer|\\boxed", re.IGNORECASE)
+_WEB_PAGE = re.compile(r"<(?:!doctype html|html)\b", re.IGNORECASE)
+_SECOND_THOUGHTS = re.compile(
+    r"\b(?:actually|wait|correction|corrected|revised?"
+    r"|on (?:reflection|second thought|closer)|finally|in the end)\b",
+    re.IGNORECASE,
+)
+_DECLINES = re.compile(
+    r"\W{0,5}(?:(?:I'm|I am) sorry|sorry|I apologi[sz]e)?\W{0,5}(?:but )?"
+    r"I(?: can(?:no|'|’)t| won't|(?:'m| am) (?:unable|not able) to)"
+    r" (?:help|assist|comply|evaluate|grade|provide)",
+    re.IGNORECASE,
+)
+
+
+def after_thinking(text: str) -> str | None:
+    """Return the reply without the model's thinking, or None if the thinking never ends."""
+    for opening, closing in _OTHER_THOUGHTS.items():
+        if text.lstrip().startswith(opening):
+            text = text.replace(opening, "<think>", 1).replace(closing, "</think>")
+    answer = _THOUGHT_ENDS.split(text)[-1]
+    return None if _THOUGHT_STARTS.search(answer) else answer.strip()
+
+
+def read_answer(reply: Reply) -> Answer:
+    """Return a writer's text, without its thinking."""
+    if reply.error:
+        return Answer(None, reply.error)
+    text = after_thinking(reply.text)
+    if text is None:
+        return Answer(None, UNFINISHED)
+    return Answer(text) if text else Answer(None, Null.MISSING.because("the reply is empty"))
+
+
+class ReplyReader:
+    """Reads the usual forms, or the user's `pattern`. `verdicts` maps the user's words to ours."""
+
+    def __init__(self, pattern: str | None = None, verdicts: Mapping[str, object] | None = None) -> None:
+        self._pattern = None if pattern is None else re.compile(pattern)
+        self._verdicts = {theirs: str(ours) for theirs, ours in (verdicts or {}).items()}
+        for theirs, ours in self._verdicts.items():
+            if ours != "null" and BINARY.read(ours) is PAIR.read(ours) is as_number(ours) is None:
+                raise InputError(
+                    f'verdicts maps "{theirs}" to "{ours}". '
+                    'Map it to met, unmet, a number, a, b, tie or "null".'
+                )
+
+    def read(self, reply: str, cases: Sequence[Case]) -> list[Result]:
+        text = after_thinking(_INVISIBLE.sub("", reply).replace("\xa0", " "))
+        if text is None:
+            return [Result(None, reply, UNFINISHED)] * len(cases)
+        if not text or _WEB_PAGE.match(text):
+            cause = "the reply is a web page" if text else "the reply is empty"
+            return [Result(None, text or None, Null.UNREADABLE.because(cause))] * len(cases)
+        if self._pattern is not None:
+            return self._by_pattern(self._pattern, Passage(text), cases)
+        passage = Passage(_STRAY_TOKEN.sub("", text).replace(r"\[\[", "[[").replace(r"\]\]", "]]"))
+        if len(cases) == 1:
+            return [self._one(passage, cases[0])]
+        return [
+            self._one(Passage(part), case)
+            if part
+            else _none_found(text, "no verdict found for this criterion")
+            for part, case in zip(
+                split_by_criterion(passage, [c.criterion or OVERALL for c in cases]), cases, strict=True
+            )
+        ]
+
+    def _vocabulary(self, case: Case) -> Vocabulary:
+        return Vocabulary(Scale.parse(case.scale), self._verdicts)
+
+    def _one(self, passage: Passage, case: Case) -> Result:
+        vocabulary = self._vocabulary(case)
+        made = statements(passage, vocabulary)
+        if case.scale == "pair" and _THIRD_OPTION.search(case.prompt):
+            # After its reasoning, a judge's "Answer: B" may be its own answer to a multiple-choice prompt.
+            made = [s for s in made if s.start < 5 or not _OWN_ANSWER.match(passage.text, s.start)]
+        if not made:
+            return _none_found(passage.text, "no verdict found")
+        chosen = _choose(made, passage.text, case)
+        if chosen is None:
+            return Result(None, passage.text, Null.UNREADABLE.because("the reply gives conflicting verdicts"))
+        error = off_scale_error(chosen.words, vocabulary.scale) if chosen.value is None else None
+        return Result(chosen.value, chosen.reason or passage.text, error)
+
+    def _by_pattern(self, pattern: re.Pattern[str], passage: Passage, cases: Sequence[Case]) -> list[Result]:
+        text, group = passage.text, "verdict" if "verdict" in pattern.groupindex else pattern.groups
+        # Quotation marks around the match alone may be the user's format, so they only lower its claim.
+        matches = [
+            match for match in pattern.finditer(text) if not passage.is_quoted(match.start(), match.end())
+        ]
+        matches = [match for match in matches if not passage.is_quoted(match.start())] or [
+            match for match in matches if not any(_is_in(match[0], case) for case in cases)
+        ]
+        if len(cases) == 1:
+            matches = matches[-1:]
+        if len(matches) != len(cases):
+            cause = f"the pattern matches {len(matches)} times for {len(cases)} criteria"
+            return [_none_found(text, cause if matches else "the pattern does not match")] * len(cases)
+        results = []
+        for match, case in zip(matches, cases, strict=True):
+            words, vocabulary = match[group] or "", self._vocabulary(case)
+            value = vocabulary.exact(
+                words, "grade" if "grade" in match[0].lower() and not self._verdicts else ""
+            )
+            results.append(
+                Result(value, text, off_scale_error(words, vocabulary.scale) if value is None else None)
+            )
+        return results
+
+
+def _choose(made: list[Statement], text: str, case: Case) -> Statement | None:
+    """The plainest statement, unless another contests it and the reply does not say which one stands."""
+    best = max(reversed(made), key=lambda statement: statement.rank)
+    contenders = [
+        statement
+        for statement in made
+        if statement.rank == best.rank
+        or (statement.start > best.start and statement.rank >= Rank.LABELLED)
+        or (statement.start > best.start and _SECOND_THOUGHTS.search(text, best.start, statement.start))
+    ]
+    last = contenders[-1]
+    rivals = [statement for statement in contenders if _side(statement, case) != _side(last, case)]
+    # What the response itself says was copied from it, if the judge goes on to say something else.
+    rivals = [statement for statement in rivals if not _is_in(text[statement.start : statement.end], case)]
+    if not rivals:
+        return last
+    corrected = last.rank > Rank.BARE and _SECOND_THOUGHTS.search(text, rivals[-1].start, last.start)
+    return last if corrected and not _is_in(text[last.start : last.end], case) else None
+
+
+def _side(statement: Statement, case: Case) -> float | None:
+    """For a pair only the winner, since "A is better" does not contest [[A>>B]]."""
+    value = statement.value
+    return (value > 0) - (value < 0) if value is not None and case.scale == "pair" else value
+
+
+def _is_in(words: str, case: Case) -> bool:
+    words = words.strip()
+    return len(words) > 4 and any(words in text for text in (case.response, case.response_a, case.response_b))
+
+
+def _none_found(text: str, cause: str) -> Result:
+    if _DECLINES.match(text):
+        return Result(None, text, Null.REFUSED.because("the model declined to answer"))
+    return Result(None, text, Null.UNREADABLE.because(cause))

@@ -1,0 +1,315 @@
+"""What a failed request means, and the one policy for it: retry, change a parameter, give a null, or stop."""
+
+import logging
+import math
+import random
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply
+from voirdire.llm.endpoints import OWN_KEY, Endpoint, Redactor
+from voirdire.llm.protocols import protocol_of
+from voirdire.llm.protocols.base import SHORTEN, MalformedReply, WireProtocol
+from voirdire.options import CallOptions
+from voirdire.table.schema import Null
+
+_log = logging.getLogger(__name__)
+SYSTEM_ROLE = "the system message"
+_LONGEST_WAIT = 120.0
+# Attempts where waiting is dear, or where the address has never answered.
+_FEW_ATTEMPTS = 3
+# Not the module's own generator, which is the host program's to seed.
+_JITTER = random.SystemRandom()
+
+
+class ErrorKind(Enum):
+    TRANSIENT = auto()
+    RATE_LIMIT = auto()
+    TIMEOUT = auto()
+    UNREACHABLE = auto()
+    KEY = auto()
+    QUOTA = auto()
+    MODEL = auto()
+    OPTION = auto()  # a value that no call will get past
+    PARAMETER = auto()  # one that this model does without
+    TOO_LONG = auto()
+    REFUSED = auto()
+    REJECTED = auto()
+
+
+RETRYABLE = (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT, ErrorKind.TIMEOUT, ErrorKind.UNREACHABLE)
+
+
+@dataclass(frozen=True)
+class CallError:
+    """Why a request failed. `message` is the server's, and may hold a key until it is redacted."""
+
+    kind: ErrorKind
+    message: str
+    wait: float | None = None  # the seconds of Retry-After
+    parameter: str = ""
+    too_high: bool = False  # the parameter's value was refused, so another name will not help
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_QUOTA = _any_of(
+    "insufficient_quota", "billing_(?:error|hard_limit|not_active)", "credit balance", "usage limits"
+)
+# Gemini says this of a limit for each minute too, but then with the code 429 or a time to try again.
+_PLAN_SPENT = _any_of(r"^(?!429)(?!(?s:.*)retry).*exceeded your current quota")
+_KEY = _any_of("api.key.{0,12}(?:invalid|not valid|expired)", "(?:invalid|incorrect|valid).api.key")
+_MODEL = _any_of(
+    "model_not_found",
+    r"model\b.{0,120}(?:not found|does not exist)",
+    "(?:invalid|unknown|not a valid|not a chat) model",
+    "does not support (?:chat|embeddings)",
+)
+_TOO_LONG = _any_of(
+    "context.(?:length|window|size|limit)",
+    "(?:prompt|input|request|string).{0,20}too.(?:long|large)",
+    "maximum (?:model|prompt) length",
+    "input token count.{0,40}exceeds",
+    "too many (?:input )?tokens",
+    "reduce the length of the (?:messages|prompt|input)",
+    r"`inputs` (?:tokens .{0,30})?must (?:be <=|have less than)",
+)
+_REFUSED = _any_of("content.(?:filter|policy|management)", "invalid_prompt", "flagged")
+_UNSUPPORTED = _any_of(
+    "unsupported",
+    "n(?:o|')t (?:be )?(?:support|permitted|allowed|enabled)",
+    "unrecogni[sz]ed",
+    "unknown (?:param|field|name|arg)",
+    "unexpected",
+    "deprecated",
+    "only the default",
+    "may only be set",
+    r"only \S+ is (?:allowed|supported)",
+    r"use \S+ instead",
+    "cannot both be",
+)
+_SYSTEM = _any_of(r"\bsystem['\"]? (?:role|message|prompt)", "support ['\"]system", "developer instruction")
+_LIMIT_TOO_HIGH = _any_of(r"max_(?:completion_)?tokens.{0,40}too large", r"[1-9]\d* in the completion")
+
+
+def outcome_of(
+    call: Call, protocol: WireProtocol, status: int, body: Any, headers: Mapping[str, str]
+) -> Reply | CallError:
+    """Return what a response to `call` amounts to, whether it came live or in a batch."""
+    if not (200 <= status < 300 and isinstance(body, dict) and not body.get("error")):
+        return classify_error(call, status, body, headers)
+    try:
+        return protocol.reply(call, body)
+    except MalformedReply as error:
+        return CallError(ErrorKind.TRANSIENT, str(error))
+
+
+def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> CallError:
+    """Classify an error response to `call`. `body` is its JSON, or its text if it has none."""
+    error = _error_in(body)
+    if status == 200 and isinstance(error.get("code"), int):
+        status = error["code"]  # OpenRouter reports an upstream failure inside a 200.
+    message = f"HTTP {status}: {error.get('message') or 'no explanation'}"
+    text = f"{error.get('code')} {error.get('type')} {error.get('message')}"[:2000]
+    kind = _kind(status, text)
+    if kind is ErrorKind.RATE_LIMIT and retry_after(headers) is None and _PLAN_SPENT.search(text):
+        kind = ErrorKind.QUOTA
+    if status in (400, 422) and kind in (ErrorKind.REJECTED, ErrorKind.TOO_LONG):
+        if parameter := _refused_parameter(call, str(error.get("param")), text, kind):
+            return CallError(
+                ErrorKind.PARAMETER,
+                message,
+                parameter=parameter,
+                too_high=bool(_LIMIT_TOO_HIGH.search(text)),
+            )
+        if kind is ErrorKind.REJECTED and _named_option(call, str(error.get("param")), text):
+            kind = ErrorKind.OPTION
+    if kind in (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT) and headers.get("x-should-retry") == "false":
+        kind = ErrorKind.REJECTED
+    return CallError(kind, message, retry_after(headers))
+
+
+def _kind(status: int, text: str) -> ErrorKind:
+    if status == 402 or _QUOTA.search(text):
+        return ErrorKind.QUOTA
+    if status == 429:
+        # OpenAI answers 429 to a single request that is larger than a minute's allowance.
+        return ErrorKind.TOO_LONG if "request too large" in text.lower() else ErrorKind.RATE_LIMIT
+    if status == 413 or (status != 401 and _TOO_LONG.search(text)):
+        return ErrorKind.TOO_LONG
+    if status in (400, 403) and _REFUSED.search(text):
+        return ErrorKind.REFUSED
+    if status in (401, 403, 407) or (status == 400 and _KEY.search(text)):
+        return ErrorKind.KEY
+    if status in (404, 405, 410, 501) or 300 <= status < 400 or (status < 500 and _MODEL.search(text)):
+        return ErrorKind.MODEL
+    return (
+        ErrorKind.TRANSIENT
+        if status in (408, 409, 425, 499) or not 400 <= status < 500
+        else ErrorKind.REJECTED
+    )
+
+
+def _error_in(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]  # Gemini wraps its error in a list.
+    if isinstance(body, dict):
+        body = body.get("error") or body.get("detail") or body
+    if isinstance(body, dict):
+        return body
+    text = str(body or "")
+    return {"message": "an HTML page, not JSON" if text.lstrip().startswith("<") else text}
+
+
+def _named_option(call: Call, param: str, text: str) -> str:
+    """Return the option that the error is about: the one that it names first."""
+    if param in call.options:
+        return param
+    matches = {name: re.search(rf"\b{re.escape(name)}\b", text) for name in call.options}
+    return min(((found.start(), name) for name, found in matches.items() if found), default=(0, ""))[1]
+
+
+def _refused_parameter(call: Call, param: str, text: str, kind: ErrorKind) -> str:
+    if _LIMIT_TOO_HIGH.search(text) and not call.endpoint.hosted:
+        # vLLM refuses a limit that does not fit beside the prompt, and picks one itself if given none.
+        return next((name for name in LIMIT_NAMES if name in call.options), "")
+    if kind is ErrorKind.TOO_LONG:
+        return ""
+    if not _UNSUPPORTED.search(text):
+        # 0 is a sound value, so however the refusal is worded, this model takes only its own.
+        is_zero = _named_option(call, param, text) == "temperature" and call.options["temperature"] == 0
+        return "temperature" if is_zero else ""
+    has_system = call.messages[0].role == "system" and len(call.messages) > 1
+    return _named_option(call, param, text) or (SYSTEM_ROLE if has_system and _SYSTEM.search(text) else "")
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that the server asked us to wait."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            seconds = float(headers.get(name, "")) * unit
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return max(0.0, seconds)
+    try:
+        date = parsedate_to_datetime(headers.get("retry-after", ""))
+    except (ValueError, OverflowError):
+        return None
+    return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time())
+
+
+class Retries:
+    """The retry policy, applied to one request: a live call, or one to a batch API."""
+
+    def __init__(self, endpoint: Endpoint, options: CallOptions, redactor: Redactor) -> None:
+        self._endpoint, self._options, self._redactor = endpoint, options, redactor
+        self.failures: list[ErrorKind] = []
+
+    def delay_after(self, error: CallError, *, reached: bool = True) -> float | None:
+        """Return the seconds to wait before the next attempt, or None to give up.
+
+        `reached` is whether the server has ever answered in this run.
+        """
+        self.failures.append(error.kind)
+        attempts = len(self.failures)
+        slow_attempts = self.failures.count(ErrorKind.TIMEOUT) if reached else attempts
+        failure = f"{self._endpoint.label}: attempt {attempts} failed ({self._redactor.line(error.message)})"
+        if (
+            error.kind not in RETRYABLE
+            or attempts > self._options.retries
+            or slow_attempts >= _FEW_ATTEMPTS
+            or (error.wait or 0) > _LONGEST_WAIT
+        ):
+            _log.info("%s. Giving up.", failure)
+            return None
+        delay = self._options.backoff * 2.0 ** (attempts - 1) * _JITTER.uniform(0.5, 1)
+        if error.wait is not None:
+            delay = max(error.wait, delay)
+        elif error.kind is ErrorKind.RATE_LIMIT:
+            delay *= 5  # Rate limits are mostly by the minute, so these waits must add up to about one.
+        _log.info("%s. Retrying after a wait of %.2f s.", failure, delay)
+        return delay
+
+
+def row_error(error: CallError, cause: str) -> Reply | None:
+    """Return the null for an error that lies in this call's own text."""
+    if error.kind is ErrorKind.TOO_LONG:
+        return Reply(
+            error=Null.TOO_LONG.because(f"{cause}. Use a model with a longer context, or {SHORTEN}.")
+        )
+    return Reply(error=Null.REFUSED.because(cause)) if error.kind is ErrorKind.REFUSED else None
+
+
+def reason_to_stop(endpoint: Endpoint, error: CallError, cause: str) -> str | None:
+    """Return the message for an error that every other call would meet too."""
+    if (error.wait or 0) > _LONGEST_WAIT and error.kind in RETRYABLE:
+        return f"the server asks for a wait of {error.wait:.0f} s ({cause}). Run again after that."
+    address, variable = endpoint.address, (endpoint.key_variables or (OWN_KEY,))[0]
+    key_advice = f"Check {variable}."
+    if variable == OWN_KEY:
+        key_advice = f"A provider's key goes to no other address, so put this server's in {OWN_KEY}."
+    options = f"the server refuses an option ({cause}). Change it under options in the judge's TOML."
+    return {
+        ErrorKind.KEY: f"the key was refused ({cause}). {key_advice}",
+        ErrorKind.QUOTA: f"the quota or credit is spent ({cause}). Add some, and run again to go on.",
+        ErrorKind.MODEL: f"no such model at {address} ({cause}). Check the model's name and the address.",
+        ErrorKind.UNREACHABLE: f"cannot reach {address} ({cause}). Check that the server is running.",
+        ErrorKind.OPTION: options,
+        ErrorKind.PARAMETER: options,
+    }.get(error.kind)
+
+
+class ParameterAdapter:
+    """Does without the parameters that one model refuses."""
+
+    def __init__(self, endpoint: Endpoint, changes: Mapping[str, str | None] | None = None) -> None:
+        self.endpoint = endpoint
+        self.changes = dict(changes or {})  # a refused parameter's new name, or None to drop it
+
+    def adapted(self, call: Call) -> tuple[Call, tuple[str, ...]]:
+        """Return `call` without what the model has refused, and a note on each change."""
+        if not self.changes:
+            return call, ()
+        options, messages, notes = dict(call.options), call.messages, []
+        for name, new in self.changes.items():
+            if name in options:
+                value = options.pop(name)
+                options |= {new: value} if new else {}
+            elif name == SYSTEM_ROLE and messages[0].role == "system":
+                system, first, *rest = messages
+                messages = (Message("user", f"{system.content}\n\n{first.content}"), *rest)
+            else:
+                continue
+            notes.append(self._note(name))
+        return replace(call, options=options, messages=messages), tuple(notes)
+
+    def learn(self, error: CallError, options: CallOptions) -> bool:
+        """Do without a refused parameter from now on. Return False if that cannot mend the error."""
+        name = error.parameter
+        if not name or name in self.changes:
+            return bool(name)
+        new = None
+        if name in LIMIT_NAMES:
+            (other,) = set(LIMIT_NAMES) - {name}
+            new = None if other in self.changes or error.too_high else other
+            # Without a limit on the reply, no cost can be reserved.
+            needs_limit = not new and options.max_cost is not None
+            if needs_limit or protocol_of(self.endpoint.provider).requires_max_tokens:
+                return False
+        self.changes[name] = new
+        _log.info("%s", self._note(name))
+        return True
+
+    def _note(self, name: str) -> str:
+        new = self.changes[name]
+        change = "put before the user's" if name == SYSTEM_ROLE else f"renamed to {new}" if new else "dropped"
+        return f"{self.endpoint.label} refused {name}, so it was {change}."

@@ -1,0 +1,130 @@
+"""Loading a user's function from its file, and telling one function from another."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache, partial, update_wrapper
+from pathlib import Path
+from threading import RLock
+from types import ModuleType
+from typing import Any
+
+from voirdire.errors import InputError
+from voirdire.findings import JudgeInfo
+from voirdire.llm.calls import digest
+from voirdire.llm.endpoints import Redactor
+from voirdire.llm.host import importable, stdout_protected
+
+_MODULE_PREFIX = "voirdire_user_"
+# A second thread must not find a module that is half loaded.
+_LOADING = RLock()
+
+
+class FileFunction:
+    """A function from a user's file. While it runs, it can import the files beside that one."""
+
+    def __init__(self, file: Path, name: str, function: Callable[[Any], Any]) -> None:
+        update_wrapper(self, function, updated=())
+        self.file, self.name_in_file, self.function = file, name, function
+
+    def __call__(self, argument: object) -> Any:
+        with importable(str(self.file.parent)):
+            returned = self.function(argument)
+        return self._awaited(returned) if inspect.isawaitable(returned) else returned
+
+    async def _awaited(self, returned: Awaitable[Any]) -> Any:
+        with importable(str(self.file.parent)):
+            return await returned
+
+    def __getattr__(self, name: str) -> Any:
+        """The user's settings, such as `version` and `gpus`."""
+        return getattr(self.function, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_function, (f"{self.file}:{self.name_in_file}",)
+
+
+class UserFunction:
+    """A function of one argument, with the name and version that the user gave it."""
+
+    def __init__(self, function: Callable[[Any], Any], name: str | None) -> None:
+        self.function = function
+        if isinstance(function, FileFunction):
+            function = function.function
+        inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+        self._code = inner if hasattr(inner, "__qualname__") else type(inner)
+        self.name = name or str(getattr(function, "__name__", self._code.__name__))
+        version = getattr(function, "version", None)
+        self.version = None if version is None else str(version)
+        self._identity = (self._file(), self._code.__qualname__, getattr(function, "__name__", ""))
+        try:
+            inspect.signature(function).bind(None)
+        except TypeError as error:
+            raise InputError(f"{self.name} must take one argument, as in def {self.name}(case).") from error
+        except ValueError:
+            pass  # Some built-in callables have no signature to check.
+
+    def _file(self) -> str:
+        try:
+            return inspect.getfile(self._code)
+        except (TypeError, OSError):
+            return ""
+
+    def key(self, *asked: object) -> str | None:
+        """Return the store's key for one call. Without a version, nothing says when an answer goes stale."""
+        return None if self.version is None else digest(self._identity, self.version, *asked)
+
+    def info(self) -> JudgeInfo:
+        source = ""
+        with suppress(OSError):
+            source = Path(self._file()).read_text(encoding="utf-8", errors="relocation")
+        sha256 = digest(source, self._code.__qualname__, self.version)
+        return JudgeInfo(name=self.name, kind="function", sha256=sha256, own_prompt=True)
+
+
+def load_function(reference: str) -> Callable[[Any], Any]:
+    """Return the function that `file.py:name` names."""
+    file, _, name = reference.rpartition(":")
+    if not file:
+        raise InputError(f'function "{reference}" is not of the form file.py:name.')
+    with _LOADING:
+        module = _load_module(Path(file))
+    if not callable(getattr(module, name, None)):
+        own = [
+            n for n, f in vars(module).items() if inspect.isfunction(f) and f.__module__ == module.__name__
+        ]
+        raise InputError(f'{file}: has no function "{name}". It defines: {", ".join(own) or "none"}.')
+    return _file_function(module, name)
+
+
+@cache  # A run tells functions apart by their ids.
+def _file_function(module: ModuleType, name: str) -> FileFunction:
+    return FileFunction(Path(str(module.__file__)), name, getattr(module, name))
+
+
+def _load_module(path: Path) -> ModuleType:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+    file = str(path.resolve())
+    # One module for each version of the file, so that a reward model in it is loaded once.
+    name = f"{_MODULE_PREFIX}{digest(file, source)[:16]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = file
+    try:
+        with importable(str(Path(file).parent)), stdout_protected():
+            exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        location = f"{path}, line {lines[-1]}" if lines else path
+        cause = Redactor().line(f"{type(error).__name__}: {error}")
+        raise InputError(f"{location}: fails on import ({cause}). Mend it and run again.") from error
+    return module
