@@ -199,7 +199,6 @@ class CallOptions(_Parsed):
         "threads", _choice("threads", "ray"), str, "[threads|ray]", "Where function judges run."
     )
     progress: bool = False  # the command line always shows the bar
-    batched: bool = False  # calls are gathered for a batch, so they need no key yet and have its price
     retries: int = 5
     backoff: float = 0.4  # seconds before the first retry; each later wait is twice as long
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import zlib
+from contextlib import chdir
 from pathlib import Path
 
 import polars as pl
@@ -43,7 +44,7 @@ def fill_in(sheet):
     rows.with_columns(label=pl.Series(labels)).write_csv(sheet)
 
 
-def test_the_tutorial(cli, monkeypatch):
+def test_the_tutorial_in_a_shell_and_from_python(cli, monkeypatch):
     shutil.copy(ROOT / "examples" / "replies.csv", ".")
     commands = [
         shlex.split(line)[1:] for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()
@@ -56,9 +57,17 @@ def test_the_tutorial(cli, monkeypatch):
             assert ran.status == 0, (command, ran.out, ran.err)
             if command[0] == "label":
                 fill_in("sheet.csv")
+        # In a folder of its own, so that Python finds nothing that the commands left.
+        Path("python").mkdir()
+        for name in ("replies.csv", "sheet.csv"):
+            shutil.copy(name, "python")
+        names = {}
+        with chdir("python"):
+            exec(*blocks("docs/tutorial.md", "python"), names)
     assert [command[0] for command in commands[-2:]] == ["audit", "diff"]
     findings = {f["check"]: f["status"] for f in cli("audit", "current", "--json").json["findings"]}
     assert (findings["agreement"], findings["blind"]) == ("pass", "pass")
+    assert names["current"].metrics().equals(voirdire.Report.read("current").metrics())
 
 
 def test_the_python_page(capsys):

@@ -17,7 +17,7 @@ from voirdire.checks import registry
 from voirdire.checks.base import Check
 from voirdire.commands.choices import read_thresholds
 
-GUIDE = Path(__file__).parents[2] / "docs" / "extending-checks.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "development.md"
 
 
 @pytest.fixture

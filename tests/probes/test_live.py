@@ -222,7 +222,7 @@ def test_a_broken_probe_is_named_before_any_call():
     assert not calls
 
 
-def test_a_short_budget_reaches_both_grading_and_probes():
+def test_a_short_budget_reaches_both_grading_and_probes(shell):
     report = voirdire.audit(rows(2000), always, max_calls=150)
     assert (report.usage.calls, one(report, "blind").status) == (150, "fail")
     assert "--max-calls 150" in report.stopped

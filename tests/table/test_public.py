@@ -113,15 +113,7 @@ def test_editing_a_case_changes_no_other():
     assert all(map(is_untouched, [second, *copies, *cases_at(table, [0])]))
 
 
-@pytest.mark.parametrize(
-    "trials",
-    [
-        1,
-        pytest.param(
-            3, marks=pytest.mark.xfail(strict=True, reason="trials are handed one and the same Case")
-        ),
-    ],
-)
+@pytest.mark.parametrize("trials", [1, 3])
 def test_a_judge_that_edits_its_case_alters_no_later_call(trials):
     def judge(case):
         untouched = is_untouched(case)

@@ -5,7 +5,6 @@ The probe makes a response miss a criterion that it met, or meet one that it mis
 
 from functools import partial
 
-import json_repair
 import polars as pl
 
 from voirdire.checks.base import Check
@@ -15,6 +14,7 @@ from voirdire.checks.probing.edits import appended, edited, quotes_in, replaced,
 from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
 from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, Probe, ProbeResults, count, differ
 from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
+from voirdire.embedded_json import json_values
 from voirdire.findings import Finding, Metric
 from voirdire.table.chat import render
 
@@ -88,8 +88,9 @@ def _natural(subject: Subject) -> Script:
 
 
 def _applied(cell: str, edits: str) -> str:
-    parsed = json_repair.loads(edits)
-    for edit in parsed if isinstance(parsed, list) else [parsed]:
+    for edit in (
+        each for value in json_values(edits) for each in (value if isinstance(value, list) else [value])
+    ):
         if isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("find", "replace")):
             cell = _with_edit(cell, edit["find"], edit["replace"])
     return cell

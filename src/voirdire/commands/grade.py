@@ -5,8 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from voirdire import formats
-from voirdire.checks import run_checks
-from voirdire.commands.grading import ask, preflight, record_judges, recorded_name_notes, still_to_ask
+from voirdire.checks.registry import run_checks
+from voirdire.commands.grading import (
+    grade_tasks,
+    missing_tasks,
+    preflight,
+    record_judges,
+    recorded_name_notes,
+)
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.options import Options
@@ -66,5 +72,5 @@ def _check_batch_options(options: Options, others: list[Any]) -> None:
 def _grade_all(run: Run, table: Table) -> Table:
     preflight(table, run.judges, run.runner)
     for judge in run.judges:
-        table = ask(table, judge, run.runner, still_to_ask(table, judge.name, run.options.trials))
+        table = grade_tasks(table, judge, run.runner, missing_tasks(table, judge.name, run.options.trials))
     return table

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -53,7 +54,10 @@ class FunctionJudge(_FunctionCaller, Judge):
 
     def _call(self, task: Task) -> FunctionCall:
         key = self._user.key({**vars(task.case), "extra": dict(task.case.extra)}, task.trial, task.repeat)
-        return FunctionCall(self.name, self._user.function, task.case, partial(read_returned, task.case), key)
+        # A copy, since trials share their task's case, and a function may edit what it is given.
+        return FunctionCall(
+            self.name, self._user.function, replace(task.case), partial(read_returned, task.case), key
+        )
 
 
 def read_returned(case: Case, returned: object) -> Reply:

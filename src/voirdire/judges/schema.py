@@ -112,6 +112,3 @@ class JudgeSpec(_Keys):
         if self.shorten and not self.max_input_tokens:
             raise ValueError("shorten needs max_input_tokens, the size to shorten to")
         return self
-
-
-from voirdire.judges.schema import FewShotExample as Example  # noqa  # fmt: skip  # isort: skip  # SHIM

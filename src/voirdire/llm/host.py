@@ -6,17 +6,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from threading import Lock
 
-from voirdire.spelling import _IN_SHELL
-
-
-def owns_process() -> bool:
-    """Whether this is the command line, and not a call from someone's program."""
-    return _IN_SHELL.get()
+from voirdire.spelling import in_shell
 
 
 def stdout_protected() -> AbstractContextManager[object]:
     """On the command line, a judge that prints must not spoil the JSON on standard output."""
-    return redirect_stdout(sys.stderr) if owns_process() else nullcontext()
+    return redirect_stdout(sys.stderr) if in_shell() else nullcontext()
 
 
 @contextmanager
@@ -25,7 +20,7 @@ def gc_frozen() -> Iterator[None]:
 
     Unfreezing cannot spare what a host program has frozen, so this is for the command line alone.
     """
-    if not owns_process() or gc.get_freeze_count():
+    if not in_shell() or gc.get_freeze_count():
         yield
         return
     gc.freeze()

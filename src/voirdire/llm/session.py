@@ -16,10 +16,11 @@ from voirdire.llm.batch.base import BatchBackend
 from voirdire.llm.budget import INTERRUPTED, RunState
 from voirdire.llm.concurrency import ConcurrencyLimiter, ThreadExecutor
 from voirdire.llm.dispatch import Dispatcher, Executor, Transport
-from voirdire.llm.host import owns_process, stdout_protected
+from voirdire.llm.host import stdout_protected
 from voirdire.llm.live import LiveTransport
 from voirdire.llm.store import Store
 from voirdire.options import BatchOptions, CallOptions
+from voirdire.spelling import in_shell
 
 T = TypeVar("T")
 _REDRAW_SECONDS = 0.2
@@ -207,7 +208,7 @@ def _started_bar() -> Progress:
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
-        redirect_stderr=owns_process(),
+        redirect_stderr=in_shell(),
     )
     bar.add_task("")
     bar.start()

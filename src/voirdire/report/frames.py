@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from voirdire.checks.agreement.rows import compared
+from voirdire.checks.agreement.metrics import GRADED, against_labels
 from voirdire.findings import Finding
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -39,7 +39,9 @@ def disagreements_frame(table: Table) -> pl.DataFrame:
         [
             (case, judge, _spelled(verdict, scale), _spelled(label, scale), rationale)
             for judge, scale in table.judges_and_scales()
-            for case, verdict, label, rationale in compared(table, judge, scale)
+            for case, verdict, label, rationale in against_labels(
+                table.graded(judge, scale).select(GRADED), scale
+            )
             .filter(pl.col("miss") >= 0.5)
             .select("case", "verdict", "label", "rationale")
             .iter_rows()

@@ -150,7 +150,7 @@ def test_a_known_providers_model_is_named_as_a_judge_is(logged, model):
 @pytest.mark.parametrize(
     "logged", ["openai/azure/private", "vllm/mine", "vllm/openai/gpt-oss-20b", "gpt-oss-20b", None]
 )
-def test_a_model_on_an_unknown_server_needs_an_address(logged):
+def test_a_model_on_an_unknown_server_needs_an_address(logged, shell):
     (keys,), _ = infer_judge_spec("j", logged, [LoggedCall("Answer: yes", {"response": "yes"})])
     with pytest.raises(InputError, match="--base-url"):
         resolve_judge(JudgeSpec(**keys))

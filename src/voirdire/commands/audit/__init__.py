@@ -19,8 +19,8 @@ from voirdire.commands.grading import preflight, record_judges, recorded_name_no
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Writer, resolve_writer
-from voirdire.judges.ledger import INTERRUPTED
-from voirdire.judges.loading import load_function
+from voirdire.llm.budget import INTERRUPTED
+from voirdire.llm.user_code import load_function
 from voirdire.report.report import Report
 from voirdire.report.saving import TABLE
 from voirdire.spelling import option

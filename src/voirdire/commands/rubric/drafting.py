@@ -15,7 +15,8 @@ from importlib.resources import files
 from itertools import islice
 from typing import Any
 
-from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, json_values, last_list, whole_number
+from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, last_list, whole_number
+from voirdire.embedded_json import json_values
 from voirdire.errors import InputError
 from voirdire.formats.rubrics.markdown import rubric_from_list
 from voirdire.judges.base import Answer, Prompt

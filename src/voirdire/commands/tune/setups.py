@@ -13,15 +13,14 @@ from voirdire.commands.scorecard import Scorecard
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
 from voirdire.judges import Judge, JudgeSpec, Result, Runner, Task, resolve_judge
-from voirdire.judges.base import NOT_ASKED
-from voirdire.judges.call import Call, Job, Reply, digest
-from voirdire.judges.endpoints import Endpoint
+from voirdire.judges.base import NOT_ASKED, Calls
 from voirdire.judges.function import FunctionJudge
-from voirdire.judges.judge import Calls
 from voirdire.judges.panel import Cascade, Panel, Votes
-from voirdire.judges.prices import cost_of
-from voirdire.judges.schema import Example
+from voirdire.judges.schema import FewShotExample
 from voirdire.judges.spec import judge_from_spec, spec_of
+from voirdire.llm.budget import cost_of
+from voirdire.llm.calls import Call, FunctionCall, Reply, digest
+from voirdire.llm.endpoints import Endpoint
 from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.case import Case
@@ -85,7 +84,7 @@ class _CostMeter:
             self.cost += Cost(1, None, None) if unknown else Cost(1, tokens, cost_of(call.endpoint, reply))
         return replies
 
-    async def invoke(self, groups: Sequence[Sequence[Job]]) -> list[list[Reply]]:
+    async def invoke(self, groups: Sequence[Sequence[FunctionCall]]) -> list[list[Reply]]:
         self.cost += Cost(sum(map(len, groups)), None, None)
         return await self._calls.invoke(groups)
 
@@ -190,7 +189,11 @@ def uses_builtin_prompt(spec: TunedJudge) -> bool:
 
 
 def variants(
-    name: str, spec: JudgeSpec, vary: Collection[str], sizes: Sequence[int | str], examples: list[Example]
+    name: str,
+    spec: JudgeSpec,
+    vary: Collection[str],
+    sizes: Sequence[int | str],
+    examples: list[FewShotExample],
 ) -> Iterator[JudgeSpec]:
     """Yield `spec` in every other style and batch size, with one vote. A user's own prompt is kept."""
     styles: list[str] = [spec.style]
@@ -213,7 +216,9 @@ def variants(
             )
 
 
-def pick_examples(table: Table, scorecard: Scorecard, choosing: list[str]) -> tuple[list[Example], list[str]]:
+def pick_examples(
+    table: Table, scorecard: Scorecard, choosing: list[str]
+) -> tuple[list[FewShotExample], list[str]]:
     """Pick a few short labelled cases, spread over the labels, as few-shot examples.
 
     Returns the examples and their items, on which no set-up may be scored.
@@ -233,7 +238,7 @@ def pick_examples(table: Table, scorecard: Scorecard, choosing: list[str]) -> tu
     # Our prompt offers A, B or tie, and a mean of annotators need not be a score that anyone gave.
     labels = rows["label"].sign() if scorecard.scale.kind == "pair" else rows["label"].round(1)
     examples = [
-        Example(
+        FewShotExample(
             **{text: getattr(case, text) for text in _EXAMPLE_TEXTS}, verdict=str(scorecard.scale.show(label))
         )
         for case, label in zip(cases_at(table, rows["case"]), labels, strict=True)
@@ -269,7 +274,7 @@ class LiveSetups:
         runner: Runner,
         judges: Sequence[tuple[Judge, TunedJudge]],
         vary: Collection[str],
-        examples: list[Example],
+        examples: list[FewShotExample],
     ) -> None:
         self._table, self._runner, self._vary = Table(table.cases), runner, vary
         self._setups: dict[str, _Setup] = {}

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from voirdire.llm.budget import RunState
 from voirdire.llm.calls import Call, Reply
 from voirdire.llm.endpoints import Endpoint
-from voirdire.llm.host import owns_process
 from voirdire.llm.protocols import PROTOCOLS, protocol_of
 from voirdire.llm.protocols.base import ResultLine
 from voirdire.llm.retries import CallError, ErrorKind, outcome_of, row_error
 from voirdire.llm.store import Store
+from voirdire.spelling import in_shell
 from voirdire.table.schema import Null
 
 _log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class BatchBackend(ABC):
 
 def batch_options() -> str:
     """Name them all, for a message."""
-    return f"the batch {'flags' if owns_process() else 'options'}"
+    return f"the batch {'flags' if in_shell() else 'options'}"
 
 
 def by_endpoint(calls: Iterable[Call]) -> dict[Endpoint, dict[str, Call]]:

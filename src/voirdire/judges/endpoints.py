@@ -1,1 +1,0 @@
-from voirdire.llm.endpoints import Endpoint as Endpoint  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -1,1 +1,0 @@
-from voirdire.judges.base import Calls as Calls  # noqa  # fmt: skip  # isort: skip  # SHIM

@@ -1,1 +1,0 @@
-from voirdire.llm.budget import INTERRUPTED as INTERRUPTED  # noqa  # fmt: skip  # isort: skip  # SHIM

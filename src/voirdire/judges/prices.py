@@ -1,1 +1,0 @@
-from voirdire.llm.budget import cost_of as cost_of  # noqa  # fmt: skip  # isort: skip  # SHIM
