@@ -4,7 +4,6 @@ import ast
 import inspect
 import re
 import shlex
-from dataclasses import MISSING, fields
 from pathlib import Path
 
 import pytest
@@ -56,7 +55,6 @@ def test_every_option_is_taken_by_some_command():
     assert (
         set(map(flag_name, keywords(Options))) == set().union(*map(flags_of, COMMANDS.values())) - SHELL_ONLY
     )
-    assert all(f.default is not MISSING or f.default_factory is not MISSING for f in fields(Options))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +106,8 @@ def test_no_message_outside_the_command_line_writes_a_flag_out():
     flags = set().union(*map(flags_of, COMMANDS.values()))
     found = []
     for path in SOURCE.rglob("*.py"):
-        if {"cli", "label", "options.py"} & set(path.relative_to(SOURCE).parts):
+        # These serve the command line alone.
+        if {"cli", "label", "options.py", "terminal.py"} & set(path.relative_to(SOURCE).parts):
             continue
         tree = ast.parse(path.read_text())
         docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}

@@ -7,7 +7,7 @@ import typer
 
 from voirdire.cli.commands import app
 from voirdire.cli.flags import Verbose, logging_shown
-from voirdire.errors import InputError, RunStopped
+from voirdire.errors import InputError
 from voirdire.spelling import shell_spelling
 from voirdire.version import __version__
 
@@ -37,8 +37,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with shell_spelling():
             app(arguments, prog_name="voirdire")
-    except (InputError, RunStopped) as error:
+    except InputError as error:
         from voirdire.report.words import printable
 
         print(f"voirdire: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 3)
+        sys.exit(2)

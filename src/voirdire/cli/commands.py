@@ -2,16 +2,18 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Typer
 
-from voirdire.cli.flags import FailOn, Here, Json, takes
-from voirdire.cli.output import finish, new_run, show_lint_warnings
+from voirdire.cli.flags import FailOn, Json, Wording, takes
+from voirdire.cli.output import finish, show_lint_warnings
 from voirdire.errors import InputError
-from voirdire.options import BatchOptions, CallOptions, Options, ReadOptions, keywords
+from voirdire.options import BatchOptions, CallOptions, ReadOptions, keywords
+
+if TYPE_CHECKING:
+    from voirdire.commands.run import Run
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 rubric = Typer(no_args_is_help=True, rich_markup_mode=None, help="Write, compare, lint and score rubrics.")
@@ -22,68 +24,62 @@ _PROMPT_TABLES = ("format", "columns", "config")
 _CALLING = keywords(CallOptions)
 _SAMPLING = ("sample", "seed")
 _AUDITING = ("judge", "writer", "probes", "trials", *_SAMPLING, "only", "by", "thresholds", "no_text")
-_REPORT_FOLDER = Here("FOLDER", "Gets the report and the graded table.", Path("voirdire-report"))
+_REPORT_FOLDER = Wording("FOLDER", "Gets the report and the graded table.", Path("voirdire-report"))
 
 Files = Annotated[list[Path], Argument(metavar="FILE", help="Tables, logs or folders of them.")]
 
 
-class Benchmark(StrEnum):
-    JUDGEBENCH = "judgebench"
-    RUVERBENCH = "ruverbench"
-    RUBRICBENCH = "rubricbench"
-    JUDGEEVAL = "judgeeval"
-
-
 @app.command()
-@takes(*_AUDITING, *_CALLING, "config", out=_REPORT_FOLDER)
-def demo(options: Options, fail_on: FailOn = None, as_json: Json = False) -> None:
+@takes("demo", [*_AUDITING, *_CALLING, "config"], out=_REPORT_FOLDER)
+def demo(run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Audit two simulated judges on a built-in exam, offline.
 
     With --judge, your judge takes the exam instead. --sample sets the number of items.
     """
     from voirdire.commands.demo import demo
 
-    run = new_run("demo", options)
     finish(run, run.execute(demo), as_json, fail_on)
 
 
 @app.command()
-@takes(*_READING, *_AUDITING, *_CALLING, out=_REPORT_FOLDER)
-def audit(files: Files, options: Options, fail_on: FailOn = None, as_json: Json = False) -> None:
+@takes("audit", [*_READING, *_AUDITING, *_CALLING], out=_REPORT_FOLDER)
+def audit(files: Files, run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Run every check that the data allows.
 
     With --judge, also grade the rows and cross-examine the judge.
     """
     from voirdire.commands.audit import audit
 
-    run = new_run("audit", options)
     finish(run, run.execute(audit, files), as_json, fail_on)
 
 
 @app.command()
 @takes(
-    *(*_READING, "judge", "trials", *_SAMPLING, *_CALLING, *keywords(BatchOptions)),
-    out=Here("FILE", "The graded table: .csv, .jsonl, .parquet..."),
+    "grade",
+    [*_READING, "judge", "trials", *_SAMPLING, *_CALLING, *keywords(BatchOptions)],
+    out=Wording("FILE", "The graded table: .csv, .jsonl, .parquet..."),
 )
-def grade(files: Files, options: Options, fail_on: FailOn = None, as_json: Json = False) -> None:
+def grade(files: Files, run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Only grade, and write the table."""
     from voirdire.commands.grade import grade
 
+    options = run.options
     if not options.judge or not (options.out or options.dry_run or options.no_wait or options.batch_requests):
         raise InputError("grade needs a judge and a place for the table: --judge J --out FILE.")
-    run = new_run("grade", options)
     finish(run, run.execute(grade, files), as_json, fail_on)
 
 
 @app.command()
-@takes(*_READING, out=Here("FILE", "A .csv, .tsv, .jsonl, .json, .parquet or .xlsx file.", ...))
-def convert(files: Files, options: Options, as_json: Json = False) -> None:
+@takes(
+    "convert", [*_READING], out=Wording("FILE", "A .csv, .tsv, .jsonl, .json, .parquet or .xlsx file.", ...)
+)
+def convert(files: Files, run: "Run", as_json: Json = False) -> None:
     """Write tables, logs or benchmarks as one long table."""
     from voirdire.commands.convert import convert
     from voirdire.report.terminal import Terminal
     from voirdire.text import counted
 
-    report = new_run("convert", options).execute(convert, files)
+    report = run.execute(convert, files)
     aside, table = Terminal(sys.stderr), report.table
     assert table is not None
     for note in report.notes:
@@ -97,116 +93,126 @@ def convert(files: Files, options: Options, as_json: Json = False) -> None:
         "label": table.labels.height,
     }
     held = ", ".join(counted(count, noun) for noun, count in counts.items())
-    Terminal(sys.stderr if as_json else sys.stdout).say_whole(f"Wrote {options.out}: {held}.")
+    Terminal(sys.stderr if as_json else sys.stdout).say_whole(f"Wrote {run.options.out}: {held}.")
     if as_json:
         print(json.dumps(report.to_dict(), indent=1))
 
 
 @app.command()
 @takes(
-    *("judge", "predictions", "prompt", *_SAMPLING, "thresholds", "no_text", *_CALLING, "config"),
-    writer=Here("J", "Writes rubrics for rubricbench, and picks files for judgeeval."),
-    out=Here("FOLDER", "Where the report and the predictions go."),
+    "bench",
+    ["judge", "predictions", "prompt", *_SAMPLING, "thresholds", "no_text", *_CALLING, "config"],
+    writer=Wording("J", "Writes rubrics for rubricbench, and picks files for judgeeval."),
+    out=Wording("FOLDER", "Where the report and the predictions go."),
 )
 def bench(
-    name: Annotated[
-        Benchmark, Argument(metavar="NAME", help="judgebench, ruverbench, rubricbench or judgeeval.")
-    ],
+    name: Annotated[str, Argument(metavar="NAME", help="judgebench, ruverbench, rubricbench or judgeeval.")],
     path: Annotated[Path, Argument(metavar="PATH", help="The benchmark's data: a file or its folder.")],
-    options: Options,
+    run: "Run",
     fail_on: FailOn = None,
     as_json: Json = False,
 ) -> None:
     """Score a judge on a published benchmark, by its own rule."""
     from voirdire.commands.bench import bench
 
-    run = new_run(f"bench {name}", options)
-    finish(run, run.execute(bench, str(name), path), as_json, fail_on)
+    run.command += f" {name}"
+    finish(run, run.execute(bench, name, path), as_json, fail_on)
 
 
 @app.command()
 @takes(
-    *(*_READING, "judge", "today", "vary", *_SAMPLING, "thresholds", *_CALLING),
-    out=Here(
+    "tune",
+    [*_READING, "judge", "today", "vary", *_SAMPLING, "thresholds", *_CALLING],
+    out=Wording(
         "PATH", "A folder for the report and judge.toml, or a .toml for the winner.", Path("voirdire-tune")
     ),
 )
-def tune(files: Files, options: Options, as_json: Json = False) -> None:
+def tune(files: Files, run: "Run", as_json: Json = False) -> None:
     """Find a more accurate or a cheaper judge set-up. The first --judge is today's."""
     from voirdire.commands.tune import tune
 
-    run = new_run("tune", options)
     finish(run, run.execute(tune, files), as_json)
 
 
 @app.command()
 @takes(
-    *(*_READING, "budget", "annotator", "save", "port", "no_browser", "seed"),
-    out=Here("FILE", "Write the sample as a .csv or .xlsx sheet, and exit."),
+    "label",
+    [*_READING, "budget", "annotator", "save", "port", "no_browser", "seed"],
+    out=Wording("FILE", "Write the sample as a .csv or .xlsx sheet, and exit."),
 )
-def label(files: Files, options: Options) -> None:
+def label(files: Files, run: "Run") -> None:
     """Label a random sample of rows, in a browser or in a spreadsheet."""
     from voirdire.cli.label import label
 
-    label(new_run("label", options), files)
+    label(run, files)
 
 
 @app.command()
-@takes(*_READING, "no_text", "seed", "out")
+@takes("diff", [*_READING, "no_text", "seed", "out"])
 def diff(
     old: Annotated[
         Path, Argument(metavar="OLD", help="A report's folder, its report.json, or a graded table.")
     ],
     new: Annotated[Path, Argument(metavar="NEW", help="The same, after the change.")],
-    options: Options,
+    run: "Run",
     fail_on: FailOn = None,
     as_json: Json = False,
 ) -> None:
     """Show what really changed between two audits."""
     from voirdire.commands.diff import diff
 
-    run = new_run("diff", options)
     finish(run, run.execute(diff, old, new), as_json, fail_on)
 
 
 @rubric.command()
 @takes(
-    *(*_PROMPT_TABLES, "setting", "examples", "procedure", "distil", "max_steps", *_SAMPLING, *_CALLING),
-    writer=Here("J", "provider/MODEL, a .toml file or file.py:function.", ...),
-    out=Here("FILE", "A .yaml, .json, .jsonl, .csv or .md file.", Path("generated-rubric.yaml")),
+    "rubric write",
+    [*_PROMPT_TABLES, "setting", "examples", "procedure", "distil", "max_steps", *_SAMPLING, *_CALLING],
+    writer=Wording("J", "provider/MODEL, a .toml file or file.py:function.", ...),
+    out=Wording("FILE", "A .yaml, .json, .jsonl, .csv or .md file.", Path("generated-rubric.yaml")),
 )
 def write(
     source: Annotated[
         Path, Argument(metavar="SOURCE", help="A table of prompts, or a Markdown, text or PDF document.")
     ],
-    options: Options,
+    run: "Run",
     fail_on: FailOn = None,
     as_json: Json = False,
 ) -> None:
     """Have a model write a rubric whose criteria quote their source."""
     from voirdire.commands.rubric.write import write
 
-    run = new_run("rubric write", options)
     finish(run, run.execute(write, source), as_json, fail_on)
 
 
 @rubric.command()
 @takes(
-    *(*_PROMPT_TABLES, "matcher", "embeddings", "similarity", "ceiling", "responses", "judge"),
-    *(*_SAMPLING, "thresholds", "out", *_CALLING),
-    writer=Here("J", "The model for --matcher model."),
+    "rubric compare",
+    [
+        *_PROMPT_TABLES,
+        "matcher",
+        "embeddings",
+        "similarity",
+        "ceiling",
+        "responses",
+        "judge",
+        *_SAMPLING,
+        "thresholds",
+        "out",
+        *_CALLING,
+    ],
+    writer=Wording("J", "The model for --matcher model."),
 )
 def compare(
     generated: Annotated[Path, Argument(metavar="GENERATED", help="The rubric to test.")],
     reference: Annotated[Path, Argument(metavar="REFERENCE", help="The rubric that you trust.")],
-    options: Options,
+    run: "Run",
     fail_on: FailOn = None,
     as_json: Json = False,
 ) -> None:
     """Measure how much of a trusted rubric another one covers, and what it invents."""
     from voirdire.commands.rubric.compare import compare
 
-    run = new_run("rubric compare", options)
     if fail_on and not run.thresholds(["rubric_match"]):
         raise InputError("--fail-on needs the F1 that passes, as in --threshold rubric_match=0.6.")
     finish(run, run.execute(compare, generated, reference), as_json, fail_on)
@@ -214,21 +220,21 @@ def compare(
 
 @rubric.command()
 @takes(
-    *(*_PROMPT_TABLES, "source", "ignore", "thresholds", "out", *_CALLING),
-    writer=Here("J", "A model that rates necessity and rigidity."),
+    "rubric lint",
+    [*_PROMPT_TABLES, "source", "ignore", "thresholds", "out", *_CALLING],
+    writer=Wording("J", "A model that rates necessity and rigidity."),
 )
 def lint(
     path: Annotated[
         Path, Argument(metavar="RUBRIC", help="A rubric, or a table or log that holds criteria.")
     ],
-    options: Options,
+    run: "Run",
     fail_on: FailOn = None,
     as_json: Json = False,
 ) -> None:
     """Find criteria that are compound, vague, repeated, contradictory or wrongly weighted."""
     from voirdire.commands.rubric.lint import lint
 
-    run = new_run("rubric lint", options)
     report = run.execute(lint, path)
     if not as_json:
         show_lint_warnings(report)
@@ -236,16 +242,15 @@ def lint(
 
 
 @rubric.command()
-@takes(*_READING, "out", "seed")
+@takes("rubric score", [*_READING, "out", "seed"])
 def score(
     graded: Annotated[
         Path, Argument(metavar="GRADED", help="A graded tree, a ticked checklist or a table of verdicts.")
     ],
-    options: Options,
+    run: "Run",
     as_json: Json = False,
 ) -> None:
     """Give the score of a graded rubric, by category too."""
     from voirdire.commands.rubric.score import score
 
-    run = new_run("rubric score", options)
     finish(run, run.execute(score, graded), as_json)

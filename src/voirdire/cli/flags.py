@@ -5,18 +5,20 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from voirdire.errors import InputError
-from voirdire.options import Flag, Options
+from voirdire.options import Kind, Options
 from voirdire.spelling import flag_name
 
 _FIELDS = {each.name: each for each in fields(Options)}
+_CONFIG = Path("voirdire.toml")
 _OTHER_SPELLINGS = {"distil": ("--distill",)}
 
 
@@ -35,7 +37,7 @@ Verbose = Annotated[
 
 
 @dataclass(frozen=True)
-class Here:
+class Wording:
     """How one command words an option, and its default there. `...` makes the flag required."""
 
     metavar: str
@@ -43,27 +45,32 @@ class Here:
     default: Any = None
 
 
-def takes(*keywords: str, **reworded: Here) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command a flag for each of these options, and hand it them as its `options` argument."""
+def takes(
+    name: str, keywords: list[str], **reworded: Wording
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give the command `name` a flag for each of these options, and hand it a `Run` with them as `run`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         names = [*keywords, *reworded]
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "run"]
         parameters = [
-            *(_parameter(name, reworded.get(name)) for name in names),
+            *(_parameter(each, reworded.get(each)) for each in names),
             *(parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own),
-            inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose),
+            _keyword("verbose", Verbose, False),
         ]
 
         @wraps(command)
-        def run(verbose: bool, **given: Any) -> None:
-            options = Options(progress=True, **{name: _value(name, given.pop(name)) for name in names})
-            with logging_shown(verbose):
-                command(options=options, **given)
+        def start(verbose: bool, **given: Any) -> None:
+            from voirdire.commands.run import Run
 
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
+            options = Options(progress=True, **{each: _value(each, given.pop(each)) for each in names})
+            with logging_shown(verbose):
+                # Unlike Python, the command line reads ./voirdire.toml unasked.
+                command(run=Run(name, options, _CONFIG if _CONFIG.is_file() else None), **given)
+
+        start.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        start.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return start
 
     return decorate
 
@@ -84,34 +91,33 @@ def logging_shown(wanted: bool) -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _parameter(keyword: str, here: Here | None) -> inspect.Parameter:
-    flag: Flag = _FIELDS[keyword].metadata["flag"]
-    default = here.default if here else _FIELDS[keyword].default
-    if isinstance(default, tuple):
+def _parameter(keyword: str, wording: Wording | None) -> inspect.Parameter:
+    declared = _FIELDS[keyword].metadata
+    wording = wording or Wording(declared["kind"].metavar, declared["help"], declared["default"])
+    default, flag_type = wording.default, declared["kind"].flag_type
+    if isinstance(default, tuple | dict):
         default = ",".join(default) or None
-    words = here or flag
-    declared = Option(
-        flag_name(keyword), *_OTHER_SPELLINGS.get(keyword, ()), metavar=words.metavar, help=words.help
+    flag = Option(
+        flag_name(keyword), *_OTHER_SPELLINGS.get(keyword, ()), metavar=wording.metavar, help=wording.help
     )
-    kind = list[str] if flag.kind is dict else flag.kind
-    return inspect.Parameter(
-        keyword,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None if default is MISSING else inspect.Parameter.empty if default is ... else default,
-        annotation=Annotated[kind | None, declared],
-    )
+    annotation: Any = Annotated[(list[str] if flag_type is dict else flag_type) | None, flag]
+    return _keyword(keyword, annotation, inspect.Parameter.empty if default is ... else default)
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _value(keyword: str, given: Any) -> Any:
     """A flag's value as `Options` takes it: a repeated `LEFT=RIGHT` becomes a dict."""
-    flag: Flag = _FIELDS[keyword].metadata["flag"]
-    if flag.kind is not dict:
+    kind: Kind = _FIELDS[keyword].metadata["kind"]
+    if kind.flag_type is not dict:
         return given
     found = {}
     for text in given or []:
         # A value such as A=B may itself hold the sign; a column's or check's name of ours never does.
         left, sign, right = text.rpartition("=") if keyword == "values" else text.partition("=")
         if not sign or not right.strip():
-            raise InputError(f'{flag_name(keyword)} "{text}" is not of the form {flag.metavar}.')
+            raise InputError(f'{flag_name(keyword)} "{text}" is not of the form {kind.metavar}.')
         found[left.strip()] = right.strip()
     return found

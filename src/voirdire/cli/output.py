@@ -1,4 +1,4 @@
-"""How a command's run starts, and how its report is printed."""
+"""How a command's report is printed, and its exit status."""
 
 import json
 import os
@@ -10,22 +10,12 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
-from voirdire.options import Options
-
 if TYPE_CHECKING:
     from voirdire.commands.run import Run
     from voirdire.report.report import Report
 
 
-_CONFIG = Path("voirdire.toml")
 _WARNINGS_PER_CODE = 10
-
-
-def new_run(command: str, options: Options) -> "Run":
-    """Start a run. Unlike Python, the command line reads ./voirdire.toml unasked."""
-    from voirdire.commands.run import Run
-
-    return Run(command, options, _CONFIG if _CONFIG.is_file() else None)
 
 
 def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = None) -> None:
