@@ -33,18 +33,10 @@ def _verdicts_as_labels(name: str, frame: pl.DataFrame) -> pl.DataFrame:
     if "verdict" not in frame.columns:
         raise InputError(f"{name}: is given as labels, but holds no labels or verdicts. Give a graded file.")
     # Each repeat and each order is one more vote, where under one name they would conflict.
-    voter = [
-        pl.col(c).cast(pl.String)
-        for c in ("trial", "order")
-        if c in frame.columns and frame[c].n_unique() > 1
-    ]
-    voter = [pl.col("judge")] * ("judge" in frame.columns) + voter
-    frame = frame.with_columns(label=pl.col("verdict"))
-    return (
-        frame.with_columns(annotator=pl.concat_str(voter, separator=" ", ignore_nulls=True))
-        if voter
-        else frame
-    )
+    varying = [column for column in schema.present(frame, "trial", "order") if frame[column].n_unique() > 1]
+    if voter := [*schema.present(frame, "judge"), *varying]:
+        frame = frame.with_columns(annotator=pl.concat_str(voter, separator=" ", ignore_nulls=True))
+    return frame.with_columns(label="verdict")
 
 
 def _respelled(frame: pl.DataFrame, data: Sequence[Source]) -> pl.DataFrame:
@@ -94,21 +86,19 @@ def _by_row_id(name: str, frame: pl.DataFrame, data: Sequence[Source], warnings:
     if own not in frame.columns or "prompt" in frame.columns or (own != "item" and "item" in frame.columns):
         return frame
     offered = [
-        source.frame.select(*(c for c in _NAMING if c in source.frame.columns), _id=pl.col(column))
+        source.frame.select(*schema.present(source.frame, *_NAMING), _id=pl.col(column))
         for source in data
         for column in [c for c in source.frame.columns if snake_case(c) in ids][:1]
     ]
     if not offered:
         return frame
     keys = pl.concat(offered, how="diagonal_relaxed")
-    items = keys["item"].cast(pl.String).implode() if "item" in keys.columns else None
-    if (items is not None and frame[own].is_in(items).any()) or not frame[own].is_in(
-        keys["_id"].implode()
-    ).any():
+    are_items = "item" in keys.columns and frame[own].is_in(keys["item"].cast(pl.String).implode()).any()
+    is_known = frame[own].is_in(keys["_id"].implode()).fill_null(False)
+    if are_items or not is_known.any():
         return frame
     borrowed = [c for c in keys.columns if c != "_id" and (c == "item" or c not in frame.columns)]
     keys = _constant_per_id(keys.select("_id", *borrowed))
-    is_known = frame[own].is_in(keys["_id"].implode()).fill_null(False)
     if (lost := frame.filter(~is_known & pl.col("label").is_not_null())).height:
         warnings.append(
             f"{name}: {lost.height:,} label(s) match no row's id and were not used, "

@@ -14,7 +14,8 @@ from voirdire.errors import InputError
 from voirdire.findings import InputInfo
 from voirdire.formats import labels
 from voirdire.formats.columns import mapping
-from voirdire.formats.columns.interpret import ReadContext, interpret
+from voirdire.formats.columns.interpret import interpret
+from voirdire.formats.columns.mapping import ReadContext
 from voirdire.formats.containers import detection, raw
 from voirdire.formats.containers.file import InputFile, reading_from
 from voirdire.formats.containers.raw import RawTable
@@ -27,7 +28,7 @@ from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
-from voirdire.table.schema import AUTO, ROW
+from voirdire.table.schema import AUTO, ROW, present
 from voirdire.table.source import Source
 from voirdire.table.table import Table
 from voirdire.text import listed
@@ -42,23 +43,19 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
     data = _unwrapped(data)
     if isinstance(data, Table) and not options.given_for_reading():
         return data
-    _check_format(options.format)
+    known = [*detection.FORMATS, *(reader.name for reader in READERS)]
+    if options.format is not None and options.format.lower() not in known:
+        raise InputError(f'{option("format")} "{options.format}" is not known. It can be {", ".join(known)}.')
     loader = _Loader(options, mapping.validate_columns(options.columns))
     rubric = None if options.rubric is None else read_rubric(options.rubric)
     lines = [] if rubric is None else [rubric.to_frame()]
     if rubric is not None:
         loader.inputs.append(input_info(options.rubric if _is_path(options.rubric) else rubric))
         loader.warnings += rubric.notes
-    context = ReadContext(
-        _for_data(loader.columns, options),
-        options.values,
-        criteria=_criteria(lines),
-        overall=options.overall,
-        from_config=options.config_columns,
-    )
+    context = ReadContext(options, _for_data(loader.columns, options), _criteria(lines))
     sources = loader.read(data, context, "the data")
     criteria = _criteria([*(source.frame for source in sources), *lines]) if options.labels else {}
-    context = replace(context, columns=loader.columns, as_labels=True, criteria=criteria)
+    context = ReadContext(options, loader.columns, criteria, as_labels=True)
     trusted = loader.read(options.labels, context, "the labels")
     sources += [labels.as_labels(source, sources, loader.warnings) for source in trusted]
     loader.require_columns()
@@ -93,12 +90,6 @@ def _unwrapped(data: Any) -> Any:
     return data.require_table() if hasattr(type(data), "require_table") else data
 
 
-def _check_format(name: str | None) -> None:
-    known = [*detection.FORMATS, *(reader.name for reader in READERS)]
-    if name is not None and name.lower() not in known:
-        raise InputError(f'{option("format")} "{name}" is not known. It can be {", ".join(known)}.')
-
-
 def _for_data(columns: Mapping[str, str], options: ReadOptions) -> Mapping[str, str]:
     """Beside `--labels`, label=score and annotator=judge are about that file, whatever the data has."""
     judges_own = ("judge", "verdict", "score", "grade", "rating", "winner")
@@ -111,9 +102,7 @@ def _for_data(columns: Mapping[str, str], options: ReadOptions) -> Mapping[str, 
 
 def _criteria(frames: Sequence[pl.DataFrame]) -> dict[str, str]:
     """The names that a column of a wide file could have."""
-    columns = (
-        frame[name] for frame in frames for name in ("criterion_id", "criterion") if name in frame.columns
-    )
+    columns = (frame[name] for frame in frames for name in present(frame, "criterion_id", "criterion"))
     found = (cells.drop_nulls().unique(maintain_order=True).head(_MAX_CRITERIA) for cells in columns)
     return {snake_case(name): name for cells in found for name in cells.cast(pl.String) if snake_case(name)}
 
@@ -153,8 +142,7 @@ class _Loader:
             if reader.read_together and self._format(context) in (None, reader.name):
                 logs = [path for path in paths if _is_log_of(reader, path)]
                 if len(logs) > 1:
-                    files = [InputFile(path) for path in logs]
-                    return self._adopted(reader, logs, reader.read_together(files), context), logs
+                    return self._adopted(reader, [InputFile(path) for path in logs], context), logs
         return [], []
 
     def require_columns(self) -> None:
@@ -204,25 +192,27 @@ class _Loader:
     def _file(self, file: InputFile, context: ReadContext, sheet: str | None = None) -> list[Source]:
         format = self._format(context)
         if reader := next((r for r in READERS if (r.name == format if format else r.detects(file))), None):
-            return self._adopted(reader, [file.path], reader.read(file, self.options), context)
+            return self._adopted(reader, [file], context)
         detected = detection.detect(file) if format in (None, "csv", "tsv") else None
         format = format or str(detected)
         return [
             self._interpreted(detection.read_cells(file, format, sheet), context, format, _hash(file.path))
         ]
 
-    def _adopted(
-        self, reader: Reader, paths: Sequence[Path], sources: list[Source], context: ReadContext
-    ) -> list[Source]:
+    def _adopted(self, reader: Reader, files: Sequence[InputFile], context: ReadContext) -> list[Source]:
+        """Read a tool's files, and apply the `columns` option to their rows."""
+        together = reader.read_together if len(files) > 1 else None
+        sources = together(files) if together else reader.read(files[0], self.options)
+        paths = [file.path for file in files]
         renamed: dict[str, str] = {}
         notes = [f"{path}: read as {reader.name}." for path in paths]
         for source in sources:
             cells = RawTable(source.name, source.frame, renamed=renamed)
             self.seen[source.name] = cells.columns
-            mapper = mapping.ColumnMapper(cells, context.columns, context.values)
+            mapper = mapping.ColumnMapper(cells, context)
             mapper.apply_stated()
             mapper.describe()
-            self.satisfied |= mapper.satisfied(context.from_config)
+            self.satisfied |= mapper.satisfied(self.options.config_columns)
             source.frame = cells.frame
             source.notes = [*notes, *source.notes, *cells.notes]
         self.inputs += (
@@ -235,20 +225,19 @@ class _Loader:
             return self._file(InputFile(folder / _REPORT_TABLE), context)
         file, format = InputFile(folder), self._format(context)
         if reader := next((r for r in READERS if format in (None, r.name) and r.detects(file)), None):
-            return self._adopted(reader, [file.path], reader.read(file, self.options), context)
+            return self._adopted(reader, [file], context)
         sources, taken = self._together(list(_files_in(folder)), context)
         passed: list[str] = []
         causes: list[str] = []
         for path in (path for path in _files_in(folder) if path not in taken):
-            if path.suffix.lower() not in _DATA_SUFFIXES:
-                passed.append(str(path.relative_to(folder)))
-                continue
             try:
-                sources += self._path(path, context)
+                if path.suffix.lower() in _DATA_SUFFIXES:
+                    sources += self._path(path, context)
+                    continue
             except InputError as error:
                 causes.append(f"Passed over {error}")
                 self.warnings.append(causes[-1])
-                passed.append(str(path.relative_to(folder)))
+            passed.append(str(path.relative_to(folder)))
         if not sources:
             why = causes[0] if causes else f"Tables end in {', '.join(_DATA_SUFFIXES)}."
             raise InputError(f"{folder}: no file in this folder could be read. {why}")
@@ -260,20 +249,17 @@ class _Loader:
 def _is_log_of(reader: Reader, path: Path) -> bool:
     """A file that cannot be read is none, and gets its message when its turn comes."""
     try:
-        return (path.is_dir() or (path.is_file() and path.suffix in (".eval", ".json"))) and reader.detects(
-            InputFile(path)
-        )
+        is_candidate = path.is_dir() or (path.is_file() and path.suffix in (".eval", ".json"))
+        return is_candidate and reader.detects(InputFile(path))
     except (InputError, OSError):
         return False
 
 
 def _lacks(own: Sequence[str], ours: str, theirs: str) -> bool:
-    is_one = (
-        ours not in mapping.LISTS
-        and theirs.lower() not in (mapping.NONE, AUTO)
-        and not set(theirs) & set("+,.")
-    )
-    return is_one and snake_case(theirs) not in map(snake_case, own)
+    """Whether `theirs` names a single column, and the file does not have it."""
+    is_several = ours in mapping.LISTS or set(theirs) & set("+,.")
+    is_keyword = theirs.lower() in (mapping.NONE, AUTO)
+    return not is_several and not is_keyword and snake_case(theirs) not in map(snake_case, own)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

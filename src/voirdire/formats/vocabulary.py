@@ -155,6 +155,14 @@ class Heading:
     criterion: str | None = None  # None: about the row as a whole
     marked: bool = False  # it has a word such as score or human
 
+    @property
+    def criterion_key(self) -> str:
+        return snake_case(self.criterion or "")
+
+    @property
+    def role_or_verdict(self) -> Role:
+        return self.role or "verdict"
+
 
 def read_heading(column: str, graded: bool, people: Mapping[str, Role]) -> Heading:
     """`graded` is whether the cells are grades. `people` are the judges and annotators named by flag."""
@@ -163,9 +171,7 @@ def read_heading(column: str, graded: bool, people: Mapping[str, Role]) -> Headi
     kinds = _kinds(words, graded, people)
     start = next((at for at, kind in enumerate(kinds) if kind is None), len(kinds))
     end = len(kinds) - next((at for at, kind in enumerate(kinds[::-1]) if kind is None), 0)
-    if start == len(kinds):
-        start, end = len(kinds), len(kinds)
-    elif {"human", "judge"} & {kind and kind.removesuffix(" name") for kind in kinds[end:]}:
+    if {"human", "judge"} & {kind and kind.removesuffix(" name") for kind in kinds[end:]}:
         # In human_likeness_judge, only the last word tells whose grade it is.
         start = 0
     markers = [*range(start), *range(end, len(kinds))]

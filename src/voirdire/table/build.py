@@ -1,6 +1,7 @@
 """Build a `Table` from readers' rows: number the cases, merge repeats, refuse conflicts, warn of oddities."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,20 +10,11 @@ from voirdire.errors import InputError
 from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table import schema, values
-from voirdire.table.joining import combine
+from voirdire.table.joining import combine, prepare
 from voirdire.table.scale import Scale, tidy
+from voirdire.table.schema import ROW, VERDICT_KEY
 from voirdire.table.scoring import RESPONSE_KEY, is_overall
-from voirdire.table.source import (
-    DEFINES_CASE,
-    FILE,
-    IS_VERDICT,
-    Source,
-    first_row,
-    list_locations,
-    location,
-    prepare,
-    relative_location,
-)
+from voirdire.table.source import DEFINES_CASE, FILE, IS_VERDICT, Source, first_row, location
 from voirdire.table.table import Table
 from voirdire.table.text import row_digests
 from voirdire.text import quoted
@@ -35,6 +27,22 @@ _CONFLICT_HINTS = {
     "prompt": "Give each prompt its own item, or each turn its own response_id.",
     "response": "Give each response its own response_id.",
 }
+
+
+def _relative_location(row: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    """The location of `other`, without its file if that is the file of `row`."""
+    return f"row {other[ROW]}" if row[FILE] == other[FILE] else location(other)
+
+
+def _list_locations(rows: pl.DataFrame, most: int = 5) -> str:
+    """The first few rows by file and number, and a count of the rest."""
+    distinct = rows.select(FILE, ROW).unique(maintain_order=True)
+    files = distinct.head(most).group_by(FILE, maintain_order=True).agg(ROW)
+    named = "; ".join(
+        f"{file}, row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+        for file, numbers in files.iter_rows()
+    )
+    return named + (f" and {distinct.height - most:,} more" if distinct.height > most else "")
 
 
 def _first_per_case(rows: pl.DataFrame, column: str, count: int) -> tuple[pl.Series, pl.Series]:
@@ -58,7 +66,7 @@ def _consistent_values(rows: pl.DataFrame, column: str, count: int) -> pl.Series
             fix = _CONFLICT_HINTS.get(column.removesuffix("_a").removesuffix("_b"), "")
             raise InputError(
                 f"{location(row)}: {column} {quoted(row[column])} conflicts with {quoted(earlier)} in "
-                f"{relative_location(row, other)}, which is about the same case. "
+                f"{_relative_location(row, other)}, which is about the same case. "
                 f"{fix or 'Correct one of them.'}"
             )
     return firsts
@@ -78,7 +86,7 @@ def _deduplicated(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.Dat
         show = Scale.parse(row["scale"]).show
         raise InputError(
             f"{location(row)}: {column} {quoted(show(row[column]))} conflicts with "
-            f"{quoted(show(other[column]))} in {relative_location(row, other)}, a duplicate with the "
+            f"{quoted(show(other[column]))} in {_relative_location(row, other)}, a duplicate with the "
             f"same item, response and criterion. {apart} Otherwise remove one."
         )
     return rows[kept["at"].sort()]
@@ -112,7 +120,7 @@ def _weight_warnings(rows: pl.DataFrame, cases: pl.DataFrame) -> Iterator[str]:
         (no_positive, "A response whose weights are all zero or negative has no score:"),
     ):
         if (found := scored.filter(odd)["case"]).len():
-            yield f"{what} {list_locations(rows.filter(pl.col('case').is_in(found.implode())))}."
+            yield f"{what} {_list_locations(rows.filter(pl.col('case').is_in(found.implode())))}."
 
 
 def _label_file_warnings(sources: Sequence[Source]) -> Iterator[str]:
@@ -121,19 +129,17 @@ def _label_file_warnings(sources: Sequence[Source]) -> Iterator[str]:
             yield f"{source.name}: its label column is empty, so it adds no labels. Fill it in and save it."
 
 
-def _verdict_warnings(verdicts: pl.DataFrame, key: Sequence[str]) -> Iterator[str]:
-    whole = pl.struct(*key, "annotator")
-    if (
-        verdicts["case"].n_unique() < verdicts.height
-        and (repeats := verdicts.filter(~whole.is_first_distinct())).height
-    ):
+def _verdict_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
+    key = [*VERDICT_KEY, "annotator"]
+    has_several = verdicts["case"].n_unique() < verdicts.height
+    if has_several and (repeats := verdicts.filter(~pl.struct(key).is_first_distinct())).height:
         yield (
-            f"Duplicate rows that repeat an earlier verdict count once: {list_locations(repeats)}. "
-            + _duplicate_hint(verdicts, [*key, "annotator"])
+            f"Duplicate rows that repeat an earlier verdict count once: {_list_locations(repeats)}. "
+            + _duplicate_hint(verdicts, key)
         )
     if (both := verdicts.filter(pl.col("verdict").is_not_null() & pl.col("error").is_not_null())).height:
         yield (
-            f"A verdict stands beside an error, and was used, in {list_locations(both)}. "
+            f"A verdict stands beside an error, and was used, in {_list_locations(both)}. "
             "If it is a fallback value, empty the cell so that it counts as missing."
         )
 
@@ -162,10 +168,7 @@ def _scale_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
             )
 
 
-_VERDICT_KEY = ("case", "judge", "trial", "order")
-_TEXT_SCHEMA = pl.Schema(
-    (column, pl.String()) for column in schema.COLUMNS if column not in schema.PROBE_COLUMNS
-)
+_TEXT_SCHEMA = schema.of_text(*(column for column in schema.COLUMNS if column not in schema.PROBE_COLUMNS))
 
 
 def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
@@ -184,9 +187,9 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     values.require_readable(verdicts)
     labels = values.read_labels(rows)
     warnings += _label_file_warnings(sources)
-    warnings += _verdict_warnings(verdicts, _VERDICT_KEY)
+    warnings += _verdict_warnings(verdicts)
     warnings += _scale_warnings(verdicts) if inferred else []
-    verdicts = _deduplicated(verdicts, _VERDICT_KEY, "verdict")
+    verdicts = _deduplicated(verdicts, VERDICT_KEY, "verdict")
     labels = _deduplicated(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.
     of_labels = [c for c in row_extras if labels.filter(~pl.col(IS_VERDICT))[c].is_not_null().any()]
@@ -250,7 +253,7 @@ def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     key = [column for column in schema.CASE_KEY if schema.has_values(rows, column)]
     keys = row_digests(rows.select(key))
     known = keys.filter(rows[DEFINES_CASE]).unique(maintain_order=True).with_row_index("case")
-    case = keys.join(known, on=keys.columns, how="left", maintain_order="left")["case"]
+    case = schema.looked_up(keys, known, *keys.columns)["case"]
     rows = rows.with_columns(case)
     if not case.null_count():
         return rows, []
@@ -265,7 +268,7 @@ def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         )
     lost = given.filter(pl.col("case").is_null())
     warning = (
-        f"{lost.height:,} of {given.height:,} labels match no row and were not used: {list_locations(lost)}."
+        f"{lost.height:,} of {given.height:,} labels match no row and were not used: {_list_locations(lost)}."
     )
     return rows.filter(pl.col("case").is_not_null()), [warning] if lost.height else []
 
@@ -274,9 +277,7 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """One row per case, and the passed-through columns that differ within a case."""
     count = rows["case"].n_unique()
     own = [column for column in schema.CASES if column != "case"]
-    extras = [
-        c for c in rows.columns if c not in _TEXT_SCHEMA and c not in ("case", "probe") and c[:1] != "_"
-    ]
+    extras = [c for c in rows.columns if c not in (*_TEXT_SCHEMA, "case", "probe") and c[:1] != "_"]
     extras = [column for column in extras if schema.has_values(rows, column)]
     if count == rows.height:
         return rows.select("case", *own, *extras), []
@@ -319,18 +320,18 @@ def _scale_note(cases: pl.DataFrame, inferred: bool) -> str:
 def _probes(rows: pl.DataFrame, cases: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
     if not rows.height:
         return schema.PROBES.to_frame()
-    rows = schema.conform(rows, pl.Schema((column, pl.String()) for column in schema.COLUMNS))
+    rows = schema.conform(rows, schema.of_text(*schema.COLUMNS))
     rows = rows.with_columns(
         pl.col("criterion_id").fill_null(pl.col("criterion")), pl.lit(True).alias(IS_VERDICT)
     )
     rows = values.map_values(_named_overall(rows, None), options.values)
     key = [column for column in schema.CASE_KEY if schema.has_values(rows, column)]
     known = cases.select("case", "scale", *key).filter(pl.struct(key).is_unique())
-    rows = rows.drop("scale").join(known, on=key, how="left", nulls_equal=True, maintain_order="left")
+    rows = schema.looked_up(rows.drop("scale"), known, *key)
     if row := first_row(rows, pl.col("case").is_null()):
         raise InputError(
             f"{location(row)}: this probe row matches no single case. It must keep its case's item, system, "
             "response_id and criterion_id, and the case's own row must be there too."
         )
-    key = [*_VERDICT_KEY, "probe", "variant"]
+    key = [*VERDICT_KEY, "probe", "variant"]
     return _deduplicated(values.read_verdicts(rows), key, "verdict").select(*schema.PROBES)

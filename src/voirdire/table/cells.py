@@ -47,7 +47,7 @@ def parse_nested(cell: str | None) -> list[Any] | dict[str, Any] | None:
 
 
 def json_error(name: str, error: ValueError, first_line: int = 1) -> InputError:
-    """The message for an error of `parse`, on text that starts at that line of the file."""
+    """The message for an error of `parse_json`, on text that starts at that line of the file."""
     position = _POSITION.match(str(error))
     cause, line, column = position.groups() if position else (str(error), "1", "1")
     where = f"{name}, line {first_line + int(line) - 1}"

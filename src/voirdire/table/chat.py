@@ -19,6 +19,7 @@ _ROLES = {
     **dict.fromkeys(("gpt", "ai", "bot", "model", "chatgpt", "function_call"), "assistant"),
     **dict.fromkeys(("function", "observation", "ipython", "function_response"), "tool"),
 }
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _BODIES = ("content", "value", "parts", "text")
 _TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
 _MEDIA = re.compile(
@@ -85,7 +86,7 @@ def _role(message: Mapping[str, Any]) -> str | None:
     role = message.get("role")
     if role is None and str(message.get("from")) in (*_ROLES, *_ROLES.values(), "system"):
         role = message["from"]
-    if role is None and "content" in message and kind in ("human", "ai", "system", "tool"):
+    if role is None and "content" in message and kind in _LANGCHAIN_TYPES:
         role = kind
     if isinstance(role, str):
         has_body = len(message) == 1 or any(
@@ -122,11 +123,7 @@ def _title(message: Message) -> str:
 
 
 def _message_text(message: Message) -> str:
-    if (
-        "role" not in message
-        and "from" not in message
-        and message.get("type") not in ("human", "ai", "system", "tool")
-    ):
+    if "role" not in message and "from" not in message and message.get("type") not in _LANGCHAIN_TYPES:
         return _part(message)
     return "\n".join(line for line in _lines(message) if line)
 
@@ -173,9 +170,8 @@ def _part(part: Any) -> str:
 
 
 def _call(call: Any) -> str:
-    if not isinstance(call, dict):
-        return f"[tool call] {_text(call)}"
-    inner = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
+    outer = call if isinstance(call, dict) else {}
+    inner = next((outer[key] for key in ("function", "custom") if isinstance(outer.get(key), dict)), outer)
     name = inner.get("name") or inner.get("function")
     arguments = next((inner[key] for key in ("arguments", "input", "args") if key in inner), "")
     if not name:
@@ -188,20 +184,15 @@ def _call(call: Any) -> str:
 def _media(part: Mapping[str, Any]) -> str | None:
     """What a part that is not text is. A document that is given as text is text."""
     source = part.get("source")
-    if (
-        part.get("type") == "document"
-        and isinstance(source, dict)
-        and source.get("type") in ("text", "content")
-    ):
+    is_text = isinstance(source, dict) and source.get("type") in ("text", "content")
+    if part.get("type") == "document" and is_text:
         return None
     kinds = [part["type"]] if part.get("type") else [] if "role" in part else list(part)
     kind = next((kind for kind in kinds if isinstance(kind, str) and _MEDIA.fullmatch(kind)), None)
     if kind is None:
         return None
-    return next(
-        (word for word in ("image", "audio", "video", "document") if word in kind),
-        "image" if "shot" in kind else "file",
-    )
+    words = (word for word in ("image", "audio", "video", "document") if word in kind)
+    return next(words, "image" if "shot" in kind else "file")
 
 
 def _text(value: Any) -> str:

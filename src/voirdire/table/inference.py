@@ -162,12 +162,8 @@ def _smallest_scale(values: pl.DataFrame, everything: pl.DataFrame) -> Scale:
     top = next(top for top in _USUAL_TOPS if high <= top)
     used = everything.filter(_number <= top)["number"]
     # A judge that gives nothing but 3s is sitting in the middle of its scale, not at the top of a short one.
-    if (
-        (reached := used.max()) in _SHORT_TOPS
-        and used.n_unique() > 1
-        and everything["count"].sum() >= _MIN_VALUES
-    ):
-        top = _SHORT_TOPS[_SHORT_TOPS.index(reached)]
+    if used.max() in _SHORT_TOPS and used.n_unique() > 1 and everything["count"].sum() >= _MIN_VALUES:
+        top = _SHORT_TOPS[_SHORT_TOPS.index(used.max())]
     return Scale("numeric", 0 if low < 1 or top == 100 else 1, top)
 
 

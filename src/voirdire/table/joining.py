@@ -1,23 +1,116 @@
-"""Join inputs that identify their cases by different columns, and turn each pair one way round."""
+"""Give rows their default ids, join inputs that identify cases differently, and turn pairs one way round."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from itertools import permutations
 
 import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.table import schema
-from voirdire.table.source import (
-    DEFINES_CASE,
-    FILE,
-    FLIPPED,
-    HASHES,
-    KeyedRows,
-    KeyOrigin,
-    first_row,
-    location,
-)
+from voirdire.table.schema import ROW
+from voirdire.table.source import DEFINES_CASE, FILE, FLIPPED, IS_VERDICT, Source, first_row, location
+from voirdire.table.text import id_of_hashes, interned, text_hashes
 from voirdire.text import quoted
+
+# Rows are matched on a long text's hash.
+HASHES = {text: f"_{text}" for text in ("prompt", *schema.RESPONSE_TEXTS)}
+
+_FREE_TEXT = (*schema.ALTERABLE, *schema.COUNTERFACTUALS)
+_VERBATIM = {*_FREE_TEXT, "rationale"} - {"criterion"}
+_RESERVED = ("case", "cluster", "annotators")
+
+
+class KeyOrigin(IntEnum):
+    """Where a key column's values come from. Where two files differ, the higher one names the case."""
+
+    NONE = 0
+    POSITION = 1
+    TEXT = 2
+    GIVEN = 3
+
+
+@dataclass
+class KeyedRows:
+    """The rows of one or more sources that identify their cases in the same way."""
+
+    rows: pl.DataFrame
+    origins: dict[str, KeyOrigin]
+
+    @property
+    def has_values(self) -> bool:
+        return any(self.holds(column) for column in ("verdict", "label")) or self.rows[IS_VERDICT].any()
+
+    def holds(self, column: str) -> bool:
+        return schema.has_values(self.rows, column)
+
+
+def prepare(source: Source, files: pl.Enum, prefix: str) -> tuple[KeyedRows, pl.DataFrame]:
+    """The source's ordinary rows, and its probe rows. `prefix` starts the ids of items named by position."""
+    rows = _normalized(source, files)
+    is_probe = rows["probe"].is_not_null()
+    probes = rows.filter(is_probe)
+    part = KeyedRows(rows.filter(~is_probe) if probes.height else rows, {})
+    part.rows = part.rows.with_columns(
+        text_hashes(part.rows[text]).alias(name) for text, name in HASHES.items() if part.holds(text)
+    )
+    part.origins = {key: KeyOrigin.GIVEN if part.holds(key) else KeyOrigin.NONE for key in schema.CASE_KEY}
+    _name_items(part, prefix)
+    hashes = (part.rows[HASHES[text] if part.holds(text) else text] for text in schema.RESPONSE_TEXTS)
+    _default(part, "response_id", id_of_hashes(*hashes))
+    _default(part, "criterion_id", part.rows["criterion"])
+    return part, probes
+
+
+def _normalized(source: Source, files: pl.Enum) -> pl.DataFrame:
+    rows = source.frame.rename({name: f"{name}_" for name in _RESERVED}, strict=False)
+    if ROW not in rows.columns:
+        rows = rows.with_row_index(ROW, offset=1)
+    given = schema.present(rows, *schema.COLUMNS)
+    rows = rows.with_columns(pl.col(given).cast(pl.String))
+    untidy = [c for c in given if c not in _VERBATIM and rows[c].str.contains(r"^\s|\s$|^$").any()]
+    rows = rows.with_columns(pl.col(untidy).str.strip_chars().replace("", None))
+    rows = rows.with_columns(interned(rows[column]) for column in _FREE_TEXT if column in given)
+    is_filled = [pl.col(column).is_not_null() for column in ("verdict", "error", "judge") if column in given]
+    if "verdict" not in given or source.labels_only:
+        is_verdict = pl.lit(False)
+    else:
+        # With a judge column, a row without one holds only a label or an ungraded case.
+        is_verdict = pl.any_horizontal(is_filled) if "judge" in given else pl.lit(True)
+    absent = [c for c in (*schema.CASE_KEY, *schema.RESPONSE_TEXTS, "criterion", "probe") if c not in given]
+    nulls = pl.Series(dtype=pl.String).clear(rows.height)
+    return rows.with_columns(
+        *(nulls.alias(column) for column in absent),
+        pl.col(ROW).cast(pl.Int64),
+        pl.lit(source.name, files).alias(FILE),
+        is_verdict.alias(IS_VERDICT),
+        pl.lit(not source.labels_only).alias(DEFINES_CASE),
+        pl.lit(False).alias(FLIPPED),
+    )
+
+
+def _name_items(part: KeyedRows, prefix: str) -> None:
+    if part.holds(HASHES["prompt"]):
+        _default(part, "item", part.rows[HASHES["prompt"]])
+    if part.origins["item"] is KeyOrigin.NONE:
+        part.rows = part.rows.with_columns(item=prefix + pl.col(ROW).rank("dense").cast(pl.String))
+        part.origins["item"] = KeyOrigin.POSITION
+    elif row := first_row(part.rows, pl.col("item").is_null()):
+        column = "item" if part.origins["item"] is KeyOrigin.GIVEN else "prompt"
+        raise InputError(
+            f"{location(row)}: the {column} is empty, so the row belongs to no item. "
+            "Fill it in on every row (merged cells leave it empty), or remove the row."
+        )
+
+
+def _default(part: KeyedRows, key: str, values: pl.Series) -> None:
+    if values.null_count() < values.len():
+        part.rows = part.rows.with_columns(
+            pl.col(key).fill_null(values) if part.holds(key) else values.alias(key)
+        )
+        part.origins[key] = max(part.origins[key], KeyOrigin.TEXT)
+
 
 _SIDES = (
     ("system_a", "system_b"),
@@ -111,16 +204,12 @@ def _common(one: KeyedRows, other: KeyedRows) -> list[str]:
     """The identifying columns that both have, a pair's sides aside."""
     common = ["system"] if one.holds("system") and other.holds("system") else []
     for key, text in _TEXT_OF.items():
-        origins = sorted((one.origins[key], other.origins[key]))
-        if origins[0] is KeyOrigin.GIVEN:
+        low, high = sorted((one.origins[key], other.origins[key]))
+        if low is KeyOrigin.GIVEN:
             common.append(key)
         elif one.holds(text) and other.holds(text):
             common.append(text)
-        elif (
-            origins[0]
-            and origins[1] is KeyOrigin.GIVEN
-            and one.rows[key].is_in(other.rows[key].implode()).any()
-        ):
+        elif low and high is KeyOrigin.GIVEN and one.rows[key].is_in(other.rows[key].implode()).any():
             # One file spells out the ids that loading gave to the other, as a saved labels file does.
             common.append(key)
     return common
@@ -152,12 +241,8 @@ def _join_criteria(rubrics: KeyedRows, responses: KeyedRows) -> None:
     if rubrics.origins["item"] > responses.origins["item"]:
         borrowed.append("item")
     offered = keys[0].select(_ON).hstack(rubrics.rows.select(borrowed))
-    found = (
-        keys[1]
-        .select(_ON)
-        .with_row_index("_at")
-        .join(offered, on=_ON, how="left", maintain_order="left_right")
-    )
+    asked = keys[1].select(_ON).with_row_index("_at")
+    found = asked.join(offered, on=_ON, how="left", maintain_order="left_right")
     if not found["criterion_id"].is_not_null().any():
         return
     rows = responses.rows[found["_at"]]
@@ -175,7 +260,7 @@ def _join_context(context: KeyedRows, other: KeyedRows) -> None:
     borrowed = [c for c in context.rows.columns if context.holds(c) and not other.holds(c)]
     offered = keys[0].hstack(context.rows.select(borrowed)).with_columns(_owned=context.rows[DEFINES_CASE])
     offered = offered.filter(pl.col(_ON).is_unique())
-    found = keys[1].join(offered, on=_ON, how="left", maintain_order="left")
+    found = schema.looked_up(keys[1], offered, _ON)
     if not found["_owned"].is_not_null().any():
         return
     rows = _flipped(other.rows, (found[_SIDE] != found[f"{_SIDE}_right"]).fill_null(False))
@@ -190,10 +275,8 @@ def _join_context(context: KeyedRows, other: KeyedRows) -> None:
 def _adopt_keys(target: KeyedRows, donor: KeyedRows) -> None:
     """Give the target's rows the key of the one case of the donor that each of them matches."""
     wanted = _better_keys(target, donor)
-    if (
-        target.origins["item"] is donor.origins["item"] is KeyOrigin.POSITION
-        and not target.rows[DEFINES_CASE].any()
-    ):
+    by_position = target.origins["item"] is donor.origins["item"] is KeyOrigin.POSITION
+    if by_position and not target.rows[DEFINES_CASE].any():
         wanted.append("item")
     if not wanted or (keys := _keys(target, donor)) is None:
         return
@@ -202,11 +285,11 @@ def _adopt_keys(target: KeyedRows, donor: KeyedRows) -> None:
         # A value on no criterion is about the response as a whole.
         overall = pl.col("criterion_id").str.to_lowercase() == schema.OVERALL
         offered = offered.filter(overall | ~overall.any().over(_ON))
-    several = offered.filter(pl.col(_ON).is_duplicated())
-    if target.has_values and (row := first_row(target.rows, keys[0][_ON].is_in(several[_ON].implode()))):
-        at = keys[0].filter(pl.col(_ON).is_in(several[_ON].implode()))[_ON][0]
-        raise _ambiguous(location(row), several.filter(pl.col(_ON) == at), wanted)
-    found = keys[0].join(offered.filter(pl.col(_ON).is_unique()), on=_ON, how="left", maintain_order="left")
+    is_ambiguous = keys[0][_ON].is_in(offered.filter(pl.col(_ON).is_duplicated())[_ON].implode())
+    if target.has_values and (row := first_row(target.rows, is_ambiguous)):
+        at = keys[0][_ON].filter(is_ambiguous)[0]
+        raise _ambiguous(location(row), offered.filter(pl.col(_ON) == at), wanted)
+    found = schema.looked_up(keys[0], offered.filter(pl.col(_ON).is_unique()), _ON)
     rows = _flipped(target.rows, (found[_SIDE] != found[f"{_SIDE}_right"]).fill_null(False))
     target.rows = rows.with_columns(found[key].fill_null(rows[key]) for key in wanted)
 

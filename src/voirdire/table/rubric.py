@@ -72,7 +72,11 @@ class Rubric:
         leaves: list[Criterion] = []
         for item, own in _by_item(lines).items():
             for line in _every(own):
-                _check(line, name)
+                where = _where(line, name)
+                if not line.text.strip() and not line.children:
+                    raise InputError(f"{where}: the criterion has no text. Write it, or remove the entry.")
+                if not math.isfinite(line.weight):
+                    raise InputError(f"{where}: the weight is {line.weight}. Give a finite number.")
             if not any(line.weight for line in own):
                 whose = "" if item is None else f' of item "{item}"'
                 raise InputError(f"{name}: every weight{whose} is 0, so nothing can be scored. Raise one.")
@@ -137,13 +141,6 @@ def _where(line: Criterion, name: str) -> str:
     return f"{name}, {line.location}" if line.location else name
 
 
-def _check(line: Criterion, name: str) -> None:
-    if not line.text.strip() and not line.children:
-        raise InputError(f"{_where(line, name)}: the criterion has no text. Write it, or remove the entry.")
-    if not math.isfinite(line.weight):
-        raise InputError(f"{_where(line, name)}: the weight is {line.weight}. Give a finite number.")
-
-
 def _leaves(lines: Sequence[Criterion], name: str, above: Criterion | None = None) -> Iterator[Criterion]:
     # Siblings share out their positive weight, as in a flat score. A group of penalties has none.
     total = sum(max(line.weight, 0) for line in lines) or sum(-line.weight for line in lines)
@@ -176,9 +173,9 @@ def _with_ids(leaves: Sequence[Criterion], name: str) -> Iterator[Criterion]:
     for leaf in (leaf for leaf in leaves if leaf.id):
         first = given.get((None, leaf.id)) or given.setdefault((leaf.item, leaf.id), leaf)
         if first is not leaf:
-            other = f" at {first.location}" if first.location else ""
+            other = f"at {first.location}" if first.location else "before"
             raise InputError(
-                f'{_where(leaf, name)}: duplicate id "{leaf.id}", also used{other or " before"}. '
+                f'{_where(leaf, name)}: duplicate id "{leaf.id}", also used {other}. '
                 'Give each criterion of an item its own id. If the id names the task, call it "item".'
             )
     seen = Counter(given.keys())

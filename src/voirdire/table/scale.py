@@ -7,13 +7,15 @@ A graded preference lies between -1 and 1 and is spelled by a's share of the win
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from voirdire.errors import InputError
+from voirdire.table.schema import looked_up
 
 _MET = ("met", "true", "yes", "pass", "passed", "y", "correct", "success", "✓", "✔", "✅", "☑")
 _UNMET = ("unmet", "not met", "false", "no", "fail", "failed", "n", "incorrect", *"✗✘❌✕✖×")
@@ -118,3 +120,13 @@ class Scale:
 
 BINARY = Scale("binary", 0, 1)
 PAIR = Scale("pair", -2, 2)
+
+
+def map_by_scale(
+    rows: pl.DataFrame, column: str, method: Callable[[Scale, Any], object], dtype: type[pl.DataType]
+) -> pl.Series:
+    """Apply `Scale.read` or `Scale.show` to a column, once for each distinct value on each `scale`."""
+    values = rows.select("scale", value=column)
+    distinct = values.drop_nulls().unique()
+    mapped = pl.Series(column, [method(Scale.parse(s), value) for s, value in distinct.iter_rows()], dtype)
+    return looked_up(values, distinct.with_columns(mapped), "scale", "value")[column]

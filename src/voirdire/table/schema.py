@@ -38,6 +38,7 @@ VERDICTS = pl.Schema(
         "error": pl.String,
     }
 )
+VERDICT_KEY = ("case", "judge", "trial", "order")
 VERDICT_COLUMNS = tuple(VERDICTS)[1:]
 LABELS = pl.Schema(
     {"case": pl.UInt32, "annotator": pl.String, "label": pl.Float64, "label_probability": pl.Float64}
@@ -96,6 +97,20 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
         for name, dtype in schema.items()
     )
     return frame.select(*schema, *(pl.selectors.by_name(c) for c in frame.columns if c not in schema))
+
+
+def of_text(*columns: str) -> pl.Schema:
+    return pl.Schema(dict.fromkeys(columns, pl.String()))
+
+
+def present(frame: pl.DataFrame, *columns: str) -> list[str]:
+    """Return those of `columns` that `frame` has."""
+    return [column for column in columns if column in frame.columns]
+
+
+def looked_up(rows: pl.DataFrame, other: pl.DataFrame, *key: str) -> pl.DataFrame:
+    """Return `rows`, in their order, with the columns of `other` where the key matches. Null matches null."""
+    return rows.join(other, on=key, how="left", nulls_equal=True, maintain_order="left")
 
 
 def has_values(frame: pl.DataFrame, column: str) -> bool:

@@ -11,7 +11,7 @@ import polars as pl
 
 from voirdire.findings import InputInfo
 from voirdire.table import schema, writing
-from voirdire.table.scale import Scale
+from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
 from voirdire.table.text import response_hash
 
@@ -46,7 +46,7 @@ class Table:
 
     def to_polars(self) -> pl.DataFrame:
         """The long table as `voirdire convert` writes it, with values spelled out."""
-        return _to_long(self.cases, self.verdicts, self.labels, self.probes)
+        return _to_long(self)
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
         """Write the table as `voirdire convert` does, and return the files written, the table first.
@@ -177,7 +177,7 @@ class Table:
         rows = self._means.filter(pl.col("judge") == judge)
         if scale is not None:
             rows = rows.filter(self.cases["scale"].gather(rows["case"]) == str(scale))
-        rows = rows.join(self.consensus, on="case", how="left", maintain_order="left")
+        rows = schema.looked_up(rows, self.consensus, "case")
         return self.attach(rows, "cluster", *(c for c in self.cases.columns if c not in rows.columns))
 
     def with_verdicts(self, rows: pl.DataFrame) -> "Table":
@@ -225,26 +225,20 @@ class Table:
 
 
 def _merged(old: pl.DataFrame, new: pl.DataFrame, more_keys: tuple[str, ...]) -> pl.DataFrame:
-    key = ["case", "judge", "trial", "order", *more_keys]
+    key = [*schema.VERDICT_KEY, *more_keys]
     kept = old.join(new.select(key), on=key, how="anti", nulls_equal=True, maintain_order="left")
     return pl.concat([kept, new], how="diagonal_relaxed")
 
 
-def _to_long(
-    cases: pl.DataFrame, verdicts: pl.DataFrame, labels: pl.DataFrame, probes: pl.DataFrame
-) -> pl.DataFrame:
+def _to_long(table: Table) -> pl.DataFrame:
     """A row per verdict, which also holds its case's label where there is just one; then the other rows."""
+    cases, verdicts, labels, probes = table.cases, table.verdicts, table.labels, table.probes
     single = labels.filter(pl.col("case").is_unique() & pl.col("case").is_in(verdicts["case"].implode()))
     shared = set(verdicts.columns) & set(labels.columns) - {"case"}
     if shared:
         single = single.clear().drop(pl.selectors.by_name(shared))
-    rows = pl.concat(
-        [
-            verdicts.join(single, on="case", how="left", maintain_order="left"),
-            labels.join(single, on="case", how="anti", maintain_order="left"),
-        ],
-        how="diagonal_relaxed",
-    )
+    others = labels.join(single, on="case", how="anti", maintain_order="left")
+    rows = pl.concat([schema.looked_up(verdicts, single, "case"), others], how="diagonal_relaxed")
     bare = cases.select("case").join(rows, on="case", how="anti", maintain_order="left")
     rows = pl.concat([rows, bare], how="diagonal").sort("case", maintain_order=True)
     parts = [
@@ -252,7 +246,7 @@ def _to_long(
         for part in (rows, probes)
     ]
     long = pl.concat(parts, how="diagonal_relaxed")
-    long = long.with_columns(_spelled(long, "verdict"), _spelled(long, "label"))
+    long = long.with_columns(map_by_scale(long, name, Scale.show, pl.String) for name in ("verdict", "label"))
     needless = {"case"} | (set() if probes.height else _defaults(cases, verdicts))
     order = [*schema.COLUMNS, *(c for c in long.columns if c not in schema.COLUMNS)]
     kept = {"verdict"} if verdicts.height else set()
@@ -268,11 +262,3 @@ def _defaults(cases: pl.DataFrame, verdicts: pl.DataFrame) -> set[str]:
         "trial": (verdicts["trial"] == 0).all(),
     }
     return {column for column, is_default in same.items() if is_default}
-
-
-def _spelled(long: pl.DataFrame, column: str) -> pl.Series:
-    values = long.select("scale", value=column)
-    distinct = values.unique()
-    shown = [Scale.parse(scale).show(value) for scale, value in distinct.iter_rows()]
-    distinct = distinct.with_columns(pl.Series(column, shown, dtype=pl.String))
-    return values.join(distinct, on=["scale", "value"], how="left", maintain_order="left")[column]

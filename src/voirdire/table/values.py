@@ -7,7 +7,7 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.spelling import option
 from voirdire.table.inference import infer_scales
-from voirdire.table.scale import PAIR, Scale, as_number, tidy
+from voirdire.table.scale import PAIR, Scale, as_number, map_by_scale, tidy
 from voirdire.table.schema import RECORDED, Null
 from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first_row, location
 from voirdire.text import quoted
@@ -72,11 +72,7 @@ def resolve_scales(cases: pl.DataFrame, rows: pl.DataFrame, stated: str | None) 
 
 def _read(rows: pl.DataFrame, column: str) -> pl.Series:
     """That column's values on each row's scale, speaking of the table's a and b; null where unreadable."""
-    spelled = rows.select("scale", text=column)
-    distinct = spelled.drop_nulls().unique()
-    numbers = [Scale.parse(scale).read(text) for scale, text in distinct.iter_rows()]
-    distinct = distinct.with_columns(value=pl.Series(numbers, dtype=pl.Float64))
-    value = spelled.join(distinct, on=["scale", "text"], how="left", maintain_order="left")["value"]
+    value = map_by_scale(rows, column, Scale.read, pl.Float64)
     if row := first_row(rows, rows[FLIPPED] & (rows["scale"] != str(PAIR)) & value.is_not_null()):
         raise InputError(
             f"{location(row)}: this pair comes the other way round elsewhere, and a {column} on the scale "

@@ -65,15 +65,10 @@ def rows_at(table: Table, indices: Iterable[int]) -> list[dict[str, Any]]:
     )
     lines = pl.coalesce("criterion", "criterion_id").drop_nulls().str.join("\n")
     rubrics = siblings.group_by(_RESPONSE).agg(_rubric=lines)
-    rows = rows.join(rubrics, on=_RESPONSE, how="left", nulls_equal=True, maintain_order="left")
+    rows = schema.looked_up(rows, rubrics, *_RESPONSE)
     held: dict[str, str] = {}
     return [
-        row
-        | {
-            column: held.setdefault(row[column], row[column])
-            for column in (*_SHOWN, "_rubric")
-            if row[column]
-        }
+        row | {name: held.setdefault(row[name], row[name]) for name in (*_SHOWN, "_rubric") if row[name]}
         for row in rows.iter_rows(named=True)
     ]
 
@@ -95,9 +90,8 @@ def altered_row(row: Mapping[str, Any], changes: Mapping[str, str]) -> dict[str,
     altered = {**row, **changes}
     if "criterion" in changes and row["_rubric"]:
         old = row["criterion"] or row["criterion_id"]
-        altered["_rubric"] = f"\n{row['_rubric']}\n".replace(f"\n{old}\n", f"\n{changes['criterion']}\n", 1)[
-            1:-1
-        ]
+        lines = f"\n{row['_rubric']}\n".replace(f"\n{old}\n", f"\n{changes['criterion']}\n", 1)
+        altered["_rubric"] = lines[1:-1]
     return altered
 
 

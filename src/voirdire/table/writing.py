@@ -154,10 +154,8 @@ def _write_xlsx(frame: pl.DataFrame, scratch: Path, path: Path) -> None:
     book = Workbook(scratch, {"use_zip64": True})
     sheet = book.add_worksheet("table")
     # The prefix keeps a cell text even after someone edits it.
-    text, bold = (
-        book.add_format({"quote_prefix": True}),
-        book.add_format({"bold": True, "quote_prefix": True}),
-    )
+    text = book.add_format({"quote_prefix": True})
+    bold = book.add_format({"bold": True, "quote_prefix": True})
     sheet.freeze_panes(1, 0)
     for column, cells in enumerate(frame):
         sheet.write_string(0, column, cells.name, bold)
@@ -178,12 +176,10 @@ def _check_fits_xlsx(frame: pl.DataFrame, path: Path) -> None:
     for cells in frame:
         # Excel counts UTF-16 units, of which an emoji takes two.
         length = cells.str.len_chars() + cells.str.count_matches(r"[\x{10000}-\x{10FFFF}]")
+        has_escape = cells.str.contains("_x[0-9a-fA-F]{4}_x[0-9a-fA-F]{4}_")
         for unfit, cause in (
             (length > _XLSX_CELL, f"is longer than a cell's {_XLSX_CELL:,} characters"),
-            (
-                cells.str.contains("_x[0-9a-fA-F]{4}_x[0-9a-fA-F]{4}_"),
-                "holds text that xlsx reads as an escape",
-            ),
+            (has_escape, "holds text that xlsx reads as an escape"),
         ):
             if unfit.any():
                 raise InputError(f'{path}, row {unfit.arg_true()[0] + 2}: "{cells.name}" {cause}. {_INSTEAD}')

@@ -1,36 +1,20 @@
 """The steps that give a file's columns their roles, in order."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import polars as pl
 
 from voirdire.formats import vocabulary
 from voirdire.formats.columns import nested, tidying
 from voirdire.formats.columns.layout import Layout, unpivot
-from voirdire.formats.columns.mapping import ColumnMapper, column_option
+from voirdire.formats.columns.mapping import ColumnMapper, ReadContext, column_option
 from voirdire.formats.containers.raw import NO_TABLE, RawTable, check_cells
 from voirdire.formats.vocabulary import snake_case
-from voirdire.spelling import shell_command
+from voirdire.spelling import in_shell
 from voirdire.table import schema
 from voirdire.text import listed
 
 _SUBSTANCE = ("verdict", "label", "response", "response_a", "prompt", "criterion", "criterion_id", "system_a")
-
-
-@dataclass
-class ReadContext:
-    """What the options and the other inputs say about how to read a file."""
-
-    columns: Mapping[str, str]
-    values: Mapping[str, str]
-    as_labels: bool = False
-    criteria: Mapping[str, str] = field(
-        default_factory=dict
-    )  # snake_case name -> as the rubric or data spells it
-    overall: str | None = None
-    from_config: frozenset[str] = frozenset()
 
 
 def interpret(raw: RawTable, context: ReadContext) -> set[str]:
@@ -40,7 +24,7 @@ def interpret(raw: RawTable, context: ReadContext) -> set[str]:
     check_cells(raw.name, raw.frame)
     _refuse_batch_files(raw)
     theirs, is_canonical = raw.columns, _is_canonical(raw)
-    mapper = ColumnMapper(raw, context.columns, context.values)
+    mapper = ColumnMapper(raw, context)
     tidying.trim(raw)
     mapper.apply_stated()
     mapper.apply_own_names()
@@ -57,31 +41,27 @@ def interpret(raw: RawTable, context: ReadContext) -> set[str]:
     if not is_canonical:
         tidying.fill_merged(mapper)
         tidying.fill_responses(mapper)
-        _crossed_id_as_rollout(mapper)
-        _set_row_id_aside(mapper)
-    layout = Layout(
-        mapper, context.criteria, context.overall, as_labels=context.as_labels, is_canonical=is_canonical
-    )
-    unpivot(mapper, layout.headings())
+        _check_guessed_item(mapper)
+    unpivot(mapper, Layout(mapper, context, is_canonical).headings())
     nested.mark_ungraded(raw)
     if context.as_labels:
         _keep_to_labels(mapper, theirs)
     else:
         _refuse_other_tables(mapper, theirs)
     _keep_turn(mapper)
-    tidying.finish(raw, context.values, is_canonical)
+    tidying.finish(raw, mapper.values, is_canonical)
     tidying.numbered_sides(mapper)
     for column in ("response_id", "trial"):
         if mapper.is_auto(column) and not context.as_labels:
             nested.number_repeats(raw, column)
             mapper.matched.add(column)
     mapper.describe()
-    return mapper.satisfied(context.from_config if is_canonical else ())
+    return mapper.satisfied(context.options.config_columns if is_canonical else ())
 
 
 def _is_canonical(raw: RawTable) -> bool:
     """Whether the columns are as voirdire writes them, so that nothing is left to guess."""
-    own = [name for name in schema.COLUMNS if name in raw.columns]
+    own = raw.present(*schema.COLUMNS)
     if not {"item", "scale"} <= set(own) or raw.columns[: len(own)] != own:
         return False
     has_gaps = raw.frame["item"].has_nulls() or raw.frame["scale"].has_nulls()
@@ -98,10 +78,10 @@ def _refuse_batch_files(raw: RawTable) -> None:
         raw.frame[name].str.contains(r'^\{.*"(?:status_code|type)":').any()
         for name in names & {"response", "result"}
     ):
+        command_help = "voirdire grade --help" if in_shell() else "help(voirdire.grade)"
         raise raw.error(
             "holds the raw replies of a batch API, without the cases that they are about. "
-            "Give the table that the requests came from, and see "
-            f"{shell_command('grade', [], {'help': True})}."
+            f"Give the table that the requests came from, and see {command_help}."
         )
 
 
@@ -109,11 +89,8 @@ def _judge_as_verdict(mapper: ColumnMapper) -> None:
     """In a sheet with the columns judge and human, `judge` holds what the judge said."""
     if not mapper.has("judge") or "judge" in mapper.matched or not mapper.profile("judge").graded:
         return
-    others = [
-        name
-        for name in mapper.raw.columns
-        if snake_case(name).split("_")[0] not in ("human", "label", "gold")
-    ]
+    of_people = ("human", "label", "gold")
+    others = [name for name in mapper.raw.columns if snake_case(name).split("_")[0] not in of_people]
     if not any(map(vocabulary.names_a_value, others)) and not mapper.is_disabled("verdict"):
         mapper.rename("judge", "verdict")
 
@@ -125,39 +102,31 @@ def _chosen_and_rejected(mapper: ColumnMapper) -> None:
         mapper.rename(chosen, "response_a")
         mapper.rename(rejected, "response_b")
         if not mapper.has("label"):
-            mapper.raw.frame = mapper.raw.frame.with_columns(label=pl.lit("a"))
+            mapper.raw.assign(label=pl.lit("a"))
             mapper.raw.note(f'every label is a, the response in "{chosen}".')
 
 
-def _crossed_id_as_rollout(mapper: ColumnMapper) -> None:
-    """An id that starts again under each prompt numbers the responses, and would mix up the tasks."""
+def _check_guessed_item(mapper: ColumnMapper) -> None:
+    """Take back the guess that a column such as `id` is the item, where the prompts show otherwise."""
     theirs, frame = mapper.renamed.get("item", ""), mapper.raw.frame
     is_guess = snake_case(theirs) in vocabulary.FALLBACKS["item"] and "item" not in mapper.matched
-    if not is_guess or not mapper.has("prompt") or mapper.has("response_id") or frame["prompt"].has_nulls():
+    if not is_guess or not mapper.has("prompt") or frame["prompt"].has_nulls():
         return
     hashes = frame.select(pl.col("prompt", "item").hash())
-    if hashes.n_unique() >= 2 * max(cells.n_unique() for cells in hashes):
+    prompts, ids = (cells.n_unique() for cells in hashes)
+    # An id that starts again under each prompt numbers the responses, and would mix up the tasks.
+    if not mapper.has("response_id") and hashes.n_unique() >= 2 * max(prompts, ids):
         mapper.rename("item", "response_id")
-
-
-def _set_row_id_aside(mapper: ColumnMapper) -> None:
-    """An id that differs on every row while the prompts repeat would make one task count as many."""
-    theirs, frame = mapper.renamed.get("item", ""), mapper.raw.frame
-    if (
-        snake_case(theirs) not in vocabulary.FALLBACKS["item"]
-        or "item" in mapper.matched
-        or not mapper.has("prompt")
-    ):
         return
-    prompts, ids, rows = frame.select(pl.col("prompt", "item", schema.ROW).hash().n_unique()).row(0)
-    if frame["prompt"].null_count() or not prompts < ids == rows:
+    # An id that differs on every row while the prompts repeat would make one task count as many.
+    if not prompts < ids == frame[schema.ROW].n_unique():
         return
     mapper.rename("item", mapper.unused_name(theirs))
     mapper.renamed.pop(theirs, None)
     if not mapper.has("criterion", "criterion_id", "response_id", "judge", "annotator", "trial", "order"):
-        told = [name for name in ("prompt", "system", *schema.RESPONSE_TEXTS) if mapper.has(name)]
+        told = mapper.raw.present("prompt", "system", *schema.RESPONSE_TEXTS)
         if frame.select(pl.col(told).hash()).is_duplicated().any():
-            mapper.raw.frame = mapper.raw.frame.with_columns(response_id=frame["item"])
+            mapper.raw.assign(response_id=frame["item"])
     mapper.raw.note(
         f'"{theirs}" differs on every row while prompts repeat, so each prompt is one item. '
         f"Otherwise: {column_option('item', theirs)}."
@@ -168,7 +137,7 @@ def _keep_turn(mapper: ColumnMapper) -> None:
     """A turn or an epoch is worth slicing by, so it stays under its own name as well."""
     theirs = mapper.renamed.get("response_id", "")
     if snake_case(theirs) in ("turn", "epoch") and not mapper.has(theirs):
-        mapper.raw.frame = mapper.raw.frame.with_columns(pl.col("response_id").alias(theirs))
+        mapper.raw.assign(pl.col("response_id").alias(theirs))
 
 
 def _keep_to_labels(mapper: ColumnMapper, theirs: list[str]) -> None:

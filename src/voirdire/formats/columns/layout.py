@@ -9,7 +9,7 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats import vocabulary as words
-from voirdire.formats.columns.mapping import ColumnMapper, ColumnProfile, column_option
+from voirdire.formats.columns.mapping import ColumnMapper, ColumnProfile, ReadContext, column_option
 from voirdire.formats.vocabulary import Heading, Role, read_heading, snake_case
 from voirdire.table.schema import OVERALL, RECORDED
 from voirdire.text import listed
@@ -21,17 +21,10 @@ _LIST_OF: dict[Role, str] = {"verdict": "judges", "label": "annotators"}
 class Layout:
     """Decides which columns hold values. `criteria` are the known ones, by their `snake_case` names."""
 
-    def __init__(
-        self,
-        mapper: ColumnMapper,
-        criteria: Mapping[str, str],
-        overall: str | None,
-        *,
-        as_labels: bool,
-        is_canonical: bool,
-    ) -> None:
-        self.mapper, self.raw, self.criteria = mapper, mapper.raw, criteria
-        self.overall, self.as_labels, self.is_canonical = overall, as_labels, is_canonical
+    def __init__(self, mapper: ColumnMapper, context: ReadContext, is_canonical: bool) -> None:
+        self.mapper, self.raw, self.criteria = mapper, mapper.raw, context.criteria
+        self.overall, self.as_labels = context.options.overall, context.as_labels
+        self.is_canonical = is_canonical
         self.whole_name = OVERALL
         self.is_long = mapper.has("criterion", "criterion_id")
 
@@ -39,12 +32,8 @@ class Layout:
         """The columns that hold values or rationales, each with its role."""
         people = self._people()
         all_of = [
-            replace(heading, role=people[heading.column], who=heading.column, criterion=None)
-            if heading.column in people
-            else heading
-            for heading in (
-                read_heading(c, self.mapper.profile(c).graded, people) for c in self.mapper.unmapped
-            )
+            replace(h, role=people[h.column], who=h.column, criterion=None) if h.column in people else h
+            for h in (read_heading(c, self.mapper.profile(c).graded, people) for c in self.mapper.unmapped)
         ]
         self._find_overall(all_of)
         whole = self._whole(all_of, people)
@@ -65,21 +54,17 @@ class Layout:
                     self.criteria = {**self.criteria, snake_case(heading.criterion): self.overall}
 
     def _names(self, key: str) -> list[str]:
-        stated = self.mapper.stated.get(key, "")
-        return [
-            name.strip() for name in stated.split(",") if name.strip() and not self.mapper.is_disabled(key)
-        ]
+        stated = "" if self.mapper.is_disabled(key) else self.mapper.stated.get(key, "")
+        return [name.strip() for name in stated.split(",") if name.strip()]
 
     def _people(self) -> dict[str, Role]:
         """The judges and annotators that `--column` names, if this file has a column of each."""
         people: dict[str, Role] = {}
+        columns = [f"_{snake_case(column)}_" for column in self.mapper.unmapped]
         for role, many in _LIST_OF.items():
             for key in {role, many} - self.mapper.matched:
                 names = self._names(key)
-                met = [
-                    any(f"_{snake_case(n)}_" in f"_{snake_case(c)}_" for c in self.mapper.unmapped)
-                    for n in names
-                ]
+                met = [any(f"_{snake_case(name)}_" in column for column in columns) for name in names]
                 if met and all(met) and (key == many or len(names) > 1):
                     self.mapper.matched.add(key)
                     people |= {self.mapper.find(name) or name: role for name in names}
@@ -89,15 +74,11 @@ class Layout:
         """The verdicts, labels and rationales that are about a row as a whole."""
         mapper = self.mapper
         bare = [h for h in all_of if h.criterion is None and self._holds(h)]
-        truths = [
-            c
-            for c in mapper.unmapped
-            if snake_case(c) in ("truth", "expected", "target") and mapper.is_label(c)
-        ]
-        bare += [Heading(column, "label") for column in truths]
+        truths = [c for c in mapper.unmapped if snake_case(c) in ("truth", "expected", "target")]
+        bare += [Heading(column, "label") for column in truths if mapper.is_label(column)]
         found = []
         for role in ("verdict", "label", "rationale"):
-            named = [replace(h, role=role) for h in bare if (h.role or "verdict") == role]
+            named = [replace(h, role=role) for h in bare if h.role_or_verdict == role]
             if role in people.values():
                 found += [h for h in named if h.who in people]
             elif mapper.has(role):
@@ -119,7 +100,7 @@ class Layout:
 
     def _is_grade(self, heading: Heading) -> bool:
         """Whether a column that names no role for certain is one of grades, and not one of measurements."""
-        profile, tokens = self.mapper.profile(heading.column), snake_case(heading.criterion or "").split("_")
+        profile, tokens = self.mapper.profile(heading.column), heading.criterion_key.split("_")
         if not profile.graded:
             return False
         if self._known(heading):
@@ -141,9 +122,7 @@ class Layout:
         return [h for h in grades if not small or h in small or h.marked or self._known(h)]
 
     def _known(self, heading: Heading) -> str | None:
-        return self.criteria.get(snake_case(heading.column)) or self.criteria.get(
-            snake_case(heading.criterion or "")
-        )
+        return self.criteria.get(snake_case(heading.column)) or self.criteria.get(heading.criterion_key)
 
     def _has_voters(self) -> bool:
         """Whether further columns of grades can only be further voters, because the criterion is settled."""
@@ -156,7 +135,7 @@ class Layout:
         if self.as_labels:
             voters = [] if taken & set(_LIST_OF) else [h for h in grades if h.role == "label"] or grades
         else:
-            voters = [h for h in grades if h.marked and (h.role or "verdict") not in taken]
+            voters = [h for h in grades if h.marked and h.role_or_verdict not in taken]
             outcomes = [h for h in grades if snake_case(h.column) in words.OUTCOMES]
             if len(outcomes) == 1 and "verdict" not in taken and not voters:
                 voters = outcomes
@@ -166,11 +145,10 @@ class Layout:
                     f"{column_option('judges', ','.join(unused))} or "
                     f"{column_option('annotators', ','.join(unused))}."
                 )
-        roles = Counter(h.role or "verdict" for h in voters)
+        roles = [h.role_or_verdict for h in voters]
         return [
-            Heading(h.column, role, h.criterion if roles[role] > 1 else None)
-            for h in voters
-            for role in [h.role or "verdict"]
+            Heading(h.column, role, h.criterion if roles.count(role) > 1 else None)
+            for h, role in zip(voters, roles, strict=True)
         ]
 
     def _criteria(self, whole: Sequence[Heading], rest: Sequence[Heading]) -> list[Heading]:
@@ -178,21 +156,19 @@ class Layout:
         rest = _corroborated(rest, self.criteria)
         if stated := self._names("criteria"):
             grades = self._stated(rest, {snake_case(name) for name in stated})
+        elif self.mapper.is_disabled("criteria") or self.is_canonical:
+            return []
         else:
-            grades = (
-                [] if self.mapper.is_disabled("criteria") or self.is_canonical else self._guessed(whole, rest)
-            )
+            grades = self._guessed(whole, rest)
             is_lone = len(grades) == 1 and not self._known(grades[0])
             if is_lone and (self.as_labels or snake_case(grades[0].column) in words.OUTCOMES):
                 return [Heading(grades[0].column, "verdict")]
-        about = {snake_case(h.criterion or "") for h in grades}
-        beside = [h for h in rest if h.role and h not in grades and snake_case(h.criterion or "") in about]
+        about = {h.criterion_key for h in grades}
+        beside = [h for h in rest if h.role and h not in grades and h.criterion_key in about]
         beside = [h for h in beside if h.role == "rationale" or self._may_be_value(h)]
         spelled: dict[str, str | None] = {}
         return [
-            Heading(
-                h.column, h.role or "verdict", h.who, spelled.setdefault(snake_case(h.criterion or ""), name)
-            )
+            Heading(h.column, h.role_or_verdict, h.who, spelled.setdefault(h.criterion_key, name))
             for h in rest
             if h in grades or h in beside
             for name in [self._known(h) or h.criterion]
@@ -221,8 +197,8 @@ class Layout:
 
     def _name_left_out(self, rest: Sequence[Heading], grades: Sequence[Heading]) -> None:
         """A criterion that was taken for a measurement would otherwise drop out of the score unseen."""
-        about = {snake_case(h.criterion or "") for h in grades}
-        others = [h.column for h in rest if snake_case(h.criterion or "") not in about]
+        about = {h.criterion_key for h in grades}
+        others = [h.column for h in rest if h.criterion_key not in about]
         if left := [c for c in others if self.mapper.profile(c).graded and self.mapper.profile(c).top <= 100]:
             self.raw.note(f"passed {listed(left)} through, as measurements and not criteria.")
 
@@ -238,7 +214,7 @@ class Layout:
         values = {h.role: self.mapper.profile(h.column) for h in whole if h.role != "rationale"}
         if self.as_labels:
             return not values
-        if {h.role or "verdict" for h in grades} >= set(_LIST_OF):
+        if {h.role_or_verdict for h in grades} >= set(_LIST_OF):
             return True
         if self.criteria and not any(h.marked for h in grades):
             return False
@@ -249,11 +225,8 @@ class Layout:
         if len(grades) > 1:
             return True
         (only,), has_text = grades, self.mapper.has("response", "response_a")
-        telling = (
-            only.marked
-            or snake_case(only.column) in words.OUTCOMES
-            or only.column.lower().endswith(_QUALITIES)
-        )
+        is_outcome = snake_case(only.column) in words.OUTCOMES
+        telling = only.marked or is_outcome or only.column.lower().endswith(_QUALITIES)
         return alike and (telling or own[0].kind == "binary" or bool(values) or not has_text)
 
     def _settled(self, whole: list[Heading], parts: list[Heading]) -> list[Heading]:
@@ -285,12 +258,12 @@ class Layout:
 
     def _as_labels(self, found: list[Heading]) -> list[Heading]:
         """In a labels file, a grade is a label unless a column beside it is more plainly one."""
-        if any(h.role == "label" for h in found):
-            if any(h.role == "verdict" for h in found):
-                # That judge gave the verdicts, not the labels.
-                self.raw.frame = self.raw.frame.drop("judge", strict=False)
-            return [h for h in found if h.role == "label"]
-        return [replace(h, role="label") for h in found if h.role == "verdict"]
+        labels = [h for h in found if h.role == "label"]
+        verdicts = [replace(h, role="label") for h in found if h.role == "verdict"]
+        if labels and verdicts:
+            # That judge gave the verdicts, not the labels.
+            self.raw.frame = self.raw.frame.drop("judge", strict=False)
+        return labels or verdicts
 
 
 def _is_measurement(tokens: Sequence[str], profile: ColumnProfile) -> bool:
@@ -307,7 +280,7 @@ def _is_measurement(tokens: Sequence[str], profile: ColumnProfile) -> bool:
 
 
 def _spellings(heading: Heading) -> set[str]:
-    return {snake_case(heading.column), snake_case(heading.criterion or "")}
+    return {snake_case(heading.column), heading.criterion_key}
 
 
 def _best_rationales(headings: list[Heading]) -> list[Heading]:
@@ -320,19 +293,18 @@ def _best_rationales(headings: list[Heading]) -> list[Heading]:
 
 def _corroborated(headings: Sequence[Heading], criteria: Mapping[str, str]) -> list[Heading]:
     """A lone `sounds_human` is a criterion. It takes a second column to show that the word is a mark."""
-    names = Counter(snake_case(h.criterion or "") for h in headings)
+    names = Counter(h.criterion_key for h in headings)
     roles = Counter(h.role for h in headings)
 
     def holds(h: Heading) -> bool:
-        name = snake_case(h.criterion or "")
-        if snake_case(h.column) in criteria:
-            return False
-        return h.role is None or names[name] > 1 or roles[h.role] > 1 or name in (*criteria, OVERALL)
+        is_repeated = names[h.criterion_key] > 1 or roles[h.role] > 1
+        is_mark = h.role is None or is_repeated or h.criterion_key in (*criteria, OVERALL)
+        return is_mark and snake_case(h.column) not in criteria
 
     return [h if holds(h) else Heading(h.column, criterion=h.column) for h in headings]
 
 
-_INDEX = "_place"
+_INDEX = "_index"
 _RANGE = re.compile(r"\s*[(\[]\s*(\d+\s*(?:-|–|to)\s*\d+)\s*[)\]]$")
 
 

@@ -11,6 +11,7 @@ from voirdire.errors import InputError
 from voirdire.formats import vocabulary
 from voirdire.formats.containers.raw import RawTable
 from voirdire.formats.vocabulary import read_heading, snake_case
+from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.cells import map_distinct, parse_nested
@@ -72,8 +73,9 @@ def profile_column(cells: pl.Series, values: Mapping[str, str]) -> ColumnProfile
         number = as_number(word.partition("/")[0].replace(",", ".")) if word.count("/") < 2 else None
         if number is not None:
             numbers += [number] * count
-        if number is not None or word in BINARY_WORDS or word in PAIR_WORDS:
-            kinds["number" if number is not None else "binary" if word in BINARY_WORDS else "pair"] += count
+            kinds["number"] += count
+        elif word in BINARY_WORDS or word in PAIR_WORDS:
+            kinds["binary" if word in BINARY_WORDS else "pair"] += count
     if kinds.total() >= 0.6 * counts.total():
         return ColumnProfile(kinds.most_common(1)[0][0], tuple(numbers), frozenset(counts))
     few = len(counts) <= 12 and all(len(word) <= 24 and word.count(" ") <= 2 for word in counts)
@@ -93,12 +95,10 @@ def column_option(ours: str, theirs: str) -> str:
 
 def validate_columns(columns: Mapping[str, str]) -> dict[str, str]:
     """`--column` with our side in its own spelling."""
-    for ours in columns:
+    for ours, theirs in columns.items():
         if snake_case(ours) not in (*schema.COLUMNS, *LISTS):
-            theirs = columns[ours]
-            turned = f" Ours comes first: {column_option(snake_case(theirs), ours)}." * (
-                snake_case(theirs) in schema.COLUMNS
-            )
+            other = snake_case(theirs)
+            turned = f" Ours comes first: {column_option(other, ours)}." if other in schema.COLUMNS else ""
             raise InputError(
                 f'{column_option(ours, theirs)}: "{ours}" is no column of the table.{turned} '
                 f"It can be {', '.join((*LISTS, *schema.COLUMNS))}."
@@ -106,18 +106,28 @@ def validate_columns(columns: Mapping[str, str]) -> dict[str, str]:
     return {snake_case(ours): str(theirs) for ours, theirs in columns.items()}
 
 
+@dataclass
+class ReadContext:
+    """What the options and the other inputs say about how to read a file."""
+
+    options: ReadOptions
+    columns: Mapping[str, str]  # the part of `options.columns` that is about this file
+    criteria: Mapping[str, str]  # snake_case name -> as the rubric or data spells it
+    as_labels: bool = False
+
+
 class ColumnMapper:
     """Renames one file's columns to the table's. `stated` is the user's `columns` option: ours to theirs."""
 
-    def __init__(self, raw: RawTable, stated: Mapping[str, str], values: Mapping[str, str]) -> None:
-        self.raw, self.stated, self.values = raw, dict(stated), values
+    def __init__(self, raw: RawTable, context: ReadContext) -> None:
+        self.raw, self.stated, self.values = raw, context.columns, context.options.values
         self.matched: set[str] = set()  # the keys of `stated` that this file met
         self.renamed: dict[str, str] = {}  # ours -> theirs, for the note
         self.set_aside: set[str] = set()  # columns that only pass through
-        self._profiles: dict[str, ColumnProfile] = {}
+        self.profiles: dict[str, ColumnProfile] = {}  # to be cleared when columns are renamed or rebuilt
 
     def has(self, *names: str) -> bool:
-        return any(name in self.raw.frame.columns for name in names)
+        return bool(self.raw.present(*names))
 
     @property
     def unmapped(self) -> list[str]:
@@ -133,13 +143,9 @@ class ColumnMapper:
         return self.stated.get(ours, "").lower() == schema.AUTO and ours not in self.matched
 
     def profile(self, name: str) -> ColumnProfile:
-        if name not in self._profiles:
-            self._profiles[name] = profile_column(self.raw.frame[name], self.values)
-        return self._profiles[name]
-
-    def clear_profiles(self) -> None:
-        """Forget the cached profiles, after columns were renamed or rebuilt."""
-        self._profiles.clear()
+        if name not in self.profiles:
+            self.profiles[name] = profile_column(self.raw.frame[name], self.values)
+        return self.profiles[name]
 
     def find(self, theirs: str) -> str | None:
         """The column that the user means, in whatever case and spacing."""
@@ -151,7 +157,7 @@ class ColumnMapper:
     def rename(self, theirs: str, ours: str) -> None:
         if theirs != ours:
             self.raw.frame = self.raw.frame.rename({theirs: ours})
-            self.clear_profiles()
+            self.profiles.clear()
             theirs = self.renamed.pop(theirs, theirs)
             if snake_case(theirs) != ours:
                 self.renamed[ours] = theirs
@@ -192,7 +198,7 @@ class ColumnMapper:
         self.raw.renamed.update({name: new for name, new in aside.items() if name not in moved})
         self.set_aside |= set(kept) - set(self.raw.frame.columns)
         self.raw.frame = pl.DataFrame(kept | made)
-        self.clear_profiles()
+        self.profiles.clear()
         self.matched |= set(made)
         self.renamed |= {ours: self.stated[ours] for ours in made if self.stated[ours] != ours}
 
@@ -203,7 +209,7 @@ class ColumnMapper:
         meanings = [word, *(ours for table in tables for ours in table if word in table[ours])]
         heading = read_heading(name, True, {})
         if vocabulary.names_a_value(name) and heading.criterion is None:
-            meanings.append(heading.role or "verdict")
+            meanings.append(heading.role_or_verdict)
         return any(map(self.is_disabled, meanings))
 
     def unused_name(self, name: str) -> str:
@@ -264,34 +270,34 @@ class ColumnMapper:
         if ours.endswith(("_a", "_b")):
             other = ours[:-1] + ("b" if ours[-1] == "a" else "a")
             paired = self.has(other) or any(snake_case(n) in vocabulary.ALIASES[other] for n in self.unmapped)
-            return paired and (ours.startswith("response") or not profile.graded or self._has_value(name))
+            return paired and (
+                ours.startswith("response") or not profile.graded or bool(self._value_columns(name))
+            )
         if word in vocabulary.TRUTHS:
             return profile.kind != "empty" and not self.is_label(name)
         if ours in _WHO and "_" not in word:
             # "rater" may hold who rated or what they said. Numbers are ids only beside another value.
-            return not profile.graded or (profile.kind != "binary" and self._has_value(name))
+            return not profile.graded or (profile.kind != "binary" and bool(self._value_columns(name)))
         if word in vocabulary.FALLBACKS.get(ours, ()) and ours in schema.ALTERABLE:
             # A column called task or user often holds a kind or an id, and a prompt is a sentence.
-            is_prose = profile.kind == "text" and any(
-                " " in cell or not cell.isascii() for cell in profile.words
-            )
+            has_words = any(" " in cell or not cell.isascii() for cell in profile.words)
+            is_prose = profile.kind == "text" and has_words
             said = is_prose or (ours != "prompt" and profile.kind in ("word", "text"))
             return said and not (ours == "response" and self.has("response_a"))
         if ours == "weight" and word == "points":
-            return self.has("criterion", "criterion_id") and profile.kind == "number" and self._graded_apart()
+            are_bits = all(
+                p.two_valued or p.kind == "empty" for p in map(self.profile, self._value_columns())
+            )
+            return self.has("criterion", "criterion_id") and profile.kind == "number" and are_bits
         return ours != "criterion" or not profile.graded
 
-    def _has_value(self, besides: str) -> bool:
-        return any(vocabulary.names_a_value(name) for name in self.raw.columns if name != besides)
-
-    def _graded_apart(self) -> bool:
-        values = [self.profile(name) for name in self.raw.columns if vocabulary.names_a_value(name)]
-        return all(profile.two_valued or profile.kind == "empty" for profile in values)
+    def _value_columns(self, besides: str | None = None) -> list[str]:
+        """The columns whose names say that they hold grades."""
+        return [name for name in self.raw.columns if name != besides and vocabulary.names_a_value(name)]
 
     def is_label(self, name: str) -> bool:
         """Whether a column such as `gold` holds trusted verdicts, and not the task's right answers."""
-        profile = self.profile(name)
-        verdicts = [n for n in self.raw.columns if n != name and vocabulary.names_a_value(n)]
+        profile, verdicts = self.profile(name), self._value_columns(name)
         if any(snake_case(n) == "label" for n in verdicts) or "label" in self.stated:
             return False
         if profile.kind == "pair":

@@ -20,11 +20,8 @@ def split_chats(mapper: ColumnMapper) -> None:
     """Make a column of whole conversations into the prompt and the response that are missing."""
     raw = mapper.raw
     _chats_as_json(mapper)
-    chats = [
-        name
-        for name in mapper.unmapped
-        if snake_case(name) in vocabulary.CHATS and _holds_chats(raw.frame[name])
-    ]
+    chats = [name for name in mapper.unmapped if snake_case(name) in vocabulary.CHATS]
+    chats = [name for name in chats if any(map(chat.messages_of, raw.frame[name].drop_nulls().head(20)))]
     if mapper.has("response_a") or mapper.has("prompt") & mapper.has("response") or not chats:
         return
     if len(chats) > 1:
@@ -54,10 +51,6 @@ def _halves(cell: str | None, has_prompt: bool) -> tuple[Any, Any]:
     return messages[:cut] or None, messages[cut:]
 
 
-def _holds_chats(cells: pl.Series) -> bool:
-    return any(chat.messages_of(cell) for cell in cells.drop_nulls().head(20))
-
-
 def _chats_as_json(mapper: ColumnMapper) -> None:
     """A lone message is a chat too, and so is the Python spelling of one that pandas writes to CSV."""
 
@@ -70,7 +63,7 @@ def _chats_as_json(mapper: ColumnMapper) -> None:
         if name in ("prompt", *schema.RESPONSE_TEXTS) or snake_case(name) in vocabulary.CHATS:
             cells = mapper.raw.frame[name]
             if cells.str.contains(r"""^(?:\[\{'|\{["'](?:role|content)["'])""").any():
-                mapper.raw.frame = mapper.raw.frame.with_columns(map_distinct(cells, respelled))
+                mapper.raw.assign(map_distinct(cells, respelled))
 
 
 _RESPONSES = ("responses", "completions", "rollouts", "generations", "outputs", "samples")
@@ -89,37 +82,27 @@ def spread(mapper: ColumnMapper) -> None:
     if listing is None or mapper.has("response", "response_a"):
         return
     sizes = list(map(len, lists[listing]))
-    beside = {
-        name: cells
-        for name, cells in lists.items()
-        if name != listing and snake_case(name) not in _SHARED_LISTS
-    }
-    for name, cells in beside.items():
-        odd = (at for at, values in enumerate(cells) if len(values) != sizes[at])
-        if (
-            snake_case(name) in ("rewards", "scores", "verdicts", "labels")
-            and (at := next(odd, None)) is not None
-        ):
+    beside = {}
+    for name, cells in lists.items():
+        at = next((at for at, values in enumerate(cells) if len(values) != sizes[at]), None)
+        if at is None and name != listing and snake_case(name) not in _SHARED_LISTS:
+            beside[name] = cells
+        elif at is not None and snake_case(name) in ("rewards", "scores", "verdicts", "labels"):
             raise raw.error(
                 f'"{name}" lists {len(cells[at])} values for {sizes[at]} responses. Give one for each.',
                 raw.frame[schema.ROW][at],
             )
-    beside = {name: cells for name, cells in beside.items() if list(map(len, cells)) == sizes}
     found = from_records(raw.name, _responses(lists[listing], beside)).frame
     kept = (cells.gather(found[schema.ROW]) for cells in raw.frame if cells.name not in (listing, *beside))
-    rows = {cells.name: cells for cells in (*kept, *found.drop(schema.ROW))}
-    raw.frame = pl.DataFrame(rows)
-    mapper.clear_profiles()
+    raw.frame = pl.DataFrame({cells.name: cells for cells in (*kept, *found.drop(schema.ROW))})
+    mapper.profiles.clear()
     raw.note(f"each response in {listed([listing, *beside])} became a row.")
 
 
 def _parse_lists(cells: pl.Series) -> list[list[Any]] | None:
     """The cells as lists, if each is one and they are no chats."""
-    if (
-        cells.null_count()
-        or not cells.str.starts_with("[").all()
-        or any(map(chat.messages_of, cells.head(20)))
-    ):
+    are_bracketed = not cells.has_nulls() and cells.str.starts_with("[").all()
+    if not are_bracketed or any(map(chat.messages_of, cells.head(20))):
         return None
     values = [parse_nested(cell) for cell in cells]
     return [v for v in values if isinstance(v, list)] if any(values) and None not in values else None
@@ -144,26 +127,20 @@ def _responses(
 def number_repeats(raw: RawTable, column: str) -> None:
     """`--column response_id=auto` and `trial=auto`: the second row like an earlier one is a second one."""
     frame = raw.frame
-    if not (identity := [name for name in _IDENTITY if name in frame.columns]):
+    if not (identity := raw.present(*_IDENTITY)):
         return
     alike = row_digests(frame.select(identity))
     count = alike.select(pl.int_range(pl.len()).over(alike.columns)).to_series().cast(pl.String)
     if column == "response_id":
-        texts = schema.conform(frame, pl.Schema(dict.fromkeys((column, *schema.RESPONSE_TEXTS), pl.String())))
+        texts = schema.conform(frame, schema.of_text(column, *schema.RESPONSE_TEXTS))
         base = texts[column].fill_null(response_hash(texts))
         count = pl.select(pl.concat_str(base, count, separator="-", ignore_nulls=True)).to_series()
-    raw.frame = frame.with_columns(count.alias(column))
+    raw.assign(count.alias(column))
 
 
-_CRITERIA = {"criterion", *vocabulary.ALIASES["criterion"], "checklist", "requirements", "assertions"}
-_CRITERION_FIELDS = (
-    "criterion",
-    *sorted(vocabulary.ALIASES["criterion"]),
-    "text",
-    "description",
-    "name",
-    "title",
-)
+_CRITERION_NAMES = ("criterion", *sorted(vocabulary.ALIASES["criterion"]))
+_CRITERIA = {*_CRITERION_NAMES, "checklist", "requirements", "assertions"}
+_CRITERION_FIELDS = (*_CRITERION_NAMES, "text", "description", "name", "title")
 _BESIDE = {"weight", "weights", "rationale", "rationales", "reasons", "explanations"}
 _LIST_OR_OBJECT = r"^\s*(?:\{|\[\s*(?:[\]\"'{\d-]|true|false|null|True|False|None))"
 
@@ -204,7 +181,7 @@ def expand(mapper: ColumnMapper) -> None:
     for inner in (cells.rechunk().gather(links["_child"]) for cells in found.drop("_cell")):
         rows[inner.name] = inner.fill_null(rows[inner.name]) if inner.name in rows else inner
     raw.frame = pl.DataFrame(rows)
-    mapper.clear_profiles()
+    mapper.profiles.clear()
     if mapper.has("criterion"):
         nested = listed(mapper.renamed.get(name, name) for name in used if name in columns)
         raw.note(f"each criterion in {nested} became a row.")
@@ -261,7 +238,7 @@ def _role(name: str) -> str | None:
         return None
     heading = read_heading(name, True, {})
     is_plain = (heading.criterion is None and heading.who is None) or snake_case(name) in vocabulary.OUTCOMES
-    return (heading.role or "verdict") if is_plain else None
+    return heading.role_or_verdict if is_plain else None
 
 
 def _with_roles(child: Child) -> Child:
@@ -277,9 +254,8 @@ def mark_ungraded(raw: RawTable) -> None:
     """Criteria that only stood beside an overall verdict have no judge, and so no missing verdict."""
     if _UNGRADED in raw.columns:
         judge = pl.col("judge") if "judge" in raw.columns else pl.lit(schema.RECORDED)
-        raw.frame = raw.frame.with_columns(judge=pl.when(pl.col(_UNGRADED).is_null()).then(judge)).drop(
-            _UNGRADED
-        )
+        raw.assign(judge=pl.when(pl.col(_UNGRADED).is_null()).then(judge))
+        raw.frame = raw.frame.drop(_UNGRADED)
 
 
 def _listed(value: Any, column: str | None) -> list[Child]:
@@ -308,11 +284,7 @@ def _criterion_field(entry: Mapping[str, Any]) -> str | None:
 
 def _entry(entry: Mapping[str, Any], column: str | None) -> Child:
     field = _criterion_field(entry)
-    rest = {
-        "criterion_id" if snake_case(key) == "id" else key: part
-        for key, part in entry.items()
-        if key != field
-    }
+    rest = {"criterion_id" if snake_case(k) == "id" else k: part for k, part in entry.items() if k != field}
     if column and _is_one_value(rest):
         rest = _value(column, rest)
     return {**rest, "criterion": entry[field] if field else rest.get("criterion_id")}
@@ -326,13 +298,9 @@ def _is_one_value(value: Any) -> bool:
     """`{"score": 4, "reason": "..."}` is one verdict, while `{"correct": true, "clear": false}` is two."""
     if not isinstance(value, dict) or len(fields := _value_fields(value)) != 1:
         return False
-    reasons = [
-        k for k, part in value.items() if snake_case(k) in vocabulary.REASON_WORDS and isinstance(part, str)
-    ]
+    has_reason = any(snake_case(k) in vocabulary.REASON_WORDS and isinstance(value[k], str) for k in value)
     return (
-        snake_case(fields[0]) in {"value", *vocabulary.VALUE_WORDS}
-        or bool(reasons)
-        or "criterion_id" in value
+        snake_case(fields[0]) in {"value", *vocabulary.VALUE_WORDS} or has_reason or "criterion_id" in value
     )
 
 

@@ -18,6 +18,7 @@ _NAMES = {*schema.CASE_KEY, "criterion", "category", "judge", "annotator"}
 _HALF_WIDTH = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _SHORT = 60
 _TYPED = ("system", "criterion", "category", "judge", "annotator")
+_IDS = ("item", "response_id", "criterion_id", "annotator")
 _FEW_NAMES = 100
 _COMMA_NUMBER = r"^[-+−]?[0-9]*,[0-9]+$"
 _MAYBE_THOUSANDS = r"^[-+−]?[1-9][0-9]{0,2},[0-9]{3}$"
@@ -35,18 +36,18 @@ def trim(raw: RawTable) -> None:
 def fill_merged(mapper: ColumnMapper) -> None:
     """Merged cells, and lists that name the item only once, leave it blank on the rows below."""
     raw = mapper.raw
-    owners = [name for name in ("item", "prompt") if mapper.has(name)]
+    owners = raw.present("item", "prompt")
     if not owners or not raw.is_grid or not mapper.has("criterion", "criterion_id", "system", "response"):
         return
     continued = raw.frame.select(pl.all_horizontal(pl.col(owners).is_null())).to_series()
     if not continued.any() or continued[0]:
         return
-    inner = [name for name in ("system", "response_id", *schema.RESPONSE_TEXTS) if mapper.has(name)]
-    for names in ([*owners, *["reference"] * mapper.has("reference")], inner):
+    inner = raw.present("system", "response_id", *schema.RESPONSE_TEXTS)
+    for names in ([*owners, *raw.present("reference")], inner):
         if names:
             blank = continued & raw.frame.select(pl.all_horizontal(pl.col(names).is_null())).to_series()
             above = pl.when(~blank).then(pl.int_range(pl.len())).forward_fill()
-            raw.frame = raw.frame.with_columns(pl.col(names).gather(above))
+            raw.assign(pl.col(names).gather(above))
     first = raw.frame[ROW].filter(continued)[0]
     raw.note(
         f"the {' and '.join(owners)} of {continued.sum():,} row(s), first row {first}, "
@@ -57,21 +58,15 @@ def fill_merged(mapper: ColumnMapper) -> None:
 def fill_responses(mapper: ColumnMapper) -> None:
     """A response that is written once, on the first of its criteria's rows, is about the others too."""
     raw, frame = mapper.raw, mapper.raw.frame
-    owners, criteria = (
-        [name for name in names if mapper.has(name)]
-        for names in (("item", "system", "response_id"), ("criterion", "criterion_id"))
-    )
-    if not (raw.is_grid and criteria and mapper.has("response") and frame["response"].has_nulls()):
+    items, criteria = raw.present("item", "prompt"), raw.present("criterion", "criterion_id")
+    if not (raw.is_grid and items and criteria and mapper.has("response") and frame["response"].has_nulls()):
         return
-    if not mapper.has("item"):
-        if not mapper.has("prompt"):
-            return
-        owners.append("prompt")
+    owners = raw.present(items[0], "system", "response_id")
     response = pl.col("response")
     is_once = (response.count() == 1) & response.first().is_not_null() & pl.struct(criteria).is_unique().all()
     blank = frame.select(is_once.over(owners) & response.is_null()).to_series()
     if blank.any():
-        raw.frame = frame.with_columns(pl.when(blank).then(response.first().over(owners)).otherwise(response))
+        raw.assign(pl.when(blank).then(response.first().over(owners)).otherwise(response))
         raw.note(
             f"the response of {blank.sum():,} row(s), first row {frame[ROW].filter(blank)[0]}, is blank, "
             "and was taken from the row of its first criterion."
@@ -83,12 +78,10 @@ def numbered_sides(mapper: ColumnMapper) -> None:
     raw = mapper.raw
     if not any(mapper.renamed.get(side, "").endswith("1") for side in ("response_a", "system_a")):
         return
-    names = [name for name in ("verdict", "label") if mapper.has(name)]
+    names = raw.present("verdict", "label")
     numbers = {as_number(cell) for name in names for cell in raw.frame[name].drop_nulls().unique()} - {None}
     if numbers == {1, 2} and not mapper.values and not mapper.has("scale"):
-        raw.frame = raw.frame.with_columns(
-            pl.col(names).replace({"1": "a", "1.0": "a", "2": "b", "2.0": "b"})
-        )
+        raw.assign(pl.col(names).replace({"1": "a", "1.0": "a", "2": "b", "2.0": "b"}))
         raw.note("read the winner 1 as a and 2 as b.")
 
 
@@ -97,13 +90,11 @@ def finish(raw: RawTable, values: Mapping[str, str], is_canonical: bool) -> None
     raw.frame = pl.DataFrame([cells if cells.name == ROW else _cleaned(cells) for cells in raw.frame])
     for name in raw.columns:
         if name in ("verdict", "label", "weight", "label_probability"):
-            raw.frame = raw.frame.with_columns(_with_points(raw, _undecorated(raw.frame[name]), values))
+            raw.assign(_with_points(raw, _undecorated(raw.frame[name]), values))
         elif name in _NAMES and not is_canonical:
-            raw.frame = raw.frame.with_columns(_one_case(raw, _one_spelling(raw.frame[name])))
+            raw.assign(_one_case(raw, _one_spelling(raw.frame[name])))
     if not is_canonical and {"system_a", "system_b"} <= set(raw.columns):
-        raw.frame = raw.frame.with_columns(
-            _side(name) for name in ("verdict", "label") if name in raw.columns
-        )
+        raw.assign(_side(name) for name in raw.present("verdict", "label"))
 
 
 def _cleaned(cells: pl.Series) -> pl.Series:
@@ -118,10 +109,7 @@ def _cleaned(cells: pl.Series) -> pl.Series:
 
 def _one_spelling(cells: pl.Series) -> pl.Series:
     """Accents as one character, and whole ids without the .0 that pandas gives a column with gaps."""
-    if (
-        cells.name in ("item", "response_id", "criterion_id", "annotator")
-        and cells.str.contains(r"^[0-9]+\.0$").all()
-    ):
+    if cells.name in _IDS and cells.str.contains(r"^[0-9]+\.0$").all():
         return cells.str.strip_suffix(".0")
     return cells.str.normalize("NFC") if cells.str.contains(r"\p{M}").any() else cells
 
@@ -179,11 +167,5 @@ def _side(name: str) -> pl.Expr:
     value = pl.col(name)
     is_name = ~value.str.to_lowercase().str.contains(r"^(?:(?:model|response)[ _])?[ab]$|^[0-9.]+$")
     is_name &= pl.col("system_a") != pl.col("system_b")
-    return (
-        pl.when(is_name & (value == pl.col("system_a")))
-        .then(pl.lit("a"))
-        .when(is_name & (value == pl.col("system_b")))
-        .then(pl.lit("b"))
-        .otherwise(value)
-        .alias(name)
-    )
+    a, b = (pl.when(is_name & (value == pl.col(f"system_{side}"))).then(pl.lit(side)) for side in "ab")
+    return pl.coalesce(a, b, value).alias(name)

@@ -39,24 +39,22 @@ def detect(file: InputFile) -> str:
     """One of `FORMATS`, or an error that says what the file is instead."""
     for magic, cause in _OTHER_FILES.items():
         if file.head.startswith(magic):
-            raise InputError(f"{file.path}: {cause}")
+            raise file.error(f"{cause}")
     if file.head.startswith(b"PAR1"):
         return "parquet"
     if file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         if is_workbook(file.path):
             return "xlsx"
-        raise InputError(
-            f"{file.path}: is a zip archive, but no .xlsx workbook or known log. Unpack it first."
-        )
+        raise file.error("is a zip archive, but no .xlsx workbook or known log. Unpack it first.")
     start = file.head_text[:2000]
     if not file.head_text.strip():
-        raise InputError(f"{file.path}: is empty.")
+        raise file.error("is empty.")
     if sum(letter < " " and letter not in "\t\n\r\x0c\x1b" for letter in start) > max(2, len(start) / 20):
-        raise InputError(f"{file.path}: is binary data, not a table. Tables are {', '.join(FORMATS)}.")
+        raise file.error(f"is binary data, not a table. Tables are {', '.join(FORMATS)}.")
     if start.lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
-        raise InputError(f"{file.path}: is HTML or XML, not a table. Export the table as CSV.")
+        raise file.error("is HTML or XML, not a table. Export the table as CSV.")
     if start.lstrip().startswith("```"):
-        raise InputError(f"{file.path}: starts with a code fence (```). Remove the first and the last line.")
+        raise file.error("starts with a code fence (```). Remove the first and the last line.")
     if file.is_json or re.match(r"(?:\s*+(?://|#).*+)++\s*[\[{]", start):
         return "jsonl" if file.is_json_lines else "json"
     return "tsv" if "\t" in start.partition("\n")[0] else "csv"
@@ -82,7 +80,7 @@ def _read_lines(file: InputFile) -> RawTable:
     name, parts = str(file.path), []
     for batch in _batches(file.lines()):
         flat = _flat_lines(batch)
-        parts.append(from_records(name, file.records_in(batch)).frame if flat is None else flat)
+        parts.append(from_records(name, file.stream(batch)).frame if flat is None else flat)
     frame = pl.concat(parts, how="diagonal")
     limits.check_width(name, frame.width - 1)
     return RawTable(name, frame)
@@ -137,14 +135,12 @@ def _read_parquet(file: InputFile) -> RawTable:
         with file.path.open("rb") as opened, _without_panic_text() if in_shell() else nullcontext():
             rows = pl.scan_parquet(opened).select(pl.len()).collect().item()
             if rows > limits.MAX_ROWS:
-                raise InputError(
-                    f"{file.path}: has {rows:,} rows, over the limit of {limits.MAX_ROWS:,}. Take a sample."
-                )
+                raise file.error(f"has {rows:,} rows, over the limit of {limits.MAX_ROWS:,}. Take a sample.")
             opened.seek(0)
             frame = pl.read_parquet(opened)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"{file.path}: is not a readable Parquet file ({cause}). Write it again.") from error
+        raise file.error(f"is not a readable Parquet file ({cause}). Write it again.") from error
     return from_polars(str(file.path), frame)
 
 
@@ -162,9 +158,7 @@ def _read_json_object(file: InputFile, document: dict[str, Any]) -> RawTable:
     if values and all(isinstance(value, dict) for value in values):
         if any(map(is_known, document)):
             rows = dict.fromkeys(row for column in values for row in column)
-            return _from_columns(
-                name, {key: [column.get(r) for r in rows] for key, column in document.items()}
-            )
+            return _from_lists(name, list(document), [[column.get(r) for column in values] for r in rows])
         return from_records(name, enumerate(({"id": key, **row} for key, row in document.items()), 1))
     lists = [key for key, value in document.items() if _is_rows(value) and "role" not in value[0]]
     if len(lists) > 1:

@@ -90,6 +90,9 @@ class InputFile:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    def error(self, text: str) -> InputError:
+        return InputError(f"{self.path}: {text}")
+
     @cached_property
     def head(self) -> bytes:
         """The first bytes; empty for a folder."""
@@ -149,15 +152,17 @@ class InputFile:
         """Whether the first record has all of those fields. Never true of a folder."""
         return all(key in self.first_record for key in keys)
 
-    def stream(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The objects of a JSON list or of JSON lines, lazily, each with its position or line from 1."""
-        return self._objects(self._parsed_lines(self.lines()) if self.is_json_lines else self._values())
+    def stream(self, lines: Iterable[tuple[int, str]] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The objects of a JSON list or of JSON lines, lazily, each with its position or line from 1.
 
-    def records_in(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The objects on some of `lines()`."""
-        return self._objects(self._parsed_lines(lines))
-
-    def _objects(self, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
+        `lines` limits them to some of `lines()`.
+        """
+        if self.is_json_lines:
+            values = self._each_parsed(lines or self.lines())
+        elif isinstance(self._parsed, ValueError):
+            values = self._each_parsed(self._run_of_objects())
+        else:
+            values = enumerate(self._parsed if isinstance(self._parsed, list) else [self._parsed], 1)
         for row, value in values:
             if not isinstance(value, dict):
                 raise InputError(
@@ -166,20 +171,14 @@ class InputFile:
                 )
             yield row, value
 
-    def _parsed_lines(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
+    def _each_parsed(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
         for row, line in lines:
             try:
                 yield row, parse_json(line)
             except ValueError as error:
                 raise json_error(str(self.path), error, row) from error
 
-    def _values(self) -> Iterator[tuple[int, Any]]:
-        if not isinstance(self._parsed, ValueError):
-            yield from enumerate(self._parsed if isinstance(self._parsed, list) else [self._parsed], 1)
-        else:
-            yield from self._run_of_objects()
-
-    def _run_of_objects(self) -> Iterator[tuple[int, Any]]:
+    def _run_of_objects(self) -> Iterator[tuple[int, str]]:
         """Indented objects one after another, as jq prints them."""
         if "trailing characters" not in str(self._parsed):
             raise json_error(str(self.path), self._parsed)
@@ -191,10 +190,7 @@ class InputFile:
                 at = decoder.raw_decode(self.text, start)[1]
             except (ValueError, RecursionError):
                 at = len(self.text)
-            value = _parse_or_error(self.text[start:at])
-            if isinstance(value, ValueError):
-                raise json_error(str(self.path), value, line)
-            yield line, value
+            yield line, self.text[start:at]
             line += self.text.count("\n", start, at)
 
     def lines(self) -> Iterator[tuple[int, str]]:

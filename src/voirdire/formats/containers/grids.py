@@ -6,7 +6,6 @@ A regular CSV file goes to polars; any other is split here, so that an error can
 
 import re
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
@@ -22,7 +21,6 @@ from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.raw import NO_TABLE, RawTable
 from voirdire.formats.vocabulary import is_known
-from voirdire.limits import check_width
 from voirdire.table.cells import intern_long, safe_name
 from voirdire.table.scale import as_number
 from voirdire.table.schema import ROW
@@ -63,7 +61,7 @@ def _header_index(rows: Sequence[Row]) -> int | None:
 
 def _from_grid(name: str, grid: pl.DataFrame) -> RawTable:
     """`grid` has a String column for each of the file's, and a row for each of its rows."""
-    check_width(name, grid.width)
+    limits.check_width(name, grid.width)
     grid = grid.with_row_index(ROW, 1)
     blank = pl.all_horizontal(~pl.exclude(ROW).str.contains(r"\S").fill_null(False))
     if grid.width > 1 and (drop := grid.select(blank).to_series()).any():
@@ -174,9 +172,9 @@ def read_delimited(file: InputFile) -> RawTable:
     if file.encoding == "cp1252":
         raw.note("is not UTF-8, and was read as Windows-1252.")
     if short := raw.frame[ROW].filter(raw.frame[ROW].is_in(short)).to_list():
-        raw.warn(
-            f"{len(short):,} row(s) have fewer cells than the header, first row {short[0]}. The rest were "
-            "read as empty. If a cell there holds a line break, put it in double quotes."
+        raw.warnings.append(
+            f"{name}: {len(short):,} row(s) have fewer cells than the header, first row {short[0]}. The rest "
+            "were read as empty. If a cell there holds a line break, put it in double quotes."
         )
     return raw
 
@@ -197,8 +195,7 @@ def _separator(head: str) -> str:
         index = _header_index(rows)
         if index is None or len(rows[index]) < 2:
             return 0, 0
-        widths = Counter(map(len, rows[index:]))
-        return _known_names(rows[index]), widths[len(rows[index])]
+        return _known_names(rows[index]), sum(len(row) == len(rows[index]) for row in rows[index:])
 
     return max(_SEPARATORS, key=score)
 
@@ -208,7 +205,7 @@ def _regular(file: InputFile, separator: str) -> pl.DataFrame | None:
     top = _top(file.head_text, separator)
     if not top or not file.encoding.startswith("utf-8"):
         return None
-    check_width(str(file.path), len(top[0]))
+    limits.check_width(str(file.path), len(top[0]))
     cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"\r\n{separator}]*+)'
     row = rf"{cell}(?:[{separator}]{cell}){{{len(top[0]) - 1}}}"
     whole_rows, parts, rest = re.compile(rf"(?:{row}\r?\n)*+".encode()), [], b""
@@ -248,22 +245,18 @@ def _irregular(name: str, text: str, separator: str, short: list[int]) -> pl.Dat
             if len(record) < width:
                 short.append(row)
             elif any(cell and cell.strip() for cell in record[width:]):
-                raise _too_wide(name, row, len(record), width, separator, _known_names(top[index or 0]))
-        check_width(name, width or max(len(record) for _, record in batch))
+                if not _known_names(top[index or 0]):
+                    raise InputError(f"{name}: {NO_TABLE}")
+                shown = "a tab" if separator == "\t" else f'"{separator}"'
+                raise InputError(
+                    f"{name}, row {row}: has {len(record)} cells where the header has {width}. "
+                    f"Put double quotes around any cell that holds {shown}."
+                )
+        limits.check_width(name, width or max(len(record) for _, record in batch))
         columns = zip_longest(*(record[:width] for _, record in batch))
         texts = (pl.Series(str(at), cells, dtype=pl.String) for at, cells in enumerate(columns))
         parts.append(pl.DataFrame([intern_long(cells) for cells in texts]))
     return pl.concat(parts, how="diagonal") if parts else pl.DataFrame()
-
-
-def _too_wide(name: str, row: int, cells: int, width: int, separator: str, known: int) -> InputError:
-    if not known:
-        return InputError(f"{name}: {NO_TABLE}")
-    shown = "a tab" if separator == "\t" else f'"{separator}"'
-    return InputError(
-        f"{name}, row {row}: has {cells} cells where the header has {width}. "
-        f"Put double quotes around any cell that holds {shown}."
-    )
 
 
 def _records(name: str, text: str, separator: str) -> Iterator[Row]:

@@ -10,9 +10,8 @@ import polars as pl
 
 from voirdire import limits
 from voirdire.errors import InputError
-from voirdire.limits import check_width
 from voirdire.table.cells import as_text, intern_long, safe_name, text_series
-from voirdire.table.schema import ROW
+from voirdire.table.schema import ROW, present
 from voirdire.text import listed
 
 NO_TABLE = "is text, but not a table: no row names columns such as prompt, response, verdict or label."
@@ -35,11 +34,16 @@ class RawTable:
     def columns(self) -> list[str]:
         return [name for name in self.frame.columns if name != ROW]
 
+    def present(self, *names: str) -> list[str]:
+        """Return those of `names` that are columns."""
+        return present(self.frame, *names)
+
+    def assign(self, *columns: Any, **named: Any) -> None:
+        """Add or replace columns, as `with_columns` does."""
+        self.frame = self.frame.with_columns(*columns, **named)
+
     def note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
-
-    def warn(self, text: str) -> None:
-        self.warnings.append(f"{self.name}: {text}")
 
     def error(self, text: str, row: int | None = None) -> InputError:
         return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {text}")
@@ -51,7 +55,7 @@ def from_records(name: str, records: Iterable[tuple[int, Mapping[Any, Any]]]) ->
     while batch := list(islice(records, _BATCH)):
         rows = [record for _, record in batch]
         keys = dict.fromkeys(chain.from_iterable(rows))
-        check_width(name, len(keys))
+        limits.check_width(name, len(keys))
         columns = {
             safe_name(str(key)): intern_long(text_series("", [row.get(key) for row in rows])) for key in keys
         }
@@ -62,7 +66,7 @@ def from_records(name: str, records: Iterable[tuple[int, Mapping[Any, Any]]]) ->
 
 
 def from_polars(name: str, frame: pl.DataFrame) -> RawTable:
-    check_width(name, frame.width)
+    limits.check_width(name, frame.width)
     columns = {safe_name(series.name): as_text(series.alias("")) for series in frame}
     return RawTable(name, pl.DataFrame({**columns, ROW: pl.int_range(1, frame.height + 1, eager=True)}))
 
@@ -74,7 +78,7 @@ def from_pandas(name: str, frame: Any) -> RawTable:
     elif (
         frame.index.inferred_type in ("string", "categorical")
         and frame.index.name is None
-        and "id" not in frame.columns
+        and "id" not in frame
     ):
         frame = frame.reset_index(names="id")
     names = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in frame.columns]

@@ -60,24 +60,14 @@ def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list
     asked = rows.select("_item", "criterion", "criterion_id")
     distinct = asked.unique(maintain_order=True)
     found = []
-    for mine, its in (
-        ("criterion_id", "criterion_id"),
-        ("criterion", "criterion"),
-        ("criterion", "criterion_id"),
-    ):
+    by_id, by_text = "criterion_id", "criterion"
+    for mine, its in ((by_id, by_id), (by_text, by_text), (by_text, by_id)):
         offered = lines.select(_LINE, _item="item", key=_key(its)).unique(["_item", "key"], keep="none")
         for item in (pl.col("_item"), pl.lit(None, pl.String)):
             keys = distinct.select(_item=item, key=_key(mine))
-            matched = keys.join(
-                offered.drop_nulls("key"),
-                on=["_item", "key"],
-                how="left",
-                nulls_equal=True,
-                maintain_order="left",
-            )
-            found.append(matched[_LINE])
+            found.append(schema.looked_up(keys, offered.drop_nulls("key"), "_item", "key")[_LINE])
     distinct = distinct.with_columns(pl.coalesce(found).alias(_LINE))
-    line = asked.join(distinct, on=asked.columns, how="left", nulls_equal=True, maintain_order="left")[_LINE]
+    line = schema.looked_up(asked, distinct, *asked.columns)[_LINE]
     about = pl.DataFrame([column.gather(line) for column in lines])
     is_id = rows.with_columns(_id=about["criterion_id"]).select(_key("criterion") == _key("_id")).to_series()
     rows = rows.with_columns(
@@ -120,7 +110,7 @@ def _expanded(
         warnings.append(f"{name}: {rubric} has no criteria for {left.height:,} row(s){where}.")
     about = lines[links[_LINE]]
     grown = _with_details(rows[links["row"]].with_columns(about["criterion"], about["criterion_id"]), about)
-    values = [column for column in ("verdict", "label") if column in rows.columns]
+    values = schema.present(rows, "verdict", "label")
     has_value = values and rows.select(pl.any_horizontal(pl.col(values).is_not_null()).any()).item()
     if not has_value or links["row"].is_unique().all():
         return pl.concat([grown, left], how="diagonal_relaxed")

@@ -34,6 +34,10 @@ class _Text(str):
     location = ""
 
 
+class _EntryNumber(str):
+    """A location that starts with a number in a list. A list inside it goes on as in `entry 2.1`."""
+
+
 def read_yaml(text: str, name: str) -> Any:
     """Parse YAML to lists, mappings and text, so `no` and `007` stay as written. Documents form a list."""
     try:
@@ -220,6 +224,17 @@ def _text(value: object) -> str | None:
     return str(value).encode(errors="replace").decode().replace("\u00a0", " ").strip() or None
 
 
+def _get(entry: Mapping[str, Any], field: str) -> str | None:
+    return next(filter(None, (_text(entry.get(key)) for key in _FIELDS[field])), None)
+
+
+def _has_children(value: Any) -> bool:
+    return isinstance(value, dict) and any(
+        field_name(key) in _FIELDS["children"] and isinstance(held, list | dict)
+        for key, held in value.items()
+    )
+
+
 class _EntryParser:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -236,14 +251,11 @@ class _EntryParser:
             raise InputError(f"{self.name}: {_TOO_DEEP}")
         location = getattr(value, "location", "") or location
         if isinstance(value, list):
-            stem = f"{location}, entry " if location else "entry "
-            if location.startswith("entry"):
-                stem = f"{location}."
-            return [
-                line
-                for number, entry in enumerate(value, 1)
-                for line in self.lines(entry, f"{stem}{number}", depth + 1)
-            ]
+            is_numbered = isinstance(location, _EntryNumber)
+            stem = f"{location}." if is_numbered else f"{location}, entry " if location else "entry "
+            kind = _EntryNumber if is_numbered or not location else str
+            inside = (self.lines(entry, kind(f"{stem}{n}"), depth + 1) for n, entry in enumerate(value, 1))
+            return [line for lines in inside for line in lines]
         if not isinstance(value, dict):
             return [] if value is None else [Criterion(_text(value) or "", location=location)]
         entry = {field_name(key): held for key, held in value.items() if held is not None}
@@ -253,22 +265,19 @@ class _EntryParser:
                 return [Criterion("", location=location)] if depth else []
             return self.keyed(value, location, depth, items=None if depth == 0 else False)
         self.unread |= entry.keys() - _KNOWN
-        if self.get(entry, "weight") is None and any(field_name(key) in _FIELDS["weight"] for key in value):
+        if _get(entry, "weight") is None and any(field_name(key) in _FIELDS["weight"] for key in value):
             self.unweighted.append(location)
         if nested is None:
             return [self.leaf(entry, location, depth)]
         return self.group(entry, nested, location, depth)
 
-    def get(self, entry: Mapping[str, Any], field: str) -> str | None:
-        return next(filter(None, (_text(entry.get(key)) for key in _FIELDS[field])), None)
-
     def line(self, entry: Mapping[str, Any], location: str) -> Criterion:
         weights = {key: str(entry[key]) for key in _FIELDS["weight"] if entry.get(key, "") != ""}
         if len(set(weights.values())) > 1 and {"weight", "points"} <= weights.keys():
             raise InputError(f'{self.where(location)}: "weight" and "points" differ. Keep one of them.')
-        weight, scale = next(iter(weights.values()), None), self.get(entry, "scale")
+        weight, scale = next(iter(weights.values()), None), _get(entry, "scale")
         most = _text(entry.get("max_points") or entry.get("max_score"))
-        if most and not scale and as_number(self.get(entry, "verdict") or "") is not None:
+        if most and not scale and as_number(_get(entry, "verdict") or "") is not None:
             scale = f"0-{most}"  # the grade is the points earned
         try:
             scale = scale and str(Scale.parse(scale))
@@ -277,12 +286,12 @@ class _EntryParser:
         tags = entry["tags"] if isinstance(entry.get("tags"), list) else []
         axis = next((str(tag)[5:] for tag in tags if str(tag).startswith("axis:")), None)
         return Criterion(
-            text=self.get(entry, "text") or "",
-            id=self.get(entry, "id") or "",
+            text=_get(entry, "text") or "",
+            id=_get(entry, "id") or "",
             weight=1.0 if weight is None else read_weight(weight, self.where(location)),
-            category=self.get(entry, "category") or axis,
+            category=_get(entry, "category") or axis,
             scale=scale,
-            item=self.get(entry, "item"),
+            item=_get(entry, "item"),
             location=location,
         )
 
@@ -296,17 +305,17 @@ class _EntryParser:
         return item
 
     def leaf(self, entry: Mapping[str, Any], location: str, depth: int) -> Criterion:
-        line, path = self.line(entry, location), self.get(entry, "path")
+        line, path = self.line(entry, location), _get(entry, "path")
         short_name = _text(entry.get("name"))
         invalid = str(entry.get("valid_score")).lower() == "false"
         return replace(
             line,
             id=line.id or (short_name if short_name and short_name != line.text else ""),
             item=self.item_of(entry, line.item, depth),
-            quote=self.get(entry, "quote"),
-            verdict=None if invalid else self.get(entry, "verdict"),
-            label=self.get(entry, "label"),
-            rationale=self.get(entry, "rationale"),
+            quote=_get(entry, "quote"),
+            verdict=None if invalid else _get(entry, "verdict"),
+            label=_get(entry, "label"),
+            rationale=_get(entry, "rationale"),
             error="failed: the tree marks this score as invalid" if invalid else _text(entry.get("error")),
             path=tuple(path.split(PATH_JOINT)) if path else (),
         )
@@ -320,7 +329,7 @@ class _EntryParser:
         if nested != "items" and entry.get("items"):
             inside += self.lines({"items": entry["items"]}, location, depth + 1)
         has_task = any(entry.get(key) for key in _FIELDS["prompt"])
-        is_weighted = self.get(entry, "weight") is not None
+        is_weighted = _get(entry, "weight") is not None
         id_is_item = depth > 0 and (has_task or not (head.text or is_weighted or head.category))
         item = self.item_of(entry, head.item or (head.id if id_is_item and head.id else None), depth)
         if is_weighted or (head.text and depth > 0 and item is None):
@@ -342,37 +351,32 @@ class _EntryParser:
     ) -> list[Criterion]:
         """A mapping whose keys are the author's own: items, categories, ids or the criteria themselves."""
         if items is None:
-            blocks = all(isinstance(held, list) or self.has_children(held) for held in value.values())
+            blocks = all(isinstance(held, list) or _has_children(held) for held in value.values())
             items = blocks and all(_LIKE_AN_ID.fullmatch(str(key)) for key in value)
             if blocks and value:
                 kind, other = ("items", "categories") if items else ("categories", "items")
-                self.notes[
-                    f'The top keys are read as {kind}. If they are {other}, put them under "{other}:".'
-                ] = None
+                note = f'The top keys are read as {kind}. If they are {other}, put them under "{other}:".'
+                self.notes[note] = None
         found: list[Criterion] = []
         for key, held in value.items():
-            here = getattr(key, "location", "") or f'{location}, "{key[:40]}"'.removeprefix(", ")
+            here = getattr(key, "location", "") or type(location)(
+                f'{location}, "{key[:40]}"'.removeprefix(", ")
+            )
             key = _text(key) or ""
             if items:
-                if isinstance(held, dict) and self.has_children(held):
+                if isinstance(held, dict) and _has_children(held):
                     held = {**held, "item": key}
                 found += [replace(line, item=key) for line in self.lines(held, here, depth + 1)]
-            elif isinstance(held, list) or self.has_children(held):
+            elif isinstance(held, list) or _has_children(held):
                 block = {"criteria": held} if isinstance(held, list) else held
                 found += self.lines({"category": key, **block}, here, depth + 1)
             elif isinstance(held, dict):
                 entry = {field_name(name): inner for name, inner in held.items()}
-                role = "id" if self.get(entry, "text") else "criterion"
+                role = "id" if _get(entry, "text") else "criterion"
                 found += self.lines({role: key, **held}, here, depth + 1)
             else:
                 found.append(self.pair(key, held, here, alone=len(value) == 1))
         return found
-
-    def has_children(self, value: Any) -> bool:
-        return isinstance(value, dict) and any(
-            field_name(key) in _FIELDS["children"] and isinstance(held, list | dict)
-            for key, held in value.items()
-        )
 
     def pair(self, key: str, held: Any, location: str, alone: bool) -> Criterion:
         """`criterion: weight`, `id: criterion`, or one sentence that YAML cut at its colon."""

@@ -85,12 +85,10 @@ def _from_file(file: InputFile, name: str) -> Rubric | None:
     if format not in ("json", "jsonl"):
         raw = detection.read_cells(file, format)
         return _from_cells(raw, None if format == "xlsx" else file)
-    document = file.document
     if _has_responses(file.first_record):
         return None
-    if isinstance(document, dict):
-        return rubric_from_entries(document, name)
-    return rubric_from_entries([row for _, row in file.stream()] if document is None else document, name)
+    document = [row for _, row in file.stream()] if file.document is None else file.document
+    return rubric_from_entries(document, name)
 
 
 def _starts_with_header(file: InputFile) -> bool:
@@ -148,7 +146,7 @@ def rubric_of_table(table: Table, name: str) -> Rubric:
         )
         for row in (distinct if is_shared else rows).iter_rows(named=True)
     ]
-    return Rubric.of(lines, name, {**prompts_of(table)})
+    return Rubric.of(lines, name, prompts_of(table))
 
 
 def prompts_of(table: Table) -> dict[str | None, str]:

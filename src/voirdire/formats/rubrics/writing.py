@@ -1,7 +1,7 @@
 """Writing a flat rubric in a form that reads back."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from voirdire.table.writing import csv_text
 
 Rows = list[dict[str, Any]]
 
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".md")
 _COLUMNS = ("item", "criterion", "weight", "category", "quote", "flag")
 
 
 def check_rubric_path(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS or path.is_dir():
-        raise InputError(f"{option('out', str(path))}: name a file that ends in {', '.join(_WRITERS)}.")
+    if path.suffix.lower() not in _SUFFIXES or path.is_dir():
+        raise InputError(f"{option('out', str(path))}: name a file that ends in {', '.join(_SUFFIXES)}.")
 
 
 def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], path: Path) -> None:
@@ -31,22 +32,18 @@ def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], pat
     for line, flag in zip(criteria, flags, strict=True):
         cells = (line.item, line.text, line.weight, line.category, line.quote, flag)
         rows.append({name: cell for name, cell in zip(_COLUMNS, cells, strict=True) if cell is not None})
-    write_text(path, _WRITERS[path.suffix.lower()](rows))
+    write_text(path, _text(rows, path.suffix.lower()))
 
 
-def _yaml(rows: Rows) -> str:
-    return yaml.safe_dump({"criteria": rows}, allow_unicode=True, sort_keys=False, width=110)
-
-
-def _json(rows: Rows) -> str:
-    return json.dumps({"criteria": rows}, ensure_ascii=False, indent=1) + "\n"
-
-
-def _json_lines(rows: Rows) -> str:
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-
-
-def _csv(rows: Rows) -> str:
+def _text(rows: Rows, suffix: str) -> str:
+    if suffix in (".yaml", ".yml"):
+        return yaml.safe_dump({"criteria": rows}, allow_unicode=True, sort_keys=False, width=110)
+    if suffix == ".json":
+        return json.dumps({"criteria": rows}, ensure_ascii=False, indent=1) + "\n"
+    if suffix == ".jsonl":
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    if suffix == ".md":
+        return _markdown(rows)
     columns = [name for name in _COLUMNS if any(name in row for row in rows)]
     return csv_text(columns, ([row.get(name) for name in columns] for row in rows))
 
@@ -71,13 +68,3 @@ def _markdown(rows: Rows) -> str:
                 lines.append(f"- (weight: {row['weight']:g}) {_escaped(row['criterion'])}{flag}")
                 lines += [f"  > {_escaped(row['quote'])}"] if "quote" in row else []
     return "\n".join(lines) + "\n"
-
-
-_WRITERS: dict[str, Callable[[Rows], str]] = {
-    ".yaml": _yaml,
-    ".yml": _yaml,
-    ".json": _json,
-    ".jsonl": _json_lines,
-    ".csv": _csv,
-    ".md": _markdown,
-}

@@ -4,33 +4,24 @@ To add one, write a module here that defines a `READER`, and list it below. The 
 reads it.
 """
 
-from voirdire.formats.tools import (
-    alpaca_eval,
-    arena_hard,
-    deepeval,
-    fastchat,
-    healthbench,
-    inspect_ai,
-    judgebench,
-    mt_bench,
-    paperbench,
-    promptfoo,
-    rubricbench,
-    ruverbench,
-)
+from importlib import import_module
+
 from voirdire.formats.tools.base import Reader
 
 READERS: list[Reader] = [
-    inspect_ai.READER,
-    arena_hard.READER,
-    fastchat.READER,
-    mt_bench.READER,
-    alpaca_eval.READER,
-    judgebench.READER,
-    ruverbench.READER,
-    rubricbench.READER,
-    healthbench.READER,
-    promptfoo.READER,
-    deepeval.READER,
-    paperbench.READER,
+    import_module(f"{__name__}.{module}").READER
+    for module in (
+        "inspect_ai",
+        "arena_hard",
+        "fastchat",
+        "mt_bench",
+        "alpaca_eval",
+        "judgebench",
+        "ruverbench",
+        "rubricbench",
+        "healthbench",
+        "promptfoo",
+        "deepeval",
+        "paperbench",
+    )
 ]

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools.base import (
     ORDERS,
@@ -30,11 +29,8 @@ _GAME = re.compile(
     rf"<\|[^|\n]+\|>\n(?P<prompt>.*?)\n\n{_A}\n(?P<response_a>.*?)\n{_A}\s*{_B}\n(?P<response_b>.*)\n{_B}\s*",
     re.DOTALL,
 )
+_FIELDS = ("games", "model", "judge")
 _VERDICTS = {"A>>B": "a>>b", "A>B": "a", "A=B": "tie", "B>A": "b", "B>>A": "b>>a"}
-
-
-def _is_judgments(file: InputFile) -> bool:
-    return file.has_fields("games", "model", "judge")
 
 
 def _judgment_files(folder: Path) -> list[Path]:
@@ -45,15 +41,15 @@ def _judgment_files(folder: Path) -> list[Path]:
 
 def _detects(file: InputFile) -> bool:
     if not file.path.is_dir():
-        return _is_judgments(file)
+        return file.has_fields(*_FIELDS)
     paths = _judgment_files(file.path)
-    return bool(paths) and all(_is_judgments(InputFile(path)) for path in (paths[0], paths[-1]))
+    return bool(paths) and all(InputFile(p).has_fields(*_FIELDS) for p in (paths[0], paths[-1]))
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     paths = _judgment_files(file.path) if file.path.is_dir() else [file.path]
     if not paths:
-        raise InputError(f"{file.path}: holds no .jsonl files. Name the folder of Arena-Hard judgments.")
+        raise file.error("holds no .jsonl files. Name the folder of Arena-Hard judgments.")
     calls: dict[str, list[LoggedCall]] = defaultdict(list)
     sources = []
     for path in paths:
@@ -92,8 +88,7 @@ def _games(record: Record, calls: dict[str, list[LoggedCall]]) -> list[Row]:
             case = {"prompt": match["prompt"], "response_a": a, "response_b": b} | case
             if system:
                 whole_prompts.append(LoggedCall(user, match.groupdict(), system))
-        reply = game.child("judgment") if isinstance(game.raw("judgment"), dict) else game
-        rationale = (reply.text("answer", "judgment") or "").strip()
+        rationale = (game.unwrapped("judgment").text("answer", "judgment") or "").strip()
         verdicts.append({**shown_preference(game.raw("score"), order), "rationale": rationale})
     return [case | verdict for verdict in verdicts]
 

@@ -61,6 +61,10 @@ class Record:
         """The object in that field; an empty one if it is absent."""
         return self._nested(self.get(key, dict) or {}, key)
 
+    def unwrapped(self, key: str) -> "Record":
+        """The object in that field, or this one where the field holds none."""
+        return self.child(key) if isinstance(self.raw(key), dict) else self
+
     def children(self, key: str, *, needed: bool = False) -> list["Record"]:
         """The objects in that list. A null in the list gives an empty one."""
         entries = self.get(key, list)
@@ -81,16 +85,14 @@ class Record:
 def records_of(file: InputFile) -> Iterator[Record]:
     """The objects of a JSON list or of JSON lines."""
     if file.path.is_dir():
-        raise InputError(f"{file.path}: is a folder, and this format is read from a file. Name the file.")
+        raise file.error("is a folder, and this format is read from a file. Name the file.")
     return (Record(fields, str(file.path), row) for row, fields in file.stream())
 
 
 def document_of(file: InputFile) -> Record:
     """The one object that a file holds."""
     if not isinstance(file.document, dict):
-        raise InputError(
-            f"{file.path}: not one JSON object. Check that the file is whole, or drop {option('format')}."
-        )
+        raise file.error(f"not one JSON object. Check that the file is whole, or drop {option('format')}.")
     return Record(file.document, str(file.path))
 
 
@@ -134,16 +136,12 @@ def _column(name: str, values: list[Any]) -> pl.Series:
 
 def _number_repeats(rows: Sequence[Row]) -> int:
     seen: Counter[tuple[Any, ...]] = Counter()
-    judged = [row for row in rows if "verdict" in row]
-    trials = []
-    for row in judged:
-        key = _verdict_key(row)
-        trials.append(seen[key])
+    judged = [(row, _verdict_key(row)) for row in rows if "verdict" in row]
+    repeats = len(judged) - len({key for _, key in judged})
+    for row, key in judged if repeats else ():
+        row["trial"] = seen[key]
         seen[key] += 1
-    if len(seen) < len(judged):
-        for row, trial in zip(judged, trials, strict=True):
-            row["trial"] = trial
-    return len(judged) - len(seen)
+    return repeats
 
 
 def _verdict_key(row: Row) -> tuple[Any, ...]:
@@ -172,7 +170,7 @@ def null_verdict(reason: Null, detail: str | None = None) -> Row:
 
 def shown_preference(spelled: Any, order: str) -> Row:
     """The cells for a preference whose A is the response that the judge saw first."""
-    value = None if spelled is None else PAIR.read(spelled)
+    value = PAIR.read(spelled)
     if value is None:
         return {"order": order, **verdict_on(PAIR, spelled)}
     return {"order": order, "verdict": PAIR.show(value if order == "ab" else -value)}

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools.base import Reader, Record, Row, document_of, null_verdict, source_of, verdict_on
 from voirdire.options import ReadOptions
@@ -38,8 +37,8 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         if metric.raw("evaluationModel")
     ]
     if not rows:
-        raise InputError(
-            f"{file.path}: no test case has a metric that a model scored, so there is no judge to audit. "
+        raise file.error(
+            "no test case has a metric that a model scored, so there is no judge to audit. "
             "Run DeepEval with one such as GEval."
         )
     return [source_of(file.path, rows, _notes(tests, [metric for _, metric in metrics], penalties))]

@@ -57,7 +57,8 @@ def infer_judge_spec(
             f"{len(checked)}), so no judge file repeats it."
         ]
     at_provider = None if own_server else _at_provider(model or "")
-    spec = {"name": name, "model": at_provider or _served_name(model or "MODEL"), "template": _jinja(parts)}
+    template = "".join(f"{{{{ {part} }}}}" if i % 2 else _literal(part) for i, part in enumerate(parts))
+    spec = {"name": name, "model": at_provider or _served_name(model or "MODEL"), "template": template}
     if call.system:
         spec["system"] = _literal(call.system)
     spacing = f", {reproduced - exact} of them but for white space" if exact < reproduced else ""
@@ -118,13 +119,8 @@ def _fit(parts: Parts, cut_from: LoggedCall, calls: Sequence[LoggedCall]) -> tup
         for call in calls
         if call.system == cut_from.system
     ]
-    return sum(ours.split() == sent.split() for ours, sent in pairs), sum(
-        ours == sent for ours, sent in pairs
-    )
-
-
-def _jinja(parts: Parts) -> str:
-    return "".join(f"{{{{ {part} }}}}" if index % 2 else _literal(part) for index, part in enumerate(parts))
+    exact = sum(ours == sent for ours, sent in pairs)
+    return sum(ours.split() == sent.split() for ours, sent in pairs), exact
 
 
 def _literal(text: str) -> str:

@@ -8,6 +8,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,7 @@ from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools.base import Reader, Record, Row, document_of, null_verdict, source_of
-from voirdire.formats.tools.graders import LoggedCall, infer_judge_spec
-from voirdire.options import ReadOptions
+from voirdire.formats.tools.graders import LoggedCall, add_judge_spec
 from voirdire.table import schema
 from voirdire.table.cells import cell_text, dump_json, json_error, parse_json
 from voirdire.table.schema import Null
@@ -30,13 +30,6 @@ _ZSTANDARD = 93
 # A member's local header, as far as the lengths of the name and the extra field that follow it.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _DAMAGE = (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, struct.error, EOFError, OSError, RuntimeError)
-
-
-def is_eval(path: Path, head: bytes) -> bool:
-    """Inspect writes its journal first, so even a cut-off log is known by its start."""
-    return head.startswith(b"PK") and (
-        path.suffix == ".eval" or any(head[30:].startswith(name.encode()) for name in _HEADERS)
-    )
 
 
 def header_of(path: Path) -> Record:
@@ -55,10 +48,10 @@ def samples_of(path: Path) -> Iterator[Record]:
             n for n in archive.namelist() if n.startswith("samples/") and n.endswith(".json")
         )
         for row, name in enumerate(names, 1):
-            yield Record(_member(path, archive, name).fields, str(path), row)
+            yield _member(path, archive, name, row)
 
 
-def _member(path: Path, archive: zipfile.ZipFile, name: str) -> Record:
+def _member(path: Path, archive: zipfile.ZipFile, name: str, row: int | None = None) -> Record:
     member = archive.getinfo(name)
     try:
         if member.compress_type == _ZSTANDARD:
@@ -74,7 +67,7 @@ def _member(path: Path, archive: zipfile.ZipFile, name: str) -> Record:
         raise json_error(f"{path}, part {name}", error) from error
     if not isinstance(fields, dict):
         raise InputError(f"{path}: its part {name} is not a JSON object, so it is not an Inspect log.")
-    return Record(fields, str(path))
+    return Record(fields, str(path), row)
 
 
 def _unpacked(path: Path, member: zipfile.ZipInfo) -> bytes:
@@ -96,6 +89,7 @@ Message = dict[str, Any]
 _ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
 # A scorer is shown the final answer, whereas the table keeps the whole trajectory.
 _FINAL_ANSWER = "(messages[-1].content if messages else response)"
+_MEDIA = ("image", "audio", "video", "document")
 _OPTIONS = ("temperature", "top_p", "max_tokens", "seed", "reasoning_effort")
 
 
@@ -124,7 +118,9 @@ def sample_of(record: Record) -> Sample:
     kept = {key: value for key, value in record.fields.items() if key not in ("events", "attachments")}
     sample = replace(record, fields=_resolved(kept, attachments))
     prompt, question = _prompt(sample)
-    answer = _answer(sample)
+    output = sample.child("output")
+    choices = output.children("choices")
+    answer = output.text("completion") or (_text(choices[0].child("message")) if choices else "")
     passed = _metadata(sample) | ({} if prompt == question else {"input_text": question})
     response = _trajectory(sample, answer) or answer
     target = sample.raw("target")
@@ -150,15 +146,6 @@ def sample_of(record: Record) -> Sample:
     )
 
 
-def final_answer_only(sample: Sample) -> dict[str, str | None]:
-    """The sample's fields for a log in which some response is a trajectory."""
-    return {_FINAL_ANSWER if name == "response" else name: text for name, text in sample.fields.items()}
-
-
-def has_trajectory(sample: Sample) -> bool:
-    return _FINAL_ANSWER in sample.fields
-
-
 def _kept(score: Record) -> Record:
     return replace(score, fields={key: score.raw(key) for key in ("value", "explanation")})
 
@@ -182,9 +169,7 @@ def _text(message: Record) -> str:
 def _message(message: Record) -> Message:
     """In OpenAI's form. Media stay as bare parts, so that nothing is graded as if they were not there."""
     parts = message.children("content") if isinstance(message.raw("content"), list) else []
-    media = [
-        {"type": p.raw("type")} for p in parts if p.raw("type") in ("image", "audio", "video", "document")
-    ]
+    media = [{"type": part.raw("type")} for part in parts if part.raw("type") in _MEDIA]
     text = _text(message) or message.child("error").text("message") or ""
     found = {
         "role": message.need("role"),
@@ -210,12 +195,6 @@ def _prompt(sample: Record) -> tuple[str | None, str | None]:
     question = next((_text(m) for m in reversed(said) if m.raw("role") == "user"), None)
     chat = [_message(message) for message in said]
     return question if chat == [{"role": "user", "content": question}] else cell_text(chat), question
-
-
-def _answer(sample: Record) -> str:
-    output = sample.child("output")
-    choices = output.children("choices")
-    return output.text("completion") or (_text(choices[0].child("message")) if choices else "")
 
 
 def _trajectory(sample: Record, answer: str) -> str | None:
@@ -301,9 +280,22 @@ class _Log:
     samples: list[Sample]
     own_server: set[str]  # the models that the run reached at an address of its own
 
+    @cached_property
+    def judges(self) -> dict[str, str]:
+        """Each scorer's name as a judge: with its model, where it called one."""
+        models: dict[str, set[str]] = {name: set() for sample in self.samples for name in sample.scores}
+        for sample in self.samples:
+            for scorer in sample.calls.keys() & models.keys():
+                models[scorer] |= {call.model or "unnamed model" for call in sample.calls[scorer]}
+        return {
+            name: f"{name} ({', '.join(sorted(used))})" if used else name for name, used in models.items()
+        }
+
 
 def _is_log(file: InputFile) -> bool:
-    if is_eval(file.path, file.head):
+    # Inspect writes its journal first, so even a cut-off log is known by its start.
+    has_header = file.head[30:].startswith(tuple(name.encode() for name in _HEADERS))
+    if file.head.startswith(b"PK") and (file.path.suffix == ".eval" or has_header):
         return True
     is_object = '"eval"' in file.head_text and isinstance(file.document, dict)
     return is_object and isinstance(about := file.document.get("eval"), dict) and "task" in about
@@ -318,27 +310,21 @@ def _detects(file: InputFile) -> bool:
     return any(_logs_in(file.path)) if file.path.is_dir() else _is_log(file)
 
 
-def _read(file: InputFile, options: ReadOptions) -> list[Source]:
-    return _read_together([file])
-
-
 def _read_together(files: Sequence[InputFile]) -> list[Source]:
-    file = files[0]
     found = [_open(log) for each in files for log in (_logs_in(each.path) if each.path.is_dir() else [each])]
     logs = [log for log in found if log.samples]
     if not logs:
         status = f" (status: {found[0].status})" if len(found) == 1 else ""
         raise InputError(
-            f"{file.path}: holds no Inspect samples{status}, so there is nothing to audit. Use a whole log, "
-            "not its header alone, from a run with sample logging on."
+            f"{files[0].path}: holds no Inspect samples{status}, so there is nothing to audit. Use a whole "
+            "log, not its header alone, from a run with sample logging on."
         )
     scales = _scales(logs)
-    judges = [_judges(log) for log in logs]
     runs = Counter((log.task, log.model) for log in logs)
     namesakes = len({log.path.name for log in logs}) < len({log.path for log in logs})
     sources = []
-    for log, names in zip(logs, judges, strict=True):
-        rows = [row for sample in log.samples for row in _rows(log, sample, names, scales)]
+    for log in logs:
+        rows = [row for sample in log.samples for row in _rows(log, sample, scales)]
         for row in rows:
             # Ids and epochs are counted within one log.
             if len({task for task, _ in runs}) > 1:
@@ -350,12 +336,11 @@ def _read_together(files: Sequence[InputFile]) -> list[Source]:
         f"{log.path}: holds no samples, and was left out." for log in found if not log.samples
     ]
     repeated = set()
-    for log, names, source in zip(logs, judges, sources, strict=True):
-        for scorer in (s for s in names if names[s] != s and names[s] not in repeated):
-            repeated.add(names[scorer])
-            specs, notes = _grader(log, scorer, names[scorer], scales.get((scorer, None)))
-            source.graders += specs
-            source.notes += notes
+    for log, source in zip(logs, sources, strict=True):
+        for scorer, name in log.judges.items():
+            if name != scorer and name not in repeated:
+                repeated.add(name)
+                _add_grader(source, log, scorer, scales.get((scorer, None)))
     return sources
 
 
@@ -416,29 +401,18 @@ def _scales(logs: list[_Log]) -> dict[Criterion, str | None]:
     }
 
 
-def _judges(log: _Log) -> dict[str, str]:
-    """Each scorer's name as a judge: with its model, where it called one."""
-    models: dict[str, set[str]] = {name: set() for sample in log.samples for name in sample.scores}
-    for sample in log.samples:
-        for scorer in sample.calls.keys() & models.keys():
-            models[scorer] |= {call.model or "unnamed model" for call in sample.calls[scorer]}
-    return {name: f"{name} ({', '.join(sorted(used))})" if used else name for name, used in models.items()}
-
-
 def _target_column(scorer: str) -> str:
     return "criterion" if scorer.startswith("model_graded_qa") else "reference"
 
 
-def _rows(
-    log: _Log, sample: Sample, judges: dict[str, str], scales: dict[Criterion, str | None]
-) -> list[Row]:
+def _rows(log: _Log, sample: Sample, scales: dict[Criterion, str | None]) -> list[Row]:
     case = sample.case | {"system": log.model}
     values = _values(sample)
     rows = []
     for (scorer, key), scale in scales.items():
-        if scorer not in judges:
+        if scorer not in log.judges:
             continue
-        row = case | {"judge": judges[scorer], "scale": scale, "criterion": key}
+        row = case | {"judge": log.judges[scorer], "scale": scale, "criterion": key}
         row[_target_column(scorer) if key is None else "reference"] = sample.target
         if len(scales) > 1:
             row["criterion_id"] = scorer if key is None else f"{scorer}/{key}"
@@ -461,40 +435,37 @@ def _notes(log: _Log) -> Iterator[str]:
         yield f"{log.path}: the run's status is {log.status or 'started'}, so samples may be missing."
     if errors := sum(sample.error is not None for sample in log.samples):
         yield f"{log.path}: {errors:,} of {len(log.samples):,} samples ended in an error."
-    if plain := [scorer for scorer, judge in _judges(log).items() if scorer == judge]:
+    if plain := [scorer for scorer, judge in log.judges.items() if scorer == judge]:
         yield f"These scorers called no model, and are read as judges too: {', '.join(plain)}."
 
 
-def _grader(log: _Log, scorer: str, name: str, scale: str | None) -> tuple[list[dict[str, Any]], list[str]]:
+def _add_grader(source: Source, log: _Log, scorer: str, scale: str | None) -> None:
+    """Give `source` a judge spec that repeats the scorer, or a note on why none does."""
+    name = log.judges[scorer]
     graded = [(sample, sample.calls[scorer]) for sample in log.samples if scorer in sample.calls]
     if any(len(calls) > 1 or calls[0].user is None for _, calls in graded):
-        return [], [f'"{name}" makes several calls or uses tools, so no judge file repeats it.']
+        source.notes.append(f'"{name}" makes several calls or uses tools, so no judge file repeats it.')
+        return
     arguments = log.options.get(scorer, Record({}, str(log.path)))
     pattern = arguments.text("grade_pattern")
     first = graded[0][1][0]
     if scale is None or not (pattern or "GRADE" in (first.user or "").upper()):
-        return [], [f'The log does not show how "{name}" reads a reply, so no judge file repeats it.']
-    trajectories = any(map(has_trajectory, log.samples))
+        source.notes.append(f'The log does not show how "{name}" reads a reply, so no judge file repeats it.')
+        return
+    answer = _FINAL_ANSWER if any(_FINAL_ANSWER in sample.fields for sample in log.samples) else "response"
     shown = [
         LoggedCall(
             _with_code_of(first.user or "", call.user or ""),
             {_target_column(scorer): sample.target}
-            | (final_answer_only(sample) if trajectories else sample.fields),
+            | {answer if key == "response" else key: text for key, text in sample.fields.items()},
             call.system,
         )
         for sample, (call,) in graded
     ]
     meaning = {"C": "met", "I": "unmet"} if scale == "binary" else {"C": "1", "P": "0.5", "I": "0"}
     verdicts = {word: value for grade, value in meaning.items() for word in _WORDS[grade]}
-    return infer_judge_spec(
-        name,
-        first.model,
-        shown,
-        own_server=first.model in log.own_server,
-        pattern=pattern or _PATTERN,
-        verdicts=verdicts,
-        options=first.options,
-    )
+    keys = {"pattern": pattern or _PATTERN, "verdicts": verdicts, "options": first.options}
+    add_judge_spec(source, name, first.model, shown, own_server=first.model in log.own_server, **keys)
 
 
 def _with_code_of(first: str, sent: str) -> str:
@@ -503,4 +474,4 @@ def _with_code_of(first: str, sent: str) -> str:
     return sent.replace(theirs[1], ours[1]) if ours and theirs else sent
 
 
-READER = Reader("inspect", _detects, _read, _read_together)
+READER = Reader("inspect", _detects, lambda file, options: _read_together([file]), _read_together)

@@ -56,22 +56,20 @@ def verdicts_of(record: Record) -> list[Row]:
         raise record.error(f"there are {len(judgments)} judgments, and JudgeBench makes at most two")
     return [
         shown_preference(judgment.raw("decision"), order)
-        | {"rationale": (_call(judgment).text("response") or "").strip()}
+        | {"rationale": (judgment.unwrapped("judgment").text("response") or "").strip()}
         for order, judgment in zip(ORDERS, judgments, strict=False)
     ]
 
 
 def judge_of(records: list[Record]) -> str:
     """The model with the way it was prompted: an outputs file holds one such judge."""
-    models = (_call(j).text("judge_model") for record in records for j in record.children("judgments"))
-    model = next(filter(None, models), None)
+    # Judges that make several calls for a pair keep other things than an object under "judgment".
+    calls = (
+        judgment.unwrapped("judgment") for record in records for judgment in record.children("judgments")
+    )
+    model = next(filter(None, (call.text("judge_model") for call in calls)), None)
     method = records[0].text("judge_name") if records else None
     return f"{model} ({method})" if model and method else model or method or RECORDED
-
-
-def _call(judgment: Record) -> Record:
-    # Judges that make several calls for a pair keep other things here.
-    return judgment.child("judgment") if isinstance(judgment.raw("judgment"), dict) else judgment
 
 
 READER = Reader("judgebench", _detects, _read)

@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.rubrics.entries import rubric_from_entries
 from voirdire.formats.tools.base import Reader
@@ -23,8 +22,6 @@ _GRADED_NAMES = ("expected_result.json", "grader_output.json", "grade.json")
 
 def tree_of(file: InputFile) -> dict[str, Any] | None:
     """The root of the tree that a file holds, if it holds one."""
-    if file.path.is_dir():
-        return None
     node = file.document
     for key in _WRAPPERS:
         node = node.get(key, node) if isinstance(node, dict) else None
@@ -35,9 +32,7 @@ def read_tree(file: InputFile) -> Rubric:
     """The leaves, with their grades if they have any. They belong to no item."""
     root = tree_of(file)
     if root is None:
-        raise InputError(
-            f'{file.path}: not a PaperBench tree, whose nodes have "requirements" and "sub_tasks".'
-        )
+        raise file.error('not a PaperBench tree, whose nodes have "requirements" and "sub_tasks".')
     rubric = rubric_from_entries(root, str(file.path))
     if not rubric.is_graded:
         return rubric
@@ -83,9 +78,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         return [_source(file, [str(given) for given in options.labels] == [str(file.path)])]
     trees = _trees_in(file.path)
     if not trees:
-        raise InputError(
-            f"{file.path}: holds no rubric.json or graded PaperBench tree. Name the file itself."
-        )
+        raise file.error("holds no rubric.json or graded PaperBench tree. Name the file itself.")
     return [_source(tree) for tree in trees]
 
 

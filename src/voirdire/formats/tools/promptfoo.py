@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools.base import (
     Reader,
@@ -56,10 +55,7 @@ def _detects(file: InputFile) -> bool:
 def _results(file: InputFile) -> list[Record]:
     if file.has_fields("provider", "prompt"):
         return list(records_of(file))
-    document = document_of(file)
-    return (document.child("results") if isinstance(document.raw("results"), dict) else document).rows(
-        "results"
-    )
+    return document_of(file).unwrapped("results").rows("results")
 
 
 def _read(file: InputFile, options: ReadOptions) -> list[Source]:
@@ -82,8 +78,8 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
             calls[row["judge"], model] += _shown(outcome, row)
     counted = ", ".join(f"{count:,} {kind}" for kind, count in others.most_common())
     if not rows:
-        raise InputError(
-            f"{file.path}: no assertion was graded by a model (it has {counted or 'none'}), so there is no "
+        raise file.error(
+            f"no assertion was graded by a model (it has {counted or 'none'}), so there is no "
             "judge to audit. Add one such as llm-rubric and run promptfoo again."
         )
     notes = (

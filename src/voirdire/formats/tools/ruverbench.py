@@ -75,12 +75,8 @@ def part_of(path: Path) -> Part | None:
     """The part that a file is named as one of."""
     prefix, _, ending = path.name.rpartition("_")
     for name, stem in STEMS.items():
-        if prefix.startswith(stem) and ending in (
-            _DATASETS[name],
-            _OUTPUTS[name],
-            "labels.json",
-            "taxonomy.json",
-        ):
+        endings = (_DATASETS[name], _OUTPUTS[name], "labels.json", "taxonomy.json")
+        if prefix.startswith(stem) and ending in endings:
             return Part(name, path.parent, f"{prefix}_")
     return None
 
@@ -134,14 +130,11 @@ def _coding_criteria(record: Record) -> Iterator[Row]:
             }
 
 
-def entries_of(file: InputFile) -> list[Record]:
-    """The items of a file of labels or predictions, which is a list or holds one under "results"."""
-    return document_of(file).rows("results") if "results" in file.first_record else list(records_of(file))
-
-
 def grades_of(file: InputFile, part: str) -> Iterator[tuple[Key, Record, Record]]:
     """Each graded criterion in a file of labels or predictions, and the item that it stands in."""
-    for item in entries_of(file):
+    # The file is a list of items, or holds one under "results".
+    items = document_of(file).rows("results") if "results" in file.first_record else list(records_of(file))
+    for item in items:
         if part == RESEARCH:
             for point in item.child("result").children("coverage_results"):
                 yield (item.need("id"), point.need("point")), point, item
@@ -162,9 +155,8 @@ def _categories(file: InputFile, part: str) -> Iterator[tuple[Key, str]]:
         for point in taxonomy.rows("points"):
             yield (point.need("question_id"), point.need("point")), point.need("category")
         return
-    grouped = isinstance(taxonomy.raw("assignments"), dict)
-    holder = taxonomy.child("assignments") if grouped else taxonomy
-    for key in holder.fields if grouped else ["assignments"]:
+    holder = taxonomy.unwrapped("assignments")
+    for key in ["assignments"] if holder is taxonomy else holder.fields:
         for check in holder.rows(key):
             yield (check.need("instance_id"), check.need("check_id")), check.need("semantic_category")
 
@@ -176,10 +168,8 @@ def _responses(part: Part) -> dict[str, str | None]:
     best: dict[str, tuple[tuple[bool, int], str | None]] = {}
     for record in records:
         # A session logs each request. The agent's own are those with tools, and the longest has them all.
-        messages, tools = (
-            record.get("messages", list) or [],
-            record.text("tools") if record.raw("tools") else None,
-        )
+        messages = record.get("messages", list) or []
+        tools = record.text("tools") if record.raw("tools") else None
         rank, session = (tools is not None, len(messages)), record.child("meta").need("session_id")
         if session not in best or rank > best[session][0]:
             offered = [{"role": "system", "content": f"The tools on offer: {tools}"}] if tools else []
@@ -212,22 +202,19 @@ def predicted_part(file: InputFile) -> str | None:
 def read_predictions(file: InputFile) -> Predictions:
     part = predicted_part(file)
     if part is None:
-        raise InputError(
-            f'{file.path}: not RuVerBench predictions, whose items have "id" and "result.coverage_results" '
+        raise file.error(
+            'not RuVerBench predictions, whose items have "id" and "result.coverage_results" '
             '(research) or "instance_id" and groups of "checks" (coding).'
         )
     verdicts: dict[Key, Row] = {}
     judge = None
     for key, entry, item in grades_of(file, part):
         judge = judge or item.text("evaluator") or item.child("eval_result").text("model")
-        verdict = {ROW: item.row, **_verdict(entry)}
+        rationale = entry.text("justification", "reasoning")
+        verdict = {ROW: item.row, **verdict_on(BINARY, grade_in(entry)), "rationale": rationale}
         if verdicts.setdefault(key, verdict)["verdict"] != verdict["verdict"]:
             raise item.error(f'"{key[1][:60]}" of {key[0]} has two verdicts that differ', "Keep one.")
     return Predictions(part, judge or RECORDED, verdicts)
-
-
-def _verdict(entry: Record) -> Row:
-    return verdict_on(BINARY, grade_in(entry)) | {"rationale": entry.text("justification", "reasoning")}
 
 
 def parts_at(path: Path) -> list[Part]:
@@ -249,7 +236,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
     if parts := parts_at(file.path):
         return [source_of(part.dataset, list(cases_of(part).values()), _lacks(part)) for part in parts]
     if file.path.is_dir():
-        raise InputError(f"{file.path}: holds no deepresearch_dataset.json or agenticcoding_dataset.jsonl.")
+        raise file.error("holds no deepresearch_dataset.json or agenticcoding_dataset.jsonl.")
     return [_predicted(file)]
 
 
