@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.judges.helpers import evens, reasons, run, tasks, values
-from voirdire.judges import LocalJudge, Prompt, Result, Runner, Task, resolve_writer
+from voirdire.judges import LocalJudge, Prompt, Result, Runner, Task, resolve_judge, resolve_writer
 from voirdire.options import CallOptions
 from voirdire.table.case import Case
 
@@ -181,3 +181,8 @@ def test_ctrl_c_in_a_local_judge_keeps_what_it_had():
         results = runner.grade(Parity(), tasks(9))
     assert values(results) == [*evens(7), None, None]
     assert runner.usage.calls == 7 and runner.stopped.startswith("Interrupted")
+
+
+def test_a_function_from_a_file_that_is_not_utf8_can_be_described():
+    Path("latin.py").write_bytes(b"# coding: latin-1\ndef grade(case):\n    return True, 'caf\xe9'\n")
+    assert resolve_judge("latin.py:grade").info().kind == "function"

@@ -1,50 +1,36 @@
 """A user's Python function as a judge or a writer."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from voirdire.findings import JudgeInfo
-from voirdire.judges.base import Answer, Caller, Calls, Judge, Prompt, Result, Task, Writer, group_by_response
+from voirdire.judges.base import Answer, Calls, Judge, Prompt, Result, Task, Writer, group_by_response
 from voirdire.judges.replies import read_answer
 from voirdire.judges.statements import off_scale_error
 from voirdire.llm.calls import FunctionCall, Reply
-from voirdire.llm.user_code import UserFunction
+from voirdire.llm.user_code import UserFunction, unboxed
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale, tidy
 from voirdire.table.schema import OVERALL, Null
 
 
-class _FunctionCaller(Caller):
-    def __init__(self, function: Callable[[Any], Any], name: str | None = None) -> None:
-        self._user = UserFunction(function, name)
-        self.name = self._user.name
-
-    def info(self) -> JudgeInfo:
-        return self._user.info()
-
-
-class FunctionWriter(_FunctionCaller, Writer):
+class FunctionWriter(UserFunction, Writer):
     """A function from the prompt's text to text."""
 
     async def write(self, prompts: Sequence[Prompt], calls: Calls) -> list[Answer]:
-        return [read_answer(reply) for (reply,) in await calls.invoke([[self._call(p)] for p in prompts])]
-
-    def _call(self, prompt: Prompt) -> FunctionCall:
-        text = "\n\n".join(text for _, text in prompt.messages)
-        return FunctionCall(
-            self.name, self._user.function, text, _read_text, self._user.key(text, prompt.trial)
-        )
+        asked = [("\n\n".join(text for _, text in prompt.messages), prompt.trial) for prompt in prompts]
+        groups = [[self._call(text, _read_text, text, trial)] for text, trial in asked]
+        return [read_answer(reply) for (reply,) in await calls.invoke(groups)]
 
 
-class FunctionJudge(_FunctionCaller, Judge):
+class FunctionJudge(UserFunction, Judge):
     """A function from a `Case` to a verdict, in any of the forms that docs/judges.md lists."""
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         groups = group_by_response(tasks)
-        answered = await calls.invoke([[self._call(tasks[index]) for index in group] for group in groups])
+        answered = await calls.invoke([[self._call_for(tasks[i]) for i in group] for group in groups])
         results = {
             index: Result(reply.value, reply.text or None, reply.error)
             for group, replies in zip(groups, answered, strict=True)
@@ -52,12 +38,11 @@ class FunctionJudge(_FunctionCaller, Judge):
         }
         return [results[index] for index in range(len(tasks))]
 
-    def _call(self, task: Task) -> FunctionCall:
-        key = self._user.key({**vars(task.case), "extra": dict(task.case.extra)}, task.trial, task.repeat)
+    def _call_for(self, task: Task) -> FunctionCall:
+        case = task.case
+        shown = {**vars(case), "extra": dict(case.extra)}
         # A copy, since trials share their task's case, and a function may edit what it is given.
-        return FunctionCall(
-            self.name, self._user.function, replace(task.case), partial(read_returned, task.case), key
-        )
+        return self._call(replace(case), partial(read_returned, case), shown, task.trial, task.repeat)
 
 
 def read_returned(case: Case, returned: object) -> Reply:
@@ -71,9 +56,7 @@ def read_returned(case: Case, returned: object) -> Reply:
                 rationale, Null.MISSING.because("the function's mapping has no key for this criterion")
             )
         value, rationale = _with_rationale(value[keys[0]], rationale)
-    if getattr(value, "shape", None) in ((), (1,)):
-        value = value.item()  # a NumPy or torch scalar
-    value = getattr(value, "value", value)  # an enum's member
+    value = unboxed(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return Reply(rationale, Null.MISSING.because("the function gave no verdict"))
     scale = Scale.parse(case.scale)

@@ -9,7 +9,6 @@ from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
 from voirdire.judges import prompts
 from voirdire.judges.base import Answer, Caller, Calls, Judge, Prompt, Result, Task, Writer, group_by_response
-from voirdire.judges.prompts import Template, shortened
 from voirdire.judges.replies import ReplyReader, read_answer
 from voirdire.judges.schema import JudgeSpec
 from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply, digest, estimate_tokens
@@ -59,7 +58,8 @@ class _ModelCaller(Caller):
         """Return `options` with a limit on the reply's length, without which no cost can be reserved."""
         if any(name in options for name in LIMIT_NAMES):
             return options
-        return {**options, self.endpoint.limit_name: limit or self.endpoint.provider.limit}
+        name = self.endpoint.provider.limit_name if self.endpoint.hosted else "max_tokens"
+        return {**options, name: limit or self.endpoint.provider.limit}
 
 
 class ModelWriter(_ModelCaller, Writer):
@@ -82,7 +82,7 @@ class ModelJudge(_ModelCaller, Judge):
         super().__init__(spec)
         self._reader = ReplyReader(spec.pattern, spec.verdicts)
         self._system, self._template = (
-            None if source is None else Template(source, f"the {key} of {self.name}")
+            None if source is None else prompts.Template(source, f"the {key} of {self.name}")
             for key, source in (("system", spec.system), ("template", spec.template))
         )
         self._names = {name for part in (self._system, self._template) if part for name in part.names}
@@ -95,9 +95,8 @@ class ModelJudge(_ModelCaller, Judge):
                 f"with criteria_per_call, the template of {self.name} must list {{{{ criteria }}}}."
             )
         # Votes need sampling, and the user's prompt runs as they set it.
-        greedy = (
-            spec.votes == 1 and not self._template and protocol_of(self.endpoint.provider).has_temperature
-        )
+        has_temperature = protocol_of(self.endpoint.provider).has_temperature
+        greedy = has_temperature and spec.votes == 1 and not self._template
         self._options = self._with_limit({**({"temperature": 0} if greedy else {}), **spec.options})
 
     def check(self, tasks: Sequence[Task]) -> None:
@@ -117,19 +116,15 @@ class ModelJudge(_ModelCaller, Judge):
 
     def plan(self, tasks: Sequence[Task]) -> list[GradingRequest]:
         """Return the requests that answer `tasks`, those on one response side by side."""
-        by_text: dict[tuple[str, ...], list[list[int]]] = {}
+        by_text: dict[tuple[str, ...], list[GradingRequest]] = {}
         for group in group_by_response(tasks):
             case = tasks[group[0]].case
-            by_text.setdefault((case.prompt, case.response, case.response_a, case.response_b), []).append(
-                group
-            )
-        requests = []
-        for groups in by_text.values():
-            alike = [
-                self._request(tasks, indices) for group in groups for indices in self._chunks(tasks, group)
-            ]
-            requests += _sharing_prefix(alike)
-        return requests
+            alike = by_text.setdefault((case.prompt, case.response, case.response_a, case.response_b), [])
+            size = len(group) if self.spec.criteria_per_call == "all" else self.spec.criteria_per_call
+            # The overall verdict comes last, so that it can follow from the others.
+            group.sort(key=lambda index: prompts.is_whole(tasks[index].case))
+            alike += [self._request(tasks, group[i : i + size]) for i in range(0, len(group), size)]
+        return [request for alike in by_text.values() for request in _sharing_prefix(alike)]
 
     def read(self, request: GradingRequest, reply: Reply) -> list[Result]:
         """Return one result for each of the request's tasks."""
@@ -140,19 +135,13 @@ class ModelJudge(_ModelCaller, Judge):
             return [replace(r, rationale=f"[On a shortened response] {r.rationale or ''}") for r in results]
         return results
 
-    def _chunks(self, tasks: Sequence[Task], group: list[int]) -> Iterator[list[int]]:
-        size = len(group) if self.spec.criteria_per_call == "all" else self.spec.criteria_per_call
-        # The overall verdict comes last, so that it can follow from the others.
-        ordered = sorted(group, key=lambda index: prompts.is_whole(tasks[index].case))
-        return (ordered[start : start + size] for start in range(0, len(ordered), size))
-
     def _request(self, tasks: Sequence[Task], indices: list[int]) -> GradingRequest:
         cases = tuple(tasks[index].case for index in indices)
         messages = self._messages(cases)
         most = self.spec.max_input_tokens
         too_long = most is not None and _size(messages) > most
         if most is not None and too_long:
-            cut = self.spec.shorten and shortened(
+            cut = self.spec.shorten and prompts.shortened(
                 cases, self.spec.shorten, lambda shorter: _size(self._messages(shorter)) <= most
             )
             if not cut:

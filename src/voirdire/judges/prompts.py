@@ -139,13 +139,8 @@ class Template:
             ) from error
 
     def render(self, cases: Sequence[Case], examples: Sequence[FewShotExample]) -> str:
-        case = cases[0]
-        variables = {
-            **case.extra,
-            **vars(case),
-            "criteria": [c.criterion for c in cases],
-            "examples": examples,
-        }
+        case, criteria = cases[0], [case.criterion for case in cases]
+        variables = {**case.extra, **vars(case), "criteria": criteria, "examples": examples}
         try:
             return self._compiled.render(variables)
         except UndefinedError as error:

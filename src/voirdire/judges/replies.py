@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from voirdire.errors import InputError
@@ -30,83 +31,67 @@ _NAMING_KEYS = ("criterion", "id", "number", "question", "index", "criterion_id"
 def split_by_criterion(passage: Passage, criteria: Sequence[str]) -> list[str]:
     """Return the text on each criterion, or "" where there is none. It never guesses which is which."""
     numbered = (
-        _by_field(passage)
-        or _in_objects(passage, criteria)
-        or _by_heading(passage, criteria)
-        or _by_name(passage, criteria)
+        list(_by_field(passage))
+        or list(_in_objects(passage, criteria))
+        or list(_by_heading(passage, criteria).items())
+        or list(_by_name(passage, criteria))
     )
+    numbers = range(1, len(criteria) + 1)
     # A number out of range means that the judge counted differently, as from 0, so none can be trusted.
-    if not numbered.keys() <= set(range(1, len(criteria) + 1)):
-        numbered = {}
-    return ["\n".join(numbered.get(number, [])) for number in range(1, len(criteria) + 1)]
+    trusted = numbered if all(number in numbers for number, _ in numbered) else []
+    return ["\n".join(text for own, text in trusted if own == number) for number in numbers]
 
 
-def _sections(passage: Passage, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], str]]:
+def _sections(passage: Passage, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], str]]:
     starts = [match for match in pattern.finditer(passage.prose) if not passage.is_quoted(match.start())]
-    ends = [*(match.start() for match in starts[1:]), len(passage.text)]
-    return [
-        (match, passage.text[match.end() : end].strip()) for match, end in zip(starts, ends, strict=False)
-    ]
+    for match, following in zip_longest(starts, starts[1:]):
+        yield match, passage.text[match.end() : following and following.start()].strip()
 
 
-def _by_field(passage: Passage) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
+def _by_field(passage: Passage) -> Iterator[tuple[int, str]]:
     for match, text in _sections(passage, _FIELD):
         # What follows a verdict's line may be about anything, such as the response as a whole.
         is_verdict = match[1].lower() in ("verdict", "score", "rating", "grade")
-        found.setdefault(int(match[2]), []).append(
-            f"{match[1]}: {text.partition(chr(10))[0] if is_verdict else text}"
-        )
-    return found
+        yield int(match[2]), f"{match[1]}: {text.partition(chr(10))[0] if is_verdict else text}"
 
 
-def _by_heading(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
+def _by_heading(passage: Passage, criteria: Sequence[str]) -> dict[int, str]:
+    found = {}
     for match, text in _sections(passage, _HEADING):
         number = int(match[1] or match[2])
         if number in found:
             return {}  # Some other list is numbered too.
         criterion = criteria[number - 1].rstrip(".") if 0 < number <= len(criteria) else ""
         text = re.split(r"(?im)^\W*(?:overall|final)\b", text)[0] if tidy(criterion) != "overall" else text
-        found[number] = [text.removeprefix(criterion).lstrip(".:-– ") if text.startswith(criterion) else text]
+        found[number] = text.removeprefix(criterion).lstrip(".:-– ") if text.startswith(criterion) else text
     return found
 
 
-def _by_name(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
+def _by_name(passage: Passage, criteria: Sequence[str]) -> Iterator[tuple[int, str]]:
     """Lines such as "- Is polite: met"."""
-    found: dict[int, list[str]] = {}
     for number, criterion in enumerate(criteria, 1):
         name = re.escape(criterion.strip().rstrip("."))
         for line in re.finditer(rf"(?im)^[ *_•-]*{name}[.*_]*(?::| [-–—] )[*_]*(.+)", passage.prose):
             if not passage.is_quoted(line.start()):
-                found.setdefault(number, []).append(f"Verdict: {line[1].strip()}")
-    return found
+                yield number, f"Verdict: {line[1].strip()}"
 
 
-def _in_objects(passage: Passage, criteria: Sequence[str]) -> dict[int, list[str]]:
-    contents = [found.content for found in passage.objects if not passage.is_quoted(found.start)]
+def _in_objects(passage: Passage, criteria: Sequence[str]) -> Iterator[tuple[int, str]]:
+    contents = [content for span, content in passage.objects.items() if not passage.is_quoted(span.start)]
     content: Any = contents[0] if len(contents) == 1 else contents
     if plain := _PLAIN_LIST.fullmatch(passage.text):
         content = [entry.strip(" \n\"'") for entry in plain[1].split(",")]
     if isinstance(content, dict):
-        inner = [
-            value for key, value in content.items() if key in ("verdicts", "results", "criteria", "scores")
-        ]
+        inner = [content[key] for key in ("verdicts", "results", "criteria", "scores") if key in content]
         content = inner[0] if len(inner) == 1 else content
     if isinstance(content, dict):
         entries = [(_number(key, criteria), value) for key, value in content.items()]
-    elif isinstance(content, list):
-        entries = _listed(content, criteria)
     else:
-        return {}
-    found: dict[int, list[str]] = {}
+        entries = _listed(content, criteria) if isinstance(content, list) else []
     for number, entry in entries:
         if number is not None:
             fields = entry if isinstance(entry, dict) else {"verdict": entry}
-            found.setdefault(number, []).append(
-                json.dumps({str(k): v for k, v in fields.items()}, default=str)
-            )
-    return found
+            yield number, json.dumps({str(k): v for k, v in fields.items()}, default=str)
 
 
 def _listed(entries: list[Any], criteria: Sequence[str]) -> list[tuple[int | None, Any]]:
@@ -209,20 +194,12 @@ class ReplyReader:
         passage = Passage(_STRAY_TOKEN.sub("", text).replace(r"\[\[", "[[").replace(r"\]\]", "]]"))
         if len(cases) == 1:
             return [self._one(passage, cases[0])]
-        return [
-            self._one(Passage(part), case)
-            if part
-            else _none_found(text, "no verdict found for this criterion")
-            for part, case in zip(
-                split_by_criterion(passage, [c.criterion or OVERALL for c in cases]), cases, strict=True
-            )
-        ]
-
-    def _vocabulary(self, case: Case) -> Vocabulary:
-        return Vocabulary(Scale.parse(case.scale), self._verdicts)
+        parts = split_by_criterion(passage, [case.criterion or OVERALL for case in cases])
+        missing = _none_found(text, "no verdict found for this criterion")
+        return [self._one(Passage(p), case) if p else missing for p, case in zip(parts, cases, strict=True)]
 
     def _one(self, passage: Passage, case: Case) -> Result:
-        vocabulary = self._vocabulary(case)
+        vocabulary = Vocabulary(Scale.parse(case.scale), self._verdicts)
         made = statements(passage, vocabulary)
         if case.scale == "pair" and _THIRD_OPTION.search(case.prompt):
             # After its reasoning, a judge's "Answer: B" may be its own answer to a multiple-choice prompt.
@@ -251,13 +228,11 @@ class ReplyReader:
             return [_none_found(text, cause if matches else "the pattern does not match")] * len(cases)
         results = []
         for match, case in zip(matches, cases, strict=True):
-            words, vocabulary = match[group] or "", self._vocabulary(case)
-            value = vocabulary.exact(
-                words, "grade" if "grade" in match[0].lower() and not self._verdicts else ""
-            )
-            results.append(
-                Result(value, text, off_scale_error(words, vocabulary.scale) if value is None else None)
-            )
+            words, vocabulary = match[group] or "", Vocabulary(Scale.parse(case.scale), self._verdicts)
+            label = "grade" if "grade" in match[0].lower() and not self._verdicts else ""
+            value = vocabulary.exact(words, label)
+            error = off_scale_error(words, vocabulary.scale) if value is None else None
+            results.append(Result(value, text, error))
         return results
 
 

@@ -55,7 +55,7 @@ class Runner(Session):
     def embed(self, spec: str | Path, texts: Sequence[str]) -> list[list[float]]:
         """Return a vector for each text. One that was not asked is empty, and a failure stops the run."""
         model = spec_of(spec, self.options.base_url)
-        if not model.model or not protocol_of((endpoint := endpoint_of(model)).provider).has_embeddings:
+        if not model.model or not protocol_of((endpoint := endpoint_of(model)).provider).embeddings_path:
             raise InputError(
                 f"{spec} gives no embeddings. Name a model such as openai/text-embedding-3-small."
             )

@@ -20,12 +20,11 @@ from voirdire.llm.endpoints import Price
 from voirdire.llm.providers import PROVIDER_KEYS
 from voirdire.llm.user_code import load_function
 
+_Given = str | Path | Callable[..., Any] | JudgeSpec
 _OPTIONS = ("temperature", "max_tokens", "top_p", "seed", "reasoning_effort", "response_format")
 
 
-def resolve_judge(
-    spec: str | Path | Callable[..., Any] | JudgeSpec | Judge, base_url: str | None = None
-) -> Judge:
+def resolve_judge(spec: _Given | Judge, base_url: str | None = None) -> Judge:
     if isinstance(spec, Judge):
         return spec
     if callable(spec):
@@ -39,9 +38,7 @@ def resolve_judge(
         raise
 
 
-def resolve_writer(
-    spec: str | Path | Callable[..., Any] | JudgeSpec | Writer, base_url: str | None = None
-) -> Writer:
+def resolve_writer(spec: _Given | Writer, base_url: str | None = None) -> Writer:
     if isinstance(spec, Writer):
         return spec
     if callable(spec):
@@ -146,11 +143,8 @@ def _explained(error: ValidationError) -> str:
     if worst["type"] != "extra_forbidden":
         message = worst["msg"].removeprefix("Value error, ").replace("Input should", "should")
         return f"{location}: {message}" if location else message
-    known = list(
-        (
-            Price if "price" in steps[:-1] else FewShotExample if "examples" in steps[:-1] else JudgeSpec
-        ).model_fields
-    )
+    model = Price if "price" in steps[:-1] else FewShotExample if "examples" in steps[:-1] else JudgeSpec
+    known = model.model_fields
     close = get_close_matches(str(steps[-1]), [*known, *_OPTIONS], n=1, cutoff=0.7)
     hint = f"Did you mean {close[0]}? " if close else ""
     if close and close[0] in _OPTIONS:

@@ -6,7 +6,7 @@ import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -56,12 +56,13 @@ class Vocabulary:
     """A scale, with the user's own words for its values."""
 
     scale: Scale
-    verdicts: Mapping[str, str] = field(default_factory=dict)
+    verdicts: Mapping[str, str]
 
     def exact(self, words: str, label: str = "") -> float | None:
         """The value that `words` spell, with nothing else in them."""
         text = tidy(words)
-        if (own := self.verdicts.get(words.strip(), self._any_case(text))) is not None:
+        meant = {ours for theirs, ours in self.verdicts.items() if tidy(theirs) == text}
+        if (own := self.verdicts.get(words.strip(), meant.pop() if len(meant) == 1 else None)) is not None:
             return self.scale.read(own)
         if (value := self.scale.read(text)) is not None:
             return value
@@ -112,10 +113,6 @@ class Vocabulary:
         second = self.exact(following[1], label) if following else None
         return second is not None and second != self.exact(words, label)
 
-    def _any_case(self, text: str) -> str | None:
-        meant = {ours for theirs, ours in self.verdicts.items() if tidy(theirs) == text}
-        return meant.pop() if len(meant) == 1 else None
-
 
 _STRAY_BACKSLASH = re.compile(r'\\(["\\/n]|u[0-9a-fA-F]{4})?')
 _REASONS = ("rationale", "reason", "reasoning", "explanation", "evidence", "justification", "critique")
@@ -133,15 +130,6 @@ _WRAPPERS = ("evaluation", "assessment", "result", "verdict", "judgment", "judge
 _TOPS = ("max score", "max", "out of")
 _REPEATED = object()
 _LONGEST_REPAIRED = 4000
-
-
-@dataclass(frozen=True)
-class JsonObject:
-    """`content` is None where the JSON breaks off or cannot be repaired."""
-
-    start: int
-    end: int
-    content: Any
 
 
 def _parsed(source: str) -> Any:
@@ -178,12 +166,8 @@ def _repaired(source: str) -> Any:
     ends = (re.match(rf"\{{\s*{pair}\s*[,}}]", source), re.search(rf",\s*{pair}\s*,?\s*\}}$", source[-300:]))
     sure = {end[1]: end[2].strip("\"'") for end in ends if end}
     repaired = loads(source) if len(source) < _LONGEST_REPAIRED else None
-    reasons = (
-        {key: value for key, value in repaired.items() if key in _REASONS}
-        if isinstance(repaired, dict)
-        else {}
-    )
-    return sure | reasons
+    fields = repaired if isinstance(repaired, dict) else {}
+    return sure | {key: value for key, value in fields.items() if key in _REASONS}
 
 
 def _refuse_two_verdicts(source: str) -> None:
@@ -331,10 +315,8 @@ class Passage:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.objects = [
-            JsonObject(start, end, _parsed(text[start:end]) if closed else None)
-            for start, end, closed in json_spans(text)
-        ]
+        # The content of each piece of JSON: None where it breaks off or cannot be repaired.
+        self.objects = {s: _parsed(text[s.start : s.end]) if s.closed else None for s in json_spans(text)}
         pieces, position = [], 0
         for found in self.objects:
             pieces += [text[position : found.start], "§" * (found.end - found.start)]
@@ -383,13 +365,13 @@ def statements(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
 
 
 def _in_objects(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
-    for found in passage.objects:
+    for found, content in passage.objects.items():
         if passage.is_quoted(found.start) or passage.is_hypothetical(found.start):
             continue
         rank = Rank.OWN_LINE if passage.starts_line(found.start) else Rank.MARKED
-        if found.content is None and found.end == len(passage.text):
+        if content is None and found.end == len(passage.text):
             yield Statement(found.start, found.end, rank, None, "unfinished JSON")
-        elif verdict := verdict_in(found.content, vocabulary):
+        elif verdict := verdict_in(content, vocabulary):
             yield Statement(found.start, found.end, rank, *verdict)
 
 
@@ -404,11 +386,8 @@ def _labelled(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
         # With a capital and a colon it is a field of the reply's form, whatever sentence runs into it.
         if not (match[0][0].isupper() and match["sign"] == ":") and passage.is_hypothetical(start):
             continue
-        if (
-            passage.is_quoted(start)
-            or _OTHER_THING.search(prose, max(0, start - 14), start)
-            or after.lstrip()[:1] == "§"
-        ):
+        is_other_thing = _OTHER_THING.search(prose, max(0, start - 14), start)
+        if passage.is_quoted(start) or is_other_thing or after.lstrip()[:1] == "§":
             continue
         value, words = _after_label(passage, match.end(), vocabulary, label)
         # "The verdict is hard to give" and a heading over more reasoning state nothing.
@@ -418,10 +397,8 @@ def _labelled(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
         if value is None and (not own or is_comment or (is_prose and not words[:1].isdigit())):
             continue
         rank = Rank.FINAL if match["final"] else Rank.OWN_LINE if own_line else Rank.LABELLED
-        line = re.match(r"\s*[^\n]*", after)
-        yield Statement(
-            start, match.end() + (line.end() if line else 0), rank if own else Rank.LOOSE, value, words
-        )
+        end = match.end() + (line.end() if (line := re.match(r"\s*[^\n]*", after)) else 0)
+        yield Statement(start, end, rank if own else Rank.LOOSE, value, words)
     for match in _TAGGED.finditer(prose):
         value, words = vocabulary.leading(match[2], match[1].lower())
         own = match[1].lower() in _OWN_LABELS[kind]
@@ -449,38 +426,32 @@ def _after_label(
 def _marked(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
     for match in _MARKED.finditer(passage.prose):
         if not passage.is_quoted(*match.span()) and not passage.is_hypothetical(match.start()):
-            if match[1]:
-                value, words = vocabulary.leading(passage.prose[match.start() : match.end() + 40])
-            else:
-                value, words = vocabulary.leading(match[2] or match[3])
-            yield Statement(*match.span(), Rank.LOOSE if match[2] else Rank.MARKED, value, words)
+            text = match[2] or match[3] or passage.prose[match.start() : match.end() + 40]
+            yield Statement(*match.span(), Rank.LOOSE if match[2] else Rank.MARKED, *vocabulary.leading(text))
 
 
 def _bare(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
     """A reply that opens with its verdict, or gives it a first or last line to itself."""
-    prose = passage.prose
+    prose, kind = passage.prose, vocabulary.scale.kind
     lines = [line for line in re.finditer(r"\S[^\n]*", prose) if not line[0].startswith(("```", "{"))]
     found = []
     for line in [*lines[:1], *lines[1:][-1:]]:
         value, words = vocabulary.leading(line[0].lstrip("# "))
         alone = re.sub(r"[\W_]", "", line[0]) == re.sub(r"[\W_]", "", words)
         opens = line is lines[0] and value is not None and vocabulary.is_word(words)
-        if opens and not alone and vocabulary.scale.kind == "binary":
+        if opens and not alone and kind == "binary":
             opens = not (
                 _AGAINST[value or 0.0].search(prose) or re.match(r"\W*(?:\w+\W*:|No\. ?\d)", line[0])
             )
-        if vocabulary.scale.kind == "pair" and _only_names_a_side(line[0], words, alone, prose):
+        if kind == "pair" and _only_names_a_side(line[0], words, alone, prose):
             continue
-        if vocabulary.scale.kind == "numeric" and _RUNS_ON.search(
-            prose, max(0, line.start() - 20), line.start()
-        ):
+        if kind == "numeric" and _RUNS_ON.search(prose, max(0, line.start() - 20), line.start()):
             continue
         is_stray_number = len(lines) == 1 and alone and words[:1].isdigit()
-        if ((value is not None and (alone or opens)) or is_stray_number) and not passage.is_quoted(
-            line.start()
-        ):
+        is_verdict = is_stray_number or (value is not None and (alone or opens))
+        if is_verdict and not passage.is_quoted(line.start()):
             found.append(Statement(*line.span(), Rank.BARE, value, words))
-    for match in _SENTENCES[vocabulary.scale.kind].finditer(prose):
+    for match in _SENTENCES[kind].finditer(prose):
         if not passage.is_quoted(match.start()):
             words = next(group for group in match.groups() if group)
             found.append(Statement(*match.span(), Rank.BARE, *vocabulary.leading(words)))

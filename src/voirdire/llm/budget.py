@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 
 from voirdire.findings import Usage
-from voirdire.llm.calls import Call, Reply, estimate_tokens
+from voirdire.llm.calls import Call, Reply
 from voirdire.llm.endpoints import Endpoint, Redactor
 from voirdire.llm.retries import CallError
 from voirdire.options import CallOptions
@@ -16,8 +15,6 @@ from voirdire.spelling import option
 _log = logging.getLogger(__name__)
 INTERRUPTED = "Interrupted. Run the same command again to go on."
 _NOT_REPEATED = "stored calls are not repeated"
-# What a dry run takes a reply's length to be.
-USUAL_REPLY_TOKENS = 200
 # Room for the roles and markers that a chat template adds to a message.
 _MESSAGE_TOKENS = 32
 
@@ -33,10 +30,6 @@ def cost_of(endpoint: Endpoint, reply: Reply, *, batch: bool = False) -> float |
     if cost and batch and not endpoint.price:
         return cost * endpoint.provider.batch_price_share
     return cost
-
-
-def likely_usage(call: Call) -> Reply:
-    return Reply(input_tokens=estimate_tokens(call.text), output_tokens=min(call.limit, USUAL_REPLY_TOKENS))
 
 
 def _cost(endpoint: Endpoint, reply: Reply) -> float | None:
@@ -60,14 +53,9 @@ def _cost(endpoint: Endpoint, reply: Reply) -> float | None:
         return None
 
 
-@dataclass
-class UsageCounter:
-    calls: int = 0
-    stored: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    dollars: float | None = None
+class UsageCounter(Usage):
+    """Usage as it adds up. Here `cost` covers only the models that have a price."""
+
     unpriced: bool = False
 
     def add(self, reply: Reply, cost: float | None) -> None:
@@ -77,50 +65,11 @@ class UsageCounter:
         if cost is None:
             self.unpriced = True
         else:
-            self.dollars = (self.dollars or 0.0) + cost
+            self.cost = (self.cost or 0.0) + cost
 
     def usage(self) -> Usage:
-        return Usage(
-            calls=self.calls,
-            stored=self.stored,
-            input_tokens=self.input_tokens,
-            cached_tokens=self.cached_tokens,
-            output_tokens=self.output_tokens,
-            # A sum over only some of the models would pass for the whole.
-            cost=None if self.unpriced else self.dollars,
-        )
-
-
-@dataclass
-class Budget:
-    """What counts against `max_calls` and `max_cost`, for live calls and batches alike.
-
-    It differs from the usage: it also covers earlier runs' open batches, and calls that timed out.
-    """
-
-    options: CallOptions
-    calls: int = 0
-    spent: float = 0.0
-    reserved: dict[object, float] = field(default_factory=dict)  # dollars, by call in flight or open batch
-
-    def calls_allowed(self, wanted: int) -> tuple[int, str | None]:
-        """Return how many of `wanted` more calls may be made, and why if that is not all."""
-        most = self.options.max_calls
-        if most is None or wanted <= (left := max(0, most - self.calls)):
-            return wanted, None
-        return left, f"{option('max_calls', most)} is reached. Run again to go on; {_NOT_REPEATED}."
-
-    def covers(self, dollars: float) -> bool:
-        most = self.options.max_cost
-        return most is None or self.spent + sum(self.reserved.values()) + dollars <= most
-
-    def cost_reached(self, next_cost: str, advice: str = "Raise it") -> str:
-        most = float(f"{self.options.max_cost:g}")
-        limit = option("max_cost", int(most) if most.is_integer() else most)
-        return (
-            f"{limit} is reached: ${self.spent:.4f} is spent, and {next_cost}. "
-            f"{advice} to go on; {_NOT_REPEATED}."
-        )
+        # A sum over only some of the models would pass for the whole.
+        return Usage.model_validate(dict(self) | {"cost": None if self.unpriced else self.cost})
 
 
 class RunState:
@@ -129,7 +78,11 @@ class RunState:
     def __init__(self, options: CallOptions) -> None:
         self.options = options
         self.batched = False  # calls are gathered for a batch, so they need no key yet and have its price
-        self.budget = Budget(options)
+        # What counts against `max_calls` and `max_cost`, for live calls and batches alike. Unlike the usage,
+        # it also covers earlier runs' open batches, and calls that timed out.
+        self.calls = 0
+        self.spent = 0.0
+        self.reserved: dict[object, float] = {}  # dollars, by call in flight or open batch
         self.used = UsageCounter()
         self.planned = UsageCounter()
         self.notes: list[str] = []
@@ -138,7 +91,7 @@ class RunState:
         self.wanted = 0  # for the progress bar: calls that were due, and those of them that have ended
         self.ended = 0
         self._released = asyncio.Event()
-        self._halted = asyncio.Event()
+        self.halted = asyncio.Event()
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -152,7 +105,7 @@ class RunState:
         """Add a reply's tokens and cost to the usage and the budget, and return it redacted."""
         cost = cost_of(call.endpoint, reply, batch=self.batched)
         self.used.add(reply, cost)
-        self.budget.spent += cost or 0.0
+        self.spent += cost or 0.0
         return replace(reply, text=self.redactor.text(reply.text))
 
     def stop(self, reason: str) -> None:
@@ -160,20 +113,34 @@ class RunState:
         if not self.stopped:
             self.stopped = reason
             _log.info("Stopping: %s", self.redactor.text(reason))
-        self._halted.set()
+        self.halted.set()
         self._released.set()
 
-    async def pause(self, seconds: float) -> None:
-        """Sleep, but no longer than the run goes on."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._halted.wait(), seconds)
+    def _calls_allowed(self, wanted: int) -> tuple[int, str | None]:
+        """Return how many of `wanted` more calls may be made, and why if that is not all."""
+        most = self.options.max_calls
+        if most is None or wanted <= (left := max(0, most - self.calls)):
+            return wanted, None
+        return left, f"{option('max_calls', most)} is reached. Run again to go on; {_NOT_REPEATED}."
+
+    def _covers(self, dollars: float) -> bool:
+        most = self.options.max_cost
+        return most is None or self.spent + sum(self.reserved.values()) + dollars <= most
+
+    def _cost_reached(self, next_cost: str, advice: str = "Raise it") -> str:
+        most = float(f"{self.options.max_cost:g}")
+        limit = option("max_cost", int(most) if most.is_integer() else most)
+        return (
+            f"{limit} is reached: ${self.spent:.4f} is spent, and {next_cost}. "
+            f"{advice} to go on; {_NOT_REPEATED}."
+        )
 
     def take(self, wanted: int = 1) -> int:
         """Count as many of the `wanted` calls as may be made, and stop the run if that is not all."""
         if self.stopped:
             return 0
-        granted, refusal = self.budget.calls_allowed(wanted)
-        self.budget.calls += granted
+        granted, refusal = self._calls_allowed(wanted)
+        self.calls += granted
         self.used.calls += granted
         if refusal:
             self.stop(refusal)
@@ -190,32 +157,30 @@ class RunState:
 
     async def reserve(self, call: Call, dollars: float) -> bool:
         """Count one live call and set aside `dollars` for it. `release` must follow a True."""
-        while not (self.stopped or self.budget.covers(dollars)):
-            if self.budget.reserved:
+        while not (self.stopped or self._covers(dollars)):
+            if self.reserved:
                 # The calls in flight will mostly cost less than was set aside for them.
                 self._released.clear()
                 await self._released.wait()
             else:
                 # Once calls are stored, another limit on the reply would mean paying for them again.
                 other = "" if self.used.calls or self.used.stored else ", or lower the judge's max_tokens,"
-                self.stop(
-                    self.budget.cost_reached(f"the next call could cost ${dollars:.4f}", f"Raise it{other}")
-                )
+                self.stop(self._cost_reached(f"the next call could cost ${dollars:.4f}", f"Raise it{other}"))
         if not self.take():
             return False
-        self.budget.reserved[call] = dollars
+        self.reserved[call] = dollars
         return True
 
     def release(self, call: Call) -> None:
-        del self.budget.reserved[call]
+        del self.reserved[call]
         self._released.set()
 
     def affordable(self, calls: list[Call]) -> tuple[list[Call], str | None]:
         """Return as many of `calls` as the budget allows in one go, and why if that is not all."""
-        count, refusal = self.budget.calls_allowed(len(calls))
+        count, refusal = self._calls_allowed(len(calls))
         total = 0.0
         for index, call in enumerate(calls[:count]):
             total += (worst := self.worst_cost(call))
-            if not self.budget.covers(total):
-                return calls[:index], self.budget.cost_reached(f"each call could cost about ${worst:.4f}")
+            if not self._covers(total):
+                return calls[:index], self._cost_reached(f"each call could cost about ${worst:.4f}")
         return calls[:count], refusal

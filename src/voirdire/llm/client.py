@@ -42,7 +42,7 @@ class ClientPool:
             async with asyncio.timeout(self._timeout):
                 # `post` skips the typed models, which are slow and trust the server's shapes.
                 content = json.dumps(self._protocol.body(call)).encode()
-                path = prefix + self._protocol.path(call)
+                path = prefix + (self._protocol.embeddings_path if call.embeds else self._protocol.chat_path)
                 response = await client.post(path, cast_to=httpx2.Response, content=content)
         except self._sdk.APIStatusError as error:
             response = error.response
@@ -51,9 +51,8 @@ class ClientPool:
         except (self._sdk.APIConnectionError, httpx2.HTTPError, OSError) as error:
             cause = error.__cause__ or error
             closed = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
-            return CallError(
-                ErrorKind.UNREACHABLE if closed else ErrorKind.TRANSIENT, str(cause) or type(cause).__name__
-            )
+            kind = ErrorKind.UNREACHABLE if closed else ErrorKind.TRANSIENT
+            return CallError(kind, str(cause) or type(cause).__name__)
         finally:
             self._idle.append(client)
         status, usual = response.status_code, self._protocol.usual_prefix
@@ -62,11 +61,6 @@ class ClientPool:
             self._prefix = usual
             return CallError(ErrorKind.TRANSIENT, f"nothing is served there without {usual}")
         return outcome_of(call, self._protocol, status, response_body(response), response.headers)
-
-    @property
-    def first(self) -> Any:
-        """An SDK client, for requests that go one at a time."""
-        return self._all[0]
 
     async def close(self) -> None:
         for client in self._all:

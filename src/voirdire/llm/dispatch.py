@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from voirdire.errors import InputError
-from voirdire.llm.budget import INTERRUPTED, RunState, cost_of, is_priced, likely_usage
-from voirdire.llm.calls import NO_REPLY, Call, FunctionCall, Reply
+from voirdire.llm.budget import INTERRUPTED, RunState, cost_of, is_priced
+from voirdire.llm.calls import NO_REPLY, Call, FunctionCall, Reply, estimate_tokens
 from voirdire.llm.concurrency import ConcurrencyLimiter, Outcome
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.store import Store, StoreError
@@ -16,6 +16,8 @@ from voirdire.table.schema import Null
 
 T = TypeVar("T")
 R = TypeVar("R")
+# What a dry run takes a reply's length to be.
+_USUAL_REPLY_TOKENS = 200
 
 
 class Transport(Protocol):
@@ -49,6 +51,7 @@ class Dispatcher:
         self._state = state
         self._options = state.options
         self.dry_run = state.options.dry_run
+        self.note = state.note
         self._limiter = limiter
         self._transport = transport
         self._executor = executor
@@ -58,9 +61,6 @@ class Dispatcher:
         self._whole_rubric: set[int] = set()
         self._raised: set[str] = set()
 
-    def note(self, text: str) -> None:
-        self._state.note(text)
-
     def check(self, endpoint: Endpoint) -> None:
         self._state.redactor.learn(endpoint)
         if self._options.max_cost is not None and not is_priced(endpoint):
@@ -69,7 +69,7 @@ class Dispatcher:
                 f"Use {option('max_calls')}, or give dollars per million tokens in the judge's TOML, "
                 "as in price = { input = 0.5, output = 2 }."
             )
-        if self._options.dry_run or self._state.batched or self._state.stopped:
+        if self.dry_run or self._state.batched or self._state.stopped:
             return
         try:
             endpoint.key()
@@ -86,7 +86,7 @@ class Dispatcher:
     def inline(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Map `function` over `items` in this thread, as far as the run goes."""
         results: list[R] = []
-        if self._options.dry_run:
+        if self.dry_run:
             self._state.planned.calls += len(items)
         else:
             granted = self._state.take(len(items))
@@ -102,12 +102,13 @@ class Dispatcher:
         replies = self._stored(list(distinct))
         due = [call for key, call in distinct.items() if key not in replies]
         for counter in (self._state.used, self._state.planned):
-            if counter.dollars is None and calls and is_priced(calls[0].endpoint):
-                counter.dollars = 0.0
-        if self._options.dry_run:
+            if counter.cost is None and calls and is_priced(calls[0].endpoint):
+                counter.cost = 0.0
+        if self.dry_run:
             for call in due:
                 if self._plan(call.key):
-                    usage = likely_usage(call)
+                    written = min(call.limit, _USUAL_REPLY_TOKENS)
+                    usage = Reply(input_tokens=estimate_tokens(call.text), output_tokens=written)
                     self._state.planned.add(usage, cost_of(call.endpoint, usage, batch=self._state.batched))
         elif due and not self._state.stopped:
             elsewhere = {self._in_flight[call.key] for call in due if call.key in self._in_flight}
@@ -144,11 +145,9 @@ class Dispatcher:
 
     async def invoke(self, groups: Sequence[Sequence[FunctionCall]]) -> list[list[Reply]]:
         # Calls with one key are one call. Those with no key are all their own.
-        calls: dict[object, FunctionCall] = {
-            call.key or call: call for group in reversed(groups) for call in group
-        }
-        replies: dict[object, Reply] = {}
-        replies.update(self._stored([key for key in calls if isinstance(key, str)]))
+        calls = {call.key or call: call for group in reversed(groups) for call in group}
+        stored = self._stored([key for key in calls if isinstance(key, str)])
+        replies: dict[object, Reply] = dict(stored.items())
         due = [
             [call for call in group if calls[call.key or call] is call and call.key not in replies]
             for group in groups
@@ -159,9 +158,8 @@ class Dispatcher:
             answered = await self._run(group)
             self._state.ended += len(answered)
             replies.update({call: reply for call, reply in answered.items() if call.key is None})
-            replies.update(
-                self._keep(group[0].name, {call.key: r for call, r in answered.items() if call.key})
-            )
+            keyed = {call.key: reply for call, reply in answered.items() if call.key}
+            replies.update(self._keep(group[0].name, keyed))
             return [[call] for call in group if call not in answered]
 
         if due and self._options.max_cost is not None:
@@ -169,7 +167,7 @@ class Dispatcher:
                 f"{option('max_cost')} does not cover what the function {due[0][0].name} may spend; "
                 f"{option('max_calls')} does."
             )
-        if self._options.dry_run:
+        if self.dry_run:
             for group in due:
                 for call in group:
                     self._plan(call.key)
@@ -223,7 +221,7 @@ class Dispatcher:
         found: dict[str, Reply] = {}
         self._try_store(lambda: found.update(self.store.get(keys)))
         self._state.used.stored += len(found)
-        self._state.planned.stored += len(found) if self._options.dry_run else 0
+        self._state.planned.stored += len(found) if self.dry_run else 0
         return found
 
     def _keep(self, source: str, replies: dict[str, Reply]) -> dict[str, Reply]:

@@ -71,10 +71,6 @@ class Endpoint:
         """Whether this is the provider's public service."""
         return bool(self.provider.keys) and origin(self.url) == origin(self.provider.url)
 
-    @property
-    def limit_name(self) -> str:
-        return self.provider.limit_name if self.hosted else "max_tokens"
-
     def key(self) -> str | None:
         """Return the key to send; None where the server may need none."""
         for name in self.key_variables:

@@ -5,24 +5,15 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from voirdire.llm.budget import RunState, cost_of
 from voirdire.llm.calls import NO_REPLY, Call, Reply
-from voirdire.llm.concurrency import ConcurrencyLimiter
+from voirdire.llm.concurrency import ConcurrencyLimiter, wait_at_most
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.host import gc_frozen
-from voirdire.llm.retries import (
-    RETRYABLE,
-    CallError,
-    ErrorKind,
-    ParameterAdapter,
-    Retries,
-    reason_to_stop,
-    row_error,
-)
+from voirdire.llm.retries import CallError, ErrorKind, ParameterAdapter, Retries
 from voirdire.table.schema import Null
 
 if TYPE_CHECKING:
@@ -97,8 +88,7 @@ class LiveTransport:
         model = self._models[call.endpoint]
         if model.tried and not model.first_response.is_set():
             # A bad key or a refused parameter then costs one request, not a window of them.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(model.first_response.wait(), _HEAD_START / self._options.concurrency)
+            await wait_at_most(model.first_response, _HEAD_START / self._options.concurrency)
             model.first_response.set()
         model.tried = True
         retries = Retries(call.endpoint, self._options, self._state.redactor)
@@ -111,7 +101,7 @@ class LiveTransport:
                 return outcome
             if (delay := retries.delay_after(outcome, reached=model.reached)) is None:
                 return self._give_up(call.endpoint, outcome, len(retries.failures))
-            await self._state.pause(delay)
+            await wait_at_most(self._state.halted, delay)
 
     async def _attempt(self, model: _Model, call: Call) -> Reply | CallError:
         state = self._state
@@ -126,7 +116,7 @@ class LiveTransport:
             if isinstance(outcome, CallError):
                 model.reached |= outcome.kind is not ErrorKind.UNREACHABLE
                 if outcome.kind is ErrorKind.TIMEOUT:
-                    state.budget.spent += reserved  # It may have been billed in full.
+                    state.spent += reserved  # It may have been billed in full.
                 return outcome
             model.failures = 0
             model.reached = model.answered = True
@@ -139,13 +129,13 @@ class LiveTransport:
 
     def _give_up(self, endpoint: Endpoint, error: CallError, attempts: int) -> Reply:
         model, cause = self._models[endpoint], self._state.explain(error)
-        if null := row_error(error, cause):
+        if null := error.row_error(cause):
             return null
-        if reason := reason_to_stop(endpoint, error, cause):
+        if reason := error.reason_to_stop(endpoint, cause):
             self._state.stop(f"{endpoint.label}: {reason}")
             return NO_REPLY
         model.failures += 1
-        is_down = error.kind in RETRYABLE and not model.answered
+        is_down = error.retryable and not model.answered
         if model.failures >= (_FAILURES_FROM_THE_START if is_down else _FAILURES_IN_A_ROW):
             self._state.stop(
                 f"{endpoint.label}: {model.failures} calls in a row failed ({cause}). "

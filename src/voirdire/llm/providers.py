@@ -27,11 +27,7 @@ PROVIDER_KEYS = frozenset({AZURE_KEY, *(name for provider in PROVIDERS.values() 
 
 
 def resolve_endpoint(
-    label: str,
-    base_url: str | None = None,
-    api_key_env: str | None = None,
-    price: Price | None = None,
-    timeout: float | None = None,
+    label: str, base_url: str | None, api_key_env: str | None, price: Price | None, timeout: float | None
 ) -> Endpoint:
     """Return the endpoint for `provider/MODEL`, or for any model's name at `base_url`."""
     provider, model = _parse_label(label, base_url)

@@ -20,7 +20,7 @@ from unittest.mock import patch
 from voirdire.errors import InputError
 from voirdire.llm.concurrency import Outcome, ThreadExecutor
 from voirdire.llm.endpoints import Redactor
-from voirdire.llm.user_code import FileFunction, load_function
+from voirdire.llm.user_code import FileFunction, load_function, unboxed
 from voirdire.spelling import option
 
 _LOCAL_ENVIRONMENT = {
@@ -199,9 +199,7 @@ def _plain(value: Any) -> object:
         return {_plain(key): _plain(each) for key, each in value.items()}
     if isinstance(value, tuple | list):
         return (list if isinstance(value, list) else tuple)(map(_plain, value))
-    if getattr(value, "shape", None) in ((), (1,)):
-        value = value.item()
-    value = getattr(value, "value", value)
+    value = unboxed(value)
     return value if value is None or isinstance(value, Number) else str(value)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply
 from voirdire.llm.endpoints import OWN_KEY, Endpoint, Redactor
 from voirdire.llm.protocols import protocol_of
-from voirdire.llm.protocols.base import SHORTEN, MalformedReply, WireProtocol
+from voirdire.llm.protocols.base import SHORTEN, WireProtocol
 from voirdire.options import CallOptions
 from voirdire.table.schema import Null
 
@@ -43,7 +43,7 @@ class ErrorKind(Enum):
     REJECTED = auto()
 
 
-RETRYABLE = (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT, ErrorKind.TIMEOUT, ErrorKind.UNREACHABLE)
+_RETRYABLE = (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT, ErrorKind.TIMEOUT, ErrorKind.UNREACHABLE)
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,35 @@ class CallError:
     wait: float | None = None  # the seconds of Retry-After
     parameter: str = ""
     too_high: bool = False  # the parameter's value was refused, so another name will not help
+
+    @property
+    def retryable(self) -> bool:
+        return self.kind in _RETRYABLE
+
+    def row_error(self, cause: str) -> Reply | None:
+        """Return the null for an error that lies in this call's own text."""
+        if self.kind is ErrorKind.TOO_LONG:
+            detail = f"{cause}. Use a model with a longer context, or {SHORTEN}."
+            return Reply(error=Null.TOO_LONG.because(detail))
+        return Reply(error=Null.REFUSED.because(cause)) if self.kind is ErrorKind.REFUSED else None
+
+    def reason_to_stop(self, endpoint: Endpoint, cause: str) -> str | None:
+        """Return the message for an error that every other call would meet too."""
+        if (self.wait or 0) > _LONGEST_WAIT and self.retryable:
+            return f"the server asks for a wait of {self.wait:.0f} s ({cause}). Run again after that."
+        address, variable = endpoint.address, (endpoint.key_variables or (OWN_KEY,))[0]
+        key_advice = f"Check {variable}."
+        if variable == OWN_KEY:
+            key_advice = f"A provider's key goes to no other address, so put this server's in {OWN_KEY}."
+        options = f"the server refuses an option ({cause}). Change it under options in the judge's TOML."
+        return {
+            ErrorKind.KEY: f"the key was refused ({cause}). {key_advice}",
+            ErrorKind.QUOTA: f"the quota or credit is spent ({cause}). Add some, and run again to go on.",
+            ErrorKind.MODEL: f"no such model at {address} ({cause}). Check the model's name and the address.",
+            ErrorKind.UNREACHABLE: f"cannot reach {address} ({cause}). Check that the server is running.",
+            ErrorKind.OPTION: options,
+            ErrorKind.PARAMETER: options,
+        }.get(self.kind)
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -108,8 +137,8 @@ def outcome_of(
         return classify_error(call, status, body, headers)
     try:
         return protocol.reply(call, body)
-    except MalformedReply as error:
-        return CallError(ErrorKind.TRANSIENT, str(error))
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+        return CallError(ErrorKind.TRANSIENT, "the server's reply holds no answer")
 
 
 def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> CallError:
@@ -119,22 +148,18 @@ def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str
         status = error["code"]  # OpenRouter reports an upstream failure inside a 200.
     message = f"HTTP {status}: {error.get('message') or 'no explanation'}"
     text = f"{error.get('code')} {error.get('type')} {error.get('message')}"[:2000]
-    kind = _kind(status, text)
-    if kind is ErrorKind.RATE_LIMIT and retry_after(headers) is None and _PLAN_SPENT.search(text):
+    kind, wait = _kind(status, text), retry_after(headers)
+    if kind is ErrorKind.RATE_LIMIT and wait is None and _PLAN_SPENT.search(text):
         kind = ErrorKind.QUOTA
     if status in (400, 422) and kind in (ErrorKind.REJECTED, ErrorKind.TOO_LONG):
-        if parameter := _refused_parameter(call, str(error.get("param")), text, kind):
-            return CallError(
-                ErrorKind.PARAMETER,
-                message,
-                parameter=parameter,
-                too_high=bool(_LIMIT_TOO_HIGH.search(text)),
-            )
-        if kind is ErrorKind.REJECTED and _named_option(call, str(error.get("param")), text):
+        named, too_high = _named_option(call, str(error.get("param")), text), _LIMIT_TOO_HIGH.search(text)
+        if parameter := _refused_parameter(call, named, text, kind):
+            return CallError(ErrorKind.PARAMETER, message, parameter=parameter, too_high=bool(too_high))
+        if kind is ErrorKind.REJECTED and named:
             kind = ErrorKind.OPTION
     if kind in (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT) and headers.get("x-should-retry") == "false":
         kind = ErrorKind.REJECTED
-    return CallError(kind, message, retry_after(headers))
+    return CallError(kind, message, wait)
 
 
 def _kind(status: int, text: str) -> ErrorKind:
@@ -151,11 +176,8 @@ def _kind(status: int, text: str) -> ErrorKind:
         return ErrorKind.KEY
     if status in (404, 405, 410, 501) or 300 <= status < 400 or (status < 500 and _MODEL.search(text)):
         return ErrorKind.MODEL
-    return (
-        ErrorKind.TRANSIENT
-        if status in (408, 409, 425, 499) or not 400 <= status < 500
-        else ErrorKind.REJECTED
-    )
+    rejected = 400 <= status < 500 and status not in (408, 409, 425, 499)
+    return ErrorKind.REJECTED if rejected else ErrorKind.TRANSIENT
 
 
 def _error_in(body: Any) -> dict[str, Any]:
@@ -177,7 +199,7 @@ def _named_option(call: Call, param: str, text: str) -> str:
     return min(((found.start(), name) for name, found in matches.items() if found), default=(0, ""))[1]
 
 
-def _refused_parameter(call: Call, param: str, text: str, kind: ErrorKind) -> str:
+def _refused_parameter(call: Call, named: str, text: str, kind: ErrorKind) -> str:
     if _LIMIT_TOO_HIGH.search(text) and not call.endpoint.hosted:
         # vLLM refuses a limit that does not fit beside the prompt, and picks one itself if given none.
         return next((name for name in LIMIT_NAMES if name in call.options), "")
@@ -185,10 +207,9 @@ def _refused_parameter(call: Call, param: str, text: str, kind: ErrorKind) -> st
         return ""
     if not _UNSUPPORTED.search(text):
         # 0 is a sound value, so however the refusal is worded, this model takes only its own.
-        is_zero = _named_option(call, param, text) == "temperature" and call.options["temperature"] == 0
-        return "temperature" if is_zero else ""
+        return named if named == "temperature" and call.options[named] == 0 else ""
     has_system = call.messages[0].role == "system" and len(call.messages) > 1
-    return _named_option(call, param, text) or (SYSTEM_ROLE if has_system and _SYSTEM.search(text) else "")
+    return named or (SYSTEM_ROLE if has_system and _SYSTEM.search(text) else "")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -224,7 +245,7 @@ class Retries:
         slow_attempts = self.failures.count(ErrorKind.TIMEOUT) if reached else attempts
         failure = f"{self._endpoint.label}: attempt {attempts} failed ({self._redactor.line(error.message)})"
         if (
-            error.kind not in RETRYABLE
+            not error.retryable
             or attempts > self._options.retries
             or slow_attempts >= _FEW_ATTEMPTS
             or (error.wait or 0) > _LONGEST_WAIT
@@ -240,34 +261,6 @@ class Retries:
         return delay
 
 
-def row_error(error: CallError, cause: str) -> Reply | None:
-    """Return the null for an error that lies in this call's own text."""
-    if error.kind is ErrorKind.TOO_LONG:
-        return Reply(
-            error=Null.TOO_LONG.because(f"{cause}. Use a model with a longer context, or {SHORTEN}.")
-        )
-    return Reply(error=Null.REFUSED.because(cause)) if error.kind is ErrorKind.REFUSED else None
-
-
-def reason_to_stop(endpoint: Endpoint, error: CallError, cause: str) -> str | None:
-    """Return the message for an error that every other call would meet too."""
-    if (error.wait or 0) > _LONGEST_WAIT and error.kind in RETRYABLE:
-        return f"the server asks for a wait of {error.wait:.0f} s ({cause}). Run again after that."
-    address, variable = endpoint.address, (endpoint.key_variables or (OWN_KEY,))[0]
-    key_advice = f"Check {variable}."
-    if variable == OWN_KEY:
-        key_advice = f"A provider's key goes to no other address, so put this server's in {OWN_KEY}."
-    options = f"the server refuses an option ({cause}). Change it under options in the judge's TOML."
-    return {
-        ErrorKind.KEY: f"the key was refused ({cause}). {key_advice}",
-        ErrorKind.QUOTA: f"the quota or credit is spent ({cause}). Add some, and run again to go on.",
-        ErrorKind.MODEL: f"no such model at {address} ({cause}). Check the model's name and the address.",
-        ErrorKind.UNREACHABLE: f"cannot reach {address} ({cause}). Check that the server is running.",
-        ErrorKind.OPTION: options,
-        ErrorKind.PARAMETER: options,
-    }.get(error.kind)
-
-
 class ParameterAdapter:
     """Does without the parameters that one model refuses."""
 
@@ -277,8 +270,6 @@ class ParameterAdapter:
 
     def adapted(self, call: Call) -> tuple[Call, tuple[str, ...]]:
         """Return `call` without what the model has refused, and a note on each change."""
-        if not self.changes:
-            return call, ()
         options, messages, notes = dict(call.options), call.messages, []
         for name, new in self.changes.items():
             if name in options:

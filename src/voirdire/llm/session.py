@@ -175,13 +175,8 @@ class _ProgressBar:
                 if state.options.progress and state.wanted and not state.batched and sys.stderr.isatty():
                     bar = bar or _started_bar()
                     text = self._text(time.monotonic() - since)
-                    bar.update(
-                        bar.task_ids[0],
-                        description=text,
-                        completed=state.ended,
-                        total=state.wanted,
-                        refresh=True,
-                    )
+                    bar.update(bar.task_ids[0], description=text, completed=state.ended, total=state.wanted)
+                    bar.refresh()
         finally:
             self._waited = time.monotonic() - since
             if bar:

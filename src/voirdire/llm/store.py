@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from voirdire.errors import InputError
 from voirdire.llm.calls import Reply
@@ -25,7 +26,6 @@ MIGRATIONS = (
 )
 _APPLICATION_ID = int.from_bytes(b"voir")
 _LOCK_SECONDS = 30
-_KEYS_AT_ONCE = 500
 
 
 class StoreError(InputError):
@@ -41,22 +41,14 @@ class Store:
         self._db: sqlite3.Connection | None = None
 
     def get(self, keys: Sequence[str]) -> dict[str, Reply]:
-        found = {}
+        query = "SELECT key, reply FROM calls WHERE key IN (SELECT value FROM json_each(?))"
         with self._explaining():
-            db = self._existing() if keys else None
-            for start in range(0, len(keys) if db else 0, _KEYS_AT_ONCE):
-                some = keys[start : start + _KEYS_AT_ONCE]
-                query = f"SELECT key, reply FROM calls WHERE key IN ({','.join('?' * len(some))})"
-                found.update({key: _parsed(text) for key, text in self._open().execute(query, some)})
-        return found
+            return {key: _parsed(text) for key, text in self._rows(query, json.dumps(keys))} if keys else {}
 
     def knows(self, source: str) -> bool:
         """Whether any call to that model is kept."""
         with self._explaining():
-            db = self._existing()
-            return bool(
-                db and db.execute("SELECT 1 FROM calls WHERE source = ? LIMIT 1", (source,)).fetchone()
-            )
+            return bool(self._rows("SELECT 1 FROM calls WHERE source = ? LIMIT 1", source))
 
     def prepare(self) -> None:
         """Create the store and prove that it takes writes, before any call is paid for."""
@@ -85,8 +77,10 @@ class Store:
                 self._db.close()
             self._db = None
 
-    def _existing(self) -> sqlite3.Connection | None:
-        return self._open() if self._db or (self.path and self.path.exists()) else None
+    def _rows(self, query: str, value: str) -> list[Any]:
+        """Reading does not create the store."""
+        exists = self._db or (self.path and self.path.exists())
+        return self._open().execute(query, (value,)).fetchall() if exists else []
 
     def _open(self) -> sqlite3.Connection:
         if self._db is None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
-from voirdire.llm.calls import digest
+from voirdire.llm.calls import FunctionCall, Reply, digest
 from voirdire.llm.endpoints import Redactor
 from voirdire.llm.host import importable, stdout_protected
 
@@ -49,7 +49,7 @@ class FileFunction:
 class UserFunction:
     """A function of one argument, with the name and version that the user gave it."""
 
-    def __init__(self, function: Callable[[Any], Any], name: str | None) -> None:
+    def __init__(self, function: Callable[[Any], Any], name: str | None = None) -> None:
         self.function = function
         if isinstance(function, FileFunction):
             function = function.function
@@ -72,16 +72,24 @@ class UserFunction:
         except (TypeError, OSError):
             return ""
 
-    def key(self, *asked: object) -> str | None:
-        """Return the store's key for one call. Without a version, nothing says when an answer goes stale."""
-        return None if self.version is None else digest(self._identity, self.version, *asked)
+    def _call(self, argument: object, read: Callable[[object], Reply], *asked: object) -> FunctionCall:
+        """`asked` makes the store's key. Without a version there is none, as answers could go stale."""
+        key = None if self.version is None else digest(self._identity, self.version, *asked)
+        return FunctionCall(self.name, self.function, argument, read, key)
 
     def info(self) -> JudgeInfo:
         source = ""
         with suppress(OSError):
-            source = Path(self._file()).read_text(encoding="utf-8", errors="relocation")
+            source = Path(self._file()).read_text(encoding="utf-8", errors="replace")
         sha256 = digest(source, self._code.__qualname__, self.version)
         return JudgeInfo(name=self.name, kind="function", sha256=sha256, own_prompt=True)
+
+
+def unboxed(value: Any) -> Any:
+    """Return what a NumPy or torch scalar or an enum's member holds. Any other value stays as it is."""
+    if getattr(value, "shape", None) in ((), (1,)):
+        value = value.item()
+    return getattr(value, "value", value)
 
 
 def load_function(reference: str) -> Callable[[Any], Any]:

@@ -5,37 +5,164 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+from urllib.parse import quote
 
+import httpx2
 from filelock import FileLock, Timeout
 
 from voirdire.errors import InputError
-from voirdire.llm.batch.base import (
-    BatchBackend,
-    by_endpoint,
-    request_line,
-    result_outcome,
-    split_into_batches,
-)
-from voirdire.llm.batch.client import Batch, BatchApiError, BatchClient
+from voirdire.llm.batch.base import BatchBackend, by_endpoint, parse_result, result_outcome
 from voirdire.llm.budget import INTERRUPTED, RunState
-from voirdire.llm.calls import Call, Reply
+from voirdire.llm.calls import Call, Message, Reply
+from voirdire.llm.client import ClientPool
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.protocols import PROTOCOLS, protocol_of
-from voirdire.llm.protocols.base import BatchStatus, ResultLine
-from voirdire.llm.retries import RETRYABLE, CallError, ErrorKind, ParameterAdapter, reason_to_stop
+from voirdire.llm.protocols.base import BatchStatus, ResultLine, response_body
+from voirdire.llm.retries import CallError, ErrorKind, ParameterAdapter, Retries, classify_error
 from voirdire.llm.store import Store, StoreError
 from voirdire.spelling import option
 from voirdire.text import counted
 
+T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _FIRST_POLL_SECONDS = 0.1
 _LAST_POLL_SECONDS = 60.0
 _LOCK_POLL_SECONDS = 0.05
+# How far our clock may be from the provider's.
+_SKEW_SECONDS = 900
 _GONE = BatchStatus("no longer known to the provider, or not to this key", ended=True)
+
+
+@dataclass(eq=False)
+class Batch:
+    """One model's calls, as the provider has them in one batch."""
+
+    endpoint: Endpoint
+    tag: str  # our name for it, which is recorded before the provider hears of it
+    id: str | None  # the provider's name; None until its answer is recorded
+    size: int
+    changes: dict[str, str | None]  # the refused parameters that its requests do without
+    time: float
+    keys: list[str] = field(default_factory=list)  # those of its calls that this run wants
+    may_exist: bool = False  # a request to create it got no clear answer
+    status: str = ""  # as the user was last told it
+
+
+class BatchApiError(Exception):
+    """A request to the batch API failed for good."""
+
+    def __init__(self, error: CallError, status: int | None = None) -> None:
+        self.error, self.status = error, status
+
+
+class BatchClient(ClientPool):
+    """Requests to one provider's batch API. They go one at a time, each under the run's retry policy."""
+
+    def __init__(self, endpoint: Endpoint, state: RunState) -> None:
+        super().__init__(endpoint, state.options.timeout)
+        self._state, self._path, self._api = state, self._protocol.batch_path, self._all[0]
+        # For each read and write, not for the whole: a large file may take long.
+        self._api.timeout = self._timeout
+
+    async def create(self, batch: Batch, lines: Collection[bytes], known: Collection[str]) -> str:
+        """Create the batch at most once, and return its id."""
+        request = await self._with_retries(lambda: self._protocol.prepare_batch(self._api, batch.tag, lines))
+
+        async def attempt() -> str:
+            # A request whose answer was lost may have made the batch all the same.
+            if batch.may_exist and (batch_id := await self.find(batch, known)):
+                return batch_id
+            before, batch.may_exist = batch.may_exist, True
+            try:
+                response = await self._api.post(self._path, cast_to=httpx2.Response, **request)
+            except self._sdk.APIStatusError as error:
+                batch.may_exist = before or error.status_code >= 500 or error.status_code == 408
+                raise
+            return str(response_body(response)["id"])
+
+        return await self._with_retries(attempt)
+
+    async def find(self, batch: Batch, known: Collection[str]) -> str | None:
+        """Return the id of a batch whose creation went unrecorded, if the provider has it."""
+        protocol, candidates = self._protocol, []
+        try:
+            with self._classifying():
+                async for listed in self._list(since=batch.time - _SKEW_SECONDS):
+                    if listed["id"] not in known and protocol.batch_matches(listed, batch.tag, batch.size):
+                        candidates.append((abs(protocol.batch_created_at(listed) - batch.time), listed["id"]))
+        except BatchApiError as failure:
+            if failure.error.kind is not ErrorKind.MODEL:  # That kind is a server with no list of batches.
+                raise
+        return str(min(candidates)[1]) if candidates else None
+
+    async def status(self, batch_id: str) -> BatchStatus:
+        path = f"{self._path}/{quote(batch_id, safe='')}"
+        return await self._get(path, lambda response: self._protocol.batch_status(response_body(response)))
+
+    async def results(self, path: str) -> list[ResultLine]:
+        return await self._get(path, _parse_results)
+
+    async def _list(self, since: float) -> AsyncIterator[Any]:
+        """Providers list the newest first."""
+        query: dict[str, Any] = {"limit": 100}
+        cursor = self._protocol.batch_cursor
+        while True:
+            page = await self._get(self._path, response_body, **query)
+            for listed in page["data"]:
+                if self._protocol.batch_created_at(listed) < since:
+                    return
+                yield listed
+            if not page.get("has_more") or query.get(cursor) == page["data"][-1]["id"]:
+                return
+            query[cursor] = page["data"][-1]["id"]
+
+    async def _get(self, path: str, parse: Callable[[httpx2.Response], T], **query: Any) -> T:
+        async def attempt() -> T:
+            return parse(await self._api.get(path, cast_to=httpx2.Response, options={"params": query}))
+
+        return await self._with_retries(attempt)
+
+    async def _with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        retries = Retries(self._endpoint, self._state.options, self._state.redactor)
+        while True:
+            try:
+                with self._classifying():
+                    return await attempt()
+            except BatchApiError as failure:
+                if (delay := retries.delay_after(failure.error)) is None:
+                    raise
+            await asyncio.sleep(delay)
+
+    @contextmanager
+    def _classifying(self) -> Iterator[None]:
+        try:
+            yield
+        except self._sdk.APIStatusError as error:
+            response, blank = error.response, Call(self._endpoint, (Message("user", ""),), {})
+            found = classify_error(blank, response.status_code, response_body(response), response.headers)
+            raise BatchApiError(found, response.status_code) from None
+        except (self._sdk.APIConnectionError, httpx2.HTTPError, OSError) as error:
+            cause = error.__cause__ or error
+            raise BatchApiError(
+                CallError(ErrorKind.UNREACHABLE, str(cause) or type(cause).__name__)
+            ) from None
+        except (LookupError, TypeError, AttributeError, ValueError):
+            message = "the server's reply is not in the batch API's form"
+            raise BatchApiError(CallError(ErrorKind.TRANSIENT, message)) from None
+
+
+def _parse_results(response: httpx2.Response) -> list[ResultLine]:
+    lines = []
+    for text in response.content.splitlines():
+        with suppress(ValueError):  # The call is then one with no result.
+            lines.append(parse_result(text))
+    if response.content.strip() and not lines:
+        raise ValueError("no results")
+    return lines
 
 
 class BatchRegistry:
@@ -67,10 +194,10 @@ class BatchRegistry:
         finally:
             lock.release()
 
-    def batches_with(self, keys: Iterable[str]) -> list[Batch]:
+    def batches_with(self, endpoint: Endpoint, keys: Iterable[str]) -> list[Batch]:
         with self._store.transaction() as db:
             batches = {
-                tag: Batch(tag, batch_id, size, json.loads(changes), when)
+                tag: Batch(endpoint, tag, batch_id, size, json.loads(changes), when)
                 for tag, batch_id, size, changes, when in db.execute("SELECT * FROM batches ORDER BY time")
             }
             for key in keys:
@@ -82,8 +209,10 @@ class BatchRegistry:
         with self._store.transaction() as db:
             return {batch_id for (batch_id,) in db.execute("SELECT id FROM batches WHERE id IS NOT NULL")}
 
-    def add(self, keys: Collection[str], changes: Mapping[str, str | None]) -> Batch:
-        batch = Batch(secrets.token_hex(16), None, len(keys), dict(changes), time.time(), list(keys))
+    def add(self, endpoint: Endpoint, keys: Collection[str], changes: Mapping[str, str | None]) -> Batch:
+        batch = Batch(
+            endpoint, secrets.token_hex(16), None, len(keys), dict(changes), time.time(), list(keys)
+        )
         with self._store.transaction() as db:
             row = (batch.tag, batch.size, json.dumps(changes), batch.time)
             db.execute("INSERT INTO batches VALUES (?, NULL, ?, ?, ?)", row)
@@ -108,13 +237,6 @@ class BatchRegistry:
             db.execute("DELETE FROM batches WHERE mark = ?", (batch.tag,))
 
 
-@dataclass(eq=False)
-class _OpenBatch:
-    endpoint: Endpoint
-    batch: Batch
-    status: str = ""  # as the user was last told it
-
-
 class ApiBackend(BatchBackend):
     """Without `wait`, a round polls each batch once."""
 
@@ -124,9 +246,8 @@ class ApiBackend(BatchBackend):
         self._registry = BatchRegistry(store)
         self._adapters: dict[Endpoint, ParameterAdapter] = {}
         self._clients: dict[Endpoint, BatchClient] = {}
-        self._open: list[_OpenBatch] = []
-        self._submitted: set[str] = set()  # tags
-        self._budgeted: set[str] = set()  # tags, those of earlier runs' batches too
+        self._open: list[Batch] = []
+        self._budgeted: dict[str, bool] = {}  # by tag: whether this run submitted it, and not an earlier one
         self._changed = False
         self._round: asyncio.Task[Any] | None = None
         # Not yet the run's own reason to stop: one more round must read what has come back.
@@ -158,8 +279,8 @@ class ApiBackend(BatchBackend):
     def conclude(self) -> str | None:
         reasons = [self._stopped or (self._over_budget if self.due else None)]
         if self._open:
-            ids = ", ".join(str(each.batch.id) for each in self._open)
-            calls = counted(sum(len(each.batch.keys) for each in self._open), "call")
+            ids = ", ".join(str(batch.id) for batch in self._open)
+            calls = counted(sum(len(batch.keys) for batch in self._open), "call")
             reasons.append(
                 f"The provider has {calls} in {self._state.redactor.line(ids)}. "
                 "Run the same command again to collect them; they are not submitted twice."
@@ -168,8 +289,7 @@ class ApiBackend(BatchBackend):
 
     async def _submit_and_poll(self) -> None:
         groups = by_endpoint(self.due.values())
-        for endpoint in groups.keys() - self._adapters.keys():
-            self._adapters[endpoint] = ParameterAdapter(endpoint)
+        self._adapters = {endpoint: ParameterAdapter(endpoint) for endpoint in groups} | self._adapters
         self._clients = {endpoint: BatchClient(endpoint, self._state) for endpoint in groups}
         try:
             async with self._registry.locked():
@@ -184,37 +304,35 @@ class ApiBackend(BatchBackend):
         try:
             for endpoint, calls in groups.items():
                 await self._pick_up(endpoint, calls)
-            waiting = {key for each in self._open for key in each.batch.keys}
+            waiting = {key for batch in self._open for key in batch.keys}
             new = [call for key, call in self.due.items() if key not in waiting]
             new, self._over_budget = self._state.affordable(new)
-            for endpoint, calls in by_endpoint(new).items():
-                for lines in split_into_batches(self._request_lines(endpoint, calls), endpoint):
-                    await self._submit(endpoint, lines)
+            for endpoint, lines in self._batches(new):
+                await self._submit(endpoint, lines)
         except BatchApiError as failure:
             self._stop_on(endpoint, failure.error)
 
     async def _pick_up(self, endpoint: Endpoint, calls: dict[str, Call]) -> None:
-        for batch in self._registry.batches_with(calls):
+        for batch in self._registry.batches_with(endpoint, calls):
             if batch.id is None:
                 if not (batch_id := await self._clients[endpoint].find(batch, self._registry.ids())):
                     self._registry.discard(batch)
                     continue
                 self._registry.confirm(batch, batch_id)
             self._adapters[endpoint].changes = batch.changes | self._adapters[endpoint].changes
-            self._track(endpoint, batch, "Picked up")
+            self._track(batch, submitted=False)
 
-    def _request_lines(self, endpoint: Endpoint, calls: dict[str, Call]) -> Iterator[tuple[str, bytes]]:
-        for key, call in calls.items():
-            line = request_line(key, self._adapters[endpoint].adapted(call)[0])
-            if len(line) < protocol_of(endpoint.provider).batch_limits[1]:
-                yield key, line
-            else:
-                self._changed = True
-                message = "the request is larger than a whole batch may be"
-                self._keep({call: CallError(ErrorKind.TOO_LONG, message)})
+    def _request_line(self, key: str, call: Call) -> bytes:
+        """Return nothing for a call that no batch can hold, and give it its null."""
+        line = super()._request_line(key, self._adapters[call.endpoint].adapted(call)[0])
+        if len(line) < protocol_of(call.endpoint.provider).batch_limits[1]:
+            return line
+        self._changed = True
+        self._keep({call: CallError(ErrorKind.TOO_LONG, "the request is larger than a whole batch may be")})
+        return b""
 
     async def _submit(self, endpoint: Endpoint, lines: dict[str, bytes]) -> None:
-        batch = self._registry.add(lines, self._adapters[endpoint].changes)
+        batch = self._registry.add(endpoint, lines, self._adapters[endpoint].changes)
         try:
             batch_id = await self._clients[endpoint].create(batch, lines.values(), self._registry.ids())
         except BatchApiError:
@@ -222,43 +340,42 @@ class ApiBackend(BatchBackend):
                 self._registry.discard(batch)
             raise
         self._registry.confirm(batch, batch_id)
-        self._submitted.add(batch.tag)
         self._state.used.calls += len(lines)
-        self._track(endpoint, batch, "Submitted")
+        self._track(batch, submitted=True)
 
-    def _track(self, endpoint: Endpoint, batch: Batch, verb: str) -> None:
-        self._open.append(_OpenBatch(endpoint, batch))
-        budget = self._state.budget
-        budget.reserved[batch.tag] = sum(self._state.worst_cost(self.due[key]) for key in batch.keys)
+    def _track(self, batch: Batch, *, submitted: bool) -> None:
+        self._open.append(batch)
+        self._state.reserved[batch.tag] = sum(self._state.worst_cost(self.due[key]) for key in batch.keys)
         if batch.tag not in self._budgeted:
-            self._budgeted.add(batch.tag)
-            budget.calls += len(batch.keys)
-            self._report(f"{verb} {batch.id}: {counted(len(batch.keys), 'call')} to {endpoint.label}.")
+            self._budgeted[batch.tag] = submitted
+            verb = "Submitted" if submitted else "Picked up"
+            self._state.calls += len(batch.keys)
+            self._report(f"{verb} {batch.id}: {counted(len(batch.keys), 'call')} to {batch.endpoint.label}.")
 
     async def _poll_all(self) -> None:
         """Even in a run that has stopped, poll once: what has ended is paid for."""
         delay = _FIRST_POLL_SECONDS
         while True:
-            for each in list(self._open):
+            for batch in list(self._open):
                 try:
-                    await self._poll(each)
+                    await self._poll(batch)
                 except BatchApiError as failure:
                     # An outage is no reason to give up a wait of hours.
-                    if not (self._wait and failure.error.kind in RETRYABLE and each.status):
-                        self._stop_on(each.endpoint, failure.error)
+                    if not (self._wait and failure.error.retryable and batch.status):
+                        self._stop_on(batch.endpoint, failure.error)
                         return
-                    self._update(each, f"no answer ({self._state.explain(failure.error)}), still trying")
+                    self._update(batch, f"no answer ({self._state.explain(failure.error)}), still trying")
             if not (self._open and self._wait) or self._stopped:
                 return
             _log.debug("Polling %s again in %.1f s.", counted(len(self._open), "batch", "batches"), delay)
             await asyncio.sleep(delay)
             delay = min(1.5 * delay, _LAST_POLL_SECONDS)
 
-    async def _poll(self, each: _OpenBatch) -> None:
-        client = self._clients[each.endpoint]
+    async def _poll(self, batch: Batch) -> None:
+        client = self._clients[batch.endpoint]
         lines: dict[str, ResultLine] = {}
         try:
-            status = await client.status(str(each.batch.id))
+            status = await client.status(str(batch.id))
         except BatchApiError as failure:
             if failure.status != 404:
                 raise
@@ -271,20 +388,19 @@ class ApiBackend(BatchBackend):
                 if failure.status != 404:
                     raise
                 status = status._replace(text=f"{status.text}, but its results were deleted")
-        self._update(each, status.text)
+        self._update(batch, status.text)
         if status.ended:
-            self._collect(each.endpoint, each.batch, status, lines)
-            self._open.remove(each)
+            self._collect(batch, status, lines)
+            self._open.remove(batch)
 
-    def _update(self, each: _OpenBatch, status: str) -> None:
-        if status != each.status:
-            each.status = status
-            self._report(f"{each.batch.id}: {status}.")
+    def _update(self, batch: Batch, status: str) -> None:
+        if status != batch.status:
+            batch.status = status
+            self._report(f"{batch.id}: {status}.")
 
-    def _collect(
-        self, endpoint: Endpoint, batch: Batch, status: BatchStatus, lines: dict[str, ResultLine]
-    ) -> None:
-        state, as_sent = self._state, ParameterAdapter(endpoint, batch.changes)
+    def _collect(self, batch: Batch, status: BatchStatus, lines: dict[str, ResultLine]) -> None:
+        state, endpoint = self._state, batch.endpoint
+        as_sent, adapter = ParameterAdapter(endpoint, batch.changes), self._adapters[endpoint]
         absent = CallError(ErrorKind.TRANSIENT, f"no result in {batch.id}: {status.error or status.text}")
         outcomes: dict[Call, Reply | CallError] = {}
         for key in batch.keys:
@@ -292,12 +408,13 @@ class ApiBackend(BatchBackend):
             outcome = result_outcome(sent, lines[key]) if key in lines else absent
             if isinstance(outcome, Reply):
                 outcomes[self.due[key]] = replace(outcome, notes=notes)
-            elif not self._can_resubmit(endpoint, batch, outcome):
+            # Unless the next round can ask again without a parameter that was refused.
+            elif not (adapter.learn(outcome, state.options) and adapter.changes != batch.changes):
                 outcomes[self.due[key]] = outcome
-                if reason := reason_to_stop(endpoint, outcome, state.explain(outcome)):
+                if reason := outcome.reason_to_stop(endpoint, state.explain(outcome)):
                     self._stop(f"{endpoint.label}: {reason}")
-        self._keep(outcomes, paid_now=batch.tag in self._submitted)
-        del state.budget.reserved[batch.tag]
+        self._keep(outcomes, paid_now=self._budgeted[batch.tag])
+        del state.reserved[batch.tag]
         stored = self._store.get(batch.keys)
         self._registry.release(batch, (key for key in batch.keys if key not in stored))
         self._changed = True
@@ -310,14 +427,9 @@ class ApiBackend(BatchBackend):
             batch_id = state.redactor.line(str(batch.id))
             state.note(f"{counted(failed, 'call')} in {batch_id} failed. The next run asks again.")
 
-    def _can_resubmit(self, endpoint: Endpoint, batch: Batch, error: CallError) -> bool:
-        """Whether the next round can ask again without a parameter that was refused."""
-        adapter = self._adapters[endpoint]
-        return adapter.learn(error, self._state.options) and adapter.changes != batch.changes
-
     def _stop_on(self, endpoint: Endpoint, error: CallError) -> None:
         cause = self._state.explain(error)
-        reason = reason_to_stop(endpoint, error, cause) or f"the batch API failed ({cause}). Run again later."
+        reason = error.reason_to_stop(endpoint, cause) or f"the batch API failed ({cause}). Run again later."
         if error.kind is ErrorKind.MODEL:
             reason = f"{endpoint.address} takes no batches for this model ({cause}). {_alternatives()}"
         self._stop(f"{endpoint.label}: {reason}")

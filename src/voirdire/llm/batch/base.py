@@ -11,7 +11,7 @@ from voirdire.llm.calls import Call, Reply
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.protocols import PROTOCOLS, protocol_of
 from voirdire.llm.protocols.base import ResultLine
-from voirdire.llm.retries import CallError, ErrorKind, outcome_of, row_error
+from voirdire.llm.retries import CallError, ErrorKind, outcome_of
 from voirdire.llm.store import Store
 from voirdire.spelling import in_shell
 from voirdire.table.schema import Null
@@ -56,13 +56,35 @@ class BatchBackend(ABC):
     async def close(self) -> None:  # noqa: B027
         """No connection outlasts a round."""
 
+    def _batches(self, calls: Iterable[Call]) -> Iterator[tuple[Endpoint, dict[str, bytes]]]:
+        """Yield each model's request lines by key, in as few batches as the provider's limits allow."""
+        for endpoint, group in by_endpoint(calls).items():
+            most_lines, most_bytes = protocol_of(endpoint.provider).batch_limits
+            batch: dict[str, bytes] = {}
+            size = 0
+            for key, call in group.items():
+                if not (line := self._request_line(key, call)):
+                    continue
+                if batch and (len(batch) == most_lines or size + len(line) + 1 > most_bytes):
+                    yield endpoint, batch
+                    batch, size = {}, 0
+                batch[key] = line
+                size += len(line) + 1
+            if batch:
+                yield endpoint, batch
+
+    def _request_line(self, key: str, call: Call) -> bytes:
+        """The store's key is the custom_id: its 64 hex digits are just within Anthropic's rule for one."""
+        request = protocol_of(call.endpoint.provider).batch_request(call)
+        return json.dumps({"custom_id": key, **request}).encode()
+
     def _keep(self, outcomes: Mapping[Call, Reply | CallError], *, paid_now: bool = True) -> None:
         """Store one model's answers. `paid_now` is whether they count among this run's calls."""
         cacheable: dict[str, Reply] = {}
         for call, outcome in outcomes.items():
             if isinstance(outcome, CallError):
                 cause = self._state.explain(outcome)
-                reply = row_error(outcome, cause) or Reply(error=Null.FAILED.because(cause))
+                reply = outcome.row_error(cause) or Reply(error=Null.FAILED.because(cause))
             else:
                 reply = self._state.record(call, outcome)
             if reply.cacheable:
@@ -91,26 +113,6 @@ def by_endpoint(calls: Iterable[Call]) -> dict[Endpoint, dict[str, Call]]:
     for call in calls:
         groups.setdefault(call.endpoint, {})[call.key] = call
     return groups
-
-
-def request_line(key: str, call: Call) -> bytes:
-    """The store's key is the custom_id: its 64 hex digits are just within Anthropic's rule for one."""
-    return json.dumps({"custom_id": key, **protocol_of(call.endpoint.provider).batch_request(call)}).encode()
-
-
-def split_into_batches(lines: Iterable[tuple[str, bytes]], endpoint: Endpoint) -> Iterator[dict[str, bytes]]:
-    """Yield the lines by key, in as few batches as the provider's limits allow."""
-    most_lines, most_bytes = protocol_of(endpoint.provider).batch_limits
-    batch: dict[str, bytes] = {}
-    size = 0
-    for key, line in lines:
-        if batch and (len(batch) == most_lines or size + len(line) + 1 > most_bytes):
-            yield batch
-            batch, size = {}, 0
-        batch[key] = line
-        size += len(line) + 1
-    if batch:
-        yield batch
 
 
 def parse_result(text: bytes) -> ResultLine:

@@ -6,15 +6,7 @@ from pathlib import Path
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.files import replacing
-from voirdire.llm.batch.base import (
-    BatchBackend,
-    batch_options,
-    by_endpoint,
-    parse_result,
-    request_line,
-    result_outcome,
-    split_into_batches,
-)
+from voirdire.llm.batch.base import BatchBackend, batch_options, by_endpoint, parse_result, result_outcome
 from voirdire.llm.budget import RunState
 from voirdire.llm.protocols.base import ResultLine
 from voirdire.llm.store import Store
@@ -81,17 +73,13 @@ class FileBackend(BatchBackend):
             )
 
     def _write(self, first: Path) -> None:
-        written = 0
         failed = [call for call, _ in self._failed.values()]
         wanted, self._over_budget = self._state.affordable([*failed, *self.due.values()])
-        for endpoint, calls in by_endpoint(wanted).items():
-            lines = ((key, request_line(key, call)) for key, call in calls.items())
-            for part in split_into_batches(lines, endpoint):
-                written += 1
-                path = first if written == 1 else first.with_stem(f"{first.stem}-{written}")
-                _save(path, part.values())
-                self._report(f"Wrote {counted(len(part), 'request')} for {endpoint.label} to {path}.")
-        if not written:
+        for number, (endpoint, lines) in enumerate(self._batches(wanted), 1):
+            path = first if number == 1 else first.with_stem(f"{first.stem}-{number}")
+            _save(path, lines.values())
+            self._report(f"Wrote {counted(len(lines), 'request')} for {endpoint.label} to {path}.")
+        if not wanted:
             # An earlier file of that name would otherwise be run again.
             _save(first, ())
             why = "The budget allows no call" if self._over_budget else "No call is left to make"

@@ -40,6 +40,7 @@ class AnthropicProtocol(WireProtocol):
         price_list="anthropic",
         batch_price_share=0.5,
     )
+    chat_path = "/v1/messages"
     requires_max_tokens = True
     batch_path, batch_cursor = "/v1/messages/batches", "after_id"
     batch_limits = (100_000, 255_000_000)
@@ -52,9 +53,6 @@ class AnthropicProtocol(WireProtocol):
 
     def key_headers(self, key: str, url: str) -> dict[str, str]:
         return {"X-Api-Key": key}
-
-    def path(self, call: Call) -> str:
-        return "/v1/messages"
 
     def body(self, call: Call) -> dict[str, Any]:
         system = [message.content for message in call.messages if message.role == "system"]
@@ -95,9 +93,7 @@ class AnthropicProtocol(WireProtocol):
         ending = {"expired": "expired", "canceled": "was cancelled"}.get(str(result.get("type")))
         return ResultLine(row["custom_id"], self, status, {"error": error}, ending)
 
-    async def prepare_batch(
-        self, client: Any, tag: str, lines: Collection[bytes], timeout: float
-    ) -> dict[str, Any]:
+    async def prepare_batch(self, client: Any, tag: str, lines: Collection[bytes]) -> dict[str, Any]:
         return {"content": b'{"requests":[' + b",".join(lines) + b"]}"}
 
     def batch_status(self, batch: Any) -> BatchStatus:

@@ -28,10 +28,6 @@ FINISH_ERRORS = {
 }
 
 
-class MalformedReply(ValueError):
-    """The body is not an answer in the provider's protocol."""
-
-
 class ResultLine(NamedTuple):
     """One result of a batch: the status and body that a live call would have had."""
 
@@ -58,7 +54,8 @@ class WireProtocol(ABC):
 
     name: str  # also its SDK's module and its provider's prefix, and part of every key in the store
     provider: Provider  # the service that defines it
-    has_embeddings = False
+    chat_path: str
+    embeddings_path = ""  # empty if it has no embeddings
     has_temperature = False
     requires_max_tokens = False
     account_headers: tuple[str, ...] = ()  # what its SDK takes from the environment, for its provider alone
@@ -85,17 +82,11 @@ class WireProtocol(ABC):
         """Return the headers that carry the key, besides `Authorization`."""
 
     @abstractmethod
-    def path(self, call: Call) -> str: ...
-
-    @abstractmethod
     def body(self, call: Call) -> dict[str, Any]: ...
 
     def reply(self, call: Call, body: Any) -> Reply:
-        """Return the reply in a successful response's JSON, or raise `MalformedReply`."""
-        try:
-            reply = self._parse_reply(call, body)
-        except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
-            raise MalformedReply("the server's reply holds no answer") from error
+        """Return the reply in a successful response's JSON. A body of the wrong shape may raise anything."""
+        reply, endpoint = self._parse_reply(call, body), call.endpoint
         if call.embeds:
             return reply
         if not reply.input_tokens:
@@ -103,9 +94,7 @@ class WireProtocol(ABC):
             return replace(
                 reply, input_tokens=estimate_tokens(call.text), output_tokens=estimate_tokens(reply.text)
             )
-        if was_cut(
-            call.text, reply.input_tokens, hosted=call.endpoint.hosted, ollama=call.endpoint.is_ollama
-        ):
+        if was_cut(call.text, reply.input_tokens, hosted=endpoint.hosted, ollama=endpoint.is_ollama):
             detail = (
                 f"the server cut the prompt to {reply.input_tokens} tokens. "
                 f"Raise its context length (Ollama: OLLAMA_CONTEXT_LENGTH), or {SHORTEN}."
@@ -115,7 +104,7 @@ class WireProtocol(ABC):
 
     @abstractmethod
     def _parse_reply(self, call: Call, body: Any) -> Reply:
-        """May trust the body's shape: `reply` catches what a wrong one raises."""
+        """May trust the body's shape: `outcome_of` catches what a wrong one raises."""
 
     @abstractmethod
     def batch_request(self, call: Call) -> dict[str, Any]:
@@ -126,9 +115,7 @@ class WireProtocol(ABC):
         """Parse a line of a batch's output, or return None if it is not in this protocol's shape."""
 
     @abstractmethod
-    async def prepare_batch(
-        self, client: Any, tag: str, lines: Collection[bytes], timeout: float
-    ) -> dict[str, Any]:
+    async def prepare_batch(self, client: Any, tag: str, lines: Collection[bytes]) -> dict[str, Any]:
         """Upload whatever must go first, and return the arguments of the POST that creates the batch."""
 
     @abstractmethod

@@ -37,7 +37,8 @@ class OpenAIProtocol(WireProtocol):
         # OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
         limit_name="max_completion_tokens",
     )
-    has_embeddings = has_temperature = True
+    chat_path, embeddings_path = "/chat/completions", "/embeddings"
+    has_temperature = True
     account_headers = ("OpenAI-Organization", "OpenAI-Project")
     usual_prefix = "/v1"
     batch_path, batch_cursor = "/batches", "after"
@@ -49,9 +50,6 @@ class OpenAIProtocol(WireProtocol):
     def key_headers(self, key: str, url: str) -> dict[str, str]:
         # Azure's older routes read only this one.
         return {"api-key": key} if "/openai/" in f"{urlsplit(url).path}/" else {}
-
-    def path(self, call: Call) -> str:
-        return "/embeddings" if call.embeds else "/chat/completions"
 
     def body(self, call: Call) -> dict[str, Any]:
         body = {"model": call.endpoint.model, **call.options}
@@ -106,11 +104,9 @@ class OpenAIProtocol(WireProtocol):
         ending = {"batch_expired": "expired", "batch_cancelled": "was cancelled"}.get(str(error.get("code")))
         return ResultLine(row["custom_id"], self, status, {"error": error}, ending)
 
-    async def prepare_batch(
-        self, client: Any, tag: str, lines: Collection[bytes], timeout: float
-    ) -> dict[str, Any]:
+    async def prepare_batch(self, client: Any, tag: str, lines: Collection[bytes]) -> dict[str, Any]:
         file = (f"voirdire-{tag}.jsonl", b"\n".join([*lines, b""]))
-        uploaded = await client.files.with_raw_response.create(file=file, purpose="batch", timeout=timeout)
+        uploaded = await client.files.with_raw_response.create(file=file, purpose="batch")
         body = {"endpoint": _BATCHED_PATH, "completion_window": "24h", "metadata": {"voirdire": tag}}
         return {"body": {**body, "input_file_id": str(response_body(uploaded.http_response)["id"])}}
 
