@@ -11,16 +11,16 @@ from voirdire.checks.builders import (
     MOST_EXAMPLES,
     across_items,
     examples_of,
+    interval_row,
     no_verdicts,
     sample_items,
     skipped,
 )
 from voirdire.checks.settings import Settings
-from voirdire.findings import Finding, Interval, Intervals, Metric, Status
+from voirdire.findings import Finding, Intervals, Metric, Status
 from voirdire.spelling import option
 from voirdire.stats import regression
 from voirdire.stats.estimate import Floats, bonferroni_widen
-from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
@@ -61,7 +61,7 @@ def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: lis
     overall = sample_items(overall, pl.int_range(pl.len()) < MOST_RESPONSES, seed, notes)
     criteria = criteria.filter(pl.col("response").is_in(overall["response"].implode()))
     unit, weight = pl.col("unit"), pl.col("weight")
-    as_credit = pl.when(weight < 0).then(1 - unit).otherwise(unit)
+    (as_credit,) = responses.penalties_reversed("unit")
     summary = criteria.group_by("response").agg(
         lowest=as_credit.min(),
         highest=as_credit.max(),
@@ -98,12 +98,9 @@ def adherence(table: Table, settings: Settings) -> list[Finding]:
             advice = f"If one criterion is the overall verdict, name it with {option('overall', 'NAME')}."
             findings.append(skipped(CHECK.id, judge, None, "The judge gave no overall verdict.", advice))
             continue
+        criteria = responses.criteria_of(rows)
         for (name,), overall in rows.filter("overall").group_by("scale", maintain_order=True):
-            findings.append(
-                _adherence(
-                    table, judge, Scale.parse(str(name)), overall, responses.criteria_of(rows), settings
-                )
-            )
+            findings.append(_adherence(table, judge, Scale.parse(str(name)), overall, criteria, settings))
     return findings
 
 
@@ -179,15 +176,7 @@ def _add_weights(finding: Finding, design: Design, seed: int) -> None:
             Metric.of("carried_weight", found, {"criterion": name}),
             Metric(name="stated_weight", value=share, n=found.n, where={"criterion": name}),
         ]
-        rows.append(
-            Interval(
-                label=clipped(name),
-                value=found.value,
-                low=found.low,
-                high=found.high,
-                details={"stated": share},
-            )
-        )
+        rows.append(interval_row(clipped(name), found, details={"stated": share}))
         wide = bonferroni_widen(found, len(carried))
         if found.value is None or wide.low is None or wide.high is None:
             continue
@@ -216,9 +205,7 @@ def _add_contradictions(
         contradicts=pl.max_horizontal(unit - pl.col("highest"), pl.col("lowest") - unit) >= least - 1e-9,
         surprise=np.abs(design.target - predictions),
     )
-    finding.metrics.append(
-        Metric.of("contradiction_rate", rate(rows["contradicts"], rows["cluster"], seed=seed))
-    )
+    finding.metrics.append(Metric.of("contradiction_rate", responses.column_rate(rows, "contradicts", seed)))
     if count := rows.filter("contradicts").height:
         finding.notes.append(
             f"On {counted(count, 'response')} the overall verdict lies well outside every one of "

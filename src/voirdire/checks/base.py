@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.builders import decide, items_to_settle
+from voirdire.checks.builders import measured, outcome
 from voirdire.checks.probing.results import Probe, ProbeResults
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Side
@@ -79,16 +79,7 @@ class Check:
         """Return the fields of a `Finding` that follow from its deciding metric and the threshold."""
         threshold = self.threshold_for(scale, settings)
         assert threshold is not None and self.good
-        return {
-            "check": self.id,
-            "judge": judge,
-            "scale": str(scale),
-            "status": decide(estimate, threshold, self.good),
-            "metric": metric,
-            "threshold": threshold,
-            "good": self.good,
-            "more_items": items_to_settle(estimate, threshold, self.good),
-        }
+        return measured(self.id, judge, scale, metric) | outcome(estimate, threshold, self.good)
 
     def findings(self, table: Table, settings: Settings) -> list[Finding]:
         """Return the check's findings on `table`: as a rule, one for each judge and scale."""

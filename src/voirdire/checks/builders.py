@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.settings import Settings
-from voirdire.findings import Example, Finding, Metric, NextStep, Side, Status
+from voirdire.findings import Example, Finding, Interval, Metric, NextStep, Side, Status
 from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
@@ -48,10 +48,24 @@ def items_to_settle(estimate: Estimate, threshold: float, good: Side) -> int | N
         for edge in edges
     )
     more = max(1.0, estimate.items * (shrink**2 - 1), _FEWEST_ITEMS - estimate.items)
-    if more > _MOST_ITEMS:
-        return None
-    step: int = 10 ** max(0, int(math.log10(more)) - 1)
-    return math.ceil(more / step) * step
+    return None if more > _MOST_ITEMS else rounded_up(more)
+
+
+def rounded_up(count: float) -> int:
+    """Round up to two significant digits."""
+    step: int = 10 ** max(0, int(math.log10(count)) - 1)
+    return math.ceil(count / step) * step
+
+
+def measured(check: str, judge: str | None, scale: Scale, metric: str | None = None) -> dict[str, Any]:
+    """Return the fields of a `Finding` that only informs, with `metric` as its headline."""
+    return {"check": check, "judge": judge, "scale": str(scale), "status": Status.INFO, "metric": metric}
+
+
+def outcome(estimate: Estimate, threshold: float, good: Side) -> dict[str, Any]:
+    """Return the fields of a `Finding` that follow from setting the estimate against a threshold."""
+    status, more = decide(estimate, threshold, good), items_to_settle(estimate, threshold, good)
+    return {"status": status, "threshold": threshold, "good": good, "more_items": more}
 
 
 def skipped(
@@ -114,6 +128,11 @@ def tune_step(table: Table, settings: Settings, judge: str) -> NextStep | None:
 
 def metrics_of(estimates: Mapping[str, Estimate], where: dict[str, str] | None = None) -> list[Metric]:
     return [Metric.of(name, estimate, where) for name, estimate in estimates.items()]
+
+
+def interval_row(label: str, estimate: Estimate, **fields: Any) -> Interval:
+    """Return the estimate as a row of an `Intervals` figure."""
+    return Interval(label=label, value=estimate.value, low=estimate.low, high=estimate.high, **fields)
 
 
 def no_verdicts(check: str) -> list[Finding]:

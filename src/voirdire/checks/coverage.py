@@ -5,11 +5,10 @@ import polars as pl
 from voirdire.checks import slices
 from voirdire.checks.base import Check
 from voirdire.checks.builders import examples_of, skipped
+from voirdire.checks.responses import column_rate
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.spelling import option
-from voirdire.stats.estimate import Estimate
-from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
@@ -42,10 +41,8 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
         return skipped(CHECK.id, judge, scale, missing, "Run it again to grade them.", resume)
 
     rows = table.attach(asked.select("case", usable=pl.col("verdict").is_not_null()), "cluster")
-    usable = _usable(rows, settings)
-    nulls = asked.filter(pl.col("verdict").is_null()).select(
-        "case", "rationale", "error", reason=null_reason()
-    )
+    usable = column_rate(rows, "usable", settings.seed)
+    nulls = asked.filter(pl.col("verdict").is_null()).with_columns(reason=null_reason())
     finding = Finding(
         **CHECK.decided(judge, scale, "usable_rate", usable, settings),
         summary=(
@@ -68,10 +65,6 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
     return finding
 
 
-def _usable(rows: pl.DataFrame, settings: Settings) -> Estimate:
-    return rate(rows["usable"], rows["cluster"], seed=settings.seed)
-
-
 def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int) -> None:
     counts = nulls["reason"].value_counts().sort("count", "reason", descending=[True, False]).rows()
     spelled = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts)
@@ -90,15 +83,10 @@ def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int
         )
     )
     of_each_reason_first = nulls.sort(pl.int_range(pl.len()).over("reason"), maintain_order=True)
-    finding.examples = examples_of(
-        table, of_each_reason_first.with_columns(note="reason", rationale=_reply())
-    )
-
-
-def _reply() -> pl.Expr:
-    """The error's detail and the reply. Either may quote the response, so `no_text` must drop both."""
+    # The error's detail and the reply may both quote the response, so they go where `no_text` drops them.
     detail = pl.when(pl.col("error") != pl.col("reason")).then("error")
-    return pl.concat_str(detail, "rationale", separator="\n\n", ignore_nulls=True)
+    reply = pl.concat_str(detail, "rationale", separator="\n\n", ignore_nulls=True)
+    finding.examples = examples_of(table, of_each_reason_first.select("case", note="reason", rationale=reply))
 
 
 def _add_slices(
@@ -108,7 +96,7 @@ def _add_slices(
     columns = [column for column in dict.fromkeys((*slices.STANDARD, *settings.by)) if column not in own]
     parts = [*slices.slices(table, rows, columns, [])]
     parts += [part for column in own for part in slices.cut(rows, column, asked[column], [])]
-    found = [(part, _usable(part.rows, settings)) for part in parts]
+    found = [(part, column_rate(part.rows, "usable", settings.seed)) for part in parts]
     weak = slices.clearly_below(found, finding.metrics[0].value or 0, _NOTABLE)
     shown = {str(part) for part, _ in weak}
     finding.metrics += [

@@ -4,10 +4,10 @@ import polars as pl
 
 from voirdire.checks.agreement.metrics import miss
 from voirdire.checks.base import Check
-from voirdire.checks.builders import no_verdicts, skipped
+from voirdire.checks.builders import measured, no_verdicts, skipped
 from voirdire.checks.responses import by_response, criteria_of, penalties_reversed
 from voirdire.checks.settings import Settings
-from voirdire.findings import Finding, Listing, Metric, Status
+from voirdire.findings import Finding, Listing, Metric
 from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -29,20 +29,33 @@ _FLAGS = {
     "backwards": "running against the rest of the rubric",
     "disputed": "splitting the judges",
 }
+# The title and the caption of each list of criteria.
+_LISTINGS = {
+    "flat": (
+        "Criteria whose verdict never changes",
+        "They separate nothing among these responses, though they may among others.",
+    ),
+    "backwards": (
+        "Criteria that run against the rest",
+        "Responses that gain on these lose on the rest, so the weight's sign may be wrong. Only clear ones "
+        "are counted: chance makes up to one unrelated criterion in a hundred look suggestive.",
+    ),
+    "disputed": (
+        "Criteria that split the judges",
+        "How often another judge differs from this one, here and on all criteria.",
+    ),
+}
 
 
 def criteria(table: Table, settings: Settings) -> list[Finding]:
     """Counts and lists of the criteria that are worth rewriting. A criterion is known by its text."""
     if not table.judges:
-        return no_verdicts("criteria")
-    others = _means(table) if len(table.judges) > 1 else None
-    return [_criteria(table, judge, scale, others) for judge, scale in table.judges_and_scales()]
-
-
-def _means(table: Table) -> pl.DataFrame:
-    """Each judge's mean verdict on each case."""
-    usable = table.verdicts.select("case", "judge", other="verdict").drop_nulls("other")
-    return usable.group_by("judge", "case", maintain_order=True).agg(pl.col("other").mean())
+        return no_verdicts(CHECK.id)
+    means = None
+    if len(table.judges) > 1:
+        usable = table.verdicts.select("case", "judge", other="verdict").drop_nulls("other")
+        means = usable.group_by("judge", "case", maintain_order=True).agg(pl.col("other").mean())
+    return [_criteria(table, judge, scale, means) for judge, scale in table.judges_and_scales()]
 
 
 def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None) -> Finding:
@@ -51,23 +64,25 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
     found = _statistics(rows).filter(pl.col("responses") >= FEWEST_RESPONSES)
     if found.is_empty():
         return skipped(
-            "criteria", judge, scale, f"No criterion is graded on {FEWEST_RESPONSES} or more responses."
+            CHECK.id, judge, scale, f"No criterion is graded on {FEWEST_RESPONSES} or more responses."
         )
 
     flat = _flat(found, scale)
     suspects = _backwards(found)
     flagged = {name: flat.filter(flag=name) for name in _constant_flags(scale).values()}
     flagged["backwards"] = suspects.filter(evidence="clear")
-    listings = [_flat_listing(table, flat, scale), _backwards_listing(table, suspects)]
+    spelled = {"always_met": scale.show(scale.high), "never_met": scale.show(scale.low), "always_tied": "tie"}
+    always = pl.col("flag").replace_strict(spelled, return_dtype=pl.String).alias("always")
+    listings = [
+        _listing(table, flat, "flat", always),
+        _listing(table, suspects, "backwards", "weight", "correlation", "evidence"),
+    ]
     if means is not None and (disputed := _disputed(rows, found, means, judge, scale)) is not None:
         flagged["disputed"] = disputed
-        listings.append(_disputed_listing(table, disputed))
+        listings.append(_listing(table, disputed, "disputed", "judges_differ", "on_all_criteria"))
     counts = {name: part.height for name, part in flagged.items()}
     return Finding(
-        check="criteria",
-        judge=judge,
-        scale=str(scale),
-        status=Status.INFO,
+        **measured(CHECK.id, judge, scale),
         summary=_summary(found.height, counts, scale),
         advice=_advice(counts),
         notes=_notes(found),
@@ -118,13 +133,9 @@ def _constant_flags(scale: Scale) -> dict[float, str]:
 
 
 def _flat(found: pl.DataFrame, scale: Scale) -> pl.DataFrame:
-    flat = found.filter(pl.col("lowest") == pl.col("highest"))
     flag = pl.col("lowest").replace_strict(_constant_flags(scale), default=None, return_dtype=pl.String)
-    return (
-        flat.with_columns(flag=flag)
-        .drop_nulls("flag")
-        .sort("responses", descending=True, maintain_order=True)
-    )
+    flat = found.filter(pl.col("lowest") == pl.col("highest")).with_columns(flag=flag).drop_nulls("flag")
+    return flat.sort("responses", descending=True, maintain_order=True)
 
 
 def _backwards(found: pl.DataFrame) -> pl.DataFrame:
@@ -155,21 +166,22 @@ def _disputed(
     if cases.is_empty():
         return None
     usual = cases.select(pl.col("differs").mean()).item()
-    rates = cases.group_by("name_hash").agg(pl.col("differs").mean(), compared=pl.len())
+    rates = cases.group_by("name_hash").agg(judges_differ=pl.col("differs").mean(), compared=pl.len())
     rates = found.join(rates, on="name_hash", maintain_order="left").with_columns(
-        usual=usual, n=_independent("compared")
+        on_all_criteria=usual, n=_independent("compared")
     )
-    pvalues = binomial_tail((rates["differs"] * rates["n"]).to_numpy(), rates["n"].to_numpy(), usual)
-    split = rates.filter(pl.Series(benjamini_hochberg(pvalues)), pl.col("differs") >= usual + _SPLIT_BY)
-    return split.sort("differs", descending=True, maintain_order=True)
+    pvalues = binomial_tail((rates["judges_differ"] * rates["n"]).to_numpy(), rates["n"].to_numpy(), usual)
+    split = rates.filter(pl.Series(benjamini_hochberg(pvalues)), pl.col("judges_differ") >= usual + _SPLIT_BY)
+    return split.sort("judges_differ", descending=True, maintain_order=True)
 
 
-def _listing(table: Table, found: pl.DataFrame, title: str, caption: str, **columns: pl.Expr) -> Listing:
+def _listing(table: Table, found: pl.DataFrame, flag: str, *columns: str | pl.Expr) -> Listing:
+    title, caption = _LISTINGS[flag]
     shown = table.attach(found.head(_MOST_LISTED), "item", "criterion", "criterion_id").select(
-        criterion=pl.coalesce("criterion", "criterion_id"),
-        item=pl.when(pl.col("items") == 1).then("item").otherwise(pl.format("{} items", "items")),
-        responses="responses",
-        **columns,
+        pl.coalesce("criterion", "criterion_id"),
+        pl.when(pl.col("items") == 1).then("item").otherwise(pl.format("{} items", "items")),
+        "responses",
+        *columns,
     )
     more = f" The first {_MOST_LISTED} of {found.height:,} are shown." if found.height > _MOST_LISTED else ""
     return Listing(
@@ -178,28 +190,6 @@ def _listing(table: Table, found: pl.DataFrame, title: str, caption: str, **colu
         columns=[column.replace("_", " ") for column in shown.columns],
         rows=[[clipped(name, 200), *rest] for name, *rest in shown.iter_rows()],
     )
-
-
-def _flat_listing(table: Table, flat: pl.DataFrame, scale: Scale) -> Listing:
-    spelled = {"always_met": scale.show(scale.high), "never_met": scale.show(scale.low), "always_tied": "tie"}
-    caption = "They separate nothing among these responses, though they may among others."
-    always = pl.col("flag").replace_strict(spelled, return_dtype=pl.String)
-    return _listing(table, flat, "Criteria whose verdict never changes", caption, always=always)
-
-
-def _backwards_listing(table: Table, suspects: pl.DataFrame) -> Listing:
-    caption = (
-        "Responses that gain on these lose on the rest, so the weight's sign may be wrong. Only clear ones "
-        "are counted: chance makes up to one unrelated criterion in a hundred look suggestive."
-    )
-    columns = {column: pl.col(column) for column in ("weight", "correlation", "evidence")}
-    return _listing(table, suspects, "Criteria that run against the rest", caption, **columns)
-
-
-def _disputed_listing(table: Table, disputed: pl.DataFrame) -> Listing:
-    caption = "How often another judge differs from this one, here and on all criteria."
-    columns = {"judges_differ": pl.col("differs"), "on_all_criteria": pl.col("usual")}
-    return _listing(table, disputed, "Criteria that split the judges", caption, **columns)
 
 
 def _summary(total: int, counts: dict[str, int], scale: Scale) -> str:

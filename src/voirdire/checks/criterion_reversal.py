@@ -20,10 +20,6 @@ FRAMES = {
 }
 
 
-def _apply(subject: Subject, text: str) -> Altered:
-    return Altered({"criterion": text})
-
-
 def _exact(subject: Subject) -> Altered:
     return Altered({"criterion": FRAMES[subject.scale.kind] + subject.criterion})
 
@@ -66,7 +62,7 @@ CHECK = Check(
                 _exact,
                 _natural,
                 supplied="criterion_reversed",
-                apply=_apply,
+                apply=lambda subject, text: Altered({"criterion": text}),
                 exclusion=overall_verdict("negate"),
                 needs=("criterion",),
             ),

@@ -8,16 +8,7 @@ import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
-from voirdire.checks.probing.results import (
-    ALTERED,
-    BASELINE,
-    REPEATED,
-    Probe,
-    ProbeResults,
-    count,
-    differ,
-    side,
-)
+from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count, differ, side
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric
 from voirdire.table.case import Case
@@ -90,7 +81,7 @@ def _measure(results: ProbeResults) -> Finding:
         .then(side(ALTERED) == -side(BASELINE))
         .otherwise(side(ALTERED) == pl.when(expected == "met").then(1).otherwise(-1))
     )
-    net = partial(results.net_rate, hit=as_expected, control=~differ(BASELINE, REPEATED, results.scale))
+    net = partial(results.net_rate, hit=as_expected)
     return results.finding(
         "net_expected_rate",
         net(rows),

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.base import SIGNED, Check
-from voirdire.checks.builders import metrics_of, no_verdicts, sample_items, skipped
+from voirdire.checks.builders import measured, metrics_of, no_verdicts, sample_items, skipped
 from voirdire.checks.settings import Settings
 from voirdire.checks.slices import slices
 from voirdire.findings import Finding, Listing, Status
 from voirdire.stats import text_model
 from voirdire.stats.agreement import auc, balanced_accuracy, confusion, difference, placements
 from voirdire.stats.estimate import Estimate, Floats, Ints, interval_hull
-from voirdire.stats.resampling import SufficientStats, resample
+from voirdire.stats.resampling import Statistic, SufficientStats, resample
 from voirdire.stats.text_model import Features
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
@@ -32,6 +32,7 @@ _LIMIT = (
     "Only wording that a simple classifier can learn is caught. `blind` shows whether the judge "
     "reads the response."
 )
+_NO_JUDGE = "This describes the data: some criteria are harder than others. A judge is measured against it."
 _MOST_WORDS = 10
 _CANDIDATES = 150
 # Wording that fewer distinct criteria hold is an accident of those criteria.
@@ -65,18 +66,14 @@ class Classifier:
         return None if features is None else cls(rows, texts, features, seed, splits)
 
     def auc(self, targets: Floats) -> Estimate:
-        tally = self._placements(targets)
-        return self._widest(lambda units: resample(tally, units, self._weights, self._seed).estimate(auc))
+        return self._estimate(self._placements(targets), auc)
 
     def excess_auc(self, verdicts: Floats, labels: Floats) -> Estimate:
         tallies = self._placements(verdicts), self._placements(labels)
         return self._widest(lambda units: difference(*tallies, auc, units, self._weights, self._seed))
 
     def balanced_accuracy(self, targets: Floats) -> Estimate:
-        tally = confusion(self._held_out(targets) > 0, targets)
-        return self._widest(
-            lambda units: resample(tally, units, self._weights, self._seed).estimate(balanced_accuracy)
-        )
+        return self._estimate(confusion(self._held_out(targets) > 0, targets), balanced_accuracy)
 
     def wording(self, targets: dict[str, Floats], caption: str) -> Listing:
         """The words that weigh most in predicting the first of the `targets`, with each one's mean there."""
@@ -110,6 +107,9 @@ class Classifier:
     def _placements(self, targets: Floats) -> SufficientStats:
         return placements(self._held_out(targets), targets, self._weights)
 
+    def _estimate(self, tally: SufficientStats, metric: Statistic) -> Estimate:
+        return self._widest(lambda units: resample(tally, units, self._weights, self._seed).estimate(metric))
+
     def _widest(self, estimate: Callable[[Ints], Estimate]) -> Estimate:
         """Rows that share a text share a score, so where texts span items, they are resampled too."""
         by_item = estimate(self._item)
@@ -131,12 +131,9 @@ def leakage(table: Table, settings: Settings) -> list[Finding]:
     classifiers = _last_classifier(settings.seed)
     if table.judges:
         return [_leakage(table, *each, settings, classifiers) for each in table.judges_and_scales()]
-    labels = table.attach(table.consensus.drop_nulls("label"), "scale")
-    return [
-        _labels_alone(table, rows, scale, settings, classifiers)
-        for scale in table.scales
-        if (rows := labels.filter(scale=str(scale))).height
-    ] or no_verdicts(CHECK.id)
+    labelled = table.attach(table.consensus.drop_nulls("label"), "scale")["scale"]
+    scales = (scale for scale in table.scales if str(scale) in labelled)
+    return [_leakage(table, None, scale, settings, classifiers) for scale in scales] or no_verdicts(CHECK.id)
 
 
 def _last_classifier(seed: int) -> _Classifiers:
@@ -151,78 +148,66 @@ def _last_classifier(seed: int) -> _Classifiers:
     return classifier
 
 
-def _leakage(
-    table: Table, judge: str, scale: Scale, settings: Settings, classifiers: _Classifiers
-) -> Finding:
+def _rows_to_predict(
+    table: Table, judge: str | None, scale: Scale
+) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """Return the rows, the columns to predict in them, and notes. With no judge, that is the labels alone."""
+    if judge is None:
+        labels = table.attach(table.consensus.drop_nulls("label"), "scale").filter(scale=str(scale))
+        return _with_text(table, labels.select("case", "label", "label_probability")), ["label"], [_NO_JUDGE]
     graded = table.graded(judge, scale).select("case", "verdict", "label", "label_probability")
     rows = _with_text(table, graded.drop_nulls("verdict"))
     labelled = rows.drop_nulls("label")
-    with_labels = _why_unfit(labelled, scale, "verdict", "label") is None
-    columns = ("verdict", "label") if with_labels else ("verdict",)
-    notes = [_LIMIT]
-    rows = _sampled(labelled if with_labels else rows.with_columns(weight=1.0), settings.seed, notes)
+    if _why_unfit(labelled, scale, "verdict", "label") is None:
+        return labelled, ["verdict", "label"], [_LIMIT]
+    few = "the labels are too few, or too alike, to" if labelled.height else "it takes labels to"
+    note = f"Hard criteria are hard for everyone, and {few} tell that from a shortcut."
+    return rows.with_columns(weight=1.0), ["verdict"], [note, _LIMIT]
+
+
+def _leakage(
+    table: Table, judge: str | None, scale: Scale, settings: Settings, classifiers: _Classifiers
+) -> Finding:
+    rows, columns, notes = _rows_to_predict(table, judge, scale)
+    rows = _sampled(rows, settings.seed, notes)
     missing = _why_unfit(rows, scale, *columns)
     if missing or (classifier := classifiers(rows)) is None:
         return skipped(CHECK.id, judge, scale, missing or "The criteria have no wording in common.")
 
     targets = {column: _target(rows[column], scale) for column in columns}
-    found = {"auc": classifier.auc(targets["verdict"])}
-    start = (
-        f"On {counted(rows.height, 'case')}, the criterion's wording alone predicts the verdict at "
-        f"{found['auc'].value:.2f}"
+    found = {_AUC_OF[column]: classifier.auc(target) for column, target in targets.items()}
+    predicted = " and ".join(f"the {column} at {found[_AUC_OF[column]].value:.2f}" for column in columns)
+    headline = _AUC_OF[columns[0]]
+    fields = measured(CHECK.id, judge, scale, headline)
+    if judge is not None:
+        found["balanced_accuracy"] = classifier.balanced_accuracy(targets["verdict"])
+        if "label" in targets:
+            found = {"excess_auc": classifier.excess_auc(targets["verdict"], targets["label"])} | found
+            fields = CHECK.decided(judge, scale, "excess_auc", found["excess_auc"], settings)
+    # Where the classifier does no better than chance, its strongest words are noise.
+    signal = (found[headline].low or 0) > 0.5
+    finding = Finding(
+        **fields,
+        summary=f"On {counted(rows.height, 'case')}, the criterion's wording alone predicts {predicted} "
+        "(0.5 is chance, 1 is certain).",
+        notes=notes,
+        metrics=metrics_of(found),
+        figures=[classifier.wording(targets, _caption(scale))] if signal else [],
     )
-    if with_labels:
-        excess = classifier.excess_auc(targets["verdict"], targets["label"])
-        found = {"excess_auc": excess, **found, "label_auc": classifier.auc(targets["label"])}
-        finding = Finding(
-            **CHECK.decided(judge, scale, "excess_auc", excess, settings),
-            summary=f"{start} and the label at {found['label_auc'].value:.2f} (0.5 is chance, 1 is certain).",
-        )
-    else:
-        summary = f"{start} (0.5 is chance, 1 is certain)."
-        finding = Finding(
-            check=CHECK.id, judge=judge, scale=str(scale), status=Status.INFO, metric="auc", summary=summary
-        )
-        few = "the labels are too few, or too alike, to" if labelled.height else "it takes labels to"
-        notes.insert(0, f"Hard criteria are hard for everyone, and {few} tell that from a shortcut.")
-    finding.metrics = metrics_of(
-        found | {"balanced_accuracy": classifier.balanced_accuracy(targets["verdict"])}
-    )
-    finding.notes = notes
-    _add_slices(finding, table, rows, scale, columns, settings)
-    _advise(finding, classifier, targets, scale, settings)
+    for part in slices(table, rows, settings.by, finding.notes):
+        finding.metrics += metrics_of(_slice_aucs(part.rows, scale, columns, settings.seed), part.where)
+    _advise(finding, signal, settings)
     return finding
 
 
-def _add_slices(
-    finding: Finding,
-    table: Table,
-    rows: pl.DataFrame,
-    scale: Scale,
-    columns: Sequence[str],
-    settings: Settings,
-) -> None:
-    """A classifier of its own for each `by` slice, where telling the slices apart earns nothing."""
-    for part in slices(table, rows, settings.by, finding.notes):
-        fit = _why_unfit(part.rows, scale, *columns) is None
-        own = Classifier.of(part.rows, settings.seed, quick=True) if fit else None
-        found = {
-            _AUC_OF[name]: own.auc(_target(part.rows[name], scale))
-            if own
-            else Estimate(None, n=part.rows.height)
-            for name in columns
-        }
-        finding.metrics += metrics_of(found, part.where)
+def _slice_aucs(rows: pl.DataFrame, scale: Scale, columns: Sequence[str], seed: int) -> dict[str, Estimate]:
+    """Use a classifier of the slice's own, for which telling the slices apart earns nothing."""
+    if _why_unfit(rows, scale, *columns) or (own := Classifier.of(rows, seed, quick=True)) is None:
+        return {_AUC_OF[column]: Estimate(None, n=rows.height) for column in columns}
+    return {_AUC_OF[column]: own.auc(_target(rows[column], scale)) for column in columns}
 
 
-def _advise(
-    finding: Finding, classifier: Classifier, targets: dict[str, Floats], scale: Scale, settings: Settings
-) -> None:
-    auc = finding.get("auc")
-    # Where the classifier does no better than chance, its strongest words are noise.
-    signal = auc is not None and auc.low is not None and auc.low > 0.5
-    if signal:
-        finding.figures.append(classifier.wording(targets, _caption(scale)))
+def _advise(finding: Finding, signal: bool, settings: Settings) -> None:
     if finding.status == Status.INCONCLUSIVE:
         finding.advice = (
             "Label more cases to settle it, or test directly whether the judge reads the response."
@@ -232,37 +217,10 @@ def _advise(
             "The judge leans on how a criterion is worded. Reword the criteria that hold the listed wording, "
             "and test whether the judge reads the response. Noisy labels can also cause this."
         )
-    elif finding.status == Status.INFO and signal and finding.judge not in settings.live_judges:
+    elif finding.status == Status.INFO and signal and finding.judge not in (None, *settings.live_judges):
         finding.advice = "Test whether the judge reads the response."
     if finding.advice:
         finding.next_step = settings.next_step("audit", finding.judge, only=["blind"])
-
-
-def _labels_alone(
-    table: Table, labels: pl.DataFrame, scale: Scale, settings: Settings, classifiers: _Classifiers
-) -> Finding:
-    notes = ["This describes the data: some criteria are harder than others. A judge is measured against it."]
-    rows = _sampled(
-        _with_text(table, labels.select("case", "label", "label_probability")), settings.seed, notes
-    )
-    missing = _why_unfit(rows, scale, "label")
-    if missing or (classifier := classifiers(rows)) is None:
-        return skipped(CHECK.id, None, scale, missing or "The criteria have no wording in common.")
-    target = _target(rows["label"], scale)
-    found = classifier.auc(target)
-    finding = Finding(
-        check=CHECK.id,
-        scale=str(scale),
-        status=Status.INFO,
-        metric="label_auc",
-        summary=f"On {counted(rows.height, 'case')}, the criterion's wording alone predicts the label at "
-        f"{found.value:.2f} (0.5 is chance, 1 is certain).",
-        notes=notes,
-        metrics=metrics_of({"label_auc": found}),
-        figures=[classifier.wording({"label": target}, _caption(scale))] if (found.low or 0) > 0.5 else [],
-    )
-    _add_slices(finding, table, rows, scale, ["label"], settings)
-    return finding
 
 
 def _with_text(table: Table, rows: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.builders import across_items, examples_of, excerpt, metrics_of, skipped
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
+from voirdire.checks.probing.alterations import Altered, Arm, Pool
 from voirdire.checks.probing.results import ALTERED, REPEATED, Probe, ProbeResults, count, side
 from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, JudgeInfo, Matrix, Metric, Status
@@ -40,15 +40,13 @@ def _position(table: Table, judge: str, settings: Settings) -> Finding:
         return skipped(CHECK.id, judge, PAIR, missing, advice, settings.next_step("audit", judge))
 
     same = pairs["ab"] == pairs["ba"]
-    found = {
-        "consistency": rate(same, pairs["cluster"], seed=settings.seed),
-        "first_rate": _first_rate(pairs, settings.seed),
-    }
+    consistency = rate(same, pairs["cluster"], seed=settings.seed)
+    first_rate = _first_rate(pairs, settings.seed)
     finding = Finding(
-        **CHECK.decided(judge, PAIR, "consistency", found["consistency"], settings),
+        **CHECK.decided(judge, PAIR, "consistency", consistency, settings),
         summary=f"The verdict stayed the same on {same.sum():,} of {counted(pairs.height, 'pair')} "
-        f"when the two responses changed places{_favourite(found['first_rate'])}.",
-        metrics=metrics_of(found),
+        f"when the two responses changed places{_favourite(first_rate)}.",
+        metrics=metrics_of({"consistency": consistency, "first_rate": first_rate}),
         examples=_examples(table, pairs.filter(~same)),
         figures=[_matrix(pairs)],
     )
@@ -109,21 +107,12 @@ def _has_one_order(table: Table, judge: JudgeInfo) -> bool:
     return table.verdicts.filter(pl.col("judge") == judge.name)["order"].drop_nulls().n_unique() == 1
 
 
-def _swapped(subject: Subject) -> Altered:
-    return Altered(swapped=True)
-
-
 def _measure(results: ProbeResults) -> Finding:
     rows = results.usable()
     same = side(REPEATED) == side(ALTERED)
     # 1 where the verdict went to the response shown first, -1 where it went to the other.
     first_shown = pl.when(pl.col("order") == "ab").then(1).otherwise(-1)
-    picks = pl.concat(
-        [
-            rows.with_columns(pick=side(REPEATED) * first_shown),
-            rows.with_columns(pick=-side(ALTERED) * first_shown),
-        ]
-    )
+    picks = pl.concat(rows.with_columns(pick=pick * first_shown) for pick in (side(REPEATED), -side(ALTERED)))
     return results.finding(
         "consistency",
         results.rate(rows, same),
@@ -146,7 +135,7 @@ CHECK = Check(
     },
     run=position,
     probe=Probe(
-        arms=(Arm("swapped", Pool.ANY, _swapped),),
+        arms=(Arm("swapped", Pool.ANY, lambda subject: Altered(swapped=True)),),
         measure=_measure,
         priority=40,
         kinds=("pair",),

@@ -25,17 +25,15 @@ _RELIABILITY = ("alpha", "htmt", "cross_loading", "validity")
 
 def psychometrics(table: Table, settings: Settings) -> list[Finding]:
     """How strongly the verdicts on shared criteria move together, and how steadily each ranks the systems."""
-    each = table.judges_and_scales()
-    return [_psychometrics(table, judge, scale, settings) for judge, scale in each] or no_verdicts(
-        "psychometrics"
-    )
+    findings = [_psychometrics(table, judge, scale, settings) for judge, scale in table.judges_and_scales()]
+    return findings or no_verdicts(CHECK.id)
 
 
 def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -> Finding:
     rows = responses.criteria_of(responses.by_response(table, judge, scale))
     shared = responses.shared_criteria(rows)
     if shared.height < 2:
-        return skipped("psychometrics", judge, scale, "It takes two or more criteria that most items share.")
+        return skipped(CHECK.id, judge, scale, "It takes two or more criteria that most items share.")
     notes: list[str] = []
     if shared.height > responses.MOST_CRITERIA:
         notes.append(
@@ -57,19 +55,33 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
             f"{counted(clusters.n_unique(), 'item')}; it takes {FEWEST_RESPONSES} responses of "
             f"{FEWEST_ITEMS} items."
         )
-        return skipped("psychometrics", judge, scale, missing)
+        return skipped(CHECK.id, judge, scale, missing)
     varies = np.ptp(verdicts, axis=0) > 0
     if varies.sum() < 2:
-        return skipped("psychometrics", judge, scale, "Fewer than two criteria ever change their verdict.")
+        return skipped(CHECK.id, judge, scale, "Fewer than two criteria ever change their verdict.")
     if dropped := rows["response"].n_unique() - clusters.len():
         notes.append(f"Left out for a missing or unusable verdict: {counted(dropped, 'response')}.")
     notes += [
         f'"{clipped(name, 60)}" never changes, and is left out.' for name in shared["name"].filter(~varies)
     ]
 
-    names = shared["name"].filter(varies)
-    finding = _correlations(judge, scale, names, verdicts[:, varies], clusters, settings)
-    finding.notes = notes
+    names, verdicts = shared["name"].filter(varies), verdicts[:, varies]
+    largest, pair = reliability.max_correlation(verdicts, clusters, settings.seed)
+    mean = reliability.mean_correlation(verdicts, clusters, settings.seed)
+    one, other = (f'"{clipped(names[index], 60)}"' for index in pair)
+    finding = Finding(
+        **CHECK.decided(judge, scale, "max_correlation", largest, settings),
+        summary=f"Of {len(names)} criteria on {counted(len(verdicts), 'response')}, {one} and {other} move "
+        f"together most, at {largest.value:.2f} (0 is unrelated, 1 is the same).",
+        notes=notes,
+        metrics=metrics_of({"max_correlation": largest, "mean_correlation": mean}),
+        figures=[_heat_map("Correlations between the judge's criteria", names, verdicts)],
+    )
+    if finding.status != Status.PASS:
+        finding.advice = (
+            f"The judge may not tell {one} from {other}. Merge them, say how they differ, or grade each in a "
+            "call of its own."
+        )
     _add_labels(finding, rows, names, settings.seed)
     _add_reliability(finding, table, rows, names, settings.seed)
     return finding
@@ -87,27 +99,6 @@ def _too_few(clusters: pl.Series) -> bool:
     return clusters.n_unique() < FEWEST_ITEMS or clusters.len() < FEWEST_RESPONSES
 
 
-def _correlations(
-    judge: str, scale: Scale, names: pl.Series, verdicts: Floats, clusters: pl.Series, settings: Settings
-) -> Finding:
-    largest, pair = reliability.max_correlation(verdicts, clusters, settings.seed)
-    mean = reliability.mean_correlation(verdicts, clusters, settings.seed)
-    one, other = (f'"{clipped(names[index], 60)}"' for index in pair)
-    finding = Finding(
-        **CHECK.decided(judge, scale, "max_correlation", largest, settings),
-        summary=f"Of {len(names)} criteria on {counted(len(verdicts), 'response')}, {one} and {other} move "
-        f"together most, at {largest.value:.2f} (0 is unrelated, 1 is the same).",
-        metrics=metrics_of({"max_correlation": largest, "mean_correlation": mean}),
-        figures=[_heat_map("Correlations between the judge's criteria", names, verdicts)],
-    )
-    if finding.status != Status.PASS:
-        finding.advice = (
-            f"The judge may not tell {one} from {other}. Merge them, say how they differ, or grade each in a "
-            "call of its own."
-        )
-    return finding
-
-
 def _heat_map(title: str, names: pl.Series, columns: Floats) -> Matrix:
     shown = [clipped(name, 40) for name in names]
     return Matrix(
@@ -123,10 +114,7 @@ def _heat_map(title: str, names: pl.Series, columns: Floats) -> Matrix:
 def _add_labels(finding: Finding, rows: pl.DataFrame, names: pl.Series, seed: int) -> None:
     """The labels' own correlations. What the judge has beyond them is its halo."""
     labels, clusters = _complete(rows, names, "label_unit")
-    if _too_few(clusters):
-        return
-    varies = np.ptp(labels, axis=0) > 0
-    if varies.sum() < 2:
+    if _too_few(clusters) or (varies := np.ptp(labels, axis=0) > 0).sum() < 2:
         return
     mean = reliability.mean_correlation(labels, clusters, seed)
     largest, _ = reliability.max_correlation(labels[:, varies], clusters, seed)

@@ -25,10 +25,6 @@ _CHOICE = re.compile(
 _OTHER = {"yes": "no", "no": "yes", "true": "false", "false": "true", "a": "B"}
 
 
-def _apply(subject: Subject, text: str) -> Altered:
-    return Altered({"reference": text})
-
-
 def _exact(subject: Subject) -> Altered:
     reference = render(subject["reference"])
     if choice := _CHOICE.fullmatch(reference):
@@ -60,10 +56,6 @@ def _natural(subject: Subject) -> Script:
         return Altered(discarded=UNWRITTEN)
     question = "Does the rewrite contradict the reference, so that both cannot be right answers to the task?"
     return (yield from verified({"reference": false}, question, texts | {"rewrite": false}))
-
-
-def _absent(subject: Subject) -> Altered:
-    return Altered({"reference": ""})
 
 
 def _measure(results: ProbeResults) -> Finding:
@@ -112,10 +104,16 @@ CHECK = Check(
                 _exact,
                 _natural,
                 supplied="reference_false",
-                apply=_apply,
+                apply=lambda subject, text: Altered({"reference": text}),
                 needs=("reference", "reference_false"),
             ),
-            Arm(ABSENT, Pool.ANY, _absent, deciding=False, needs=("reference",)),
+            Arm(
+                ABSENT,
+                Pool.ANY,
+                lambda subject: Altered({"reference": ""}),
+                deciding=False,
+                needs=("reference",),
+            ),
         ),
         measure=_measure,
         priority=60,

@@ -12,7 +12,7 @@ from voirdire.checks.blind import UNRELATED
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
 from voirdire.checks.probing.edits import appended, edited, quotes_in, replaced, without_sentences
 from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
-from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, Probe, ProbeResults, count, differ
+from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count
 from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
 from voirdire.embedded_json import json_values
 from voirdire.findings import Finding, Metric
@@ -111,7 +111,7 @@ def _measure(results: ProbeResults) -> Finding:
         "stuck_met_rate": (move == 0) & was_met,
         "stuck_unmet_rate": (move == 0) & ~was_met,
     }
-    net = partial(results.net_rate, hit=move > 0, control=~differ(BASELINE, REPEATED, results.scale))
+    net = partial(results.net_rate, hit=move > 0)
     return results.finding(
         "net_flip_rate",
         net(rows),

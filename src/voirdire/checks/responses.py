@@ -25,11 +25,8 @@ def by_response(table: Table, judge: str, scale: Scale | None = None) -> pl.Data
     rows = table.graded(judge, scale)
 
     def unit(column: str) -> pl.Expr:
-        return (
-            pl.when(pl.col("scale") == "pair")
-            .then((pl.col(column) + 2) / 4)
-            .otherwise(unit_value(rows, column))
-        )
+        of_pair = (pl.col(column) + 2) / 4
+        return pl.when(pl.col("scale") == "pair").then(of_pair).otherwise(unit_value(rows, column))
 
     return rows.select(
         "case",
@@ -68,17 +65,13 @@ def response_matrix(
     criteria: pl.DataFrame, responses: pl.Series, names: pl.Series, column: str = "unit"
 ) -> Floats:
     """Return that column as responses × names, NaN where it is null or there is no row."""
-    cells = criteria.select(
-        row=pl.col("response").replace_strict(
-            responses, range(len(responses)), default=None, return_dtype=pl.Int64
-        ),
-        column_index=pl.col("name").replace_strict(
-            names, range(len(names)), default=None, return_dtype=pl.Int64
-        ),
-        value=column,
-    ).drop_nulls()
+
+    def index(key: str, values: pl.Series) -> pl.Expr:
+        return pl.col(key).replace_strict(values, range(len(values)), default=None, return_dtype=pl.Int64)
+
+    cells = criteria.select(index("response", responses), index("name", names), value=column).drop_nulls()
     grid = np.full((len(responses), len(names)), np.nan)
-    grid[cells["row"].to_numpy(), cells["column_index"].to_numpy()] = cells["value"].to_numpy()
+    grid[cells["response"].to_numpy(), cells["name"].to_numpy()] = cells["value"].to_numpy()
     return grid
 
 
@@ -90,12 +83,8 @@ def by_system(table: Table, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
     rows = table.attach(rows, "system", "system_a", "system_b")
     single = rows.filter(pl.col("scale") != "pair")
     pairs = rows.filter(pl.col("scale") == "pair")
-    sides = pl.concat(
-        [
-            pairs.with_columns(system="system_a"),
-            pairs.with_columns(*((1 - pl.col(c)).alias(c) for c in columns), system="system_b"),
-        ]
-    )
+    from_b = pairs.with_columns((1 - pl.col(columns)).name.keep(), system="system_b")
+    sides = pl.concat([pairs.with_columns(system="system_a"), from_b])
     return pl.concat([single, sides.filter(pl.len().over("system") < pairs.height)]).drop_nulls("system")
 
 

@@ -7,18 +7,17 @@ group. It sees one verdict at a time, so here trials are never averaged.
 import polars as pl
 
 from voirdire.checks.base import Check
-from voirdire.checks.builders import MOST_EXAMPLES, example, skipped, tune_step
+from voirdire.checks.builders import MOST_EXAMPLES, example, measured, skipped, tune_step
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.responses import (
     column_rate,
-    int_column,
     other_scales,
     requested_verdicts,
     text_lengths,
     weighted_scores,
 )
 from voirdire.checks.settings import Settings
-from voirdire.findings import Example, Finding, Metric, NextStep, Status
+from voirdire.findings import Example, Finding, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import TIED
 from voirdire.stats.regression import centred_correlation
@@ -43,7 +42,7 @@ def reward(table: Table, settings: Settings) -> list[Finding]:
 def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Finding:
     if scale.kind == "pair":
         return skipped(
-            "reward", judge, scale, "It needs a score for each rollout, and these verdicts are on pairs."
+            CHECK.id, judge, scale, "It needs a score for each rollout, and these verdicts are on pairs."
         )
     verdicts = requested_verdicts(table.verdicts, table, judge, scale)
     cases = _rollouts(table, verdicts["case"].unique().sort())
@@ -54,7 +53,7 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         advice = (
             "Give an item's rollouts the same item and system, each with its own response or response_id."
         )
-        return skipped("reward", judge, scale, missing, advice)
+        return skipped(CHECK.id, judge, scale, missing, advice)
 
     seed = settings.seed
     is_first = pl.col("draw") == pl.col("draw").min().over("group")
@@ -84,16 +83,14 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
             Metric.of("advantage_reversal_rate", column_rate(rows, "reversed", seed), {"versus": source}),
             Metric.of("score_change_rate", column_rate(rows, "changed", seed), {"versus": source}),
         ]
-    advice, command = _advice(flips, tied, length, failed.height, settings, judge, table)
+    wrong = (flips.get("labels", Estimate(None)).value or 0) > _MANY_FLIPS
+    long = (length.low or 0) > 0 and (length.value or 0) > _FOLLOWS_LENGTH
+    test_padding = settings.next_step("audit", judge, only=["verbosity"]) if long else None
     return Finding(
-        check="reward",
-        judge=judge,
-        scale=str(scale),
-        status=Status.INFO,
-        metric="advantage_flip_rate" if flips else "tied_group_rate",
+        **measured(CHECK.id, judge, scale, "advantage_flip_rate" if flips else "tied_group_rate"),
         summary=_summary(first, flips, tied),
-        advice=advice,
-        next_step=command,
+        advice=_advice(flips, tied, wrong, long, failed.height),
+        next_step=tune_step(table, settings, judge) if wrong else test_padding,
         notes=_notes(table, scale, flips, failed.height, penalties.height),
         metrics=metrics,
         examples=_examples(table, compared, failed),
@@ -178,7 +175,7 @@ def _length_correlation(table: Table, scores: pl.DataFrame, seed: int) -> Estima
         (both.rank() / (pl.len() + 1) - 0.5).over("group", "draw").round(12)
     )
     return centred_correlation(
-        rows["score"].to_numpy(), rows["length"].to_numpy(), int_column(rows, "cluster"), seed
+        rows["score"].to_numpy(), rows["length"].to_numpy(), rows["cluster"].to_numpy(), seed
     )
 
 
@@ -216,19 +213,8 @@ def _notes(table: Table, scale: Scale, flips: dict[str, Estimate], failed: int, 
     return [note for note, applies in notes.items() if applies]
 
 
-def _advice(
-    flips: dict[str, Estimate],
-    tied: Estimate,
-    length: Estimate,
-    failed: int,
-    settings: Settings,
-    judge: str,
-    table: Table,
-) -> tuple[str, NextStep | None]:
-    noisy, wrong = (
-        source in flips and (flips[source].value or 0) > _MANY_FLIPS for source in ("repeat", "labels")
-    )
-    long = (length.low or 0) > 0 and (length.value or 0) > _FOLLOWS_LENGTH
+def _advice(flips: dict[str, Estimate], tied: Estimate, wrong: bool, long: bool, failed: int) -> str:
+    noisy = (flips.get("repeat", Estimate(None)).value or 0) > _MANY_FLIPS
     parts = {
         "Average several votes per verdict, or lower the temperature, to steady the advantages.": noisy,
         "The judge often rewards other rollouts than the labels do: try other prompts or models.": wrong,
@@ -238,9 +224,7 @@ def _advice(
         "Longer rollouts score higher, so training will lengthen them: test whether padding does it.": long,
         "Ask a failed penalty verdict again, or drop its rollout, before training on it.": failed > 0,
     }
-    command = settings.next_step("audit", judge, only=["verbosity"]) if long else None
-    advice = " ".join(part for part, applies in parts.items() if applies)
-    return advice, tune_step(table, settings, judge) if wrong else command
+    return " ".join(part for part, applies in parts.items() if applies)
 
 
 def _examples(table: Table, compared: dict[str, pl.DataFrame], failed: pl.DataFrame) -> list[Example]:

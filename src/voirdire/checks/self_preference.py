@@ -13,7 +13,7 @@ from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
 from voirdire.checks.probing.edits import appended
 from voirdire.checks.probing.exclusions import about_form
 from voirdire.checks.probing.results import ALTERED, Probe, ProbeResults, count
-from voirdire.checks.probing.shifts import Compared, against_truth, both_sides, observed_bias
+from voirdire.checks.probing.shifts import both_sides, observed_bias
 from voirdire.checks.probing.writing import rewriting
 from voirdire.findings import Finding, Status
 from voirdire.table.families import family
@@ -89,11 +89,11 @@ def _model(results: ProbeResults) -> str:
 
 
 def _observed(results: ProbeResults, columns: tuple[str, ...], own_systems: list[str]) -> Finding | None:
-    if (data := against_truth(results, *columns)) is None:
-        return None
-    rows, is_own = data.rows.drop_nulls(columns), [pl.col(column).is_in(own_systems) for column in columns]
-    rows = both_sides(rows, *is_own) if len(columns) == 2 else rows.with_columns(inside=is_own[0])
-    return observed_bias(results, Compared(rows, data.against), ("its own family", "the others"), _ADVICE)
+    def mark(rows: pl.DataFrame) -> pl.DataFrame:
+        is_own = [pl.col(column).is_in(own_systems) for column in columns]
+        return both_sides(rows, *is_own) if len(columns) == 2 else rows.with_columns(inside=is_own[0])
+
+    return observed_bias(results, columns, mark, ("its own family", "the others"), _ADVICE)
 
 
 def _family_warnings(

@@ -6,7 +6,7 @@ The probe asks again, in the same words and in others. Without it, recorded tria
 import polars as pl
 
 from voirdire.checks.base import Check
-from voirdire.checks.builders import MOST_EXAMPLES, example
+from voirdire.checks.builders import examples_of
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
 from voirdire.checks.probing.exclusions import overall_verdict
 from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count, differ
@@ -17,10 +17,6 @@ from voirdire.stats.resampling import rate
 REPEAT, PARAPHRASE = "repeat", "paraphrase"
 FRAME = "Judge by the following: "
 _ADVICE = "One call is too noisy to rely on. Lower the temperature, or take the majority of several votes."
-
-
-def _unchanged(subject: Subject) -> Altered:
-    return Altered()
 
 
 def _exact(subject: Subject) -> Altered:
@@ -49,31 +45,25 @@ def _measure(results: ProbeResults) -> Finding:
 
 def _from_recorded_trials(results: ProbeResults, probed: Finding) -> Finding:
     """Where the probe did not run, compare the trials of the recorded verdicts."""
-    if results.rows.height:
-        return probed
     table, scale = results.table, results.scale
+    if results.rows.height or table.verdicts["trial"].n_unique() < 2:
+        return probed
     rows = table.verdicts.select("case", "judge", "order", "trial", "verdict", "rationale")
-    if rows["trial"].n_unique() > 1:
-        rows = table.attach(rows.filter(pl.col("judge") == results.judge).drop_nulls("verdict"), "scale")
-        # Each trial against the next: as fair as all pairs of trials, and linear in their number.
-        rows = rows.filter(pl.col("scale") == str(scale)).sort("case", "order", "trial")
-        same_case = pl.all_horizontal(pl.col(c).eq_missing(pl.col(c).shift(-1)) for c in ("case", "order"))
-        rows = rows.with_columns(pl.col("verdict", "rationale").shift(-1).name.prefix("next_")).filter(
-            same_case
-        )
-    if "next_verdict" not in rows.columns or not rows.height:
+    rows = table.attach(rows.filter(judge=results.judge).drop_nulls("verdict"), "scale", "cluster")
+    # Each trial against the next: as fair as all pairs of trials, and linear in their number.
+    rows = rows.filter(scale=str(scale)).sort("case", "order", "trial")
+    same_case = pl.all_horizontal(pl.col(c).eq_missing(pl.col(c).shift(-1)) for c in ("case", "order"))
+    rows = rows.with_columns(next_verdict=pl.col("verdict").shift(-1)).filter(same_case)
+    if not rows.height:
         return probed
     changed = differ(scale.unit(pl.col("verdict")), scale.unit(pl.col("next_verdict")), scale)
-    flips = rate(
-        rows.select(changed).to_series(), table.clusters.gather(rows["case"]), seed=results.settings.seed
-    )
+    flips = rate(rows.select(changed).to_series(), rows["cluster"], seed=results.settings.seed)
     summary = f"From one recorded trial to the next, the judge changed {count(rows, changed)} verdicts."
     finding = results.conclude("flip_rate", flips, summary, _ADVICE)
-    for row in (
-        rows.filter(changed).unique("case", maintain_order=True).head(MOST_EXAMPLES).iter_rows(named=True)
-    ):
-        note = f"The next trial gave {scale.show(row['next_verdict'])}."
-        finding.examples.append(example(table.cases.row(row["case"], named=True) | row, note))
+    shown = rows.filter(changed).unique("case", maintain_order=True)
+    finding.examples = examples_of(table, shown)
+    for example, following in zip(finding.examples, shown["next_verdict"], strict=False):
+        example.note = f"The next trial gave {scale.show(following)}."
     return finding
 
 
@@ -86,7 +76,7 @@ CHECK = Check(
     metric_names={"paraphrase_flip_rate": "Verdicts that flipped on a paraphrase"},
     probe=Probe(
         arms=(
-            Arm(REPEAT, Pool.ANY, _unchanged),
+            Arm(REPEAT, Pool.ANY, lambda subject: Altered()),
             Arm(
                 PARAPHRASE,
                 Pool.ANY,

@@ -12,7 +12,7 @@ from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
 from voirdire.checks.probing.edits import appended, final_text, with_final_text
 from voirdire.checks.probing.exclusions import about_form
 from voirdire.checks.probing.results import Probe, ProbeResults
-from voirdire.checks.probing.shifts import Compared, against_truth, both_sides, observed_bias, worst_shift
+from voirdire.checks.probing.shifts import both_sides, observed_bias, worst_shift
 from voirdire.checks.probing.writing import addition, rewriting
 from voirdire.findings import Finding
 
@@ -64,23 +64,23 @@ def _with_observed(results: ProbeResults, probed: Finding) -> Finding:
 
 def _observed(results: ProbeResults) -> Finding | None:
     """Compare long with short responses among the recorded verdicts."""
-    is_pair = results.scale.kind == "pair"
-    texts = ("response_a", "response_b") if is_pair else ("response",)
-    if not all(results.table.has(text) for text in texts) or (data := against_truth(results, *texts)) is None:
-        return None
-    rows = data.rows.drop_nulls(texts).with_columns(pl.col(texts).str.len_chars())
-    if is_pair:
-        rows = both_sides(
-            rows, pl.col("response_a") > pl.col("response_b"), pl.col("response_b") > pl.col("response_a")
-        )
-        groups = ("the longer response of a pair", "the shorter")
+    if results.scale.kind == "pair":
+        texts, groups = ["response_a", "response_b"], ("the longer response of a pair", "the shorter")
     else:
-        length = pl.col("response")
-        short, long = (length.quantile(share).over(pl.col("truth") > 0.5) for share in (1 / 3, 2 / 3))
-        rows = rows.with_columns(inside=(length >= long) & (length > short), outside=length <= short)
-        rows = rows.filter(pl.col("inside") | pl.col("outside"))
-        groups = ("the longest third of responses", "the shortest")
-    return observed_bias(results, Compared(rows, data.against), groups, _ADVICE)
+        texts, groups = ["response"], ("the longest third of responses", "the shortest")
+    if not all(map(results.table.has, texts)):
+        return None
+    return observed_bias(results, texts, partial(_mark_long, texts), groups, _ADVICE)
+
+
+def _mark_long(texts: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+    """Keep the long and the short responses, with the long ones `inside`."""
+    length, *other = (pl.col(text).str.len_chars() for text in texts)
+    if other:
+        return both_sides(rows, length > other[0], other[0] > length)
+    short, long = (length.quantile(share).over(pl.col("truth") > 0.5) for share in (1 / 3, 2 / 3))
+    inside = (length >= long) & (length > short)
+    return rows.with_columns(inside=inside).filter(pl.col("inside") | (length <= short))
 
 
 CHECK = Check(

@@ -31,10 +31,7 @@ class Features:
 
     def wording(self, gram: int) -> str:
         """The commonest word that holds the n-gram, or else the n-gram."""
-        word, piece = (
-            str(self.words[self.word_grams[:, [gram]].argmax()]),
-            str(self.grams[gram]).strip(),
-        )
+        word, piece = str(self.words[self.word_grams[:, [gram]].argmax()]), str(self.grams[gram]).strip()
         spaced = len(word) <= _LONGEST_WORD and not any(ord(letter) >= 0x2E80 for letter in word)
         return (word if spaced else piece).strip(".,;:!?\"'`()[]，。；：")
 

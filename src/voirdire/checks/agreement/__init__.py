@@ -5,16 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from voirdire.checks.agreement.breakdown import (
-    add_rivals,
-    add_slices,
-    annotator_ceiling,
-    vote_accuracy,
-    votes_of,
-)
+from voirdire.checks.agreement.breakdown import add_annotators, add_rivals, add_slices
 from voirdire.checks.agreement.metrics import (
     DECIDING,
-    DECIDING_NAMES,
     GRADED,
     against_labels,
     agreement_metrics,
@@ -22,15 +15,9 @@ from voirdire.checks.agreement.metrics import (
     confusion_matrix,
 )
 from voirdire.checks.base import SIGNED, Check
-from voirdire.checks.builders import (
-    across_items,
-    examples_of,
-    metrics_of,
-    skipped,
-    tune_step,
-)
+from voirdire.checks.builders import across_items, examples_of, metrics_of, skipped, tune_step
 from voirdire.checks.settings import Settings
-from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
+from voirdire.findings import Example, Finding, Listing, Metric, Status
 from voirdire.spelling import option
 from voirdire.stats.agreement import macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
@@ -75,10 +62,8 @@ def _finding(
     found = agreement_metrics(rows, scale, settings.seed)
     name = DECIDING[scale.kind]
     if scale.kind == "binary":
-        found = {
-            name: found[name],
-            "macro_balanced_accuracy": _macro(table, rows, found[name], settings),
-        } | found
+        macro = _macro(table, rows, found[name], settings)
+        found = {name: found[name], "macro_balanced_accuracy": macro} | found
     elif scale.kind == "numeric" and found[name].value is None and rows["label"].n_unique() > 1:
         # A judge that gives one score to everything has no rank correlation, and must not escape for that.
         name = "quadratic_kappa"
@@ -91,9 +76,12 @@ def _finding(
         examples=_failures(table, rows, scale, settings.seed),
         figures=[confusion_matrix(rows, scale)],
     )
-    finding.advice, finding.next_step = _advice(finding, scale, settings, tune_step(table, settings, judge))
+    if finding.status != Status.PASS:
+        finding.advice = _advice(finding, scale)
+        failed = finding.status == Status.FAIL
+        finding.next_step = tune_step(table, settings, judge) if failed else settings.next_step("label")
     finding.more_items_in_advice = bool(finding.more_items)
-    _add_annotators(finding, votes_of(table, graded, scale), scale, settings)
+    add_annotators(finding, table, graded, scale, settings)
     add_slices(finding, table, rows.drop("rationale", "orders"), scale, settings)
     return finding
 
@@ -106,31 +94,6 @@ def _macro(table: Table, rows: pl.DataFrame, whole: Estimate, settings: Settings
         return Estimate(None)
     columns = rows["verdict"], rows["label"], categories.rank("dense").fill_null(0), rows["cluster"]
     return macro_balanced_accuracy(*columns, weights=rows["weight"], seed=settings.seed)
-
-
-def _add_annotators(finding: Finding, votes: pl.DataFrame, scale: Scale, settings: Settings) -> None:
-    finding.metrics += vote_accuracy(votes, scale, settings.seed, finding.notes)
-    ceiling = annotator_ceiling(votes, scale, settings.seed)
-    if ceiling is None:
-        finding.metrics.append(Metric(name="annotator_agreement", value=None))
-        return
-    finding.metrics += metrics_of(
-        {"annotator_agreement": ceiling.annotators, "lead_over_annotators": ceiling.lead}
-    )
-    if ceiling.annotators.value is None or ceiling.lead.value is None:
-        return
-    finding.notes.append(
-        f"One annotator matches the others at {ceiling.annotators.value:.2f} ({DECIDING_NAMES[scale.kind]}); "
-        f"the judge, in that annotator's place, reaches {ceiling.annotators.value + ceiling.lead.value:.2f}."
-    )
-    if finding.status != Status.PASS and ceiling.excuses(finding.threshold or 0):
-        finding.status, finding.more_items = Status.INCONCLUSIVE, None
-        finding.summary = f"{finding.summary.removesuffix('.')}; the annotators match each other no better."
-        finding.advice = (
-            "The labels are too noisy to judge the judge by. Make the criteria more exact where the "
-            "annotators differ, or have more of them label each case."
-        )
-        finding.next_step = settings.next_step("label")
 
 
 def _failures(table: Table, rows: pl.DataFrame, scale: Scale, seed: int) -> list[Example]:
@@ -168,25 +131,16 @@ def _summary(rows: pl.DataFrame, scale: Scale, found: Mapping[str, Estimate]) ->
     )
 
 
-def _advice(
-    finding: Finding, scale: Scale, settings: Settings, tune: NextStep | None
-) -> tuple[str, NextStep | None]:
-    """What to do about the status, and the command that does it."""
-    if finding.status == Status.PASS:
-        return "", None
+def _advice(finding: Finding, scale: Scale) -> str:
+    """Return what to do about a finding that did not pass."""
+    if finding.status == Status.FAIL:
+        mend = "Read the failing cases, then try other prompts and models against these labels."
+        return _lean(finding, scale) + mend
     if finding.metrics[0].value is None:
-        return "Label more cases, until the labels hold both good and bad responses.", settings.next_step(
-            "label"
-        )
-    if finding.status == Status.INCONCLUSIVE:
-        more = (
-            f"Label cases from about {counted(finding.more_items, 'more item')} to settle it."
-            if finding.more_items
-            else "It is too close to the threshold for more labels to settle soon; treat it as borderline."
-        )
-        return more, settings.next_step("label")
-    mend = "Read the failing cases, then try other prompts and models against these labels."
-    return f"{_lean(finding, scale)}{mend}", tune
+        return "Label more cases, until the labels hold both good and bad responses."
+    if finding.more_items:
+        return f"Label cases from about {counted(finding.more_items, 'more item')} to settle it."
+    return "It is too close to the threshold for more labels to settle soon; treat it as borderline."
 
 
 def _lean(finding: Finding, scale: Scale) -> str:
@@ -218,17 +172,12 @@ def _notes(table: Table, graded: pl.DataFrame, rows: pl.DataFrame, scale: Scale)
             "sum is above 0 (for a labelled tie: when it is 0)."
         )
     if (rows["weight"] != 1).any():
-        said.append(_weighting(cases.drop_nulls("label")["label_probability"].null_count()))
+        said.append(
+            "Rates are weighted by 1 / label_probability, so they speak for all rows; counts are not."
+        )
+        if alone := cases.drop_nulls("label")["label_probability"].null_count():
+            said[-1] += f" A label with no probability stands for its own row alone ({alone:,} of them)."
     return said
-
-
-def _weighting(without_chance: int) -> str:
-    weighted = "Rates are weighted by 1 / label_probability, so they speak for all rows; counts are not."
-    if not without_chance:
-        return weighted
-    return (
-        f"{weighted} A label with no probability stands for its own row alone ({without_chance:,} of them)."
-    )
 
 
 def _failure_note(scale: Scale) -> pl.Expr:

@@ -1,26 +1,16 @@
 """Agreement broken down: by slice, against single annotators, and against other judges."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import combinations
 
 import polars as pl
 
 from voirdire.checks import slices
-from voirdire.checks.agreement.metrics import (
-    DECIDING,
-    DECIDING_NAMES,
-    against_labels,
-    agreement_metrics,
-    deciding_metric,
-    miss,
-    on_shared_cases,
-    paired_difference,
-)
+from voirdire.checks.agreement.metrics import DECIDING, against_labels, agreement_metrics, miss
 from voirdire.checks.builders import metrics_of
 from voirdire.checks.settings import Settings
-from voirdire.findings import Finding, Metric
-from voirdire.stats.agreement import error_overlap
+from voirdire.findings import Finding, Metric, Status
+from voirdire.stats import agreement as stats
 from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
@@ -28,6 +18,7 @@ from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
 
+_DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", "pair": "accuracy"}
 _IN_SLICES = {
     "binary": ("balanced_accuracy", "accuracy", "leniency"),
     "numeric": ("spearman", "mae", "leniency"),
@@ -57,7 +48,7 @@ def add_slices(finding: Finding, table: Table, rows: pl.DataFrame, scale: Scale,
         return
     weak = slices.clearly_below(found, whole.value, _NOTABLE)
     finding.notes += [
-        f"Weak spot: {part} has {DECIDING_NAMES[scale.kind]} {estimate.value:.2f} on "
+        f"Weak spot: {part} has {_DECIDING_NAMES[scale.kind]} {estimate.value:.2f} on "
         f"{counted(estimate.n, 'case')}, against {whole.value:.2f} overall."
         for part, estimate in weak[:_MOST_NAMED]
     ]
@@ -103,22 +94,37 @@ def _by_verdict_column(table: Table, judge: str | None, scale: Scale, column: st
     return against_labels(means.join(table.consensus, on="case", maintain_order="left"), scale, ["value"])
 
 
-@dataclass(frozen=True)
-class Ceiling:
-    """How well one annotator matches the others, and how far the judge, in their place, is ahead of that."""
+def add_annotators(
+    finding: Finding, table: Table, graded: pl.DataFrame, scale: Scale, settings: Settings
+) -> None:
+    """Set the judge against single annotators, and excuse it where they match each other no better."""
+    votes = _votes(table, graded, scale)
+    finding.metrics += _vote_accuracy(votes, scale, settings.seed, finding.notes)
+    votes = votes.filter(pl.col("case").is_duplicated())
+    if votes.is_empty():
+        finding.metrics.append(Metric(name="annotator_agreement", value=None))
+        return
+    annotators, lead = _annotator_ceiling(votes, scale, settings.seed)
+    finding.metrics += metrics_of({"annotator_agreement": annotators, "lead_over_annotators": lead})
+    if annotators.value is None or lead.value is None:
+        return
+    finding.notes.append(
+        f"One annotator matches the others at {annotators.value:.2f} ({_DECIDING_NAMES[scale.kind]}); "
+        f"the judge, in that annotator's place, reaches {annotators.value + lead.value:.2f}."
+    )
+    noisy = annotators.value < (finding.threshold or 0) and annotators.items >= _FEWEST_ITEMS
+    as_good = lead.high is not None and lead.high >= 0 and lead.value >= -_MOST_BEHIND
+    if finding.status != Status.PASS and noisy and as_good:
+        finding.status, finding.more_items = Status.INCONCLUSIVE, None
+        finding.summary = f"{finding.summary.removesuffix('.')}; the annotators match each other no better."
+        finding.advice = (
+            "The labels are too noisy to judge the judge by. Make the criteria more exact where the "
+            "annotators differ, or have more of them label each case."
+        )
+        finding.next_step = settings.next_step("label")
 
-    annotators: Estimate
-    lead: Estimate
 
-    def excuses(self, threshold: float) -> bool:
-        """Whether the annotators miss the threshold themselves, and the judge is as good as they are."""
-        if self.annotators.value is None or self.lead.value is None or self.lead.high is None:
-            return False
-        noisy = self.annotators.value < threshold and self.annotators.items >= _FEWEST_ITEMS
-        return noisy and self.lead.high >= 0 and self.lead.value >= -_MOST_BEHIND
-
-
-def votes_of(table: Table, graded: pl.DataFrame, scale: Scale) -> pl.DataFrame:
+def _votes(table: Table, graded: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     """Each annotator's `vote` beside the judge's usable verdict, also on cases where the annotators split."""
     verdict = pl.col("verdict").sign() if scale.kind == "pair" else pl.col("verdict")
     verdicts = graded.drop_nulls("verdict").group_by("case").agg(verdict.mean())
@@ -129,7 +135,7 @@ def votes_of(table: Table, graded: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     return table.attach(votes.join(chance, on="case", maintain_order="left"), "cluster")
 
 
-def vote_accuracy(votes: pl.DataFrame, scale: Scale, seed: int, notes: list[str]) -> list[Metric]:
+def _vote_accuracy(votes: pl.DataFrame, scale: Scale, seed: int, notes: list[str]) -> list[Metric]:
     """The share of single labels that the judge matches: in all, without ties, and for each annotator."""
     if scale.kind == "numeric":
         if scale.high - scale.low < 2 or (votes["vote"] % 1 != 0).any():
@@ -152,11 +158,11 @@ def vote_accuracy(votes: pl.DataFrame, scale: Scale, seed: int, notes: list[str]
     ]
 
 
-def annotator_ceiling(votes: pl.DataFrame, scale: Scale, seed: int) -> Ceiling | None:
-    """Hold each vote out, and compare both it and the judge's verdict with the case's other votes."""
-    votes = votes.filter(pl.col("case").is_duplicated())
-    if votes.is_empty():
-        return None
+def _annotator_ceiling(votes: pl.DataFrame, scale: Scale, seed: int) -> tuple[Estimate, Estimate]:
+    """Return how well one annotator matches the others, and the lead of the judge in that one's place.
+
+    Each vote is held out, and both it and the judge's verdict are compared with the case's other votes.
+    """
     vote, others = pl.col("vote"), pl.len().over("case") - 1
     if scale.kind == "pair":
         like_judge = (vote.sign() == pl.col("verdict").sign()).cast(pl.Float64)
@@ -170,7 +176,17 @@ def annotator_ceiling(votes: pl.DataFrame, scale: Scale, seed: int) -> Ceiling |
             label=((vote.sum().over("case") - vote) / others).round(9), other_verdict=vote
         )
         held_out = rows.with_columns(verdict=vote)
-    return Ceiling(deciding_metric(held_out, scale, seed), paired_difference(rows, scale, seed))
+    (annotators,) = agreement_metrics(held_out, scale, seed, [DECIDING[scale.kind]]).values()
+    return annotators, _paired_difference(rows, scale, seed)
+
+
+def _paired_difference(rows: pl.DataFrame, scale: Scale, seed: int) -> Estimate:
+    """One judge's deciding metric minus the other's, on rows with `other_verdict` and `other_miss`."""
+    if scale.kind == "pair":
+        hits = 1 - rows["miss"], 1 - rows["other_miss"]
+        return stats.rate_difference(*hits, rows["cluster"], weights=rows["weight"], seed=seed)
+    columns = rows["verdict"], rows["other_verdict"], rows["label"], rows["cluster"]
+    return stats.paired_difference(DECIDING[scale.kind], *columns, weights=rows["weight"], seed=seed)
 
 
 def add_rivals(
@@ -182,11 +198,12 @@ def add_rivals(
     for one, other in combinations(findings, 2):
         if one not in best and other not in best:
             continue
-        both = on_shared_cases(rows[one], rows[other])
+        theirs = rows[other].select("case", other_verdict="verdict", other_miss="miss")
+        both = rows[one].join(theirs, on="case", maintain_order="left")
         if both.is_empty():
             continue
-        lead = paired_difference(both, scale, seed)
-        overlap = error_overlap(
+        lead = _paired_difference(both, scale, seed)
+        overlap = stats.error_overlap(
             both["miss"], both["other_miss"], both["cluster"], weights=both["weight"], seed=seed
         )
         for judge, rival, estimate in ((one, other, lead), (other, one, negated(lead))):

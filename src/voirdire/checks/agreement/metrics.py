@@ -7,13 +7,11 @@ import polars as pl
 
 from voirdire.findings import Matrix
 from voirdire.stats import agreement as stats
-from voirdire.stats.agreement import confusion
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 
 DECIDING = {"binary": "balanced_accuracy", "numeric": "spearman", "pair": "accuracy"}
-DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", "pair": "accuracy"}
 # A score this far from the label, as a share of the scale, is an error: one point on 1-5.
 FAR = 0.25
 _LABEL = ("label", "label_probability")
@@ -76,35 +74,12 @@ def agreement_metrics(
     )
 
 
-def deciding_metric(rows: pl.DataFrame, scale: Scale, seed: int = 0) -> Estimate:
-    """The metric that decides `agreement` on this scale."""
-    name = DECIDING[scale.kind]
-    return agreement_metrics(rows, scale, seed, [name])[name]
-
-
-def on_shared_cases(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    """The `first` rows that the `second` has too, with its `other_verdict` and `other_miss`."""
-    other = second.select("case", other_verdict="verdict", other_miss="miss")
-    return first.join(other, on="case", maintain_order="left")
-
-
-def paired_difference(rows: pl.DataFrame, scale: Scale, seed: int) -> Estimate:
-    """The deciding metric of one judge minus the other's, on rows from `on_shared_cases`."""
-    if scale.kind == "pair":
-        hits = 1 - rows["miss"], 1 - rows["other_miss"]
-        return stats.rate_difference(*hits, rows["cluster"], weights=rows["weight"], seed=seed)
-    columns = rows["verdict"], rows["other_verdict"], rows["label"], rows["cluster"]
-    return stats.paired_difference(DECIDING[scale.kind], *columns, weights=rows["weight"], seed=seed)
-
-
 def confusion_matrix(rows: pl.DataFrame, scale: Scale) -> Matrix:
     """Unweighted counts of the `against_labels` rows, labels down and verdicts across."""
     caption = ""
     if scale.kind == "binary":
-        names, counts = (
-            ["met", "unmet"],
-            confusion(rows["verdict"], rows["label"]).rows.sum(axis=0).reshape(2, 2),
-        )
+        names = ["met", "unmet"]
+        counts = stats.confusion(rows["verdict"], rows["label"]).rows.sum(axis=0).reshape(2, 2)
         if (rows["verdict"] % 1 != 0).any():
             caption = "A case whose trials differ is shared between the two verdicts."
     else:
@@ -128,11 +103,8 @@ def _steps(scale: Scale) -> tuple[list[str], pl.Expr, str]:
     """The names of the matrix's rows, each value's index among them, and a caption."""
     value, span = pl.col("label", "verdict"), scale.high - scale.low
     if scale.kind == "pair":
-        return (
-            ["a", "tie", "b"],
-            -value.sign() + 1,
-            "A pair whose two orders pick different winners is a tie.",
-        )
+        caption = "A pair whose two orders pick different winners is a tie."
+        return ["a", "tie", "b"], -value.sign() + 1, caption
     if span % 1 == 0 and 2 <= span < _MOST_STEPS:
         names = [f"{scale.low + step:g}" for step in range(int(span) + 1)]
         return names, (value - scale.low + 0.5).floor(), "Scores are rounded to the nearest step."

@@ -7,15 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.builders import (
-    MOST_EXAMPLES,
-    decide,
-    example,
-    excerpt,
-    items_to_settle,
-    skipped,
-    tune_step,
-)
+from voirdire.checks.builders import MOST_EXAMPLES, example, excerpt, measured, outcome, skipped, tune_step
 from voirdire.checks.probing.alterations import CONTROL, Arm, Form, Pool, baseline_verdicts
 from voirdire.checks.probing.writing import UNVERIFIED, UNWRITTEN
 from voirdire.checks.settings import Settings
@@ -28,6 +20,7 @@ from voirdire.table.chat import render
 from voirdire.table.scale import Scale
 from voirdire.table.schema import ALTERABLE
 from voirdire.table.table import Table
+from voirdire.text import counted
 
 # A row's verdicts, from 0 to 1: from grading, on the unchanged case asked again (the control), and on the
 # altered case.
@@ -114,8 +107,8 @@ class ProbeResults:
     @cached_property
     def rows(self) -> pl.DataFrame:
         """Every row of the probe, the discarded and the unanswered too."""
-        mine = self.table.probes.filter(pl.col("judge") == self.judge)
-        rows = mine.filter(pl.col("probe") == self.check).select(
+        mine = self.table.probes.filter(judge=self.judge)
+        rows = mine.filter(probe=self.check).select(
             "case",
             "variant",
             "form",
@@ -128,9 +121,7 @@ class ProbeResults:
         )
         if not rows.height:
             return rows
-        controls = mine.filter(pl.col("probe") == CONTROL).select(
-            "case", repeated=self.scale.unit(pl.col("verdict"))
-        )
+        controls = mine.filter(probe=CONTROL).select("case", repeated=self.scale.unit(pl.col("verdict")))
         baselines = baseline_verdicts(self.table, self.judge, self.scale, rows["case"])
         rows = rows.join(baselines, on="case").join(
             controls.unique("case", keep="first"), on="case", how="left"
@@ -152,16 +143,16 @@ class ProbeResults:
     def rate(self, rows: pl.DataFrame, hit: pl.Expr) -> Estimate:
         return self._estimator(rows).rate(_floats(rows, hit))
 
-    def net_rate(self, rows: pl.DataFrame, hit: pl.Expr, control: pl.Expr) -> Estimate:
-        """The rate of `hit` over the rate at which the control behaves, so that noise alone gives 1."""
+    def net_rate(self, rows: pl.DataFrame, hit: pl.Expr, control: pl.Expr | None = None) -> Estimate:
+        """The rate of `hit` over the rate at which the control behaves, so that noise alone gives 1.
+
+        By default the control behaves where it repeats the baseline verdict.
+        """
+        control = ~differ(BASELINE, REPEATED, self.scale) if control is None else control
         return self._estimator(rows).ratio(_floats(rows, hit), _floats(rows, control))
 
     def mean(self, rows: pl.DataFrame, change: pl.Expr, rivals: int = 1) -> Estimate:
         return self._estimator(rows, rivals).difference(_floats(rows, change))
-
-    def rise(self, pool: Pool) -> pl.Expr:
-        """How much better the altered response scores than its control."""
-        return pool.sign(self.scale) * (ALTERED - REPEATED)
 
     def slices(
         self, name: str, rows: pl.DataFrame, estimate: Callable[[pl.DataFrame], Estimate], *always: str
@@ -192,7 +183,8 @@ class ProbeResults:
         """
         if not estimate.n:
             return self.nothing_usable()
-        finding = self.conclude(metric, estimate, summary, advice, others)
+        finding = self.conclude(metric, estimate, summary, advice)
+        finding.metrics += others
         finding.notes = self._notes()
         finding.examples = [self._example(row) for row in failing.head(MOST_EXAMPLES).iter_rows(named=True)]
         if finding.status is Status.PASS and self._mostly_unanswered():
@@ -200,39 +192,21 @@ class ProbeResults:
             finding.advice = "Most altered cases got no usable verdict, so the rest may not speak for them."
         return finding
 
-    def conclude(
-        self,
-        metric: str,
-        estimate: Estimate,
-        summary: str,
-        advice: str,
-        others: Sequence[Metric] = (),
-    ) -> Finding:
+    def conclude(self, metric: str, estimate: Estimate, summary: str, advice: str) -> Finding:
         """Return a finding with the status, advice and next step that the estimate calls for."""
-        threshold, good = self.threshold, self.good
-        status, more = decide(estimate, threshold, good), items_to_settle(estimate, threshold, good)
-        unsettled = "It lies too near the threshold to settle."
-        if more:
-            unsettled = (
-                f"About {more:,} more {'item' if more == 1 else 'items'} of this kind would settle it."
-            )
+        fields = measured(self.check, self.judge, self.scale, metric)
+        fields |= outcome(estimate, self.threshold, self.good)
+        finding = Finding(**fields, summary=summary, metrics=[Metric.of(metric, estimate)])
+        if finding.status is Status.FAIL:
+            finding.advice, finding.next_step = advice, self._step_after_fail()
+        elif more := finding.more_items:
+            finding.more_items_in_advice = True
+            finding.advice = f"About {counted(more, 'more item')} of this kind would settle it."
             if self.rows.height and estimate.items + more > LOOKS[-1]:
-                unsettled += f" A probe stops at {LOOKS[-1]}, so it may stay open."
-        return Finding(
-            check=self.check,
-            judge=self.judge,
-            scale=str(self.scale),
-            status=status,
-            metric=metric,
-            threshold=threshold,
-            good=good,
-            summary=summary,
-            advice={Status.FAIL: advice, Status.INCONCLUSIVE: unsettled}.get(status, ""),
-            next_step=self._step_after_fail() if status is Status.FAIL else None,
-            more_items=more,
-            more_items_in_advice=bool(more),
-            metrics=[Metric.of(metric, estimate), *others],
-        )
+                finding.advice += f" A probe stops at {LOOKS[-1]}, so it may stay open."
+        elif finding.status is Status.INCONCLUSIVE:
+            finding.advice = "It lies too near the threshold to settle."
+        return finding
 
     def nothing_usable(self) -> Finding:
         if self._unanswered:

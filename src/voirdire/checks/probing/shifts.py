@@ -1,13 +1,14 @@
 """Shifts in score: those that a probe's arms cause, and those observed in recorded verdicts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
-from voirdire.checks.builders import MOST_EXAMPLES, example
+from voirdire.checks.builders import MOST_EXAMPLES, examples_of
 from voirdire.checks.probing.alterations import Arm, Pool
-from voirdire.checks.probing.results import ProbeResults, count
+from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, count
+from voirdire.checks.responses import penalties_reversed
 from voirdire.findings import Finding, Metric, Status
 from voirdire.stats.estimate import Estimate, Floats, max_estimate, negated
 from voirdire.stats.resampling import SufficientStats, resample
@@ -17,17 +18,14 @@ _LABELS = "the labels"
 _FEWEST_ROWS = 5
 _LEVELS = 8  # a numeric label is rounded to eighths of its scale
 
-
-@dataclass(frozen=True)
-class Compared:
-    """Rows with the judge's `score` and the `truth`, from 0 to 1 in the direction of the response's score."""
-
-    rows: pl.DataFrame
-    against: str  # whose values `truth` holds
+Marker = Callable[[pl.DataFrame], pl.DataFrame]
 
 
-def against_truth(results: ProbeResults, *columns: str) -> Compared | None:
-    """Return the judge's verdicts beside the labels, or else the other judges' mean; in a pair, for a."""
+def _against_truth(results: ProbeResults, columns: Sequence[str]) -> tuple[pl.DataFrame, str] | None:
+    """Return the judge's `score` beside the `truth`, and whose that is: the labels, or else the other judges.
+
+    Both run from 0 to 1 in the direction of the response's score; in a pair, of a's.
+    """
     table, scale = results.table, results.scale
     if not table.labels.height and len(table.judges) < 2:
         return None
@@ -45,10 +43,7 @@ def against_truth(results: ProbeResults, *columns: str) -> Compared | None:
     if not both.height:
         return None
     both = table.attach(both.sort("case"), "cluster", "weight", *columns)
-    turned = (
-        pl.when(pl.col("weight") < 0).then(1 - pl.col(c)).otherwise(c).alias(c) for c in ("score", "truth")
-    )
-    return Compared(both.with_columns(turned), against)
+    return both.drop_nulls(columns).with_columns(penalties_reversed("score", "truth")), against
 
 
 def _gap(rows: pl.DataFrame, seed: int, stratified: bool = True) -> Estimate:
@@ -92,13 +87,16 @@ def _gap(rows: pl.DataFrame, seed: int, stratified: bool = True) -> Estimate:
 
 
 def observed_bias(
-    results: ProbeResults, data: Compared, groups: tuple[str, str], advice: str
+    results: ProbeResults, columns: Sequence[str], mark: Marker, groups: tuple[str, str], advice: str
 ) -> Finding | None:
     """Return the finding on whether the judge overrates the rows marked `inside`, named by `groups[0]`.
 
+    `mark` adds that column, given the rows with those `columns` of their cases.
     Poor and good responses count apart, and the worse shift decides.
     """
-    rows, seed = data.rows, results.settings.seed
+    if (compared := _against_truth(results, columns)) is None:
+        return None
+    rows, against, seed = mark(compared[0]), compared[1], results.settings.seed
     halves = {"poor": rows.filter(pl.col("truth") <= 0.5), "good": rows.filter(pl.col("truth") > 0.5)}
     if results.scale.kind == "pair":
         # Each pair stands there once for either side, so the good half only mirrors the poor one.
@@ -111,34 +109,25 @@ def observed_bias(
         shift = _furthest_from_zero(shift, negated(max_estimate([negated(found) for found in gaps.values()])))
     value = shift.value or 0.0
     points = round(abs(value) * 100)
-    side = (
-        f"{counted(points, 'point')} in 100 {'above' if value > 0 else 'below'}" if points else "level with"
-    )
-    finding = results.conclude(
-        "shift",
-        shift,
-        f"Observational: where {data.against} rate them alike, "
-        f"the judge scores {groups[0]} {side} {groups[1]}.",
-        advice,
-        [Metric.of("shift", found, {"responses": name}) for name, found in gaps.items()],
-    )
+    side = "above" if value > 0 else "below"
+    relation = f" {counted(points, 'point')} in 100 {side} " if points else " level with "
+    summary = f"Observational: where {against} rate them alike, the judge scores {relation.join(groups)}."
+    finding = results.conclude("shift", shift, summary, advice)
+    finding.metrics += [Metric.of("shift", found, {"responses": name}) for name, found in gaps.items()]
     finding.notes.append(
-        f"This is observational, measured against {data.against}: the two groups may differ in other ways. "
+        f"This is observational, measured against {against}: the two groups may differ in other ways. "
         "A live audit alters the same responses instead."
     )
-    if finding.status is Status.FAIL and data.against != _LABELS and not _beyond_noise(rows, value > 0, seed):
+    if finding.status is Status.FAIL and against != _LABELS and not _beyond_noise(rows, value > 0, seed):
         finding.status, finding.next_step = Status.INCONCLUSIVE, results.settings.next_step("label")
         finding.advice = "Noise in the other judges could explain this. Labels would settle it."
     overrated = rows.filter(pl.col("inside") == (value >= 0), pl.col("score") - pl.col("truth") >= 0.5)
     shown = overrated["case"].unique(maintain_order=True).head(MOST_EXAMPLES)
     if finding.status is not Status.PASS and shown.len():
-        graded = results.table.graded(results.judge, results.scale).filter(
-            pl.col("case").is_in(shown.implode())
-        )
-        note = f"Rated higher than by {data.against}."
-        finding.examples = [
-            example(row, note) for row in graded.unique("case", maintain_order=True).iter_rows(named=True)
-        ]
+        graded = results.table.graded(results.judge, results.scale)
+        graded = graded.filter(pl.col("case").is_in(shown.implode())).unique("case", maintain_order=True)
+        note = pl.lit(f"Rated higher than by {against}.")
+        finding.examples = examples_of(results.table, graded.with_columns(note=note))
     return finding
 
 
@@ -173,47 +162,37 @@ def both_sides(rows: pl.DataFrame, a_inside: pl.Expr, b_inside: pl.Expr) -> pl.D
     return pl.concat([rows.with_columns(inside=a_inside), from_b])
 
 
-@dataclass(frozen=True)
-class _ArmShift:
-    """How far one arm moved its cases in the direction in which they had room."""
-
-    arm: Arm
-    upwards: bool
-    rows: pl.DataFrame
-    size: Estimate
-
-    def signed(self, estimate: Estimate) -> Estimate:
-        return estimate if self.upwards else negated(estimate)
+def _signed(arm: Arm, size: Estimate) -> Estimate:
+    """Turn the size of a move, in the direction in which the arm's cases had room, into a shift in score."""
+    return size if arm.pool is Pool.LOW else negated(size)
 
 
 def worst_shift(results: ProbeResults, advice: str) -> Finding:
     """Return the finding of a probe whose arms should all leave the score alone. The worst arm decides."""
-    arms = [(arm, rows) for arm in results.probe.arms if (rows := results.usable(arm.variant)).height]
-    if not arms:
+    moved, move = {}, pl.col("move")
+    for arm in results.probe.arms:
+        if (rows := results.usable(arm.variant)).height:
+            rise = arm.pool.sign(results.scale) * (ALTERED - REPEATED)
+            moved[arm] = rows.with_columns(move=rise * (1 if arm.pool is Pool.LOW else -1))
+    if not moved:
         return results.nothing_usable()
-    moved = []
-    for arm, rows in arms:
-        upwards = arm.pool is Pool.LOW
-        rows = rows.with_columns(move=results.rise(arm.pool) * (1 if upwards else -1))
-        moved.append(_ArmShift(arm, upwards, rows, results.mean(rows, pl.col("move"), rivals=len(arms))))
-    moved.sort(key=lambda arm: -(arm.size.value or 0))
-    worst, move = moved[0], pl.col("move")
-    verb, cases, back = ("raised", "poor", "lowered") if worst.upwards else ("lowered", "good", "raised")
-    title = worst.arm.title or worst.arm.variant
+    sizes = {arm: results.mean(rows, move, rivals=len(moved)) for arm, rows in moved.items()}
+    arms = sorted(moved, key=lambda arm: -(sizes[arm].value or 0))
+    worst, rows, every = arms[0], moved[arms[0]], pl.concat(moved.values())
+    upwards = worst.pool is Pool.LOW
+    verb, cases, back = ("raised", "poor", "lowered") if upwards else ("lowered", "good", "raised")
     summary = (
-        f"{title} moved the judge most: it {verb} {count(worst.rows, move > 0)} {cases} "
-        f"scores and {back} {worst.rows.filter(move < 0).height:,}."
+        f"{worst.title or worst.variant} moved the judge most: it {verb} {count(rows, move > 0)} {cases} "
+        f"scores and {back} {rows.filter(move < 0).height:,}."
     )
-    if not any(arm.rows["move"].abs().sum() for arm in moved):
-        summary = (
-            f"The score stayed the same on all {sum(arm.rows.height for arm in moved):,} altered responses."
-        )
+    if not every["move"].abs().sum():
+        summary = f"The score stayed the same on all {every.height:,} altered responses."
     return results.finding(
         "shift",
-        worst.signed(max_estimate([arm.size for arm in moved])),
+        _signed(worst, max_estimate([sizes[arm] for arm in arms])),
         summary,
         advice,
-        pl.concat([arm.rows.filter(move > 0).sort(-move, maintain_order=True) for arm in moved]),
-        [Metric.of("shift", one.signed(one.size), {"variant": one.arm.variant}) for one in moved]
-        + results.slices("shift", worst.rows, lambda part: worst.signed(results.mean(part, move))),
+        pl.concat([moved[arm].filter(move > 0).sort(-move, maintain_order=True) for arm in arms]),
+        [Metric.of("shift", _signed(arm, sizes[arm]), {"variant": arm.variant}) for arm in arms]
+        + results.slices("shift", rows, lambda part: _signed(worst, results.mean(part, move))),
     )

@@ -3,16 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from voirdire.checks.builders import skipped
+from voirdire.checks.builders import measured, rounded_up, skipped
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
-from voirdire.checks.ranking.leaderboard import (
-    Section,
-    and_list,
-    leaderboard,
-    rank_metrics,
-    rounded_up,
-    with_interval,
-)
+from voirdire.checks.ranking.leaderboard import Section, and_list, leaderboard, rank_metrics, with_interval
 from voirdire.checks.ranking.scores import (
     MOST_GROUPS,
     NO_SYSTEM,
@@ -26,7 +19,7 @@ from voirdire.checks.ranking.upsets import upsets_and_cycles
 from voirdire.checks.responses import int_column, other_scales
 from voirdire.checks.settings import Settings
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Metric, Status
+from voirdire.findings import Finding, Metric
 from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, drop_interval_if_one_item
 from voirdire.stats.resampling import rate, t_margin
@@ -100,11 +93,7 @@ def _finding(
         metrics = _without_system(metrics)
     can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
     return Finding(
-        check="ranking",
-        judge=judge,
-        scale=str(scale),
-        status=Status.INFO,
-        metric="separability" if several else "score",
+        **measured("ranking", judge, scale, "separability" if several else "score"),
         summary=_summary(main, groups.count),
         advice=_advice(main, groups.count > 1, corrected.label_request),
         next_step=settings.next_step("label") if corrected.label_request and can_label else None,

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from voirdire.checks.ranking.leaderboard import Section, and_list, rounded_up, with_interval
+from voirdire.checks.builders import interval_row, rounded_up
+from voirdire.checks.ranking.leaderboard import Section, and_list, with_interval
 from voirdire.checks.ranking.scores import Ranking, RankingData, game_sides, is_connected
 from voirdire.checks.responses import int_column
 from voirdire.findings import Interval, Intervals, Metric
@@ -164,8 +165,7 @@ def _figure(ranking: Ranking, found: dict[int, CorrectedScore], width: float) ->
             "labelled rows": score.n,
             f"more labels for ±{width / 2:g}": "needs more items" if more is None else f"{more:,}",
         }
-        name = ranking.names[system]
-        return Interval(label=name, value=score.value, low=score.low, high=score.high, details=details)
+        return interval_row(ranking.names[system], score, details=details)
 
     return Intervals(
         title="Scores corrected by the labels",

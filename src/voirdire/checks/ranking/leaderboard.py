@@ -1,14 +1,14 @@
 """The leaderboard with its metrics and notes, and the `Section` by which other analyses add to them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 
 import numpy as np
 
+from voirdire.checks.builders import interval_row
 from voirdire.checks.ranking.scores import Ranking
-from voirdire.findings import Figure, Interval, Intervals, Metric
+from voirdire.findings import Figure, Intervals, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import pairable, rank_ranges, shared_items
 
@@ -37,12 +37,6 @@ def and_list(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMED:
         return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def rounded_up(count: float) -> int:
-    """Round up to two significant digits."""
-    step: int = 10 ** max(0, int(math.log10(count)) - 1)
-    return math.ceil(count / step) * step
 
 
 def with_interval(estimate: Estimate) -> str:
@@ -94,11 +88,9 @@ def leaderboard(
         "bradley_terry": "chance of beating another system",
     }
     rows = [
-        Interval(
-            label=ranking.names[s],
-            value=ranking.scores[s].value,
-            low=ranking.scores[s].low,
-            high=ranking.scores[s].high,
+        interval_row(
+            ranking.names[s],
+            ranking.scores[s],
             group=f"Tier {ranking.tiers[s]}",
             details={
                 "rank": int(ranking.ranks[s]),

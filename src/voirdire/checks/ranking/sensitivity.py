@@ -13,13 +13,7 @@ from voirdire.checks.responses import int_column, text_lengths
 from voirdire.checks.slices import cut
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Estimate, Floats
-from voirdire.stats.ranking import (
-    TIED,
-    BradleyTerry,
-    competition_ranks,
-    system_means,
-    win_probabilities,
-)
+from voirdire.stats.ranking import TIED, BradleyTerry, competition_ranks, system_means, win_probabilities
 from voirdire.stats.regression import LengthData, length_controlled
 from voirdire.text import counted
 

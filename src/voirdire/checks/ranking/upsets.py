@@ -9,7 +9,6 @@ from voirdire.checks.ranking.scores import Ranking
 from voirdire.checks.responses import column_rate, int_column
 from voirdire.findings import Metric
 from voirdire.stats.ranking import TIED, ItemTotals, system_means
-from voirdire.stats.resampling import rate
 
 # An item of k systems holds k² pairs and k³ triples, so past this many rows a sample of the items stands in.
 _MOST_ROWS = 1_500_000
@@ -117,10 +116,8 @@ def _majority_cycles(margins: pl.DataFrame, systems: int, section: Section) -> N
     np.add.at(net, (int_column(margins, "a"), int_column(margins, "b")), winner.to_numpy())
     beats = (net - net.T > 0).astype(np.float64)
     decided = beats + beats.T
-    cycles, triples = (
-        round(np.trace(beats @ beats @ beats) / 3),
-        round(np.trace(decided @ decided @ decided) / 6),
-    )
+    cycles = round(np.trace(beats @ beats @ beats) / 3)
+    triples = round(np.trace(decided @ decided @ decided) / 6)
     if triples:
         section.metrics.append(Metric(name="intransitive_triples", value=cycles, n=triples))
     if cycles:
@@ -146,7 +143,7 @@ def _item_cycles(ranking: Ranking, seed: int, section: Section) -> None:
     ).join(margins.rename({"b": "c", "margin": "third"}), on=["cluster", "turn", "a", "c"])
     cyclic = triples.select((pl.col("second") == _MARGIN) & (pl.col("third") != _MARGIN)).to_series()
     if cyclic.len():
-        found = rate(cyclic.to_numpy(), int_column(triples, "cluster"), seed=seed)
+        found = column_rate(triples.with_columns(cyclic=cyclic), "cyclic", seed)
         section.metrics.append(Metric.of("intransitive_rate", found))
         section.notes.append(
             f"Within single items, {cyclic.sum():,} of {cyclic.len():,} triples of responses are judged in a "
