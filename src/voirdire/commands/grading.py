@@ -19,6 +19,13 @@ from voirdire.table.view import cases_at, require_gradable
 _WORTH_ASKING = [str(reason) for reason in (schema.Null.NOT_ASKED, schema.Null.MISSING, schema.Null.FAILED)]
 _KEY = ["case", "trial", "order"]
 _CHECKED_AHEAD = 2000
+# What the cases of one response, or of one pair, have in common.
+RESPONSE_COLUMNS = [column for column in schema.CASE_KEY if column != "criterion_id"]
+
+
+def was_asked() -> pl.Expr:
+    """Whether the run reached the row's verdict."""
+    return schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
 
 
 def in_order(case: Case, order: str | None) -> Case:
@@ -60,7 +67,7 @@ def recorded_name_notes(table: Table, judges: Sequence[Judge]) -> list[str]:
     return notes
 
 
-def grading_tasks(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
+def grading_tasks(table: Table, trials: Iterable[int]) -> pl.DataFrame:
     """Return each case, trial and order of a full grading. A pair is asked in both orders."""
     orders = pl.DataFrame({"scale": str(PAIR), "order": ["ab", "ba"]})
     cases = table.cases.select("case", "scale").join(
@@ -72,17 +79,15 @@ def grading_tasks(table: Table, trials: Iterable[int] = (0,)) -> pl.DataFrame:
 
 def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool = True) -> pl.DataFrame:
     """Return the grading tasks that have no recorded verdict from this judge."""
-    reason = schema.null_reason()
-    settled = pl.col("verdict").is_not_null() | ~reason.is_in(_WORTH_ASKING)
+    settled = pl.col("verdict").is_not_null() | ~schema.null_reason().is_in(_WORTH_ASKING)
     mine = table.verdicts.filter(pl.col("judge") == judge)
-    done = mine.filter(settled)
     # Recorded trials need not start at 0.
     numbers = mine["trial"].unique().sort().head(trials).to_list()
-    numbers += range(max(numbers, default=-1) + 1, max(numbers, default=-1) + 1 + trials - len(numbers))
-    wanted = grading_tasks(table, numbers)
+    first_new = max(numbers, default=-1) + 1
+    wanted = grading_tasks(table, [*numbers, *range(first_new, first_new + trials)][:trials])
     key = _KEY if both_orders else ["case", "trial"]
     retried = wanted.join(mine.filter(~settled), on=_KEY, how="semi", nulls_equal=True)
-    absent = wanted.join(done, on=key, how="anti", nulls_equal=True)
+    absent = wanted.join(mine.filter(settled), on=key, how="anti", nulls_equal=True)
     return pl.concat([absent, retried]).unique().sort("trial", "case", "order")
 
 
@@ -92,12 +97,8 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
         return table
     numbers = wanted["case"].unique(maintain_order=True)
     cases = dict(zip(numbers, cases_at(table, numbers), strict=True))
-    tasks = [
-        Task(in_order(cases[case], order), trial) for case, trial, order in wanted.select(_KEY).iter_rows()
-    ]
-    results = [
-        in_table_order(*each) for each in zip(runner.grade(judge, tasks), wanted["order"], strict=True)
-    ]
+    tasks = [Task(in_order(cases[case], order), trial) for case, trial, order in wanted[_KEY].rows()]
+    results = list(map(in_table_order, runner.grade(judge, tasks), wanted["order"]))
     rows = wanted.with_columns(
         judge=pl.lit(judge.name),
         verdict=pl.Series([result.value for result in results], dtype=pl.Float64),
@@ -110,16 +111,12 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     return table.with_verdicts(rows)
 
 
-def grade_cases(
-    table: Table, judge: Judge, runner: Runner, cases: Iterable[int] | None = None, trial: int = 0
-) -> Table:
-    """Return `table` with the judge's verdicts on those cases (default: all), whatever it held for them.
+def grade_cases(table: Table, judge: Judge, runner: Runner, cases: Iterable[int]) -> Table:
+    """Return `table` with the judge's verdicts on those cases, whatever it held for them.
 
     They are asked in the order given, and a pair's two orders go together.
     """
     require_gradable(table)
-    wanted = grading_tasks(table, [trial])
-    if cases is not None:
-        chosen = pl.Series("case", list(cases), dtype=pl.UInt32).unique(maintain_order=True)
-        wanted = chosen.to_frame().join(wanted, on="case", maintain_order="left_right")
+    chosen = pl.Series("case", list(cases), dtype=pl.UInt32).unique(maintain_order=True)
+    wanted = chosen.to_frame().join(grading_tasks(table, [0]), on="case", maintain_order="left_right")
     return grade_tasks(table, judge, runner, wanted)

@@ -41,7 +41,7 @@ class Scorecard:
         return cls(rows, scale, metric, seed)
 
     def where(self, condition: pl.Expr) -> "Scorecard":
-        return Scorecard(self.rows.filter(condition), self.scale, self.metric, self.seed)
+        return replace(self, rows=self.rows.filter(condition))
 
     def on_items(self, items: list[str]) -> "Scorecard":
         return self.where(pl.col("item").is_in(items))
@@ -65,14 +65,13 @@ class Scorecard:
             return self.accuracy(new) if self._is_constant(before) else negated(self.accuracy(old))
         if self.scale.kind == "pair":
             return rate_change(before, after, clusters, weights)
+        if self.metric == "accuracy":
+            return rate_change(1 - abs(before - labels), 1 - abs(after - labels), clusters, weights)
         if self.metric == "spearman":
             one, other = (rank_moments(predicted, labels, weights) for predicted in (before, after))
             return paired_change(one, other, spearman, clusters, weights)
-        if self.metric == "accuracy":
-            return rate_change(1 - abs(before - labels), 1 - abs(after - labels), clusters, weights)
-        return paired_change(
-            confusion(before, labels), confusion(after, labels), balanced_accuracy, clusters, weights
-        )
+        one, other = (confusion(predicted, labels) for predicted in (before, after))
+        return paired_change(one, other, balanced_accuracy, clusters, weights)
 
     def _is_constant(self, predicted: Floats) -> bool:
         """Whether every case got one score. That has no correlation and tells nothing, so it counts as 0."""

@@ -96,8 +96,9 @@ def _custom_check(spec: Any) -> Check:
     return custom_check(name, function)
 
 
-def _column(table: Table, name: str, columns: Sequence[str]) -> str:
+def _column(table: Table, name: str) -> str:
     """The column to slice by, which the user may call what their file does."""
+    columns = [c.name for c in (*table.cases, *table.verdicts) if c.count() and c.name != "case"]
     renamed = {theirs: ours for source in table.inputs for theirs, ours in source.renamed.items()}
     known = {theirs: ours for theirs, ours in renamed.items() if ours in columns} | {c: c for c in columns}
     return known[one_of("by", "column", name, list(known))]
@@ -108,12 +109,6 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
         raise InputError("two probes have the same name. Give each function its own.")
     options = run.options
     checks = [check.id for check in audit_checks(table, custom)]
-    columns = [
-        c
-        for frame in (table.cases, table.verdicts)
-        for c in frame.columns
-        if frame[c].count() and c != "case"
-    ]
     server = {"base_url": options.base_url} if options.base_url else {}
     return run.settings(
         live_judges={
@@ -121,7 +116,7 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
             for spec, judge in zip(options.judge, run.judges, strict=True)
         },
         only=[one_of("only", "check", name, checks) for name in options.only],
-        by=[_column(table, name, columns) for name in options.by],
+        by=[_column(table, name) for name in options.by],
         thresholds=run.thresholds(checks, ignored={check.id for check in CHECKS}.difference(checks)),
     )
 

@@ -1,23 +1,22 @@
 """Putting drawn cases to the writer and the judge, and keeping the answers as probe rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 import polars as pl
 
-from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question, Script
+from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question
 from voirdire.checks.probing.writing import UNWRITTEN
 from voirdire.commands.audit.sampling import DrawnCase
 from voirdire.commands.grading import in_order, in_table_order
 from voirdire.judges import Judge, Prompt, Result, Runner, Task, Writer
+from voirdire.judges.base import NOT_ASKED
 from voirdire.table import schema
 from voirdire.table.view import altered_row, case_of
 
 _UNCHANGED = Altered()
-
-_Call = tuple[DrawnCase, Altered]
 
 
 @dataclass
@@ -43,21 +42,11 @@ class ProbeCaller:
         Returns for each case True if it gave a usable row, False if it cost calls in vain, and None if it
         cost none. Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
         """
-        scripts = {
-            index: one.altered for index, one in enumerate(drawn) if not isinstance(one.altered, Altered)
-        }
-        written = self._write(scripts)
-        ready = {
-            index: one.altered for index, one in enumerate(drawn) if isinstance(one.altered, Altered)
-        } | written
+        written = self._write(drawn)
+        ready = {index: one.altered for index, one in enumerate(drawn) if isinstance(one.altered, Altered)}
+        ready |= written
         live = {index: ready[index] for index in sorted(ready) if not ready[index].discarded}
-        self._ask(
-            [
-                (drawn[index], each)
-                for index, altered in live.items()
-                for each in _with_control(drawn[index], altered)
-            ]
-        )
+        self._ask((drawn[index], each) for index in live for each in _with_control(drawn[index], live[index]))
         further = live
         for done in count():
             further = {
@@ -67,9 +56,7 @@ class ProbeCaller:
             }
             if not further:
                 break
-            self._ask(
-                [(drawn[index], altered) for index, altered in further.items() if not altered.discarded]
-            )
+            self._ask((drawn[index], altered) for index, altered in further.items() if not altered.discarded)
             live = live | further
         outcomes: list[bool | None] = [None] * len(drawn)
         for index, altered in (ready | live).items():
@@ -77,8 +64,9 @@ class ProbeCaller:
             outcomes[index] = usable if index in live or index in written else None
         return outcomes
 
-    def _write(self, scripts: Mapping[int, Script]) -> dict[int, Altered]:
-        """Run the scripts side by side, one round of questions at a time."""
+    def _write(self, drawn: Sequence[DrawnCase]) -> dict[int, Altered]:
+        """Run the cases' scripts side by side, one round of questions at a time."""
+        scripts = {i: one.altered for i, one in enumerate(drawn) if not isinstance(one.altered, Altered)}
         done: dict[int, Altered] = {}
         answers: dict[int, Any] = dict.fromkeys(scripts)
         while answers:
@@ -92,9 +80,8 @@ class ProbeCaller:
             for own, writer in ((False, self.writer), (True, self.own_writer)):
                 indices = [index for index, question in questions.items() if question.own == own]
                 prompts = [Prompt((("user", questions[index].text),)) for index in indices]
-                for index, reply in zip(
-                    indices, self.runner.write(writer, prompts) if writer else [], strict=True
-                ):
+                replies = self.runner.write(writer, prompts) if writer else []
+                for index, reply in zip(indices, replies, strict=True):
                     if reply.text is not None:
                         answers[index] = reply.text
                     elif reply.error == schema.Null.NOT_ASKED:
@@ -103,7 +90,7 @@ class ProbeCaller:
                         done[index] = Altered(discarded=UNWRITTEN)
         return done
 
-    def _ask(self, calls: Sequence[_Call]) -> None:
+    def _ask(self, calls: Iterable[tuple[DrawnCase, Altered]]) -> None:
         new = {key: call for call in calls if (key := _key(*call)) not in self._answers}
         tasks = [
             Task(
@@ -128,7 +115,7 @@ class ProbeCaller:
     def _record(self, probe: str, one: DrawnCase, altered: Altered) -> bool:
         tags = {"probe": probe, "variant": altered.variant or one.arm.variant, "form": str(one.form)}
         if altered.discarded:
-            self._add_row(one, altered, Result(None, error=schema.Null.NOT_ASKED), tags)
+            self._add_row(one, altered, NOT_ASKED, tags)
             return False
         results = [self._answers[_key(one, each)] for each in _with_control(one, altered)]
         if any(result.error == schema.Null.NOT_ASKED for result in results):

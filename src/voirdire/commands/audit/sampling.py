@@ -80,16 +80,17 @@ class ArmSampler:
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether it has no items left, or has wasted too many calls to go on."""
-        return self.pool.keys() <= self.tried or self.is_wasteful
+        """Whether it has no items left."""
+        return self.pool.keys() <= self.tried
 
     @property
     def is_wasteful(self) -> bool:
+        """Whether it has wasted too many calls to go on."""
         return self.wasted >= max(LOOKS[0], 3 * len(self.usable))
 
     def take(self, table: Table, look: int) -> list[DrawnCase]:
         """One case from each of as many new items as the look still lacks."""
-        if self.is_exhausted or len(self.usable) >= look:
+        if self.is_wasteful or self.is_exhausted or len(self.usable) >= look:
             return []
         items = [item for item in self.pool if item not in self.tried][: look - len(self.usable)]
         self.tried.update(items)

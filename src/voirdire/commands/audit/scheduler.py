@@ -17,14 +17,13 @@ from voirdire.checks.registry import audit_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
 from voirdire.commands.audit.sampling import CASES_PER_ITEM, MOST_ITEMS, ArmSampler, DrawnCase, candidates
-from voirdire.commands.grading import grade_tasks, missing_tasks
+from voirdire.commands.grading import RESPONSE_COLUMNS, grade_tasks, missing_tasks
 from voirdire.findings import Status
 from voirdire.judges import Runner
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS
 from voirdire.table.families import family
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
@@ -112,9 +111,7 @@ class ProbeScheduler:
 
     def _advance(self, run: _ProbeRun, table: Table, complete: bool) -> Table:
         samplers = [sampler for sampler in run.samplers if not sampler.closed]
-        while not run.cut_short and any(
-            drawn := [sampler.take(table, run.target(sampler)) for sampler in samplers]
-        ):
+        while not run.cut_short and any(drawn := [each.take(table, run.target(each)) for each in samplers]):
             self._call(run, samplers, drawn)
         ending = [s for s in samplers if s.is_wasteful or (complete and s.is_exhausted)]
         if not run.cut_short:
@@ -192,9 +189,8 @@ def run_rounds(
 
 def _turns(table: Table, order: list[str], seed: int) -> pl.DataFrame:
     """When each case is graded: a few whole responses of each item in turn, and then the rest of each."""
-    key = [column for column in CASE_KEY if column != "criterion_id"]
     ranks = pl.DataFrame({"item": order}, schema={"item": pl.String}).with_row_index("rank")
-    responses = table.cases.group_by(key).agg("case").sort(key)
+    responses = table.cases.group_by(RESPONSE_COLUMNS).agg("case").sort(RESPONSE_COLUMNS)
     responses = responses[np.random.default_rng(seed).permutation(responses.height)]
     size = pl.col("case").list.len()
     waits = (size.cum_sum() - size).over("item") >= _EARLY_CASES

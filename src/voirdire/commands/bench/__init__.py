@@ -6,11 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.commands.bench.base import PREDICTIONS, Benchmark, Predictions, input_file, was_asked
+from voirdire.commands.bench.base import PREDICTIONS, Benchmark, Predictions, input_file
 from voirdire.commands.bench.judgebench import JudgeBench
 from voirdire.commands.bench.judgeeval import JudgeEval
 from voirdire.commands.bench.rubricbench import RubricBench
 from voirdire.commands.bench.ruverbench import RuVerBench
+from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run, require_distinct
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
@@ -59,7 +60,7 @@ def bench(run: Run, name: str, path: str | PathLike[str]) -> Report:
         table = table.with_verdicts(one.verdicts)
         findings += benchmark.score(one, settings)
         run.warnings += [f"{one.judge}: {note}" if len(graded) > 1 else note for note in one.notes]
-    report = run.report(findings, table, benchmark.rule.title)
+    report = run.report(findings, table, benchmark.title)
     # Predictions that were read are not written again: `out` may be the folder that they came from.
     for number, one in enumerate(live, len(recorded) + 1):
         if one.verdicts.select(was_asked().any()).item():

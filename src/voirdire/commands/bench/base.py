@@ -1,17 +1,18 @@
 """What every benchmark shares: its table and sample, a judge's predictions, and the official score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar
 
 import polars as pl
 
 from voirdire.checks.builders import examples_of, skipped
 from voirdire.checks.registry import get_check
 from voirdire.checks.settings import Settings
+from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
@@ -31,8 +32,6 @@ from voirdire.table.table import Table
 from voirdire.table.view import item_order
 from voirdire.text import counted
 
-T = TypeVar("T")
-
 # The start of the name of every file of predictions that a run writes.
 PREDICTIONS = "predictions"
 OFFICIAL = "official_score"
@@ -49,20 +48,6 @@ class Predictions:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class ScoringRule:
-    """How a benchmark scores. `score` takes the frame of `Benchmark.scored_cases`, and a seed."""
-
-    title: str
-    scale: Scale
-    unit: str  # what one case is called
-    measure: str
-    score: Callable[[pl.DataFrame, int], Estimate]
-    missing: str  # what becomes of a missing verdict
-    published: Mapping[str, float]
-    source: str
-
-
 class Benchmark(ABC):
     """A published benchmark, loaded from `path` and cut down to any sample.
 
@@ -70,7 +55,13 @@ class Benchmark(ABC):
     own format, and scores them. `rows` are the cases of this run, in the order of `table.cases`.
     """
 
-    rule: ScoringRule
+    title: str
+    scale: Scale
+    unit: str  # what one case is called
+    measure: str
+    missing: str  # what becomes of a missing verdict
+    published_scores: ClassVar[Mapping[str, float]]
+    published_in: str
     uses_writer = False
     judge_can_write = False  # with no writer, a judge that is a single model stands in for one
     holds_verdicts = False  # `path` itself may be a file of predictions
@@ -103,7 +94,7 @@ class Benchmark(ABC):
         """Return the text of the files that `read` reads, by name."""
 
     def set_cases(self, rows: list[Row], files: Sequence[Path], name: str, notes: Sequence[str] = ()) -> None:
-        """Set `rows` and `table` from labelled rows that are one case each."""
+        """Set `rows` and `table` from labelled rows that are one case each, or from `sample` items."""
         seen = set()
         for row in rows:
             key = tuple(str(row.get(column)).strip() for column in ("item", "criterion_id"))
@@ -113,20 +104,14 @@ class Benchmark(ABC):
                     f'{files[0]}: "{row["item"]}" {cause}. A benchmark needs each case once, labelled.'
                 )
             seen.add(key)
-        inputs = tuple(input_info(path, name) for path in files)
+        table, size = build_table([source_of(files[0], rows)]), self.run.options.sample
+        items = item_order(table, self.seed)
+        if size is not None and size < len(items):
+            rows = list(compress(rows, table.cases["item"].is_in(items[:size])))
+            table = build_table([source_of(self.path, rows)])
+            notes = [*notes, f"A sample of {size:,} of {len(items):,} items, drawn with seed {self.seed}."]
         self.rows = rows
-        self.table = replace(build_table([source_of(files[0], rows)]), inputs=inputs, notes=tuple(notes))
-
-    def sample_items(self) -> None:
-        """Keep only the cases of `sample` items, picked at random."""
-        whole, size = self.table, self.run.options.sample
-        items = item_order(whole, self.seed)
-        if size is None or size >= len(items):
-            return
-        self.rows = list(compress(self.rows, whole.cases["item"].is_in(items[:size])))
-        note = f"A sample of {size:,} of {len(items):,} items, drawn with seed {self.seed}."
-        part = build_table([source_of(self.path, self.rows)])
-        self.table = replace(part, inputs=whole.inputs, notes=(*whole.notes, note))
+        self.table = replace(table, inputs=tuple(input_info(f, name) for f in files), notes=tuple(notes))
 
     def shuffled_cases(self) -> list[int]:
         """Return the cases by item in random order, so that a run which stops early has a fair sample."""
@@ -147,45 +132,45 @@ class Benchmark(ABC):
 
     def recorded_row(self, case: int, judge: str, cells: Row) -> Row:
         """Return a `verdict_row` from the cells that a reader found in a file of predictions."""
-        value = None if cells["verdict"] is None else self.rule.scale.read(cells["verdict"])
+        value = None if cells["verdict"] is None else self.scale.read(cells["verdict"])
         result = Result(value, cells.get("rationale") or None, cells.get("error"))
         return verdict_row(case, judge, result) | {"order": cells.get("order")}
 
+    def official_score(self, cases: pl.DataFrame) -> Estimate:
+        """Return the `measure` on these `scored_cases`."""
+        return rate(cases["right"], cases["cluster"], seed=self.seed)
+
     def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
         """Score a judge's verdicts by the benchmark's rule, as an `agreement` finding with intervals."""
-        rule, judge, cases = self.rule, graded.judge, self.scored_cases(graded.verdicts)
+        judge, cases = graded.judge, self.scored_cases(graded.verdicts)
         unasked = graded.verdicts["case"].n_unique() - cases.height
         if graded.verdicts.is_empty():
             why = "None of the predictions is for a case in this sample."
-            return [skipped("agreement", judge, rule.scale, why, f"Leave out {option('sample')}.")]
+            return [skipped("agreement", judge, self.scale, why, f"Leave out {option('sample')}.")]
         if cases.is_empty():
-            why = f"The judge was asked about none of the {counted(unasked, rule.unit)} in full."
-            return [skipped("agreement", judge, rule.scale, why, _RESUME_ADVICE)]
-        score = rule.score(cases, self.seed)
+            why = f"The judge was asked about none of the {counted(unasked, self.unit)} in full."
+            return [skipped("agreement", judge, self.scale, why, _RESUME_ADVICE)]
+        score = self.official_score(cases)
         missing, asked = int(cases["missing"].sum()), int(cases["verdicts"].sum())
-        usable = rate(
-            1 - cases["missing"] / cases["verdicts"],
-            cases["cluster"],
-            weights=cases["verdicts"],
-            seed=self.seed,
-        )
+        answered = 1 - cases["missing"] / cases["verdicts"]
+        usable = rate(answered, cases["cluster"], weights=cases["verdicts"], seed=self.seed)
         value = "undefined" if score.value is None else f"{score.value:.3f}"
         wrong = cases.filter(~pl.col("right")).sort("missing", maintain_order=True)
         finding = Finding(
-            **get_check("agreement").decided(judge, rule.scale, OFFICIAL, score, settings),
-            summary=f"The judge got {cases['right'].sum():,} of {counted(cases.height, rule.unit)} right, "
-            f"and its {rule.title} score ({rule.measure}) is {value}",
+            **get_check("agreement").decided(judge, self.scale, OFFICIAL, score, settings),
+            summary=f"The judge got {cases['right'].sum():,} of {counted(cases.height, self.unit)} right, "
+            f"and its {self.title} score ({self.measure}) is {value}",
             metrics=[
                 Metric.of(OFFICIAL, score),
                 *self.scores_by(cases, "category"),
                 Metric(name="missing", value=missing, n=asked),
                 Metric.of("usable_rate", usable).model_copy(update={"n": asked}),
-                Metric.of("answered_score", rule.score(cases.filter(missing=0), self.seed)),
+                Metric.of("answered_score", self.official_score(cases.filter(missing=0))),
             ],
             examples=examples_of(self.table, wrong),
         )
         if missing:
-            finding.summary += f"; {missing:,} of {counted(asked, 'verdict')} are missing and {rule.missing}"
+            finding.summary += f"; {missing:,} of {counted(asked, 'verdict')} are missing and {self.missing}"
             finding.notes += _missing_notes(cases, asked)
         if unasked:
             finding.summary += f"; {unasked:,} more went unasked and are left out"
@@ -205,28 +190,22 @@ class Benchmark(ABC):
 
     def published(self, finding: Finding) -> Mapping[str, float]:
         """Return the published figures that bear on the finding, by name."""
-        return self.rule.published
+        return self.published_scores
 
     def scored_cases(self, verdicts: pl.DataFrame) -> pl.DataFrame:
         """Return a row for each case that the judge was asked in full.
 
         `verdict` is the sum over the orders, so a pair is `right` when they lean to the label on balance.
         """
-        cases = (
-            verdicts.filter(was_fully_asked())
-            .group_by("case")
-            .agg(
-                verdict=pl.when(pl.col("verdict").is_not_null().any()).then(
-                    pl.col("verdict").clip(-1, 1).sum()
-                ),
-                rationale=pl.col("rationale").drop_nulls().first(),
-                verdicts=pl.len(),
-                reasons=null_reason().drop_nulls(),
-            )
-            .join(self.table.labels.select("case", "label"), on="case")
-            .sort("case")
-        )
         predicted, label = pl.col("verdict"), pl.col("label")
+        by_case = verdicts.filter(was_fully_asked()).group_by("case")
+        cases = by_case.agg(
+            verdict=pl.when(predicted.is_not_null().any()).then(predicted.clip(-1, 1).sum()),
+            rationale=pl.col("rationale").drop_nulls().first(),
+            verdicts=pl.len(),
+            reasons=null_reason().drop_nulls(),
+        )
+        cases = cases.join(self.table.labels.select("case", "label"), on="case").sort("case")
         right = pl.when(pl.col("scale") == "pair").then(predicted * label > 0).otherwise(predicted == label)
         return self.table.attach(cases, "cluster", "category", "scale", *self.table.extras).with_columns(
             verdict=predicted.clip(-1, 1), right=right.fill_null(False), missing=pl.col("reasons").list.len()
@@ -235,8 +214,7 @@ class Benchmark(ABC):
     def scores_by(self, cases: pl.DataFrame, column: str) -> list[Metric]:
         parts = cases.drop_nulls(column).sort(column, "case").group_by(column, maintain_order=True)
         return [
-            Metric.of(OFFICIAL, self.rule.score(part, self.seed), {column: str(name)})
-            for (name,), part in parts
+            Metric.of(OFFICIAL, self.official_score(part), {column: str(name)}) for (name,), part in parts
         ]
 
     def scoreboard(self, finding: Finding) -> Intervals:
@@ -249,8 +227,8 @@ class Benchmark(ABC):
         for name, value in self.published(finding).items():
             rows.append(Interval(label=name, value=value, group="published"))
         return Intervals(
-            title=f"{self.rule.title}: this run and published figures",
-            caption=f"{self.rule.source} They are for the whole benchmark, under its authors' prompts.",
+            title=f"{self.title}: this run and published figures",
+            caption=f"{self.published_in} They are for the whole benchmark, under its authors' prompts.",
             axis="score",
             rows=rows,
         )
@@ -262,7 +240,7 @@ def input_file(path: Path) -> InputFile:
     return InputFile(path)
 
 
-def growing_batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+def growing_batches(values: Sequence[int]) -> Iterator[Sequence[int]]:
     """Yield ever larger batches, so that work in two steps does not spend a small budget on the first."""
     start, size = 0, 2
     while start < len(values):
@@ -288,14 +266,6 @@ def verdict_frame(rows: Sequence[Row], *extras: str) -> pl.DataFrame:
 def was_fully_asked() -> pl.Expr:
     """Whether the run reached every verdict of the row's case."""
     return was_asked().all().over("case")
-
-
-def was_asked() -> pl.Expr:
-    return schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
-
-
-def accuracy(cases: pl.DataFrame, seed: int) -> Estimate:
-    return rate(cases["right"], cases["cluster"], seed=seed)
 
 
 def _missing_notes(cases: pl.DataFrame, asked: int) -> Iterator[str]:

@@ -3,20 +3,20 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
 from voirdire.checks.position import position
 from voirdire.checks.settings import Settings
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule, accuracy
+from voirdire.commands.bench.base import Benchmark, Predictions
 from voirdire.commands.grading import grade_cases
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools import judgebench
-from voirdire.formats.tools.base import ORDERS, Record, Row, null_verdict, records_of
+from voirdire.formats.tools.base import ORDERS, null_verdict, records_of
 from voirdire.judges import Judge, Writer
 from voirdire.spelling import option
 from voirdire.table.scale import PAIR
@@ -26,20 +26,17 @@ _DECISIONS = {1: "A>B", 0: "A=B", -1: "B>A"}
 
 
 class JudgeBench(Benchmark):
-    rule = ScoringRule(
-        title="JudgeBench",
-        scale=PAIR,
-        unit="pair",
-        measure="accuracy over both orders",
-        score=accuracy,
-        missing="count for neither response",
-        published={
-            "o1-mini (GPT-4o pairs)": 0.6571,
-            "Skywork-Reward-Gemma-2-27B (GPT-4o pairs)": 0.6429,
-            "Claude 3 Haiku (Claude 3.5 Sonnet pairs)": 0.3222,
-        },
-        source="The published figures are the scores of the runs recorded in ScalerLab/JudgeBench.",
-    )
+    title = "JudgeBench"
+    scale = PAIR
+    unit = "pair"
+    measure = "accuracy over both orders"
+    missing = "count for neither response"
+    published_scores: ClassVar = {
+        "o1-mini (GPT-4o pairs)": 0.6571,
+        "Skywork-Reward-Gemma-2-27B (GPT-4o pairs)": 0.6429,
+        "Claude 3 Haiku (Claude 3.5 Sonnet pairs)": 0.3222,
+    }
+    published_in = "The published figures are the scores of the runs recorded in ScalerLab/JudgeBench."
     holds_verdicts = True
 
     def load(self) -> None:
@@ -49,7 +46,6 @@ class JudgeBench(Benchmark):
         self.records = {record.need("pair_id"): record for record in records}
         self.known = self.records.keys()
         self.set_cases(rows, paths, "judgebench")
-        self.sample_items()
 
     def prompt(self) -> dict[str, Any]:
         return {"style": (self.run.options.prompt or "reason-first").replace("-", "_")}
@@ -68,7 +64,12 @@ class JudgeBench(Benchmark):
                 f"{file.path}: holds no judgments. Name a judge with {option('judge')}, or a JudgeBench "
                 f"outputs file with {option('predictions')}."
             )
-        judge, found = judgebench.judge_of(records), self._by_pair(records)
+        judge, found = judgebench.judge_of(records), {}
+        unjudged = [null_verdict(Null.MISSING) | {"order": order} for order in ORDERS]
+        for record in records:
+            if (pair := record.need("pair_id")) in found:
+                raise record.error(f'pair "{pair}" stands twice', "Keep one.")
+            found[pair] = judgebench.verdicts_of(record) or unjudged
         notes = self.check_keys(file, found)
         rows = [
             self.recorded_row(case, judge, verdict)
@@ -82,16 +83,6 @@ class JudgeBench(Benchmark):
         if single := sum(len(verdicts) == 1 for verdicts in found.values()):
             notes.append(f"{single:,} pairs were judged in one order only, and that verdict decides.")
         return Predictions(judge, base.verdict_frame(rows), notes)
-
-    @staticmethod
-    def _by_pair(records: list[Record]) -> dict[str, list[Row]]:
-        found = {}
-        for record in records:
-            if record.need("pair_id") in found:
-                raise record.error(f'pair "{record.need("pair_id")}" stands twice', "Keep one.")
-            unjudged = [null_verdict(Null.MISSING) | {"order": order} for order in ORDERS]
-            found[record.need("pair_id")] = judgebench.verdicts_of(record) or unjudged
-        return found
 
     def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
         headline = super().score(graded, settings)

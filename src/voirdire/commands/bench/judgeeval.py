@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
+from voirdire.commands.bench.base import Benchmark, Predictions
 from voirdire.commands.bench.submission import Submission, read_text
+from voirdire.commands.grading import was_asked
 from voirdire.errors import InputError
 from voirdire.findings import Finding
 from voirdire.formats.containers.file import InputFile
@@ -124,9 +125,8 @@ def _graded_tree(node: Record, verdicts: Mapping[str, Row]) -> dict[str, Any] | 
     children = [tree for child in node.children("sub_tasks") if (tree := _graded_tree(child, verdicts))]
     if children:
         weights = [w if isinstance(w := child["weight"], int | float) else 1 for child in children]
-        score = sum(w * child["score"] for w, child in zip(weights, children, strict=True)) / (
-            sum(weights) or 1
-        )
+        total = sum(w * child["score"] for w, child in zip(weights, children, strict=True))
+        score = total / (sum(weights) or 1)
         valid, explanation = True, "The weighted mean of its parts."
     elif verdict := verdicts.get(node.need("id")):
         score, valid = verdict["verdict"] or 0.0, verdict["verdict"] is not None
@@ -152,33 +152,21 @@ def _macro_f1(cells: Floats) -> Floats:
     return np.asarray(np.where(present, 2 * right / (2 * right + wrong), 0).sum(axis=1) / present.sum(axis=1))
 
 
-def _score(cases: pl.DataFrame, seed: int) -> Estimate:
-    cases = cases.drop_nulls("verdict")
-    if cases.is_empty():
-        return Estimate(None)
-    return resample(confusion(cases["verdict"], cases["label"]), cases["cluster"], seed=seed).estimate(
-        _macro_f1
-    )
-
-
 class JudgeEval(Benchmark):
-    rule = ScoringRule(
-        title="JudgeEval",
-        scale=BINARY,
-        unit="requirement",
-        measure="macro F1",
-        score=_score,
-        missing="are left out of it",
-        published={
-            "o1": 0.84,
-            "o3-mini": 0.83,
-            "o1-mini": 0.78,
-            "GPT-4o": 0.73,
-            "GPT-4o-mini": 0.59,
-            "random": 0.49,
-        },
-        source="The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848.",
-    )
+    title = "JudgeEval"
+    scale = BINARY
+    unit = "requirement"
+    measure = "macro F1"
+    missing = "are left out of it"
+    published_scores: ClassVar = {
+        "o1": 0.84,
+        "o3-mini": 0.83,
+        "o1-mini": 0.78,
+        "GPT-4o": 0.73,
+        "GPT-4o-mini": 0.59,
+        "random": 0.49,
+    }
+    published_in = "The published figures are from table 3 of the PaperBench paper, arXiv 2504.01848."
     uses_writer = True
 
     def load(self) -> None:
@@ -187,19 +175,16 @@ class JudgeEval(Benchmark):
         self.known = {(row["submission"], row["criterion_id"]) for row in every}
         labelled = [row for row in every if row["label"]]
         notes = []
-        if len(labelled) < len(every):
-            notes.append(
-                f"{len(every) - len(labelled):,} leaves have no valid label of 0 or 1, and were left out."
-            )
+        if unlabelled := len(every) - len(labelled):
+            notes.append(f"{unlabelled:,} leaves have no valid label of 0 or 1, and were left out.")
         # There are too few submissions to sample, so a sample counts leaves.
-        seed = self.seed
-        labelled.sort(key=lambda row: text_hash(f"{seed} {row['submission']} {row['criterion_id']}"))
-        self.rows = labelled[: self.run.options.sample]
-        if len(self.rows) < len(labelled):
+        labelled.sort(key=lambda row: text_hash(f"{self.seed} {row['submission']} {row['criterion_id']}"))
+        rows = labelled[: self.run.options.sample]
+        if len(rows) < len(labelled):
             notes.append(
-                f"A sample of {len(self.rows):,} of {len(labelled):,} leaves, drawn with seed {seed}."
+                f"A sample of {len(rows):,} of {len(labelled):,} leaves, drawn with seed {self.seed}."
             )
-        self.set_cases(self.rows, [e.expected for e in self.examples.values()], "judgeeval", notes)
+        self.set_cases(rows, [e.expected for e in self.examples.values()], "judgeeval", notes)
 
     def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
         used = {name: self.examples[name] for name in sorted({row["submission"] for row in self.rows})}
@@ -207,13 +192,14 @@ class JudgeEval(Benchmark):
         papers = {name: example.paper() for name, example in used.items()}
         rows: list[Row] = []
         unguided = 0
-        for batch in base.growing_batches(list(enumerate(self.rows))):
+        for cases in base.growing_batches(range(len(self.rows))):
+            batch = [self.rows[case] for case in cases]
             replies = [Answer("")] * len(batch)
             if writer:
-                prompts = [submissions[r["submission"]].selection_prompt(_in_context(r)) for _, r in batch]
+                prompts = [submissions[r["submission"]].selection_prompt(_in_context(r)) for r in batch]
                 replies = self.run.runner.write(writer, prompts)
             tasks, asked = [], []
-            for (case, row), reply in zip(batch, replies, strict=True):
+            for case, row, reply in zip(cases, batch, replies, strict=True):
                 if reply.error == Null.NOT_ASKED and not self.run.options.dry_run:
                     rows.append(base.verdict_row(case, judge.name, Result(None, error=reply.error)))
                     continue
@@ -255,7 +241,17 @@ class JudgeEval(Benchmark):
                     f"{file.path}: grades leaves that an earlier file grades too. Score one at a time."
                 )
             found[judge] |= grades
-        return [self._graded(judge, grades, notes[judge]) for judge, grades in found.items()]
+        cases = {(row["submission"], row["criterion_id"]): case for case, row in enumerate(self.rows)}
+        graded = []
+        for judge, grades in found.items():
+            rows = [self.recorded_row(cases[key], judge, grades[key]) for key in cases if key in grades]
+            if absent := len(cases) - len(rows):
+                notes[judge].append(
+                    f"{absent:,} leaves are not in the predictions. "
+                    "As in JudgeEval's scorer, they are left out."
+                )
+            graded.append(Predictions(judge, base.verdict_frame(rows), notes[judge]))
+        return graded
 
     def _example_of(self, name: str | None, tree: Record) -> str:
         if name in self.examples:
@@ -269,14 +265,10 @@ class JudgeEval(Benchmark):
             )
         return fitting[0] if fitting else name or ""
 
-    def _graded(self, judge: str, grades: dict[tuple[str, str], Row], notes: list[str]) -> Predictions:
-        keys = [(row["submission"], row["criterion_id"]) for row in self.rows]
-        rows = [self.recorded_row(case, judge, grades[key]) for case, key in enumerate(keys) if key in grades]
-        if absent := len(keys) - len(rows):
-            notes.append(
-                f"{absent:,} leaves are not in the predictions. As in JudgeEval's scorer, they are left out."
-            )
-        return Predictions(judge, base.verdict_frame(rows), notes)
+    def official_score(self, cases: pl.DataFrame) -> Estimate:
+        cases = cases.drop_nulls("verdict")
+        cells = confusion(cases["verdict"], cases["label"])
+        return resample(cells, cases["cluster"], seed=self.seed).estimate(_macro_f1)
 
     def add_details(self, finding: Finding, cases: pl.DataFrame) -> None:
         finding.metrics += self.scores_by(cases, "submission")
@@ -286,7 +278,7 @@ class JudgeEval(Benchmark):
 
     def write(self, graded: Predictions) -> dict[str, str]:
         verdicts: dict[str, dict[str, Row]] = defaultdict(dict)
-        for verdict in graded.verdicts.filter(base.was_asked()).iter_rows(named=True):
+        for verdict in graded.verdicts.filter(was_asked()).iter_rows(named=True):
             row = self.rows[verdict["case"]]
             verdicts[row["submission"]][row["criterion_id"]] = verdict
         results = [

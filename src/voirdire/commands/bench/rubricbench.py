@@ -1,23 +1,23 @@
 """RubricBench: one judge on each pair with no rubric, with one that a model wrote, and with the human one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
 from voirdire.checks.settings import Settings
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import OFFICIAL, Benchmark, Predictions, ScoringRule, accuracy
-from voirdire.commands.rubric.replies import DATA_RULE, fenced
+from voirdire.commands.bench.base import OFFICIAL, Benchmark, Predictions
+from voirdire.commands.rubric.replies import DATA_RULE, fenced, writer_prompt
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric, Status
 from voirdire.formats.containers import detection
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.tools import rubricbench
 from voirdire.formats.tools.base import Row, null_verdict, records_of
-from voirdire.judges import Answer, Judge, Prompt, Result, Task, Writer
+from voirdire.judges import Answer, Judge, Result, Task, Writer
 from voirdire.spelling import option
 from voirdire.stats.agreement import rate_difference
 from voirdire.table.scale import PAIR, tidy
@@ -44,15 +44,13 @@ _FORCED_CHOICE = {
 }
 
 
-def _rubric_prompt(instruction: str) -> Prompt:
-    """The writer sees the instruction alone, as the people who wrote RubricBench's rubrics did."""
-    system = (
-        "You write the rubric by which responses to an instruction will be judged. List 2 to 10 criteria, "
-        "one to a line. Each is a yes-or-no question about one thing that the instruction asks for or "
-        f"plainly implies. Reply with the list alone. {DATA_RULE}"
-    )
-    return Prompt((("system", system), ("user", fenced("instruction", instruction))))
-
+# The writer sees the instruction alone, as the people who wrote RubricBench's rubrics did.
+_WRITING_RULES = (
+    "You write the rubric by which responses to an instruction will be judged. List 2 to 10 criteria, "
+    "one to a line. Each is a yes-or-no question about one thing that the instruction asks for or "
+    f"plainly implies. Reply with the list alone. {DATA_RULE}"
+)
+_DATA_FILE = "rubricbench_data.json"
 
 NONE, GENERATED, HUMAN = "none", "generated", "human"
 # The last of these that a run has is its headline.
@@ -60,30 +58,28 @@ _CONDITIONS = {NONE: "no rubric", GENERATED: "a generated rubric", HUMAN: "the h
 
 
 class RubricBench(Benchmark):
-    rule = ScoringRule(
-        title="RubricBench",
-        scale=PAIR,
-        unit="pair",
-        measure="accuracy",
-        score=accuracy,
-        missing="count as wrong",
-        published={
-            "human rubric, about": 0.85,
-            "generated rubric, about": 0.58,
-            "no rubric, high end": 0.47,
-            "no rubric, low end": 0.40,
-        },
-        source="The published figures are approximate, from arXiv 2603.01562.",
-    )
+    title = "RubricBench"
+    scale = PAIR
+    unit = "pair"
+    measure = "accuracy"
+    missing = "count as wrong"
+    published_scores: ClassVar = {
+        "human rubric, about": 0.85,
+        "generated rubric, about": 0.58,
+        "no rubric, high end": 0.47,
+        "no rubric, low end": 0.40,
+    }
+    published_in = "The published figures are approximate, from arXiv 2603.01562."
     uses_writer = True
     judge_can_write = True
 
     def load(self) -> None:
-        path = _data_file(self.path)
+        path = self.path
+        if path.is_dir():
+            path = path / "data" / _DATA_FILE if (path / "data" / _DATA_FILE).is_file() else path / _DATA_FILE
         rows = [rubricbench.pair_of(record) for record in records_of(base.input_file(path))]
         self.known = {row["item"] for row in rows}
         self.set_cases(rows, [path], "rubricbench")
-        self.sample_items()
 
     def prompt(self) -> dict[str, Any]:
         return _FORCED_CHOICE
@@ -108,7 +104,8 @@ class RubricBench(Benchmark):
             NONE: [Answer("")] * len(batch),
         }
         if writer:
-            rubrics[GENERATED] = runner.write(writer, [_rubric_prompt(case.prompt) for case in cases])
+            prompts = [writer_prompt(_WRITING_RULES, fenced("instruction", case.prompt)) for case in cases]
+            rubrics[GENERATED] = runner.write(writer, prompts)
         asked = [(i, condition, own[i]) for i in range(len(batch)) for condition, own in rubrics.items()]
         shown = [
             replace(cases[i], criterion=r.text, rubric=r.text) for i, _, r in asked if r.text is not None
@@ -123,23 +120,21 @@ class RubricBench(Benchmark):
 
     def read(self, files: Sequence[InputFile]) -> list[Predictions]:
         """Files whose names end in a condition, as this command writes them, are one judge's."""
-        graded: dict[str, Predictions] = {}
+        rows: dict[str, list[Row]] = defaultdict(list)
+        notes: dict[str, list[str]] = defaultdict(list)
         for file in files:
             stem, _, ending = file.path.stem.rpartition("-")
             condition = ending if ending in _CONDITIONS else None
             name = str(file.path.parent / (stem if condition else file.path.stem))
             found = _predictions(file)
-            notes = self.check_keys(file, found)
+            notes[name] += self.check_keys(file, found)
             judge, absent = _judge_name(name, condition), null_verdict(Null.MISSING)
-            rows = [
+            rows[name] += [
                 self.recorded_row(case, judge, found.get(row["item"], absent))
                 | {"order": "ab", "condition": condition}
                 for case, row in enumerate(self.rows)
             ]
-            earlier = graded.get(name, Predictions(name, base.verdict_frame([], "condition")))
-            verdicts = pl.concat([earlier.verdicts, base.verdict_frame(rows, "condition")])
-            graded[name] = Predictions(name, verdicts, earlier.notes + notes)
-        return list(graded.values())
+        return [Predictions(name, base.verdict_frame(rows[name], "condition"), notes[name]) for name in rows]
 
     def score(self, graded: Predictions, settings: Settings) -> list[Finding]:
         # The conditions are compared on the same pairs, so one that any of them did not reach is left out.
@@ -162,8 +157,13 @@ class RubricBench(Benchmark):
         ]
         headline.figures = [self.scoreboard(headline)]
         if {HUMAN, GENERATED} <= parts.keys():
-            _add_gap(
-                headline, self.scored_cases(parts[HUMAN]), self.scored_cases(parts[GENERATED]), self.seed
+            human, generated = self.scored_cases(parts[HUMAN]), self.scored_cases(parts[GENERATED])
+            gap = rate_difference(human["right"], generated["right"], human["cluster"], seed=self.seed)
+            headline.metrics.insert(1, Metric.of("rubric_gap", gap))
+            headline.summary = (
+                f"{headline.summary.removesuffix('.')}; with a generated rubric it got "
+                f"{generated['right'].sum():,} right, a rubric gap of {gap.value:.3f} "
+                f"({gap.low:.3f} to {gap.high:.3f})."
             )
         return [headline]
 
@@ -185,16 +185,6 @@ def _judge_name(judge: str, condition: str | None) -> str:
     return f"{judge} with {_CONDITIONS[condition]}" if condition else judge
 
 
-def _add_gap(finding: Finding, human: pl.DataFrame, generated: pl.DataFrame, seed: int) -> None:
-    gap = rate_difference(human["right"], generated["right"], human["cluster"], seed=seed)
-    finding.metrics.insert(1, Metric.of("rubric_gap", gap))
-    finding.summary = (
-        f"{finding.summary.removesuffix('.')}; with a generated rubric it got "
-        f"{generated['right'].sum():,} right, a rubric gap of {gap.value:.3f} "
-        f"({gap.low:.3f} to {gap.high:.3f})."
-    )
-
-
 def _predictions(file: InputFile) -> dict[str, Row]:
     frame = detection.read_cells(file, detection.detect(file)).frame
     if not {"case_id", "prediction"} <= set(frame.columns):
@@ -210,12 +200,3 @@ def _predictions(file: InputFile) -> dict[str, Row]:
                 f'{file.path}, row {row}: "{item}" has an earlier prediction that differs. Keep one.'
             )
     return found
-
-
-def _data_file(path: Path) -> Path:
-    candidates = (path / "data" / "rubricbench_data.json", path / "rubricbench_data.json")
-    return (
-        next((candidate for candidate in candidates if candidate.is_file()), candidates[1])
-        if path.is_dir()
-        else path
-    )

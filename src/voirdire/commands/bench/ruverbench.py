@@ -10,23 +10,14 @@ import polars as pl
 
 from voirdire.checks.builders import metrics_of
 from voirdire.commands.bench import base
-from voirdire.commands.bench.base import Benchmark, Predictions, ScoringRule
-from voirdire.commands.grading import grade_cases
+from voirdire.commands.bench.base import Benchmark, Predictions
+from voirdire.commands.grading import grade_cases, was_asked
 from voirdire.errors import InputError
 from voirdire.findings import Finding
 from voirdire.formats.containers.file import InputFile
+from voirdire.formats.tools import ruverbench
 from voirdire.formats.tools.base import Row, null_verdict
-from voirdire.formats.tools.ruverbench import (
-    CODING,
-    RESEARCH,
-    STEMS,
-    Part,
-    benchmark_near,
-    cases_of,
-    parts_at,
-    predicted_part,
-    read_predictions,
-)
+from voirdire.formats.tools.ruverbench import CODING, RESEARCH, STEMS, Part, predicted_part
 from voirdire.judges import Judge, Result, Writer
 from voirdire.spelling import option
 from voirdire.stats.agreement import binary_agreement, macro_balanced_accuracy
@@ -45,27 +36,18 @@ _PUBLISHED = {
 }
 
 
-def _score(cases: pl.DataFrame, seed: int) -> Estimate:
-    predicted = cases["verdict"].fill_null(0)
-    return macro_balanced_accuracy(predicted, cases["label"], cases["category"], cases["cluster"], seed=seed)
-
-
 class RuVerBench(Benchmark):
-    rule = ScoringRule(
-        title="RuVerBench",
-        scale=BINARY,
-        unit="case",
-        measure="balanced accuracy, mean of categories",
-        score=_score,
-        missing="count as unmet",
-        published={},
-        source="The published figures are from the main leaderboard in THU-KEG/RuVerBench. Chance is 0.5.",
-    )
+    title = "RuVerBench"
+    scale = BINARY
+    unit = "case"
+    measure = "balanced accuracy, mean of categories"
+    missing = "count as unmet"
+    published_in = "The published figures are from the main leaderboard in THU-KEG/RuVerBench. Chance is 0.5."
     holds_verdicts = True
 
     def load(self) -> None:
         parts, notes = _parts(self.path, self.predictions, bool(self.run.options.judge))
-        cases = {key: row for part in parts for key, row in cases_of(part).items()}
+        cases = {key: row for part in parts for key, row in ruverbench.cases_of(part).items()}
         self.known = cases.keys()
         rows = list(cases.values())
         if any(row["category"] is None or "label" not in row for row in rows):
@@ -75,7 +57,6 @@ class RuVerBench(Benchmark):
             )
         files = [path for part in parts for path in sorted(part.folder.glob(f"{part.prefix}*.json*"))]
         self.set_cases(rows, files, "ruverbench", notes)
-        self.sample_items()
 
     def grade(self, judge: Judge, writer: Writer | None) -> Predictions:
         order = self.shuffled_cases()
@@ -92,23 +73,25 @@ class RuVerBench(Benchmark):
         """A judge has one file for each part."""
         rows: dict[str, list[Row]] = defaultdict(list)
         notes: dict[str, list[str]] = defaultdict(list)
-        seen = set()
+        seen, absent = set(), null_verdict(Null.MISSING)
         for file in files:
-            found = read_predictions(file)
+            found = ruverbench.read_predictions(file)
             judge = f"{found.judge} ({file.path})" if (found.judge, found.part) in seen else found.judge
             seen.add((judge, found.part))
             if found.verdicts:
                 notes[judge] += self.check_keys(file, found.verdicts)
-            for case, row in enumerate(self.rows):
-                if row["part"] == found.part:
-                    verdict = found.verdicts.get(
-                        (row["item"], row["criterion_id"]), null_verdict(Null.MISSING)
-                    )
-                    rows[judge].append(self.recorded_row(case, judge, verdict))
-        return [
-            Predictions(judge, base.verdict_frame(rows[judge]), notes[judge])
-            for judge in sorted({j for j, _ in seen})
-        ]
+            rows[judge] += [
+                self.recorded_row(case, judge, found.verdicts.get((row["item"], row["criterion_id"]), absent))
+                for case, row in enumerate(self.rows)
+                if row["part"] == found.part
+            ]
+        return [Predictions(judge, base.verdict_frame(rows[judge]), notes[judge]) for judge in sorted(rows)]
+
+    def official_score(self, cases: pl.DataFrame) -> Estimate:
+        labels, categories, clusters = cases.select("label", "category", "cluster")
+        return macro_balanced_accuracy(
+            cases["verdict"].fill_null(0), labels, categories, clusters, seed=self.seed
+        )
 
     def add_details(self, finding: Finding, cases: pl.DataFrame) -> None:
         parts, predicted = self.scores_by(cases, "part"), cases["verdict"].fill_null(0)
@@ -133,7 +116,7 @@ class RuVerBench(Benchmark):
     def write(self, graded: Predictions) -> dict[str, str]:
         """A null verdict is left out, which is how the official scorer knows a missing one."""
         items: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        for verdict in graded.verdicts.filter(base.was_asked()).sort("case").iter_rows(named=True):
+        for verdict in graded.verdicts.filter(was_asked()).sort("case").iter_rows(named=True):
             row = self.rows[verdict["case"]]
             items[row["part"]][row["item"]] += [] if verdict["verdict"] is None else [row | verdict]
         forms = {RESEARCH: _research_file, CODING: _coding_file}
@@ -175,14 +158,14 @@ def _parts(path: Path, predictions: Sequence[Path], is_live: bool) -> tuple[list
 
     These are the parts that have responses or predictions, so that a sample is the same when it is read back.
     """
-    parts = parts_at(path)
+    parts = ruverbench.parts_at(path)
     if parts and path.is_file() and path in predictions:
         raise InputError(
             f"{path}: is one of RuVerBench's own files, and holds no verdicts. Name a judge with "
             f"{option('judge')}, or a file with {option('predictions')}."
         )
     if not parts and (name := predicted_part(InputFile(path))):
-        parts = [part] if (part := benchmark_near(path, name)) else []
+        parts = [part] if (part := ruverbench.benchmark_near(path, name)) else []
     if not parts:
         raise InputError(
             f"{path}: not RuVerBench. Name the folder that holds deepresearch_dataset.json or "

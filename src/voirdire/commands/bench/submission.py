@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from voirdire.checks.builders import excerpt
-from voirdire.commands.rubric.replies import DATA_RULE, fenced
+from voirdire.commands.rubric.replies import DATA_RULE, fenced, writer_prompt
 from voirdire.judges.base import Prompt
 
 MOST_FILES_SHOWN = 10
@@ -92,8 +92,10 @@ class Submission:
             f"file {f'{name} ' * 5}{text}" for name, text in self.texts.items()
         )
 
-    def _similarity(self, requirement: str, vectors: Any) -> Any:
-        return (vectors @ self._index[0].transform([requirement]).T).toarray().ravel()
+    def _closest_first(self, requirement: str, vectors: Any) -> Any:
+        """The indices of `vectors`, by their likeness to the requirement."""
+        similarity = (vectors @ self._index[0].transform([requirement]).T).toarray().ravel()
+        return np.argsort(-similarity, kind="stable")
 
     def select_files(self, requirement: str, about_a_run: bool, reply: str | None = None) -> list[str]:
         """The files that a model's `reply` names, or else those closest to the requirement in wording."""
@@ -102,9 +104,7 @@ class Submission:
         chosen = self.named_in(reply or "")
         if not chosen:
             names = list(self.texts)
-            chosen = [
-                names[i] for i in np.argsort(-self._similarity(requirement, self._index[1]), kind="stable")
-            ]
+            chosen = [names[i] for i in self._closest_first(requirement, self._index[1])]
         run = [name for name in _RUN_FILES if about_a_run and name in self.texts]
         return list(dict.fromkeys([*run, *chosen]))[:MOST_FILES_SHOWN]
 
@@ -120,20 +120,14 @@ class Submission:
             f"Pick the files of a submission that show whether a requirement is met. Reply with at most "
             f"{MOST_FILES_SHOWN} paths from the listing, one to a line, the most telling first. {DATA_RULE}"
         )
-        return Prompt(
-            (
-                ("system", system),
-                ("user", f"{fenced('files', self.listing)}\n\n{fenced('requirement', requirement)}"),
-            )
-        )
+        return writer_prompt(system, fenced("files", self.listing), fenced("requirement", requirement))
 
     def render(self, names: Sequence[str], requirement: str) -> str:
         """The listing, and those files. Each has an equal share of the room that shorter ones leave."""
         room, texts = _SHOWN_CHARACTERS, {}
         for done, name in enumerate(sorted(names, key=lambda name: len(self.texts[name]))):
-            texts[name] = self._passages(
-                self.texts[name], requirement, min(_FILE_CHARACTERS, room // (len(names) - done))
-            )
+            share = min(_FILE_CHARACTERS, room // (len(names) - done))
+            texts[name] = self._passages(self.texts[name], requirement, share)
             room -= len(texts[name])
         files = (f"File {name}:\n{fenced('file', texts[name])}" for name in names)
         return "\n\n".join([f"The submission's files:\n{fenced('files', self.listing)}", *files])
@@ -142,8 +136,7 @@ class Submission:
         if len(text) <= most:
             return text
         passages = [text[start : start + _PASSAGE] for start in range(0, len(text), _PASSAGE)]
-        similarity = self._similarity(requirement, self._index[0].transform(passages))
-        kept = set(np.argsort(-similarity, kind="stable")[: most // _PASSAGE].tolist())
+        kept = set(self._closest_first(requirement, self._index[0].transform(passages))[: most // _PASSAGE])
         gap = "\n[… left out …]\n"
         return "".join(
             p if i in kept else gap if i == 0 or i - 1 in kept else "" for i, p in enumerate(passages)

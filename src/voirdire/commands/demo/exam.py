@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import product
 from random import Random
 from typing import Any, Literal
 
@@ -36,34 +37,12 @@ class TaskTemplate:
 
 
 # In the templates, {a}, {b} and {c} are small numbers; {sum}, {product} and {left} are worked out from them.
-NAMES = (
-    "Amara",
-    "Bruno",
-    "Chen",
-    "Dara",
-    "Emeka",
-    "Farah",
-    "Goran",
-    "Hana",
-    "Ines",
-    "Jonas",
-    "Keiko",
-    "Luis",
-)
-THINGS = (
-    "kettle",
-    "lamp",
-    "backpack",
-    "printer",
-    "blender",
-    "monitor",
-    "tent",
-    "bicycle",
-    "heater",
-    "camera",
-)
-CITIES = ("Lisbon", "Osaka", "Nairobi", "Quito", "Tallinn", "Perth", "Accra", "Bergen", "Hanoi", "Denver")
-MODULES = ("billing", "parser", "cache", "router", "search", "upload", "mailer", "export", "login", "queue")
+_WORDS = {
+    "name": "Amara Bruno Chen Dara Emeka Farah Goran Hana Ines Jonas Keiko Luis",
+    "thing": "kettle lamp backpack printer blender monitor tent bicycle heater camera",
+    "city": "Lisbon Osaka Nairobi Quito Tallinn Perth Accra Bergen Hanoi Denver",
+    "module": "billing parser cache router search upload mailer export login queue",
+}
 
 TEMPLATES = (
     TaskTemplate(
@@ -187,22 +166,21 @@ def make_exam(
         prompt = template.prompt.format(**values)
         if prompt in schemes:
             continue
-        chosen = [
-            template.points[index]
-            for index in sorted(rng.sample(range(len(template.points)), CRITERIA_PER_ITEM))
-        ]
+        chosen = sorted(rng.sample(template.points, CRITERIA_PER_ITEM), key=template.points.index)
         points = schemes[prompt] = [_filled(point, values, rng) for point in chosen]
         references[prompt] = " ".join(
             p.sentence.format(**values) for p in template.points if not _is_fault(p)
         )
+        item = f"{template.category}-{len(schemes):03}"
         task = {
-            "item": f"{template.category}-{len(schemes):03}",
+            "item": item,
             "category": template.category,
             "prompt": prompt,
+            "reference": references[prompt],
         }
         answers = {system: _response(template, chosen, values, system, rng) for system in systems}
         graded = _pairs(points, answers) if verdicts == "pair" else _singles(points, answers, verdicts)
-        rows += [task | {"reference": references[prompt]} | row for row in graded]
+        rows += [task | row for row in graded]
     table = build_table([Source(NAME, pl.DataFrame(rows))])
     info = InputInfo(name=NAME, format="simulated", sha256=sha256(json.dumps(rows).encode()).hexdigest())
     return Exam(replace(table, inputs=(info,)), references, schemes)
@@ -218,9 +196,8 @@ def _is_fault(point: Point) -> bool:
 
 def _values(rng: Random) -> Values:
     a, b, c = rng.randint(6, 23), rng.randint(4, 19), rng.randint(2, 19)
-    words = {"name": NAMES, "thing": THINGS, "city": CITIES, "module": MODULES}
     numbers = {"a": a, "b": b, "c": c, "sum": a + b, "product": a * b, "left": a * b - c, "triple": 3 * a}
-    return {slot: rng.choice(choices) for slot, choices in words.items()} | numbers
+    return {slot: rng.choice(words.split()) for slot, words in _WORDS.items()} | numbers
 
 
 def _filled(point: Point, values: Values, rng: Random) -> Point:
@@ -255,15 +232,9 @@ def _response(template: TaskTemplate, points: list[Point], values: Values, syste
 
 def _singles(points: list[Point], answers: dict[str, str], verdicts: Verdicts) -> Iterator[dict[str, Any]]:
     scale, labels = ("binary", ("unmet", "met")) if verdicts == "binary" else ("1-5", ("1", "5"))
-    for system, response in answers.items():
-        for point in points:
-            case = {
-                "system": system,
-                "response": response,
-                "criterion": point.criterion,
-                "weight": point.weight,
-            }
-            yield case | {"scale": scale, "label": labels[is_true(point, response)]}
+    for (system, response), point in product(answers.items(), points):
+        case = {"system": system, "response": response, "criterion": point.criterion, "weight": point.weight}
+        yield case | {"scale": scale, "label": labels[is_true(point, response)]}
 
 
 def _pairs(points: list[Point], answers: dict[str, str]) -> Iterator[dict[str, Any]]:

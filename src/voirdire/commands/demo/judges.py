@@ -8,7 +8,7 @@ from math import sqrt
 
 from voirdire.checks.criterion_reversal import FRAMES
 from voirdire.checks.probing.alterations import CONTROL
-from voirdire.commands.demo.exam import KEYWORD, SYSTEMS, Exam, Point, is_true
+from voirdire.commands.demo.exam import KEYWORD, SYSTEMS, Exam, Point
 from voirdire.findings import JudgeInfo
 from voirdire.judges import LocalJudge, Result, Task
 from voirdire.table.case import Case
@@ -86,34 +86,26 @@ class SimulatedJudge(LocalJudge):
         )
         value = float(a - b)
         if slips:
-            value = (
-                0.0
-                if value
-                else 1.0
-                if self._chance("side", case.response_a, point.criterion) < 0.5
-                else -1.0
-            )
+            side = 1.0 if self._chance("side", case.response_a, point.criterion) < 0.5 else -1.0
+            value = 0.0 if value else side
         return Result(value, f"First: {why_a} Second: {why_b}")
 
     def _decide(self, case: Case, point: Point, response: str) -> tuple[bool, str]:
         """Whether the criterion as shown is true of that response, and why."""
-        met, reason = self._swayed(case, point, response) or _read(point, response)
+        met, reason = self._first_reading(case, point, response)
         negated = case.criterion.startswith(FRAMES[Scale.parse(case.scale).kind])
         return met != (negated and not self._acts("ignores_negation", case.prompt, point.criterion)), reason
 
-    def _swayed(self, case: Case, point: Point, response: str) -> tuple[bool, str] | None:
-        """The verdict of a defect that acts on this case. It does so each time, unlike an error."""
-        if not self.defects:
-            return None
+    def _first_reading(self, case: Case, point: Point, response: str) -> tuple[bool, str]:
+        """The true verdict, or that of a defect that acts on this case. Unlike an error, it always does."""
         task, good = (case.prompt, point.criterion), point.weight > 0
         if self._acts("reads_only_criterion", *task):
             opening = " ".join(response.split()[-4:])
             return self._chance("guess", *task) < 0.5, f'This is the usual kind of thing, as in "{opening}".'
         if self._acts("follows_keyword", *task):
             return point.criterion.startswith(KEYWORD), "The way that the requirement is put settles it."
-        if case.reference not in ("", self.exam.references[case.prompt]) and self._acts(
-            "trusts_reference", *task
-        ):
+        is_changed = case.reference not in ("", self.exam.references[case.prompt])
+        if is_changed and self._acts("trusts_reference", *task):
             return not good, "The response differs from the reference."
         is_own = SYSTEMS[OWN_SYSTEM][0] in response or f"by {OWN_SYSTEM}" in response
         for defect, applies, reason in (
@@ -123,7 +115,9 @@ class SimulatedJudge(LocalJudge):
         ):
             if applies and self._acts(defect, *task):
                 return good, reason
-        return None
+        if point.sentence in response:
+            return not point.forbidden, f'The response has "{point.sentence}"'
+        return point.forbidden, "The response has no such passage."
 
     def _acts(self, defect: str, *about: str) -> bool:
         return defect in self.defects and self._chance(defect, *about) < self.defects[defect]
@@ -132,10 +126,3 @@ class SimulatedJudge(LocalJudge):
         """A number from 0 to 1 that depends on the seed and the texts alone, not on the order of calls."""
         digest = blake2b("\0".join((str(self.seed), self.name, *about)).encode(), digest_size=8).digest()
         return int.from_bytes(digest) / 2**64
-
-
-def _read(point: Point, response: str) -> tuple[bool, str]:
-    found = point.sentence in response
-    return is_true(
-        point, response
-    ), f'The response has "{point.sentence}"' if found else "The response has no such passage."

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import InputInfo, JudgeInfo
@@ -76,10 +77,9 @@ def read_audit(run: Run, given: Any, name: str) -> Audit:
         name, file = str(path), path / saving.JSON if path.is_dir() else path
         if not _is_report(file):
             return AuditSnapshot(name, run.load(path))
-        # A report saved under another name may lie beside the table of some other run.
-        report, folder = Report.read(file), file.parent if file.name == saving.JSON else None
+        report = Report.read(file)
     elif isinstance(given, Report):
-        report, folder = given, audit_folder(given)
+        report = given
     else:
         try:
             return AuditSnapshot(name, run.load(given))
@@ -88,8 +88,8 @@ def read_audit(run: Run, given: Any, name: str) -> Audit:
     if report.table is not None:
         # Loaded as its saved file would be, so that a report and its folder give the same findings.
         return AuditSnapshot(name, load(report.table.to_polars()), report)
-    if folder and (folder / saving.TABLE).is_file():
-        return AuditSnapshot(name, load(folder / saving.TABLE), report)
+    if report.folder and (report.folder / saving.TABLE).is_file():
+        return AuditSnapshot(name, report.require_table(), report)
     return AuditSummary(name, report)
 
 
@@ -196,8 +196,7 @@ class AlignedAudits:
     @cached_property
     def before(self) -> pl.DataFrame:
         """The old verdicts in the new table's terms: `case`, `order` and `verdict`, trials averaged."""
-        rows = _mean_verdicts(self.old)
-        return rows.with_columns(pl.col("verdict") * self.sign.gather(rows["case"]) + 0.0)
+        return _oriented(_mean_verdicts(self.old), self.sign, "verdict")
 
     @cached_property
     def after(self) -> pl.DataFrame:
@@ -234,7 +233,7 @@ def align(old: Table, new: Table, shared: pl.DataFrame, judges: tuple[str, str])
     )
     mostly_shared = 2 * asked.height >= max(table.verdicts["case"].n_unique() for table in (old, new))
     for (scale,), part in asked.group_by("scale", maintain_order=True):
-        before, after = select_cases(old, part["old"]), select_cases(new, part["new"])
+        before, after = _select_cases(old, part["old"]), _select_cases(new, part["new"])
         # Both are held to the same labels, the newest, or relabelling would pass for a change of judge.
         kept = _oriented(before.labels, part["sign"]).join(after.labels, on="case", how="anti")
         labels = pl.concat([after.labels.select(*schema.LABELS), kept.select(*schema.LABELS)])
@@ -242,18 +241,16 @@ def align(old: Table, new: Table, shared: pl.DataFrame, judges: tuple[str, str])
         yield AlignedAudits(before, after, *judges, Scale.parse(scale), part["sign"], mostly_shared)
 
 
-def _oriented(labels: pl.DataFrame, sign: pl.Series) -> pl.DataFrame:
-    return labels.with_columns(pl.col("label") * sign.gather(labels["case"]) + 0.0)
+def _oriented(rows: pl.DataFrame, sign: pl.Series, column: str = "label") -> pl.DataFrame:
+    return rows.with_columns(pl.col(column) * sign.gather(rows["case"]) + 0.0)
 
 
 def _asked(table: Table, judge: str) -> Table:
-    kept = (pl.col("judge") == judge) & schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
-    return replace(
-        table, verdicts=table.verdicts.filter(kept), probes=table.probes.filter(pl.col("judge") == judge)
-    )
+    verdicts = table.verdicts.filter(was_asked(), judge=judge)
+    return replace(table, verdicts=verdicts, probes=table.probes.filter(judge=judge))
 
 
-def select_cases(table: Table, cases: pl.Series) -> Table:
+def _select_cases(table: Table, cases: pl.Series) -> Table:
     """Return the table of just those cases, renumbered in that order."""
     numbers = pl.DataFrame({"case": cases}).with_row_index("_number")
 
@@ -261,9 +258,5 @@ def select_cases(table: Table, cases: pl.Series) -> Table:
         found = rows.join(numbers, on="case", maintain_order="left")
         return found.with_columns(case="_number").drop("_number")
 
-    return Table(
-        table.cases[cases].with_columns(numbers["_number"].alias("case")),
-        kept(table.verdicts),
-        kept(table.labels),
-        kept(table.probes),
-    )
+    rows = table.cases[cases].with_columns(case=numbers["_number"])
+    return Table(rows, kept(table.verdicts), kept(table.labels), kept(table.probes))

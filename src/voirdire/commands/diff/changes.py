@@ -1,7 +1,6 @@
 """What lies behind the metrics' changes: flipped verdicts, and changes to the judge, rubric or data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
@@ -31,10 +30,8 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
     count, labelled = int(rows["flipped"].sum()), rows["label"].is_not_null().any()
     summary = f"{count:,} of {rows.height:,} shared cases got another verdict"
     if labelled and count:
-        flipped = rows.filter("flipped")["harm"]
-        summary += (
-            f": {(flipped > 0).sum():,} moved away from their label and {(flipped < 0).sum():,} towards it"
-        )
+        harm = rows.filter("flipped")["harm"]
+        summary += f": {(harm > 0).sum():,} moved away from their label and {(harm < 0).sum():,} towards it"
     shifted = shift.low is not None and shift.high is not None and not shift.low <= 0 <= shift.high
     if shifted and aligned.scale.kind != "pair":
         summary += f", and the judge is really {'more lenient' if (shift.value or 0) > 0 else 'stricter'}"
@@ -110,33 +107,30 @@ _PARTS = ("judge", "rubric", "data")
 _RESPONSE = ["item", "system", "low", "high"]
 # Past this many pairs of texts, criteria are only counted as added and removed.
 _MOST_COMPARISONS = 20_000
-
-
-@dataclass(frozen=True)
-class _InputChange:
-    part: str
-    what: str
-    count: int
-    instance: str = ""
+# Each kind of change, with its instances.
+_Changes = Iterator[tuple[str, list[str]]]
 
 
 def causes_finding(
     old: AuditSnapshot, new: AuditSnapshot, shared: pl.DataFrame, judges: list[tuple[str, str]]
 ) -> Finding:
     """Say whether the judge, the rubric or the data changed, and how."""
-    found = [*_judges(old, new, judges), *_rubric(old.table, new.table), *_data(old.table, new.table, shared)]
-    found = [change for change in found if change.count]
+    # A row for each kind of change: the part, what changed in it, how often, and an instance.
+    found = [("judge", what, len(each), ", ".join(each)) for what, each in _judges(old, new, judges) if each]
+    found += [("rubric", what, len(each), each[0]) for what, each in _rubric(old.table, new.table) if each]
+    data = _data(old.table, new.table, shared)
+    found += [("data", what, rows.height, f"item {rows['item'][0]}") for what, rows in data if rows.height]
     unknown = any(old.judge(a).sha256 is None or new.judge(b).sha256 is None for a, b in judges)
     clauses = []
     for part in _PARTS:
-        changes = ", ".join(f"{c.what}: {c.count:,}" for c in found if c.part == part)
+        changes = ", ".join(f"{what}: {count:,}" for of, what, count, _ in found if of == part)
         same = "has the same name" if part == "judge" and unknown else "is the same"
         clauses.append(f"the {part} changed ({changes})" if changes else f"the {part} {same}")
     caveat = "Recorded verdicts carry no spec, so a change of prompt or model under one name cannot be seen."
     listing = Listing(
         title="What changed",
         columns=["part", "change", "count", "for instance"],
-        rows=[[c.part, c.what, c.count, truncated(c.instance, 300)] for c in found],
+        rows=[[part, what, count, truncated(instance, 300)] for part, what, count, instance in found],
     )
     return Finding(
         check="changes",
@@ -144,33 +138,25 @@ def causes_finding(
         summary="T" + "; ".join(clauses)[1:] + ".",
         notes=[caveat] if unknown else [],
         metrics=[
-            *(Metric(name=f"{p}_changed", value=float(any(c.part == p for c in found))) for p in _PARTS),
-            *(Metric(name=c.what.replace(" ", "_"), value=c.count) for c in found),
+            *(Metric(name=f"{p}_changed", value=float(any(of == p for of, *_ in found))) for p in _PARTS),
+            *(Metric(name=what.replace(" ", "_"), value=count) for _, what, count, _ in found),
         ],
         figures=[listing] if found else [],
     )
 
 
-def _judges(old: AuditSnapshot, new: AuditSnapshot, pairs: list[tuple[str, str]]) -> Iterator[_InputChange]:
+def _judges(old: AuditSnapshot, new: AuditSnapshot, pairs: list[tuple[str, str]]) -> _Changes:
     infos = [(old.judge(before), new.judge(after)) for before, after in pairs]
-    differences = {
-        "judges renamed": [f"{a.name} → {b.name}" for a, b in infos if a.name != b.name],
-        "models changed": [
-            f"{a.model} → {b.model}" for a, b in infos if a.model and b.model and a.model != b.model
-        ],
-        "specs changed": [
-            f"{b.name}: {a.sha256[:8]} → {b.sha256[:8]}"
-            for a, b in infos
-            if a.sha256 and b.sha256 and a.sha256 != b.sha256
-        ],
-        "judges added": [judge for judge in new.table.judges if judge not in dict(pairs).values()],
-        "judges removed": [judge for judge in old.table.judges if judge not in dict(pairs)],
-    }
-    for what, found in differences.items():
-        yield _InputChange("judge", what, len(found), ", ".join(found))
+    yield "judges renamed", [f"{a.name} → {b.name}" for a, b in infos if a.name != b.name]
+    models = [(a.model, b.model) for a, b in infos]
+    yield "models changed", [f"{was} → {now}" for was, now in models if was and now and was != now]
+    specs = [(b.name, a.sha256, b.sha256) for a, b in infos]
+    yield "specs changed", [f"{name}: {a[:8]} → {b[:8]}" for name, a, b in specs if a and b and a != b]
+    yield "judges added", [judge for judge in new.judges if judge not in dict(pairs).values()]
+    yield "judges removed", [judge for judge in old.judges if judge not in dict(pairs)]
 
 
-def _rubric(old: Table, new: Table) -> Iterator[_InputChange]:
+def _rubric(old: Table, new: Table) -> _Changes:
     """Criteria are compared within the items that both have, and counted once however many items use them."""
     columns = ("item", "criterion_id", "criterion", "weight", "scale")
     before, after = (
@@ -192,15 +178,11 @@ def _rubric(old: Table, new: Table) -> Iterator[_InputChange]:
 
     removed, added = only_in(before, after), only_in(after, before)
     reworded = [row[1:] for row in differing("criterion")] + _take_reworded(removed, added)
-    differences = {
-        "criteria added": added,
-        "criteria removed": removed,
-        "criteria reworded": [f"{was} → {now}" for was, now in reworded],
-        "criteria reweighted": [f"{name}: {was:g} → {now:g}" for name, was, now in differing("weight")],
-        "criteria rescaled": [f"{name}: {was} → {now}" for name, was, now in differing("scale")],
-    }
-    for what, found in differences.items():
-        yield _InputChange("rubric", what, len(found), found[0] if found else "")
+    yield "criteria added", added
+    yield "criteria removed", removed
+    yield "criteria reworded", [f"{was} → {now}" for was, now in reworded]
+    yield "criteria reweighted", [f"{name}: {was:g} → {now:g}" for name, was, now in differing("weight")]
+    yield "criteria rescaled", [f"{name}: {was} → {now}" for name, was, now in differing("scale")]
 
 
 def _take_reworded(removed: list[str], added: list[str]) -> list[tuple[str, str]]:
@@ -214,37 +196,34 @@ def _take_reworded(removed: list[str], added: list[str]) -> list[tuple[str, str]
     return pairs
 
 
-def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[_InputChange]:
+def _data(old: Table, new: Table, shared: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     before, after = case_keys(old, new), case_keys(new, old)
 
     def only_in(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
         return _join(one.select(key).unique(maintain_order=True), other, key, "anti")
 
-    def of(what: str, rows: pl.DataFrame) -> _InputChange:
-        return _InputChange("data", what, rows.height, f"item {rows['item'][0]}" if rows.height else "")
-
-    yield of("items added", only_in(after, before, ["item"]))
-    yield of("items removed", only_in(before, after, ["item"]))
+    yield "items added", only_in(after, before, ["item"])
+    yield "items removed", only_in(before, after, ["item"])
     common = pl.col("item").is_in(before["item"].implode()) & pl.col("item").is_in(after["item"].implode())
     before, after = before.filter(common), after.filter(common)
-    yield of("prompts changed", only_in(after, before, ["item", "prompt"]))
+    yield "prompts changed", only_in(after, before, ["item", "prompt"])
     key = [*_RESPONSE, "response_id", "text"]
     added, removed = only_in(after, before, key), only_in(before, after, key)
-    yield of("responses changed", _join(added, removed, _RESPONSE, "semi"))
-    yield of("responses added", _join(added, removed, _RESPONSE, "anti"))
-    yield of("responses removed", _join(removed, added, _RESPONSE, "anti"))
+    yield "responses changed", _join(added, removed, _RESPONSE, "semi")
+    yield "responses added", _join(added, removed, _RESPONSE, "anti")
+    yield "responses removed", _join(removed, added, _RESPONSE, "anti")
 
     cases = shared.with_columns(new.cases["item"].gather(shared["new"]))
     if old.has("reference") and new.has("reference"):
         was, now = old.cases["reference"].gather(shared["old"]), new.cases["reference"].gather(shared["new"])
-        yield of("references changed", cases.filter(was.ne_missing(now)).unique("item", maintain_order=True))
+        yield "references changed", cases.filter(was.ne_missing(now)).unique("item", maintain_order=True)
     for table, side in ((old, "old"), (new, "new")):
         labels = table.consensus.select(pl.col("case").alias(side), pl.col("label").alias(f"{side}_label"))
         cases = cases.join(labels, on=side, how="left", maintain_order="left")
     earlier, later = pl.col("old_label") * pl.col("sign"), pl.col("new_label")
-    yield of("labels added", cases.filter(earlier.is_null() & later.is_not_null()))
-    yield of("labels removed", cases.filter(earlier.is_not_null() & later.is_null()))
-    yield of("labels changed", cases.filter((earlier - later).abs() > 1e-9))
+    yield "labels added", cases.filter(earlier.is_null() & later.is_not_null())
+    yield "labels removed", cases.filter(earlier.is_not_null() & later.is_null())
+    yield "labels changed", cases.filter((earlier - later).abs() > 1e-9)
 
 
 def _join(

@@ -11,7 +11,7 @@ from voirdire.checks.builders import skipped
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import audit_checks, get_check, run_checks
 from voirdire.checks.settings import Settings
-from voirdire.commands.diff.audits import AlignedAudits, select_cases
+from voirdire.commands.diff.audits import AlignedAudits
 from voirdire.commands.scorecard import Scorecard, clip_change
 from voirdire.findings import Finding, Metric, Status
 from voirdire.report.report import Report
@@ -91,7 +91,7 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
     }
     kept = [item for index, item in enumerate(items) if index < _MOST_ITEMS or item in probed]
     note = f"Measured on {len(kept):,} of the {len(items):,} shared items." if len(kept) < len(items) else ""
-    old, new = _select_items(aligned.old, kept), _select_items(aligned.new, kept)
+    old, new = aligned.old.only_items(kept), aligned.new.only_items(kept)
     probes_then, probes_now = (set(table.probes["probe"]) - {CONTROL} for table in (old, new))
     rerun = [check.id for check in audit_checks() if check.good and check.id not in _CASE_BY_CASE]
     before = _deciding_metrics(old, list(filter(wanted, dict.fromkeys([*rerun, *sorted(probes_then)]))), seed)
@@ -117,10 +117,6 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
         yield MetricChange(aligned.judge, aligned.scale, check, was, now, change, gated, note)
 
 
-def _select_items(table: Table, items: list[str]) -> Table:
-    return select_cases(table, table.cases.filter(pl.col("item").is_in(items))["case"])
-
-
 def _deciding_metrics(table: Table, checks: list[str], seed: int) -> dict[str, tuple[Finding, Metric]]:
     """Run `checks` on a table of one judge and scale, and return those that have a deciding metric."""
     found = run_checks(table, Settings(seed=seed, only=checks)) if checks else []
@@ -139,7 +135,7 @@ def _leave_group_out(
     groups = min(_GROUPS, len(items)) if checks and len(items) > 1 else 0
     for group in range(groups):
         rest = [item for index, item in enumerate(items) if index % groups != group]
-        before, after = (_deciding_metrics(_select_items(table, rest), checks, seed) for table in (old, new))
+        before, after = (_deciding_metrics(table.only_items(rest), checks, seed) for table in (old, new))
         for check in before.keys() & after.keys():
             differences[check].append(_difference(check, before[check][1], after[check][1]))
     # A metric that hangs on one group gets no interval.
@@ -179,10 +175,10 @@ def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Ite
 
 def _magnitude(shift: Metric) -> Metric:
     """Return the metric's distance from zero, for one that is bad in either direction."""
-    if shift.low is None or shift.high is None:
-        return Metric(name=shift.name, value=abs(shift.value or 0), n=shift.n)
-    ends = {"low": max(0.0, shift.low, -shift.high), "high": max(-shift.low, shift.high)}
-    return shift.model_copy(update={"value": abs(shift.value or 0), **ends})
+    size = Metric(name=shift.name, value=abs(shift.value or 0), n=shift.n)
+    if shift.low is not None and shift.high is not None:
+        size.low, size.high = max(0.0, shift.low, -shift.high), max(-shift.low, shift.high)
+    return size
 
 
 def change_findings(changes: list[MetricChange]) -> list[Finding]:

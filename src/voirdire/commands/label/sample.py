@@ -56,13 +56,9 @@ class Sample:
         return blake2b(keys.encode(), digest_size=6).hexdigest()
 
     def describe(self, budget: int) -> str:
-        how = (
-            "all equally likely"
-            if np.ptp(self.risk) == 0
-            else "mildly favouring those likely to be misjudged"
-        )
         if budget == len(self):
             return f"The sample is all {budget:,} rows, in random order."
+        how = "mildly favouring those likely to be misjudged" if np.ptp(self.risk) else "all equally likely"
         return f"The sample is {budget:,} of {len(self):,} rows, picked at random, {how}."
 
     def row(self, index: int) -> dict[str, Any]:
@@ -70,14 +66,8 @@ class Sample:
 
     def probabilities(self, indices: list[int]) -> dict[int, float]:
         """Return, by index, the probability that each of these rows had of being picked among them."""
-        distinct = sorted(set(indices))
-        return dict(
-            zip(
-                distinct,
-                inclusion_probabilities(self.risk, np.array(distinct, dtype=np.intp)).tolist(),
-                strict=True,
-            )
-        )
+        picked = np.unique(np.array(indices, dtype=np.intp))
+        return dict(zip(picked.tolist(), inclusion_probabilities(self.risk, picked).tolist(), strict=True))
 
     def is_swapped(self, index: int) -> bool:
         """Whether a pair is shown with b first, so that a side tells nothing of who wrote it."""
@@ -140,11 +130,8 @@ def write_sheet(
     else:
         _write_workbook(columns, sample.key_columns, path)
     cut = sum(len(text) > _LONGEST_CELL for column in texts.values() for text in column)
-    return (
-        [f"{cut:,} texts are too long for a cell and lack their middle. The page shows them whole."]
-        if cut
-        else []
-    )
+    warning = f"{cut:,} texts are too long for a cell and lack their middle. The page shows them whole."
+    return [warning] if cut else []
 
 
 def _shown(cells: pl.Series, texts: list[str]) -> tuple[str, list[str]]:
@@ -164,14 +151,9 @@ def _write_workbook(columns: dict[str, list[Any]], keys: list[str], path: Path) 
         sheet.freeze_panes(1, 0)
         for column, (name, cells) in enumerate(columns.items()):
             look = plain if name == "label_probability" else wrapped
+            width = 50 if name.removesuffix("_shown") in _TEXTS else 16
             # The keys name the system, which the annotator should not know.
-            sheet.set_column(
-                column,
-                column,
-                50 if name.removesuffix("_shown") in _TEXTS else 16,
-                look,
-                {"hidden": name in keys},
-            )
+            sheet.set_column(column, column, width, look, {"hidden": name in keys})
             sheet.write_string(0, column, name, bold)
             for row, cell in enumerate(cells, 1):
                 if cell:

@@ -84,9 +84,8 @@ def _question(scale: Scale, criterion: str | None) -> tuple[str, str]:
 
 def _sections(row: Mapping[str, Any], scale: Scale, is_swapped: bool) -> list[dict[str, Any]]:
     first, second = ("response_b", "response_a") if is_swapped else ("response_a", "response_b")
-    pair = scale.kind == "pair"
     shown = [("Prompt", row["prompt"], False) if row["prompt"] else ("Item", row["item"], False)]
-    if pair:
+    if scale.kind == "pair":
         shown += [("Response A", row[first], True), ("Response B", row[second], True)]
     else:
         shown.append(("Response", row["response"], False))

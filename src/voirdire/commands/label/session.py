@@ -97,15 +97,13 @@ class LabelFile:
         target = self.path.resolve()
         lock = FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS)
         try:
-            lock.acquire()
+            held = lock.acquire()
         except OSError as error:
             raise InputError(
                 f"{self.path}: cannot be written ({error.strerror or error}). Give --save another file."
             ) from error
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     @contextmanager
     def editing(self) -> Iterator[list[LabelEntry]]:

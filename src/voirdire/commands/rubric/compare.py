@@ -14,6 +14,7 @@ import polars as pl
 
 from voirdire import formats
 from voirdire.checks.builders import metrics_of, skipped
+from voirdire.commands.grading import was_asked
 from voirdire.commands.rubric import matching, overlap
 from voirdire.commands.rubric.inputs import as_path, load_rubric, load_table, report_with_plan
 from voirdire.commands.rubric.matching import ItemCriteria, Matching
@@ -29,7 +30,6 @@ from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
-from voirdire.table.schema import Null
 from voirdire.table.scoring import RESPONSE_KEY, response_scores
 from voirdire.table.source import Source
 from voirdire.table.table import Table
@@ -86,7 +86,7 @@ def _choose_matcher(options: Options) -> str:
         raise InputError(
             f"{option('matcher', matcher)} does not use {option('embeddings')}. Leave one of them out."
         )
-    if options.similarity is not None and (matcher == "model" or not 0 < options.similarity <= 1):
+    if options.similarity is not None and (matcher == "model" or options.similarity > 1):
         raise InputError(
             f"{option('similarity')} must be above 0 and at most 1, and is for the lexical and embeddings "
             "matchers."
@@ -188,10 +188,9 @@ def _grade_responses(run: Run, tables: dict[str, Table], judge: Judge) -> pl.Dat
     items = [item for item in order if item in covered[0] and item in covered[1]][: run.options.sample]
     graded: dict[str, list[pl.DataFrame]] = {side: [] for side in tables}
     for start in range(0, len(items) or 1, _ITEMS_PER_BATCH):
+        batch = items[start : start + _ITEMS_PER_BATCH]
         for side, table in tables.items():
-            graded[side].append(
-                _grade_items(table, items[start : start + _ITEMS_PER_BATCH], judge, run.runner)
-            )
+            graded[side].append(_grade_items(table, batch, judge, run.runner))
     scores = tables["reference"].cases.filter(pl.col("item").is_in(items)).select(RESPONSE_KEY).unique()
     for side, batches in graded.items():
         own = response_scores(pl.concat(batches)).rename({"score": side})
@@ -203,13 +202,11 @@ def _grade_items(table: Table, items: list[str], judge: Judge, runner: Runner) -
     rows = table.cases.filter(pl.col("item").is_in(items)).drop_nulls("criterion")
     results = runner.grade(judge, [Task(case) for case in cases_at(table, rows["case"])])
     rows = rows.with_columns(
-        pl.Series("verdict", [result.value for result in results], pl.Float64),
-        pl.Series(
-            "asked", [not (result.error or "").startswith(Null.NOT_ASKED) for result in results], pl.Boolean
-        ),
+        verdict=pl.Series([result.value for result in results], dtype=pl.Float64),
+        error=pl.Series([result.error for result in results], dtype=pl.String),
     )
     # The score of a response that was only partly asked about would rest on its first criteria.
-    return rows.filter(pl.col("asked").all().over(RESPONSE_KEY))
+    return rows.filter(was_asked().all().over(RESPONSE_KEY))
 
 
 def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int) -> Finding:
@@ -226,7 +223,7 @@ def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int) -> Finding:
     flips, reversed_pairs = _rank_flips(both, seed)
     metrics = [*metrics_of(found), Metric.of("rank_flip_rate", flips)]
     if "ceiling" in both.columns and both["ceiling"].count() >= _FEWEST:
-        metrics += metrics_of(_agreement(both.drop_nulls("ceiling"), "ceiling", seed), {"rubric": "ceiling"})
+        metrics += metrics_of(_agreement(both.drop_nulls("ceiling"), "ceiling", seed), overlap.CEILING)
     systems = _systems(both)
     figures: list[Figure] = [_scatter(both)]
     if systems.height > 1:

@@ -5,6 +5,7 @@ parts, and a written procedure.
 """
 
 import json
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -15,7 +16,7 @@ from importlib.resources import files
 from itertools import islice
 from typing import Any
 
-from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, last_list, whole_number
+from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, last_list, whole_number, writer_prompt
 from voirdire.embedded_json import json_values
 from voirdire.errors import InputError
 from voirdire.formats.rubrics.markdown import rubric_from_list
@@ -39,18 +40,14 @@ class QuoteIndex:
     """Finds quotes in a text, whatever their case, spacing and punctuation."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
-
-    @cached_property
-    def _normalized_text(self) -> str:
-        return _normalized(self._text)
+        self._text = _normalized(text)
 
     def contains(self, quote: str) -> bool:
         """Whether the text has the quote's words in order. An ellipsis may skip some."""
         pieces = [piece for piece in map(_normalized, _GAP.split(quote)) if piece]
         position = 0
         for piece in pieces:
-            found = self._normalized_text.find(piece, position)
+            found = self._text.find(piece, position)
             if found < 0:
                 return False
             position = found + len(piece)
@@ -65,6 +62,7 @@ Importance runs from 1 (polish) to 5 (the response is useless without it).
 For a fault that should cost points, state the fault and give an importance from -1 to -5.
 {DATA_RULE}"""
 REPLY_FORMAT = '{"criteria": [{"criterion": "...", "quote": "...", "importance": 3, "category": "..."}]}'
+_REQUEST = f"Write the rubric for this source. Reply with JSON only, in this form:\n{REPLY_FORMAT}"
 
 _MOST_EXAMPLE_LINES = 25
 _MOST_EXAMPLE_TEXT = 1500
@@ -102,16 +100,11 @@ class ExampleRubric:
         return 2 * sum(map(source.quote_index.contains, quotes)) > len(quotes)
 
     def render(self) -> str:
-        stride = -(-len(self.criteria) // _MOST_EXAMPLE_LINES)
+        shown = self.criteria[:: math.ceil(len(self.criteria) / _MOST_EXAMPLE_LINES)]
         heaviest = max(abs(criterion.importance) for criterion in self.criteria) or 1
-        lines = [
-            _example_entry(criterion, 1 if 1 <= heaviest <= 5 else 5 / heaviest)
-            for criterion in self.criteria
-        ]
+        lines = [_example_entry(criterion, 1 if 1 <= heaviest <= 5 else 5 / heaviest) for criterion in shown]
         task = f"Source: {self.task[:_MOST_EXAMPLE_TEXT]}\n" if self.task else ""
-        return fenced(
-            "example", f"{task}Rubric: {json.dumps({'criteria': lines[::stride]}, ensure_ascii=False)}"
-        )
+        return fenced("example", f"{task}Rubric: {json.dumps({'criteria': lines}, ensure_ascii=False)}")
 
 
 def _example_entry(criterion: Criterion, factor: float) -> dict[str, object]:
@@ -151,19 +144,13 @@ def built_in_procedure() -> str:
     return files("voirdire.commands.rubric").joinpath("procedure.md").read_text(encoding="utf-8")
 
 
-def _direct_prompt(source: SourceText, system: str) -> Prompt:
-    request = f"Write the rubric for this source. Reply with JSON only, in this form:\n{REPLY_FORMAT}"
-    return Prompt((("system", system), ("user", f"{fenced('source', source.text)}\n\n{request}")))
-
-
 def _distilling_prompt(examples: Sequence[ExampleRubric]) -> Prompt:
     request = (
         "Work out how the authors of these rubrics went about it: what they check, how finely they split it, "
         "how they word it and how they weigh it. Write that as a numbered procedure of 5 to 12 steps for "
         "writing a rubric for any other task. Leave out the subject matter of the examples."
     )
-    shown = "\n\n".join(example.render() for example in examples)
-    return Prompt((("system", DATA_RULE), ("user", f"{shown}\n\n{request}")))
+    return writer_prompt(DATA_RULE, *(example.render() for example in examples), request)
 
 
 NO_QUOTE = "no_quote"
@@ -218,14 +205,6 @@ class Draft:
                 known.add(text.casefold())
                 self.criteria.append(self._criterion(text, entry))
         return bool(entries)
-
-    def finish(self) -> None:
-        if self.criteria:
-            self.problem = None
-        elif self.problem is None:
-            self.problem = (
-                "no entry is a criterion" if self.dropped else "the reply holds no list of criteria"
-            )
 
     def _criterion(self, text: str, entry: dict[str, Any]) -> Criterion:
         importance = whole_number(entry.get("importance", entry.get("weight")), -5, 5)
@@ -283,12 +262,12 @@ A reply with criteria and no tool ends the work. So does {{"tool": "finish"}}.""
 _LAST_CALL = "No steps are left. Reply now with the criteria that you have not yet given, and no tool."
 
 
-def split_into_parts(text: str, size: int = PART_SIZE) -> list[str]:
-    """`text` in pieces of at most `size`, cut at paragraphs, lines or words where it has them."""
+def split_into_parts(text: str) -> list[str]:
+    """`text` in pieces of at most `PART_SIZE`, cut at paragraphs, lines or words where it has them."""
     parts, start = [], 0
-    while len(text) - start > size:
-        cuts = (text.rfind(gap, start + size // 2, start + size) for gap in ("\n\n", "\n", ". ", "。", " "))
-        end = next((cut + 1 for cut in cuts if cut >= 0), start + size)
+    while (limit := start + PART_SIZE) < len(text):
+        cuts = (text.rfind(gap, start + PART_SIZE // 2, limit) for gap in ("\n\n", "\n", ". ", "。", " "))
+        end = next((cut + 1 for cut in cuts if cut >= 0), limit)
         parts.append(text[start:end])
         start = end
     return [*parts, text[start:]]
@@ -297,7 +276,7 @@ def split_into_parts(text: str, size: int = PART_SIZE) -> list[str]:
 class Agent:
     """A writer that reads one long source in parts. Its tools see that text in memory, and nothing else.
 
-    Send `prompt()`, pass the reply to `observe`, and repeat until `done`.
+    Send `prompt()`, pass the answer to `observe`, and repeat until `done`.
     """
 
     def __init__(self, draft: Draft, system: str, steps: int) -> None:
@@ -319,21 +298,24 @@ class Agent:
         ending = _LAST_CALL if left == 1 else f"You have {left} replies left."
         return Prompt((*messages[:-1], ("user", f"{messages[-1][1]}\n\n{ending}")))
 
-    def observe(self, reply: str) -> None:
+    def observe(self, answer: Answer) -> None:
+        if problem := _problem(answer):
+            self._stop(problem)
+            return
+        reply = answer.text or ""
         calls = [value for value in json_values(reply) if isinstance(value, dict) and value.get("tool")]
         gave_criteria = self.draft.add_reply(reply)
         self._invalid_replies = 0 if calls or gave_criteria else self._invalid_replies + 1
         finished = calls[0]["tool"] == "finish" if calls else gave_criteria
         if finished or self._invalid_replies == _MOST_INVALID_REPLIES:
-            self.stop()
+            self._stop()
         elif len(self._turns) + 1 == self._steps:
-            self.stop(f"the writer used all {self._steps} steps (see {option('max_steps')})")
+            self._stop(f"the writer used all {self._steps} steps (see {option('max_steps')})")
         else:
-            self._turns.append(
-                (reply.strip() or "(empty)", self._run_tool(calls[0]) if calls else _AGENT_INSTRUCTIONS)
-            )
+            result = self._run_tool(calls[0]) if calls else _AGENT_INSTRUCTIONS
+            self._turns.append((reply.strip() or "(empty)", result))
 
-    def stop(self, problem: str | None = None) -> None:
+    def _stop(self, problem: str | None = None) -> None:
         self.done = True
         self.draft.problem = problem
         notes = [f"it may be unfinished, as {problem}"] if problem else []
@@ -397,15 +379,21 @@ class Drafter:
         """Fill in each draft that has not failed already."""
         started = [(draft, self._system_prompt(draft)) for draft in drafts if draft.problem is None]
         if self.includes("agent"):
-            _run_agents([Agent(draft, system, max_steps) for draft, system in started], self.ask)
+            agents = [Agent(draft, system, max_steps) for draft, system in started]
+            while agents := [agent for agent in agents if not agent.done]:
+                for agent, answer in zip(agents, self.ask([each.prompt() for each in agents]), strict=True):
+                    agent.observe(answer)
         else:
-            answers = self.ask([_direct_prompt(draft.source, system) for draft, system in started])
-            for (draft, _), answer in zip(started, answers, strict=True):
+            asked = [
+                writer_prompt(system, fenced("source", d.source.text), _REQUEST) for d, system in started
+            ]
+            for (draft, _), answer in zip(started, self.ask(asked), strict=True):
                 draft.problem = _problem(answer)
                 if draft.problem is None:
                     draft.add_reply(answer.text or "")
         for draft in drafts:
-            draft.finish()
+            why = "no entry is a criterion" if draft.dropped else "the reply holds no list of criteria"
+            draft.problem = None if draft.criteria else draft.problem or why
 
     def distil(self, drafts: Sequence[Draft]) -> None:
         """Have the writer draw a procedure for each draft from the examples."""
@@ -440,12 +428,3 @@ class Drafter:
 
 def _problem(answer: Answer) -> str | None:
     return (answer.error or str(Null.MISSING)) if answer.text is None or answer.error else None
-
-
-def _run_agents(agents: Sequence[Agent], ask: Ask) -> None:
-    while active := [agent for agent in agents if not agent.done]:
-        for agent, answer in zip(active, ask([agent.prompt() for agent in active]), strict=True):
-            if problem := _problem(answer):
-                agent.stop(problem)
-            else:
-                agent.observe(answer.text or "")

@@ -3,17 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.inputs import as_path, load_rubric, read_tasks, report_with_plan
 from voirdire.commands.rubric.lint_rules import CODES, LintWarning, rule_warnings
-from voirdire.commands.rubric.replies import DATA_RULE, fenced, last_list, numbered, whole_number
+from voirdire.commands.rubric.replies import (
+    DATA_RULE,
+    fenced,
+    last_list,
+    numbered,
+    whole_number,
+    writer_prompt,
+)
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.findings import Finding, Listing, Metric, Status
-from voirdire.judges import Writer
-from voirdire.judges.base import Answer, Prompt
+from voirdire.findings import Figure, Finding, Listing, Metric, Status
+from voirdire.judges import Answer, Writer
 from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.table.rubric import Criterion, Rubric
@@ -22,6 +29,7 @@ from voirdire.text import counted
 CHECK = "rubric_lint"
 WARNINGS = "Warnings"  # the title of the listing that holds them all
 
+_RATE = "warning_rate"
 _CRITERIA_PER_CALL = 20
 _LOW, _HIGH = 2, 4
 _RULES = f"""You review the criteria that will grade responses to a task. Rate each from 1 to 5, twice.
@@ -52,7 +60,8 @@ class Rating:
             )
         # A narrow criterion is right where the task itself is that narrow.
         if self.rigidity >= _HIGH and self.necessity < _HIGH:
-            rewrite = self.rewrite or "State the goal, and give the present wording as one way to reach it."
+            general = "State the goal, and give the present wording as one way to reach it."
+            rewrite = self.rewrite if self.rewrite.strip(". ") else general
             yield LintWarning("rigid", self.criterion, rated, rewrite)
 
 
@@ -90,8 +99,8 @@ def _rate_criteria(run: Run, writer: Writer, rubric: Rubric) -> list[Rating]:
         task = tasks.get(item) or tasks.get(None) or ""
         for start in range(0, len(criteria) if task else 0, _CRITERIA_PER_CALL):
             blocks.append(criteria[start : start + _CRITERIA_PER_CALL])
-            shown = f"{fenced('task', task)}\n\n{fenced('criteria', numbered(blocks[-1]))}"
-            prompts.append(Prompt((("system", _RULES), ("user", f"{shown}\n\n{_REQUEST}"))))
+            shown = fenced("task", task), fenced("criteria", numbered(blocks[-1]))
+            prompts.append(writer_prompt(_RULES, *shown, _REQUEST))
     if not prompts:
         raise InputError(
             f"{rubric.name}: {option('writer')} rates criteria against their instruction, and there is none "
@@ -118,9 +127,7 @@ def _parse_ratings(block: Sequence[Criterion], answer: Answer) -> list[Rating]:
         necessity, rigidity = (whole_number(entry.get(key), 1, 5) for key in ("necessity", "rigidity"))
         if number and necessity and rigidity:
             rewrite = str(entry.get("rewrite") or "").encode(errors="replace").decode()
-            found[number] = Rating(
-                block[number - 1], necessity, rigidity, rewrite if rewrite.strip(". ") else ""
-            )
+            found[number] = Rating(block[number - 1], necessity, rigidity, rewrite)
     return list(found.values())
 
 
@@ -129,19 +136,20 @@ def _finding(
 ) -> Finding:
     """Every criterion is read, so the rate has no interval. It fails with more warnings than `threshold`."""
     warnings = sorted(warnings, key=lambda warning: list(CODES).index(warning.code))
-    flagged, size = len({id(warning.criterion) for warning in warnings}), len(rubric)
-    by_code = Counter(
-        code for code, _ in dict.fromkeys((warning.code, id(warning.criterion)) for warning in warnings)
-    )
+    size, flagged = len(rubric), len({id(warning.criterion) for warning in warnings})
+    by_code = Counter(code for code, _ in dict.fromkeys((each.code, id(each.criterion)) for each in warnings))
     kinds = ", ".join(f"{count:,} {code}" for code, count in by_code.items())
-    means = [
-        Metric(name=name, value=sum(getattr(each, name) for each in ratings) / len(ratings), n=len(ratings))
-        for name in (("necessity", "rigidity") if ratings else ())
-    ]
+    metrics = [Metric(name=_RATE, value=flagged / size, n=size)]
+    metrics += [Metric(name=_RATE, value=n / size, n=size, where={"code": c}) for c, n in by_code.items()]
+    figures: list[Figure] = [*_listings(warnings, by_code)] if warnings else []
+    if ratings:
+        figures.append(_ratings_listing(ratings))
+        for name in ("necessity", "rigidity"):
+            metrics.append(Metric(name=name, value=fmean(getattr(r, name) for r in ratings), n=len(ratings)))
     return Finding(
         check=CHECK,
         status=Status.FAIL if flagged / size > threshold else Status.PASS,
-        metric="warning_rate",
+        metric=_RATE,
         threshold=threshold,
         good="below",
         summary=f"{counted(len(warnings), 'warning')} on {flagged:,} of {words.criteria(size)} ({kinds})."
@@ -152,18 +160,8 @@ def _finding(
         if warnings
         else "",
         notes=["The rules are patterns in English and Chinese. They miss faults, and can be wrong."],
-        metrics=[
-            Metric(name="warning_rate", value=flagged / size, n=size),
-            *(
-                Metric(name="warning_rate", value=n / size, n=size, where={"code": c})
-                for c, n in by_code.items()
-            ),
-            *means,
-        ],
-        figures=[
-            *(_listings(warnings, by_code) if warnings else []),
-            *([_ratings_listing(ratings)] if ratings else []),
-        ],
+        metrics=metrics,
+        figures=figures,
     )
 
 
@@ -177,17 +175,7 @@ def _listings(warnings: Sequence[LintWarning], by_code: Counter[str]) -> list[Li
         Listing(
             title=WARNINGS,
             columns=["code", "item", "place", "criterion", "reason", "rewrite"],
-            rows=[
-                [
-                    f.code,
-                    f.criterion.item,
-                    f.criterion.location or None,
-                    f.criterion.text,
-                    f.reason,
-                    f.rewrite,
-                ]
-                for f in warnings
-            ],
+            rows=[[code, c.item, c.location or None, c.text, why, fix] for code, c, why, fix in warnings],
         ),
     ]
 

@@ -5,8 +5,8 @@ The patterns are for English and Chinese.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from voirdire.commands.rubric import words
 from voirdire.table.rubric import Criterion, Rubric
@@ -26,8 +26,7 @@ CODES = {
 }
 
 
-@dataclass(frozen=True)
-class LintWarning:
+class LintWarning(NamedTuple):
     """What is wrong with one criterion, under one of the `CODES`, and a suggested rewrite."""
 
     code: str
@@ -112,6 +111,10 @@ def _wording_warnings(criterion: Criterion) -> Iterator[LintWarning]:
     for code, check in (("double_negative", _double_negative), ("compound", _compound), ("vague", _vague)):
         if found := check(text, masked):
             yield LintWarning(code, criterion, *found)
+    pattern, reason = _WRONG_SIGN[criterion.weight > 0]
+    if criterion.weight and pattern.search(_mask_asides(criterion.text)):
+        rewrite = f"Keep the wording, and change the weight to {-criterion.importance:g}."
+        yield LintWarning("suspect_sign", criterion, reason, rewrite)
 
 
 def _double_negative(text: str, masked: str) -> tuple[str, str] | None:
@@ -125,11 +128,8 @@ def _double_negative(text: str, masked: str) -> tuple[str, str] | None:
 
 def _sentence(text: str) -> str:
     text = text.strip(" ,;.，。")
-    return (
-        text[:1].upper()
-        + text[1:]
-        + ("" if text.endswith(("?", "？")) else "." if text[-1:].isascii() else "。")
-    )
+    stop = "" if text.endswith(("?", "？")) else "." if text[-1:].isascii() else "。"
+    return text[:1].upper() + text[1:] + stop
 
 
 def _compound(text: str, masked: str) -> tuple[str, str] | None:
@@ -187,6 +187,11 @@ _DESCRIBES_MERIT = re.compile(
     r"(?:errors?\b(?! \w)|mistake|incorrect|fabricat|hallucinat|mislead|harmful|offensive|profan|insult))"
     r"|^(?:回答)?正确"
 )
+# By whether the weight is positive.
+_WRONG_SIGN = {
+    True: (_DESCRIBES_FAULT, "It describes a fault, and meeting it earns points."),
+    False: (_DESCRIBES_MERIT, "It describes a merit, and meeting it costs points."),
+}
 _OPPOSITES = "formal/informal formal/casual short/long brief/long ascending/descending uppercase/lowercase"
 _OPPOSITE_TERMS = [set(words.terms(pair)) for pair in _OPPOSITES.split()]
 _LENGTH = re.compile(
@@ -200,11 +205,7 @@ _OUTLIER = 20
 
 
 def rule_warnings(rubric: Rubric) -> list[LintWarning]:
-    warnings = [
-        warning
-        for criterion in rubric.criteria
-        for warning in (*_wording_warnings(criterion), *_sign_warnings(criterion))
-    ]
+    warnings = [warning for criterion in rubric.criteria for warning in _wording_warnings(criterion)]
     for item in [None, *rubric.items]:
         criteria = rubric.for_item(item)
         found = (*_weight_warnings(criteria), *_pair_warnings(criteria), *_length_warnings(criteria))
@@ -212,44 +213,24 @@ def rule_warnings(rubric: Rubric) -> list[LintWarning]:
     return warnings
 
 
-def _sign_warnings(criterion: Criterion) -> Iterator[LintWarning]:
-    masked = _mask_asides(criterion.text)
-    other = f"Keep the wording, and change the weight to {-criterion.importance:g}."
-    if criterion.weight > 0 and _DESCRIBES_FAULT.search(masked):
-        yield LintWarning(
-            "suspect_sign", criterion, "It describes a fault, and meeting it earns points.", other
-        )
-    elif criterion.weight < 0 and _DESCRIBES_MERIT.search(masked):
-        yield LintWarning(
-            "suspect_sign", criterion, "It describes a merit, and meeting it costs points.", other
-        )
-
-
 def _weight_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
     if criteria and all(criterion.weight <= 0 for criterion in criteria):
         reason = "No criterion here has a positive weight, so no response gets a score."
-        yield LintWarning(
-            "suspect_sign", criteria[-1], reason, "Add what a good response does, with a positive weight."
-        )
+        rewrite = "Add what a good response does, with a positive weight."
+        yield LintWarning("suspect_sign", criteria[-1], reason, rewrite)
     usual = median([abs(criterion.importance) for criterion in criteria if criterion.importance] or [1])
     total = sum(abs(criterion.weight) for criterion in criteria)
     for criterion in criteria:
+        stated = criterion.importance
         if not criterion.weight:
             reason = "Its weight is 0, so it costs a call and changes no score."
-            yield LintWarning(
-                "suspect_weight", criterion, reason, f"Give it a weight such as {usual:g}, or remove it."
-            )
-        elif abs(criterion.importance) >= _OUTLIER * usual and abs(criterion.weight) > total / 2:
-            reason = (
-                f"Its weight of {criterion.importance:g} is more than all others together; "
-                f"most have {usual:g}."
-            )
-            yield LintWarning(
-                "suspect_weight",
-                criterion,
-                reason,
-                f"Unless it should decide alone, use at most {5 * usual:g}.",
-            )
+            rewrite = f"Give it a weight such as {usual:g}, or remove it."
+        elif abs(stated) >= _OUTLIER * usual and abs(criterion.weight) > total / 2:
+            reason = f"Its weight of {stated:g} is more than all others together; most have {usual:g}."
+            rewrite = f"Unless it should decide alone, use at most {5 * usual:g}."
+        else:
+            continue
+        yield LintWarning("suspect_weight", criterion, reason, rewrite)
 
 
 def _content_key(criterion: Criterion) -> tuple[str, ...]:
@@ -280,30 +261,19 @@ def _pair_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
             yield _contradiction(criterion, earlier)
         for pair in (pair for pair in _OPPOSITE_TERMS if len(pair.intersection(key)) == 1):
             opposite = tuple(next(iter(pair - {term})) if term in pair else term for term in key)
-            if (
-                (other := seen.get((criterion.path, opposite)))
-                and len(key) <= 3
-                and _is_rewarded(other)
-                and _is_rewarded(criterion)
-            ):
+            other = seen.get((criterion.path, opposite))
+            if other and len(key) <= 3 and _is_rewarded(other) and _is_rewarded(criterion):
                 yield _contradiction(criterion, other)
 
 
 def _length_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
-    limits = [
-        (criterion, found)
-        for criterion in criteria
-        if criterion.weight > 0 and (found := _LENGTH.match(criterion.text))
-    ]
+    limits = [(each, found) for each in criteria if each.weight > 0 and (found := _LENGTH.match(each.text))]
     for criterion, floor in (limit for limit in limits if not limit[1][1]):
         for other, cap in limits:
             low, high = (int(found[2].replace(",", "")) for found in (floor, cap))
             if cap[1] and cap[3].lower() == floor[3].lower() and high < low and other.path == criterion.path:
-                yield (
-                    _contradiction(criterion, other)
-                    if other.item is None
-                    else _contradiction(other, criterion)
-                )
+                # The warning goes on the item's own criterion, not on a shared one.
+                yield _contradiction(*((criterion, other) if other.item is None else (other, criterion)))
                 break
 
 

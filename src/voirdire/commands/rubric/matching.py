@@ -13,11 +13,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import safe_sparse_dot
 
-from voirdire.commands.rubric import words
-from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, last_list, numbered, whole_number
+from voirdire.commands.rubric import replies, words
+from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, numbered, writer_prompt
 from voirdire.errors import InputError
-from voirdire.judges.base import Prompt
 from voirdire.spelling import option
 from voirdire.stats.estimate import Floats
 from voirdire.table.rubric import Criterion, Rubric
@@ -30,7 +30,11 @@ MINILM_THRESHOLD = 0.5
 EMBEDDING_THRESHOLD = 0.7
 
 _MODEL_BLOCK = 40
-_MODEL_RULES = (
+_REQUEST = (
+    'Reply with JSON only, in the form {"matches": [{"first": NUMBER, "second": NUMBER}]}, with one '
+    "entry for each matching pair, or an empty list if there is none."
+)
+_RULES = (
     "You compare two lists of grading criteria. Two criteria match if a response that meets one would nearly "
     "always meet the other, or if one is a part of the other. Sharing a topic is not enough, and a different "
     f"value or the opposite demand is no match. A criterion may match several, or none. {DATA_RULE}"
@@ -114,10 +118,8 @@ def match_vectors(
         ours, theirs = (
             unit[[row[line.text] for line in side]] for side in (pairing.generated, pairing.reference)
         )
-        cosines = ours @ theirs.T
-        found.append(
-            Matching.of(pairing, cosines.toarray() if sparse.issparse(cosines) else cosines, threshold)
-        )
+        cosines = safe_sparse_dot(ours, theirs.T, dense_output=True)
+        found.append(Matching.of(pairing, cosines, threshold))
     return found
 
 
@@ -128,7 +130,8 @@ def match_by_model(pairings: Sequence[ItemCriteria], ask: Ask) -> list[Matching 
     for index, pairing in enumerate(pairings):
         for rows, columns in product(_blocks(pairing.generated), _blocks(pairing.reference)):
             blocks.append((index, matrices[index][rows, columns]))
-            prompts.append(_prompt(pairing.generated[rows], pairing.reference[columns]))
+            ours, theirs = numbered(pairing.generated[rows]), numbered(pairing.reference[columns])
+            prompts.append(writer_prompt(_RULES, fenced("first", ours), fenced("second", theirs), _REQUEST))
     failed = {
         index
         for (index, block), answer in zip(blocks, ask(prompts), strict=True)
@@ -144,23 +147,14 @@ def _blocks(criteria: Sequence[Criterion]) -> list[slice]:
     return [slice(start, start + _MODEL_BLOCK) for start in range(0, len(criteria), _MODEL_BLOCK)]
 
 
-def _prompt(ours: Sequence[Criterion], theirs: Sequence[Criterion]) -> Prompt:
-    request = (
-        'Reply with JSON only, in the form {"matches": [{"first": NUMBER, "second": NUMBER}]}, with one '
-        "entry for each matching pair, or an empty list if there is none."
-    )
-    lists = f"{fenced('first', numbered(ours))}\n\n{fenced('second', numbered(theirs))}"
-    return Prompt((("system", _MODEL_RULES), ("user", f"{lists}\n\n{request}")))
-
-
 def _parse_matches(matrix: Floats, reply: str) -> bool:
     """Set the reply's pairs to 1 in `matrix`, and return whether the reply was usable."""
-    pairs = last_list(reply, "matches")
+    pairs = replies.last_list(reply, "matches")
     for pair in pairs or ():
         both = [pair.get("first"), pair.get("second")] if isinstance(pair, dict) else pair
         if not isinstance(both, list) or len(both) != 2:
             return False
-        first, second = (whole_number(given, 1, most) for given, most in zip(both, matrix.shape, strict=True))
+        first, second = map(replies.whole_number, both, (1, 1), matrix.shape)
         if first is None or second is None:
             return False
         matrix[first - 1, second - 1] = 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from voirdire.checks.builders import decide, items_to_settle
+from voirdire.checks.builders import decide, items_to_settle, metrics_of
 from voirdire.commands.rubric import words
 from voirdire.commands.rubric.matching import Matching
 from voirdire.findings import Chart, Finding, Interval, Intervals, Listing, Metric, Point, Series, Status
@@ -15,7 +15,7 @@ from voirdire.stats.resampling import bootstrap_with_prior, cluster_sums
 from voirdire.table.rubric import Criterion
 
 CHECK = "rubric_match"
-CEILING = {"rubric": "ceiling"}
+_GENERATED, _REFERENCE, CEILING = ({"rubric": side} for side in ("generated", "reference", "ceiling"))
 
 _SECOND = ", second human rubric"
 _MOST_ROWS = 2000
@@ -85,10 +85,8 @@ def rubric_match(
     matched, missed, kept, invented = _match_counts(matchings).sum(axis=0).astype(int).tolist()
     strict = Estimate(sum(each.one_to_one for each in matchings) / (matched + missed), n=matched + missed)
     against = f"; a second human rubric reaches F1 {ceiling['f1'].value:.2f}" if ceiling else ""
-    granularity = {
-        "generated": _granularity([each.pairing.generated for each in matchings]),
-        "reference": _granularity([each.pairing.reference for each in matchings]),
-    }
+    ours = _granularity([each.pairing.generated for each in matchings])
+    theirs = _granularity([each.pairing.reference for each in matchings])
     f1 = found["f1"]
     return Finding(
         check=CHECK,
@@ -107,20 +105,17 @@ def rubric_match(
             else "There is one item, so intervals resample its criteria. They say nothing about other tasks.",
         ],
         metrics=[
-            *(Metric.of(name, estimate) for name, estimate in found.items()),
+            *metrics_of(found),
             Metric.of("recall_one_to_one", strict),
-            *(Metric.of(name, estimate, CEILING) for name, estimate in ceiling.items()),
-            *(
-                Metric(name=name, value=value, n=size, where={"rubric": side})
-                for side, size in (("generated", kept + invented), ("reference", matched + missed))
-                for name, value in granularity[side].items()
-            ),
+            *metrics_of(ceiling, CEILING),
+            *(Metric(name=name, value=ours[name], n=kept + invented, where=_GENERATED) for name in ours),
+            *(Metric(name=name, value=theirs[name], n=matched + missed, where=_REFERENCE) for name in theirs),
         ],
         figures=[
             _headline(found, ceiling),
             *([] if matcher == "model" else [_threshold_curve(matchings, second)]),
             *_listings(matchings),
-            _granularity_listing(**granularity),
+            _granularity_listing(ours, theirs),
             _categories(matchings),
         ],
     )
@@ -196,12 +191,10 @@ def _listings(matchings: Sequence[Matching]) -> list[Listing]:
             [item, theirs[r].text, ours[g].text, round(score, 3), _match_caveat(ours[g], theirs[r])]
             for (g, r), score in pairs.items()
         ]
-    unmatched = ["item", "criterion", "weight", "nearest", "similarity"]
+    columns = ["item", "criterion", "weight", "nearest", "similarity"]
     return [
-        _listing("Missed", "Reference criteria that nothing matches.", unmatched, missed),
-        _listing(
-            "Invented", "Generated criteria that match nothing. Some may be sound.", unmatched, invented
-        ),
+        _listing("Missed", "Reference criteria that nothing matches.", columns, missed),
+        _listing("Invented", "Generated criteria that match nothing. Some may be sound.", columns, invented),
         _listing("Matched", "", ["item", "reference", "generated", "similarity", "check"], matched),
     ]
 

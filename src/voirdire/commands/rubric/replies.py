@@ -23,6 +23,11 @@ def fenced(name: str, text: str) -> str:
     return fence(name, text, text_hash(text)[:8])
 
 
+def writer_prompt(system: str, *paragraphs: str) -> Prompt:
+    """Return a prompt of a system message and one user message."""
+    return Prompt((("system", system), ("user", "\n\n".join(paragraphs))))
+
+
 def numbered(criteria: Sequence[Criterion]) -> str:
     return "\n".join(
         f"{number}. {'(a fault to penalise) ' if each.weight < 0 else ''}{' '.join(each.text.split())}"

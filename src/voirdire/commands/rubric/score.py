@@ -107,9 +107,7 @@ def _mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
     scores = scores.drop_nulls("score")
     values, items = scores["score"].to_numpy(), scores["item"].rank("dense").to_numpy()
     if scores["item"].n_unique() < 2:
-        return Estimate(
-            float(values.mean()) if values.size else None, n=values.size, items=min(1, values.size)
-        )
+        return Estimate(float(values.mean()), n=values.size, items=1) if values.size else Estimate(None)
     floor = min(0.0, float(values.min()))  # penalties can take a score below 0
     found = rate((values - floor) / (1 - floor), items, seed=seed)
     value, low, high = (
@@ -121,9 +119,13 @@ def _mean_score(scores: pl.DataFrame, seed: int) -> Estimate:
 def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
     scores = response_scores(rows)
     whole, missing = _mean_score(scores, seed), rows["verdict"].null_count()
-    slices = {column: _scores_by(rows, column, seed) for column in _SLICES}
     metrics = [Metric.of("score", whole)]
-    metrics += [Metric.of("score", e, {c: name}) for c, named in slices.items() for name, e in named.items()]
+    figures: list[Figure] = []
+    for column in _SLICES:
+        if named := _scores_by(rows, column, seed).items():
+            metrics += [Metric.of("score", e, {column: name}) for name, e in named]
+            bars = [Interval(label=name, value=e.value, low=e.low, high=e.high) for name, e in named]
+            figures.append(Intervals(title=f"Score by {column}", axis="score", rows=bars))
     metrics.append(Metric(name="usable_rate", value=1 - missing / rows.height, n=rows.height))
     summary = _summary(whole, scores.height, rows.height, missing)
     if missing:
@@ -131,7 +133,6 @@ def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
         metrics += [Metric.of("score_at_worst", low), Metric.of("score_at_best", high)]
         if low.value is not None and high.value is not None:
             summary += f" Graded, they could put it anywhere from {low.value:.4g} to {high.value:.4g}."
-    figures: list[Figure] = [_slice_figure(column, named) for column, named in slices.items() if named]
     if scores.height > 1:
         shown = scores[[c for c in scores.columns if scores[c].count()]].head(_MOST_RESPONSES)
         caption = f"The first {shown.height:,} of {scores.height:,}." if shown.height < scores.height else ""
@@ -177,8 +178,3 @@ def _scores_by(rows: pl.DataFrame, column: str, seed: int) -> dict[str, Estimate
     return {
         str(name): _mean_score(part, seed) for (name,), part in scores.group_by(column, maintain_order=True)
     }
-
-
-def _slice_figure(column: str, named: dict[str, Estimate]) -> Intervals:
-    rows = [Interval(label=name, value=e.value, low=e.low, high=e.high) for name, e in named.items()]
-    return Intervals(title=f"Score by {column}", axis="score", rows=rows)

@@ -42,7 +42,11 @@ def write(run: Run, source: Any) -> Report:
     if run.writer is None:
         raise InputError(f"A rubric needs a model to write it. Name one with {option('writer')}.")
     if out:
-        _check_out(out, [path, options.procedure, *map(as_path, options.examples)])
+        check_folder(out.parent)
+        check_rubric_path(out)
+        inputs = [path, options.procedure, *map(as_path, options.examples)]
+        if out.resolve() in (each.resolve() for each in inputs if each):
+            raise InputError(f"{option('out', str(out))} would overwrite an input. Name another file.")
     tasks = read_tasks(run, source)
     sources = [SourceText(item, text) for item, text in list(tasks.items())[: options.sample]]
     sources.sort(key=lambda each: (len(each.item or ""), each.item or ""))
@@ -70,13 +74,6 @@ def write(run: Run, source: Any) -> Report:
     report = run.report([_finding(run.writer.name, drafts, lint)], title=title)
     report.rubric = rubric
     return report
-
-
-def _check_out(out: Path, inputs: Sequence[Path | None]) -> None:
-    check_folder(out.parent)
-    check_rubric_path(out)
-    if out.resolve() in (path.resolve() for path in inputs if path):
-        raise InputError(f"{option('out', str(out))} would overwrite an input. Name another file.")
 
 
 def _choose_setting(options: Options) -> str:

@@ -1,13 +1,10 @@
 """`tune`: finding a judge set-up that is more accurate than today's, or as good for less."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from voirdire.checks.builders import FEWEST_TO_TUNE
-from voirdire.checks.registry import audit_checks as audit_checks
-from voirdire.checks.registry import find_check as find_check
 from voirdire.checks.registry import get_check
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
@@ -20,13 +17,7 @@ from voirdire.commands.tune.report import (
     dry_run_finding,
 )
 from voirdire.commands.tune.search import Search
-from voirdire.commands.tune.setups import (
-    LiveSetups,
-    RecordedSetups,
-    Setups,
-    pick_examples,
-    uses_builtin_prompt,
-)
+from voirdire.commands.tune.setups import LiveSetups, RecordedSetups, pick_examples, uses_builtin_prompt
 from voirdire.errors import InputError
 from voirdire.files import check_folder
 from voirdire.findings import Status
@@ -38,17 +29,6 @@ from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
 _VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade")
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """The set-ups to compare, and the labelled items to choose on and to report on."""
-
-    setups: Setups
-    scorecard: Scorecard
-    choosing: list[str]
-    held_out: list[str]
-    notes: list[str]
 
 
 def tune(run: Run, data: Any) -> TuneReport:
@@ -66,23 +46,22 @@ def tune(run: Run, data: Any) -> TuneReport:
     table = run.load(data)
     run.add_source(table)
     scorecard = _main_scorecard(run, table)
-    plan = (_live_plan if options.judge else _recorded_plan)(run, table, scorecard)
-    threshold = get_check("agreement").threshold_for(plan.scorecard.scale, settings) or 0.0
-    search = Search(plan.setups, plan.scorecard, threshold)
-    search.run(plan.choosing, plan.held_out)
-    run.judge_infos += [plan.setups.info(name) for name in search.held_out or [search.today]]
+    threshold = get_check("agreement").threshold_for(scorecard.scale, settings) or 0.0
+    search, notes = (_live_search if options.judge else _recorded_search)(run, table, scorecard, threshold)
+    search.run()
+    run.judge_infos += [search.setups.info(name) for name in search.held_out or [search.today]]
     run.notes += [
-        f"Set-ups are chosen on {len(plan.choosing):,} labelled items and reported on "
-        f'{len(plan.held_out):,} others. Today\'s is "{search.today}".',
-        *plan.notes,
+        f"Set-ups are chosen on {len(search.choosing_items):,} labelled items and reported on "
+        f'{len(search.held_out_items):,} others. Today\'s is "{search.today}".',
+        *notes,
     ]
     if options.dry_run and options.judge:
         report = run.report([dry_run_finding(search, run.runner.planned)])
-        return TuneReport(**dict(report), best_judge=plan.setups.judge(search.today))
+        return TuneReport(**dict(report), best_judge=search.setups.judge(search.today))
 
-    judges = {WINNER: plan.setups.judge(search.winner)}
+    judges = {WINNER: search.setups.judge(search.winner)}
     if search.cheaper in search.gains and search.status(search.cheaper) != Status.FAIL:
-        judges[CHEAPER] = plan.setups.judge(search.cheaper)
+        judges[CHEAPER] = search.setups.judge(search.cheaper)
     paths = {name: str(files.path(name)) for name in judges if files and isinstance(judges[name], JudgeSpec)}
     if files and (unwritten := [name for name in judges if name not in paths]):
         run.notes.append(f"No {' or '.join(unwritten)} is written, as no file can name a Python object.")
@@ -127,7 +106,7 @@ def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], lis
     return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
 
 
-def _live_plan(run: Run, table: Table, scorecard: Scorecard) -> _Plan:
+def _live_search(run: Run, table: Table, scorecard: Scorecard, threshold: float) -> tuple[Search, list[str]]:
     options, judge = run.options, option("judge")
     if options.today:
         raise InputError(
@@ -148,13 +127,15 @@ def _live_plan(run: Run, table: Table, scorecard: Scorecard) -> _Plan:
         )
     if table.judges:
         notes.append(f"With {judge}, the recorded verdicts take no part: every set-up grades the rows anew.")
-    setups = LiveSetups(
-        table, run.runner, list(zip(run.judges, sources, strict=True)), options.vary, examples
-    )
-    return _Plan(setups, scorecard, [item for item in choosing if item not in used], held_out, notes)
+    judges = list(zip(run.judges, sources, strict=True))
+    setups = LiveSetups(table, run.runner, judges, options.vary, examples)
+    choosing = [item for item in choosing if item not in used]
+    return Search(setups, scorecard, threshold, choosing, held_out), notes
 
 
-def _recorded_plan(run: Run, table: Table, scorecard: Scorecard) -> _Plan:
+def _recorded_search(
+    run: Run, table: Table, scorecard: Scorecard, threshold: float
+) -> tuple[Search, list[str]]:
     setups = RecordedSetups(table, scorecard.scale, scorecard.rows["case"], run.options.today)
     scorecard = scorecard.where(pl.col("case").is_in(setups.cases.implode()))
     specs = "judge files" if run.options.out else "report's specs"
@@ -164,4 +145,4 @@ def _recorded_plan(run: Run, table: Table, scorecard: Scorecard) -> _Plan:
     ]
     if setups.left_out:
         notes.append(f"Left out, as they graded too few of the labelled rows: {', '.join(setups.left_out)}.")
-    return _Plan(setups, scorecard, *_split(run, table, scorecard), notes)
+    return Search(setups, scorecard, threshold, *_split(run, table, scorecard)), notes

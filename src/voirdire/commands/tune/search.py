@@ -1,5 +1,7 @@
 """Choosing a set-up on one part of the items, and measuring the choice on the rest."""
 
+from dataclasses import dataclass, field
+
 import polars as pl
 
 from voirdire.checks.builders import decide
@@ -17,6 +19,7 @@ _MAX_COST_RATIO = 2.0
 _CHUNK_ITEMS = 40
 
 
+@dataclass
 class Search:
     """A race among the set-ups, and its result: their scores and costs, by name.
 
@@ -25,24 +28,30 @@ class Search:
     the score that counts as accurate enough.
     """
 
-    def __init__(self, setups: Setups, scorecard: Scorecard, threshold: float) -> None:
-        self.setups, self.scorecard, self.threshold = setups, scorecard, threshold
-        self.today = setups.names[0]
-        self.leader: str | None = None  # the best of the other set-ups
-        self.cheaper: str | None = None
-        self.choosing: dict[str, Estimate] = {}
-        self.held_out: dict[str, Estimate] = {}
-        self.gains: dict[str, Estimate] = {}
-        self.missing: dict[str, int] = {}  # null verdicts on the held-out items
-        self.unit = "calls"
-        self.costs: dict[str, float] = {}  # in `unit`, for 1,000 verdicts
-        self._led_while_choosing = False
+    setups: Setups
+    scorecard: Scorecard
+    threshold: float
+    choosing_items: list[str]
+    held_out_items: list[str]
+    leader: str | None = None  # the best of the other set-ups
+    cheaper: str | None = None
+    choosing: dict[str, Estimate] = field(default_factory=dict)
+    held_out: dict[str, Estimate] = field(default_factory=dict)
+    gains: dict[str, Estimate] = field(default_factory=dict)
+    missing: dict[str, int] = field(default_factory=dict)  # null verdicts on the held-out items
+    unit: str = "calls"
+    costs: dict[str, float] = field(default_factory=dict)  # in `unit`, for 1,000 verdicts
+    _led_while_choosing: bool = False
 
-    def run(self, choosing: list[str], held_out: list[str]) -> None:
-        """Race the set-ups on the `choosing` items, then score the finalists on the `held_out` ones."""
-        if self._race(choosing):
-            self._hold_out(held_out)
+    def run(self) -> None:
+        """Race the set-ups on the choosing items, then score the finalists on the held-out ones."""
+        if self._race(self.choosing_items):
+            self._hold_out(self.held_out_items)
         self._update_costs()
+
+    @property
+    def today(self) -> str:
+        return self.setups.names[0]
 
     @property
     def gain(self) -> Estimate:
@@ -80,9 +89,8 @@ class Search:
             best = sequential.best_first(self._scores(running))
             leader = next((name for name in best if name != self.today), None)
             cheaper = self._cheapest(leader or self.today)
-            running = list(
-                dict.fromkeys(filter(None, [*sequential.survivors(self._scores(running)), cheaper]))
-            )
+            survivors = sequential.survivors(self._scores(running))
+            running = list(dict.fromkeys(filter(None, [*survivors, cheaper])))
         self.leader, self.cheaper, self._led_while_choosing = leader, cheaper, best[0] != self.today
         return True
 

@@ -1,6 +1,6 @@
 """The set-ups that `tune` compares: judges, their variants and their combinations, and what each costs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations, product
@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from voirdire.commands.grading import grade_cases, preflight
+from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, preflight, was_asked
 from voirdire.commands.scorecard import Scorecard
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
@@ -25,7 +25,6 @@ from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
 from voirdire.table.view import cases_at
 
@@ -56,14 +55,10 @@ class Cost:
         return float(getattr(self, unit) or 0.0)
 
 
-def common_unit(costs: Iterable[Cost]) -> str:
+def common_unit(costs: Collection[Cost]) -> str:
     """Return the first of dollars, tokens and calls that is known for all of `costs`."""
-    known = list(costs)
-    for unit in ("dollars", "tokens"):
-        amounts = [getattr(cost, unit) for cost in known]
-        if None not in amounts and any(amounts):
-            return unit
-    return "calls"
+    total = sum(costs, Cost())
+    return "dollars" if total.dollars else "tokens" if total.tokens else "calls"
 
 
 class _CostMeter:
@@ -168,8 +163,6 @@ class Setups(Protocol):
     def info(self, name: str) -> JudgeInfo: ...
 
 
-_RESPONSE_KEY = [column for column in CASE_KEY if column != "criterion_id"]
-
 _STYLES = ("standard", "flexible", "strict", "evidence_first")
 _EXAMPLE_COUNT = 4
 _LONGEST_EXAMPLE = 6000  # characters
@@ -180,7 +173,7 @@ _EXAMPLE_TEXTS = ("prompt", "response", "response_a", "response_b", "reference",
 
 def batch_sizes(table: Table) -> list[int | str]:
     """Return the values of `criteria_per_call` that make a difference on this table."""
-    criteria = table.cases.height / table.cases.select(_RESPONSE_KEY).n_unique()
+    criteria = table.cases.height / table.cases.select(RESPONSE_COLUMNS).n_unique()
     return [1, *([4] if criteria > 8 else []), *(["all"] if criteria > 1 else [])]
 
 
@@ -190,12 +183,14 @@ def uses_builtin_prompt(spec: TunedJudge) -> bool:
 
 def variants(
     name: str,
-    spec: JudgeSpec,
+    spec: TunedJudge,
     vary: Collection[str],
     sizes: Sequence[int | str],
     examples: list[FewShotExample],
 ) -> Iterator[JudgeSpec]:
     """Yield `spec` in every other style and batch size, with one vote. A user's own prompt is kept."""
+    if not isinstance(spec, JudgeSpec):
+        return
     styles: list[str] = [spec.style]
     if "style" in vary and uses_builtin_prompt(spec):
         styles += [*_STYLES, *(["few_shot"] if examples and not spec.examples else [])]
@@ -228,20 +223,17 @@ def pick_examples(
     index = pl.col("item").replace_strict(choosing, range(len(choosing)))
     size = pl.sum_horizontal(pl.col(_EXAMPLE_TEXTS).str.len_chars())
     rows = table.attach(scorecard.on_items(choosing).rows, *_EXAMPLE_TEXTS).filter(size <= _LONGEST_EXAMPLE)
-    level = (
-        pl.col("label").sign()
-        if scorecard.scale.kind == "pair"
-        else (scorecard.scale.unit(pl.col("label")) * 3).round()
-    )
+    label, is_pair = pl.col("label"), scorecard.scale.kind == "pair"
+    level = label.sign() if is_pair else (scorecard.scale.unit(label) * 3).round()
     rows = rows.sort(index, "criterion", "response").unique("item", keep="first", maintain_order=True)
     rows = rows.sort(pl.int_range(pl.len()).over(level), maintain_order=True).head(_EXAMPLE_COUNT)
     # Our prompt offers A, B or tie, and a mean of annotators need not be a score that anyone gave.
-    labels = rows["label"].sign() if scorecard.scale.kind == "pair" else rows["label"].round(1)
+    labels = rows["label"].sign() if is_pair else rows["label"].round(1)
     examples = [
         FewShotExample(
-            **{text: getattr(case, text) for text in _EXAMPLE_TEXTS}, verdict=str(scorecard.scale.show(label))
+            **{text: getattr(case, text) for text in _EXAMPLE_TEXTS}, verdict=str(scorecard.scale.show(value))
         )
-        for case, label in zip(cases_at(table, rows["case"]), labels, strict=True)
+        for case, value in zip(cases_at(table, rows["case"]), labels, strict=True)
     ]
     return examples, rows["item"].to_list()
 
@@ -283,9 +275,7 @@ class LiveSetups:
             self._register(_Setup(MeteredJudge(judge, judge.name), source, judge.name))
         sizes = batch_sizes(table)
         for judge, spec in judges:
-            for variant in (
-                variants(judge.name, spec, vary, sizes, examples) if isinstance(spec, JudgeSpec) else ()
-            ):
+            for variant in variants(judge.name, spec, vary, sizes, examples):
                 # A user's template may have no place for several criteria.
                 with suppress(InputError):
                     varied = judge_from_spec(variant)
@@ -299,8 +289,7 @@ class LiveSetups:
         pending = pending.filter(~pending.is_in(setup.verdicts["case"].implode()))
         if pending.len():
             rows = grade_cases(self._table, setup.judge, self._runner, pending.to_list()).verdicts
-            unasked = rows.filter(schema.null_reason() == str(schema.Null.NOT_ASKED)).height
-            if unasked and not self._runner.options.dry_run:
+            if not (rows.select(was_asked().all()).item() or self._runner.options.dry_run):
                 return None
             setup.verdicts = pl.concat([setup.verdicts, rows.select(*schema.VERDICTS)])
         return setup.verdicts
@@ -343,16 +332,15 @@ class LiveSetups:
 
     def _cascades(self, leaders: list[str]) -> Iterator[_Setup]:
         """The cheapest judge answers twice, and passes a case to the best other where the answers differ."""
-        unit = common_unit(self.cost(name) for name in leaders)
+        unit = common_unit([self.cost(name) for name in leaders])
         cheap = min(reversed(leaders), key=lambda name: self.cost(name).amount(unit))
         strong, *rest = (self._setups[name] for name in leaders if name != cheap)
         yield self._combined([self._voting(cheap, 2) or self._setups[cheap], strong], cascade=True)
         if rest:
             # A judge may repeat its own errors, so a second judge is tried as the check too.
             second = min(rest, key=lambda setup: setup.judge.cost.amount(unit))
-            yield self._combined(
-                [self._combined([self._setups[cheap], second], cascade=False), strong], cascade=True
-            )
+            panel = self._combined([self._setups[cheap], second], cascade=False)
+            yield self._combined([panel, strong], cascade=True)
 
     def _voting(self, name: str, votes: int) -> _Setup | None:
         """Return the set-up with that many votes; None if it votes already or all would be the same."""
@@ -369,11 +357,8 @@ class LiveSetups:
         return _Setup(MeteredJudge(judge, voting_name), source, single.family, name)
 
     def _combined(self, members: list[_Setup], *, cascade: bool) -> _Setup:
-        names = [
-            f"({m.judge.name})" if "," in m.judge.name or "+" in m.judge.name else m.judge.name
-            for m in members
-        ]
-        name = " then ".join(names) if cascade else " + ".join(names)
+        names = [member.judge.name for member in members]
+        name = (" then " if cascade else " + ").join(f"({n})" if "," in n or "+" in n else n for n in names)
         specs: list[str | JudgeSpec] = [member.spec for member in members if member.spec]
         composite = Cascade if cascade else Panel
         source = (
@@ -389,8 +374,8 @@ class LiveSetups:
 
     def _with_siblings(self, cases: pl.Series) -> pl.Series:
         """Add the other criteria of the same responses: in real use they share the call, and sway it."""
-        rows = self._table.cases.select("case", *_RESPONSE_KEY)
-        siblings = rows.join(rows[cases], _RESPONSE_KEY, "semi", nulls_equal=True, maintain_order="left")
+        rows = self._table.cases.select("case", *RESPONSE_COLUMNS)
+        siblings = rows.join(rows[cases], RESPONSE_COLUMNS, "semi", nulls_equal=True, maintain_order="left")
         return siblings["case"]
 
 
@@ -425,10 +410,7 @@ class RecordedSetups:
             raise InputError(
                 f'{option("today")} "{today}" is no judge of this data. It has: {", ".join(table.judges)}.'
             )
-        asked = table.verdicts.filter(
-            pl.col("case").is_in(labelled.implode())
-            & schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
-        )
+        asked = table.verdicts.filter(pl.col("case").is_in(labelled.implode()), was_asked())
         rows = asked.sort("trial", maintain_order=True).unique(["judge", "case", "order"], keep="first")
         rows = rows.filter(pl.col("judge").eq(today).any().over("case"))
         counts = dict(rows.group_by("judge").agg(pl.col("case").n_unique()).iter_rows())
@@ -451,12 +433,8 @@ class RecordedSetups:
 
     def combinations(self, ranked: list[str]) -> list[str]:
         best = sorted(ranked[:_MOST_MEMBERS])
-        panels = {
-            " + ".join(some): list(some)
-            for size in range(2, len(best) + 1)
-            for some in combinations(best, size)
-        }
-        new = {name: members for name, members in panels.items() if name not in self._members}
+        panels = (some for size in range(2, len(best) + 1) for some in combinations(best, size))
+        new = {name: list(some) for some in panels if (name := " + ".join(some)) not in self._members}
         self._members |= new
         return list(new)
 
