@@ -94,6 +94,7 @@ _NAME, _SWITCH = Kind(str, "NAME", _text), Kind(bool, None, bool)
 _COUNT, _COUNT_FROM_ZERO = _number(int, "N", 1), _number(int, "N", 0)
 _FILE, _FILE_OR_OBJECT = Kind(Path, "FILE", _path), Kind(Path, "FILE", _path_or_object)
 _FILES = Kind(list[Path], "FILE", lambda given: tuple(map(_path, _several(given))))
+_COLUMNS = Kind(list[str], "COLUMN", lambda given: tuple(map(_text, _several(given))))
 _FILES_OR_OBJECTS = Kind(list[Path], "FILE", _tables)
 
 
@@ -209,7 +210,7 @@ class Options(ReadOptions, CallOptions, BatchOptions):
     only: Sequence[str] = _declare((), Kind(list[str], "CHECK,...", _names), "Run just these checks.")
     by: Sequence[str] = _declare(
         (),
-        Kind(list[str], "COLUMN", lambda given: tuple(map(_text, _several(given)))),
+        _COLUMNS,
         "Also slice by this column. Repeatable.",
     )
 
@@ -257,6 +258,7 @@ class Options(ReadOptions, CallOptions, BatchOptions):
     budget: int | None = _declare(None, _COUNT, "Rows to label: 100, or as many as last time.")
     annotator: str | None = _declare(None, _NAME, "Who is labelling; your login name by default.")
     save: Path | None = _declare(None, _FILE, "The page saves to this CSV; labels.csv by default.")
+    show: Sequence[str] = _declare((), _COLUMNS, "Also show this column to the annotator. Repeatable.")
     port: int = _declare(0, _number(int, "N", 0, 65535), "0 picks a free port.")
     no_browser: bool = _declare(False, _SWITCH, "Only print the page's address.")
 

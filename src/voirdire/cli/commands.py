@@ -137,7 +137,7 @@ def tune(files: Files, run: "Run", as_json: Json = False) -> None:
 @app.command()
 @takes(
     "label",
-    [*_READING, "budget", "annotator", "save", "port", "no_browser", "seed"],
+    [*_READING, "budget", "annotator", "save", "show", "port", "no_browser", "seed"],
     out=Wording("FILE", "Write the sample as a .csv or .xlsx sheet, and exit."),
 )
 def label(files: Files, run: "Run") -> None:

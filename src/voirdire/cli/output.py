@@ -46,7 +46,7 @@ def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = No
         raise typer.Exit(3)
     if report.trips(fail_on):
         Terminal(sys.stderr).say_whole(
-            f"voirdire: --fail-on {fail_on} tripped ({status_counts(report.findings)})."
+            f"voirdire: --fail-on {fail_on} tripped ({status_counts(report.findings) or 'nothing was checked'})."
         )
         raise typer.Exit(1)
     raise typer.Exit(0)

@@ -31,6 +31,9 @@ class Envelope(BaseModel):
     )
     notes: list[str] = Field(default=[], description="How the input was read and the calls were made.")
     warnings: list[str] = Field(default=[], description="What was odd or left out.")
+    not_run: list[str] = Field(
+        default=[], description="Checks that were asked for by name and could not run."
+    )
     stopped: str | None = Field(default=None, description="Why the run ended early, if it did.")
 
 

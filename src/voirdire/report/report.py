@@ -129,12 +129,15 @@ class Report(Envelope, arbitrary_types_allowed=True):
         return bool(self.stopped) and self.table is not None and not self.table.verdicts["verdict"].count()
 
     def trips(self, fail_on: str | None) -> bool:
-        """Whether a finding is as bad as `fail_on`: `fail`, or `inconclusive`, which includes `fail`."""
+        """Whether a finding is as bad as `fail_on`: `fail`, or `inconclusive`, which includes `fail`.
+
+        A check that was asked for by name and could not run trips either gate.
+        """
         gates = {None: (), "fail": (Status.FAIL,), "inconclusive": (Status.FAIL, Status.INCONCLUSIVE)}
         gate = None if fail_on is None else str(fail_on).strip().lower()
         if gate not in gates:
             raise InputError(f'fail_on is {fail_on!r}. It must be "fail", "inconclusive" or None.')
-        return any(finding.status in gates[gate] for finding in self.findings)
+        return any(finding.status in gates[gate] for finding in self.findings) or bool(gate and self.not_run)
 
     def __repr__(self) -> str:
         stopped = "; stopped early" if self.stopped else ""

@@ -18,6 +18,7 @@ from voirdire.commands.choices import one_of
 from voirdire.commands.grading import preflight, record_judges, recorded_name_notes
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
+from voirdire.findings import Finding, Status
 from voirdire.judges import Judge, Writer, resolve_writer
 from voirdire.llm.budget import INTERRUPTED
 from voirdire.llm.user_code import load_function
@@ -57,7 +58,18 @@ def audit_table(run: Run, table: Table) -> Report:
     elif not (table.verdicts.height or table.labels.height):
         raise _nothing_to_audit(table)
     record_judges(run, table)
-    return run.report(run_checks(table, settings, custom), table)
+    findings = run_checks(table, settings, custom)
+    not_run = [check for check in settings.only if options.only and not _ran(check, findings, table, run)]
+    run.warnings += [
+        f"{check} was asked for by name and could not run, which trips a gate." for check in not_run
+    ]
+    return run.report(findings, table).model_copy(update={"not_run": not_run})
+
+
+def _ran(check: str, findings: Sequence[Finding], table: Table, run: Run) -> bool:
+    """Whether a check gave a result for each judge under audit: the live ones, or else all."""
+    ran = {f.judge for f in findings if f.check == check and f.status != Status.SKIPPED}
+    return bool(ran) and (None in ran or ran >= set([judge.name for judge in run.judges] or table.judges))
 
 
 def _check_input_kept(run: Run, table: Table) -> None:
