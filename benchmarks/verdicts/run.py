@@ -32,7 +32,7 @@ def measure(index: int, seeds: range, show: bool) -> str:
     kind = f"{'useless' if setup.faults else 'sound'}{', held out' * setup.held_out}"
     fails = ", ".join(f"{check} {count}" for check, count in failed.most_common())
     seconds = (time.process_time() - start) / len(seeds)
-    return f"{setup.name:40}{kind:19}right in {right:3} of {len(seeds)}  {seconds:.1f} s each  fails: {fails or 'none'}"
+    return f"{setup.name:40}{kind:19}right in {right:3} of {len(seeds)}  {seconds:.1f} s  fails: {fails}"
 
 
 if __name__ == "__main__":

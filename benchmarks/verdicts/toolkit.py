@@ -98,7 +98,7 @@ def simulated(rule: Rule, rng: Random, error: float = ERROR) -> Callable[[Case],
 def by_criterion(
     tests: dict[str, Callable[[str], Any]], rng: Random, responses: list[str], **cells: Any
 ) -> Audit:
-    """Return an audit of `responses` under shared criteria, with true labels and a judge that runs the tests."""
+    """Return an audit of `responses` under shared criteria, with true labels and a judge that runs them."""
     rows = [
         {
             "item": item,

@@ -5,6 +5,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from voirdire.errors import InputError
@@ -48,3 +49,41 @@ def check_folder(folder: Path) -> None:
         raise InputError(
             f"{named}: cannot be written ({error.strerror or error}). Choose another folder."
         ) from error
+
+
+def is_same(one: Path, other: Path) -> bool:
+    """Whether two paths name one file, be it through a link or one that is yet to be made."""
+    try:
+        return one.samefile(other)
+    except (OSError, ValueError):
+        with suppress(OSError, ValueError):
+            return one.resolve() == other.resolve()
+    return False
+
+
+def remember_written(path: Path) -> None:
+    """Keep a hash of the file beside it, so that a later run can tell whether anyone has edited it."""
+    write_text(_hash_file(path), _hash_line(path))
+
+
+def check_unedited(path: Path) -> None:
+    """Refuse to replace a file that is not as `remember_written` saw it. An empty one has nothing to lose."""
+    with suppress(OSError):
+        if (
+            not path.exists()
+            or not path.stat().st_size
+            or _hash_file(path).read_bytes() == _hash_line(path).encode()
+        ):
+            return
+    raise InputError(
+        f"{path} is not as voirdire wrote it, and would be overwritten. "
+        f"Move it, or give {option('out')} another name."
+    )
+
+
+def _hash_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _hash_line(path: Path) -> str:
+    return f"{sha256(path.read_bytes()).hexdigest()}\n"

@@ -1,7 +1,9 @@
 """The command line: parse, call, print."""
 
 import sys
-from typing import Annotated
+import traceback
+from contextlib import suppress
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -37,8 +39,20 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with shell_spelling():
             app(arguments, prog_name="voirdire")
-    except InputError as error:
+    except SystemExit as stop:
+        # Status 1 means a tripped gate and nothing else, but typer also gives it for a closed pipe.
+        sys.exit(2 if stop.code == 1 and not isinstance(stop.__context__, typer.Exit) else stop.code)
+    except (InputError, OSError) as error:
         from voirdire.report.words import printable
 
-        print(f"voirdire: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        _fail(2, printable(str(error)))
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # A panic in polars is no Exception.
+        _fail(4, f"an internal error. Stored calls are kept. Please report this:\n{traceback.format_exc()}")
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    with suppress(OSError):
+        print(f"voirdire: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -45,8 +45,9 @@ def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = No
         Terminal(sys.stderr).say_whole(f"voirdire: stopped early. {' '.join(report.stopped.split())}")
         raise typer.Exit(3)
     if report.trips(fail_on):
+        causes = [status_counts(report.findings), *(f"{check} could not run" for check in report.not_run)]
         Terminal(sys.stderr).say_whole(
-            f"voirdire: --fail-on {fail_on} tripped ({status_counts(report.findings) or 'nothing was checked'})."
+            f"voirdire: --fail-on {fail_on} tripped ({'; '.join(filter(None, causes))})."
         )
         raise typer.Exit(1)
     raise typer.Exit(0)

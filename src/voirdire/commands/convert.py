@@ -10,9 +10,10 @@ from voirdire.spelling import option
 
 def convert(run: Run, data: Any) -> Report:
     """Write the table to `out`, and beside it a judge file for each grader that a log holds."""
-    options, out = run.options, run.options.out
+    out = run.options.out
     assert out is not None
-    formats.check_writable(out, [*data, *options.labels, options.rubric])
+    formats.check_writable(out)
+    run.check_output(out)
     table = run.load(data)
     run.add_source(table)
     run.notes += [

@@ -1,7 +1,6 @@
 """`grade`: only grade, live or in batches, and say how many verdicts are usable."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from voirdire import formats
@@ -11,8 +10,8 @@ from voirdire.commands.grading import (
     missing_tasks,
     preflight,
     record_judges,
-    recorded_name_notes,
 )
+from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.options import Options
@@ -27,13 +26,14 @@ def grade(run: Run, data: Any) -> Report:
     if not run.judges:
         raise InputError(f"grade needs a judge. Name it with {option('judge')}.")
     table = run.load(data)
-    read = [*filter(None, run.origin.data), *options.labels, *options.batch_results]
-    _check_batch_options(options, [*read, options.rubric, options.store, out])
+    _check_batch_options(options)
     if out:
-        formats.check_writable(out, read)
+        formats.check_writable(out)
+        run.check_output(out)
+    if options.batch_requests:
+        run.check_output(options.batch_requests)
     table = sampled(table, options.sample, options.seed)
     run.add_source(table)
-    run.notes += recorded_name_notes(table, run.judges)
     table = run.runner.run_rounds(partial(_grade_all, run, table))
     # That a batch's answers are not here yet says nothing of the judge.
     pending = (options.batch_requests and not options.batch_results) or (
@@ -51,7 +51,7 @@ def grade(run: Run, data: Any) -> Report:
     return report
 
 
-def _check_batch_options(options: Options, others: list[Any]) -> None:
+def _check_batch_options(options: Options) -> None:
     if options.no_wait and not options.batch:
         raise InputError(f"{option('no_wait')} is for batches. Add {option('batch', True)}.")
     if options.batch and (options.batch_requests or options.batch_results):
@@ -62,15 +62,15 @@ def _check_batch_options(options: Options, others: list[Any]) -> None:
         raise InputError(
             f"{option('batch_results')} sends nothing, so it has no dry run. Leave out {option('dry_run')}."
         )
-    taken = {Path(path).resolve() for path in others if isinstance(path, str | Path)}
-    if options.batch_requests and options.batch_requests.resolve() in taken:
+    if options.batch_requests and options.out and options.batch_requests.resolve() == options.out.resolve():
         raise InputError(
-            f"{options.batch_requests}: is also an input or {option('out')}. Give the requests another name."
+            f"{options.batch_requests}: is also {option('out')}. Give the requests another name."
         )
 
 
 def _grade_all(run: Run, table: Table) -> Table:
     preflight(table, run.judges, run.runner)
+    table = without_foreign_verdicts(run, table)
     for judge in run.judges:
         table = grade_tasks(table, judge, run.runner, missing_tasks(table, judge.name, run.options.trials))
     return table

@@ -8,7 +8,6 @@ import polars as pl
 from voirdire.commands.run import Run
 from voirdire.findings import JudgeInfo
 from voirdire.judges import Judge, Result, Runner, Task
-from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.scale import PAIR
@@ -19,6 +18,7 @@ from voirdire.table.view import cases_at, require_gradable
 _WORTH_ASKING = [str(reason) for reason in (schema.Null.NOT_ASKED, schema.Null.MISSING, schema.Null.FAILED)]
 _KEY = ["case", "trial", "order"]
 _CHECKED_AHEAD = 2000
+FINGERPRINT = "judge_sha256"
 # What the cases of one response, or of one pair, have in common.
 RESPONSE_COLUMNS = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
@@ -51,20 +51,9 @@ def record_judges(run: Run, table: Table) -> None:
     run.judge_infos += [judge.info() for judge in run.judges]
 
 
-def recorded_name_notes(table: Table, judges: Sequence[Judge]) -> list[str]:
-    """Return notes on which recorded verdicts count as a live judge's."""
-    names = {judge.name for judge in judges}
-    notes = [
-        f'"{name}" continues the recorded verdicts of that name: they were not asked for again.'
-        for name in table.judges
-        if name in names
-    ]
-    if schema.RECORDED in table.judges and schema.RECORDED not in names:
-        notes.append(
-            "The recorded verdicts count as another judge's. If the live judge gave them, "
-            f"{option('judge', f'{schema.RECORDED}=SPEC')} saves grading them again."
-        )
-    return notes
+def fingerprint(judge: Judge) -> str | None:
+    """Return the mark that a judge's verdicts carry, by which a later run knows them."""
+    return sha256[:16] if (sha256 := judge.info().sha256) else None
 
 
 def grading_tasks(table: Table, trials: Iterable[int]) -> pl.DataFrame:
@@ -91,14 +80,22 @@ def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool =
     return pl.concat([absent, retried]).unique().sort("trial", "case", "order")
 
 
+def ask_judge(
+    table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame, repeat: str = ""
+) -> list[Result]:
+    """Return the judge's results on the `wanted` grading tasks. A `repeat` has stored calls of its own."""
+    numbers = wanted["case"].unique(maintain_order=True)
+    cases = dict(zip(numbers, cases_at(table, numbers), strict=True))
+    keys = wanted.select(_KEY).iter_rows()
+    tasks = [Task(in_order(cases[case], order), trial, repeat) for case, trial, order in keys]
+    return [in_table_order(*each) for each in zip(runner.grade(judge, tasks), wanted["order"], strict=True)]
+
+
 def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame) -> Table:
     """Return `table` with the judge's verdicts on the `wanted` grading tasks."""
     if not wanted.height:
         return table
-    numbers = wanted["case"].unique(maintain_order=True)
-    cases = dict(zip(numbers, cases_at(table, numbers), strict=True))
-    tasks = [Task(in_order(cases[case], order), trial) for case, trial, order in wanted[_KEY].rows()]
-    results = list(map(in_table_order, runner.grade(judge, tasks), wanted["order"]))
+    results = ask_judge(table, judge, runner, wanted)
     rows = wanted.with_columns(
         judge=pl.lit(judge.name),
         verdict=pl.Series([result.value for result in results], dtype=pl.Float64),
@@ -108,7 +105,7 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     model = judge.info().model
     if model and model != judge.name and schema.JUDGE_MODEL not in table.cases.columns:
         rows = rows.with_columns(pl.lit(model).alias(schema.JUDGE_MODEL))
-    return table.with_verdicts(rows)
+    return table.with_verdicts(rows.with_columns(pl.lit(fingerprint(judge), pl.String).alias(FINGERPRINT)))
 
 
 def grade_cases(table: Table, judge: Judge, runner: Runner, cases: Iterable[int]) -> Table:

@@ -1,6 +1,7 @@
 """What every command shares: its options, its input, its calls and its report."""
 
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
@@ -16,11 +17,15 @@ from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
 from voirdire.judges import Judge, Runner, Writer, resolve_judge, resolve_writer
 from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
-from voirdire.report.saving import JSON
+from voirdire.report.saving import JSON, MARKDOWN, PAGE, TABLE
 from voirdire.spelling import option
 from voirdire.table.table import Table
 
 P = ParamSpec("P")
+_READ_FROM = (
+    *("labels", "rubric", "judge", "writer", "probes", "store", "batch_results", "predictions"),
+    *("examples", "procedure", "ceiling", "responses", "source"),
+)
 
 
 class Run:
@@ -49,11 +54,13 @@ class Run:
         # Next steps repeat this run's data and reading options.
         self.origin = NextStep(command=command)
         self._runner: Runner | None = None
+        self._arguments: tuple[Any, ...] = (options.config or default_config,)
 
     def execute(
         self, command: Callable[Concatenate["Run", P], Report], *args: P.args, **kw: P.kwargs
     ) -> Report:
         """Run `command`, and close its connections and its store however it ends."""
+        self._arguments += args
         try:
             report = command(self, *args, **kw)
         finally:
@@ -116,11 +123,49 @@ class Run:
         """Return what checks need to know of this run."""
         return replace(Settings(seed=self.options.seed, origin=self.origin), **changes)
 
-    def save_to(self, folder: Path | None) -> None:
-        """Name the report's folder, and refuse one that cannot be written before any call is paid for."""
+    def save_to(self, folder: Path | None, extends_table: bool = False) -> None:
+        """Name the report's folder, and refuse one that cannot be written before any call is paid for.
+
+        With `extends_table`, the folder's table may also be the input: see `refuse_loss`.
+        """
         if folder is not None:
             files.check_folder(folder)
+            for name in (PAGE, JSON, MARKDOWN, TABLE):
+                self.check_output(folder / name, may_be_input=extends_table and name == TABLE)
         self.folder = folder
+
+    def check_output(self, path: Path, may_be_input: bool = False) -> None:
+        """Refuse a file to write that cannot be written, or that this run reads."""
+        files.check_folder(path.parent)
+        if os.path.isdir(path):  # noqa: PTH112
+            raise InputError(f"{path}: is a folder, where a file must be written. Choose another name.")
+        if not may_be_input and any(files.is_same(path, given) for given in self._input_paths()):
+            raise InputError(f"{path}: is also an input, and would be overwritten. Choose another name.")
+
+    @property
+    def rewrites_input(self) -> bool:
+        """Whether the table that will be saved is the one that was read."""
+        read = (each for path in self._input_paths() for each in (path, path / TABLE))
+        return self.folder is not None and any(files.is_same(self.folder / TABLE, path) for path in read)
+
+    def refuse_loss(self, loss: str) -> None:
+        """Stop if the saved table would replace the one that was read, and lose what `loss` says."""
+        if self.folder is not None and self.rewrites_input and not self.options.dry_run:
+            raise InputError(
+                f"{self.folder / TABLE} is both the input and the output, and {loss}. "
+                f"Give {option('out')} another folder."
+            )
+
+    def _input_paths(self) -> Iterator[Path]:
+        """Every path among the command's arguments, and among the options that name something to read."""
+        for value in (*self._arguments, *(getattr(self.options, name) for name in _READ_FROM)):
+            for given in value if isinstance(value, list | tuple) else [value]:
+                given = given.folder if isinstance(given, Report) else given
+                if isinstance(given, str | PathLike):
+                    # It may have a name before it, as in mine=judge.toml, or a sheet or function after it.
+                    texts = {fspath(given), fspath(given).partition("=")[2]} - {""}
+                    texts |= {text.rpartition(sign)[0] for text in texts for sign in "#:"} - {""}
+                    yield from (Path(os.path.expanduser(text)) for text in texts)  # noqa: PTH111
 
     def report(self, findings: Sequence[Finding] = (), table: Table | None = None, title: str = "") -> Report:
         """Return the report of the run so far."""
@@ -133,8 +178,8 @@ class Run:
             inputs=self.inputs,
             judges=list({info.name: info for info in self.judge_infos}.values()),
             findings=list(findings),
-            notes=self.notes,
-            warnings=self.warnings,
+            notes=list(dict.fromkeys(self.notes)),
+            warnings=list(dict.fromkeys(self.warnings)),
             stopped=self.stopped,
             table=table,
         )

@@ -15,7 +15,8 @@ from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
 from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
 from voirdire.commands.choices import one_of
-from voirdire.commands.grading import preflight, record_judges, recorded_name_notes
+from voirdire.commands.grading import preflight, record_judges
+from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
@@ -23,7 +24,7 @@ from voirdire.judges import Judge, Writer, resolve_writer
 from voirdire.llm.budget import INTERRUPTED
 from voirdire.llm.user_code import load_function
 from voirdire.report.report import Report
-from voirdire.report.saving import TABLE
+from voirdire.report.saving import TABLE as TABLE
 from voirdire.spelling import option
 from voirdire.table.schema import Null
 from voirdire.table.table import Table
@@ -31,7 +32,7 @@ from voirdire.table.view import sampled
 
 
 def audit(run: Run, data: Any) -> Report:
-    run.save_to(run.options.out)
+    run.save_to(run.options.out, extends_table=True)
     table = run.load(data)
     _check_input_kept(run, table)
     return audit_table(run, table)
@@ -74,21 +75,15 @@ def _ran(check: str, findings: Sequence[Finding], table: Table, run: Run) -> boo
 
 def _check_input_kept(run: Run, table: Table) -> None:
     """Refuse to replace the table that is being read, which may have been paid for, by a part of it."""
-    if run.folder is None or not (saved := run.folder / TABLE).is_file():
-        return
-    read = [Path(path) for path in run.origin.data if path]
-    if all(saved.resolve() not in (path.resolve(), (path / TABLE).resolve()) for path in read):
-        return
     sample = run.options.sample
     if sample is not None and sample < table.item_count:
-        loss = f"{option('sample')} would keep {sample:,} of its {table.item_count:,} items"
-    elif run.options.no_text and not table.without_text().to_polars().equals(table.to_polars()):
-        loss = f"{option('no_text')} would drop its text"
-    else:
-        return
-    raise InputError(
-        f"{saved} is both the input and the output, and {loss}. Give {option('out')} another folder."
-    )
+        run.refuse_loss(f"{option('sample')} would keep {sample:,} of its {table.item_count:,} items")
+    if (
+        run.options.no_text
+        and run.rewrites_input
+        and not table.without_text().to_polars().equals(table.to_polars())
+    ):
+        run.refuse_loss(f"{option('no_text')} would drop its text")
 
 
 def _nothing_to_audit(table: Table) -> InputError:
@@ -140,8 +135,7 @@ def _grade_and_probe(run: Run, table: Table, settings: Settings, custom: Sequenc
     runner.check([writer])
     for check in custom:
         rehearse(table, check)
-    if not run.options.dry_run:
-        run.notes += recorded_name_notes(table, run.judges)
+    table = without_foreign_verdicts(run, table)
     checks = [check for check in audit_checks(custom=custom) if settings.wants(check.id)]
     schedulers = [
         ProbeScheduler(

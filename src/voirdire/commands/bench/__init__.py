@@ -14,6 +14,7 @@ from voirdire.commands.bench.ruverbench import RuVerBench
 from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run, require_distinct
 from voirdire.errors import InputError
+from voirdire.files import is_same
 from voirdire.findings import JudgeInfo
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.loading import input_info
@@ -45,6 +46,13 @@ def bench(run: Run, name: str, path: str | PathLike[str]) -> Report:
         run.folder = None
     settings = run.settings(thresholds=run.thresholds(["agreement", "position"]))
     files = _prediction_files(name, Path(path), run.options)
+    if run.folder and run.options.judge:
+        # A live judge's predictions may get the very names of those that are read from that folder.
+        for file in run.folder.glob(f"**/{PREDICTIONS}*.*"):
+            if any(is_same(file, read) for read in files):
+                raise InputError(
+                    f"{file}: is also an input, and may be overwritten. Give {option('out')} another folder."
+                )
     try:
         benchmark = BENCHMARKS[name](run, Path(path), files)
         table = benchmark.table

@@ -21,7 +21,7 @@ from voirdire.commands.rubric.drafting import (
 from voirdire.commands.rubric.inputs import as_path, load_rubric, read_tasks
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
-from voirdire.files import check_folder
+from voirdire.files import check_unedited, remember_written
 from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
 from voirdire.formats.rubrics.documents import read_document
 from voirdire.formats.rubrics.writing import check_rubric_path, write_rubric
@@ -42,11 +42,10 @@ def write(run: Run, source: Any) -> Report:
     if run.writer is None:
         raise InputError(f"A rubric needs a model to write it. Name one with {option('writer')}.")
     if out:
-        check_folder(out.parent)
         check_rubric_path(out)
-        inputs = [path, options.procedure, *map(as_path, options.examples)]
-        if out.resolve() in (each.resolve() for each in inputs if each):
-            raise InputError(f"{option('out', str(out))} would overwrite an input. Name another file.")
+        run.check_output(out)
+        if not options.dry_run:
+            check_unedited(out)
     tasks = read_tasks(run, source)
     sources = [SourceText(item, text) for item, text in list(tasks.items())[: options.sample]]
     sources.sort(key=lambda each: (len(each.item or ""), each.item or ""))
@@ -130,6 +129,7 @@ def _save_rubric(run: Run, drafts: Sequence[Draft]) -> Rubric | None:
         return None
     if out:
         write_rubric(criteria, [draft.flag(each) for draft in drafts for each in draft.criteria], out)
+        remember_written(out)
         run.notes.insert(0, f"The rubric is in {out}.")
     return Rubric.of(
         criteria, prompts={draft.source.item: draft.source.text for draft in drafts if draft.criteria}

@@ -19,7 +19,6 @@ from voirdire.commands.tune.report import (
 from voirdire.commands.tune.search import Search
 from voirdire.commands.tune.setups import LiveSetups, RecordedSetups, pick_examples, uses_builtin_prompt
 from voirdire.errors import InputError
-from voirdire.files import check_folder
 from voirdire.findings import Status
 from voirdire.judges import Judge, JudgeSpec
 from voirdire.judges.spec import spec_of
@@ -40,7 +39,8 @@ def tune(run: Run, data: Any) -> TuneReport:
     files = JudgeFiles.from_out(options.out) if options.out else None
     if files:  # before any call is paid for
         run.save_to(None if options.dry_run else files.folder)
-        check_folder(files.path(WINNER).parent)
+        for name in () if options.dry_run else (WINNER, CHEAPER):
+            run.check_output(files.path(name))
         files.check(f"give {option('out')} another name")
     settings = run.settings(thresholds=run.thresholds(["agreement"]))
     table = run.load(data)
