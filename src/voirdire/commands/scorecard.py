@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from voirdire.checks.agreement.metrics import wrong_verdict
 from voirdire.stats.agreement import agreement, balanced_accuracy, confusion, rank_moments, spearman
 from voirdire.stats.estimate import Estimate, Floats, negated
 from voirdire.stats.resampling import paired_change, rate, rate_change
@@ -88,11 +89,9 @@ class Scorecard:
         if self.scale.kind == "pair":
             side = verdict.sign().sum().sign()
             predicted = (verdict.is_not_null().any() & (side == label.first().sign())).cast(pl.Float64)
-        elif self.scale.kind == "binary":
-            predicted = verdict.fill_null(1 - label).mean()
         else:
-            worst = pl.when(label > self.rows["label"].mean()).then(self.scale.low).otherwise(self.scale.high)
-            predicted = verdict.fill_null(worst).mean()
+            rows = rows.with_columns(verdict.fill_null(wrong_verdict(self.scale)))
+            predicted = verdict.mean()
         each = rows.group_by("case", maintain_order=True).agg(predicted=predicted)
         return np.asarray(each["predicted"].to_numpy(), dtype=np.float64)
 

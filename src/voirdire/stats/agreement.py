@@ -119,6 +119,13 @@ def mean_error(totals: Floats) -> Floats:
     return (totals[:, 1] - totals[:, 2]) / totals[:, 0]
 
 
+def quantile_distance(x: Floats, y: Floats, weights: Floats) -> float:
+    """Return the mean gap between `x` and `y` once each is sorted (the Wasserstein distance)."""
+    values, index = np.unique(np.concatenate([x, y]), return_inverse=True)
+    surplus = np.cumsum(np.bincount(index, np.concatenate([weights, -weights]))) / weights.sum()
+    return float(np.abs(surplus[:-1]) @ np.diff(values))
+
+
 # Under chance a row's placement is uniform, and this is its standard deviation.
 _SPREAD = 12**-0.5
 

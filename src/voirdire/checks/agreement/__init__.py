@@ -5,7 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from voirdire.checks.agreement.breakdown import add_annotators, add_rivals, add_slices
+from voirdire.checks.agreement.baseline import compare_with_blind, criterion_groups
+from voirdire.checks.agreement.breakdown import add_annotators, add_rivals, add_slices, annotators_within
+from voirdire.checks.agreement.guards import (
+    apply_objections,
+    blind_objection,
+    level_objection,
+    null_objection,
+)
 from voirdire.checks.agreement.metrics import (
     DECIDING,
     GRADED,
@@ -43,13 +50,14 @@ def agreement(table: Table, settings: Settings) -> list[Finding]:
         return [_without_verdicts(table, settings)]
     findings: dict[tuple[str, Scale], Finding] = {}
     compared: dict[Scale, dict[str, pl.DataFrame]] = {}
+    groups = criterion_groups(table) if table.labels.height else pl.Series()
     for judge, scale in table.judges_and_scales():
         graded = table.graded(judge, scale).select(GRADED)
         rows = against_labels(graded, scale)
         if rows.is_empty():
             findings[judge, scale] = _without_labels(table, judge, scale, graded, settings)
         else:
-            findings[judge, scale] = _finding(table, judge, scale, graded, rows, settings)
+            findings[judge, scale] = _finding(table, judge, scale, graded, rows, groups, settings)
             compared.setdefault(scale, {})[judge] = rows.drop("rationale")
     for scale, by_judge in compared.items():
         add_rivals({judge: findings[judge, scale] for judge in by_judge}, by_judge, scale, settings.seed)
@@ -57,7 +65,13 @@ def agreement(table: Table, settings: Settings) -> list[Finding]:
 
 
 def _finding(
-    table: Table, judge: str, scale: Scale, graded: pl.DataFrame, rows: pl.DataFrame, settings: Settings
+    table: Table,
+    judge: str,
+    scale: Scale,
+    graded: pl.DataFrame,
+    rows: pl.DataFrame,
+    groups: pl.Series,
+    settings: Settings,
 ) -> Finding:
     found = agreement_metrics(rows, scale, settings.seed)
     name = DECIDING[scale.kind]
@@ -82,8 +96,38 @@ def _finding(
         finding.next_step = tune_step(table, settings, judge) if failed else settings.next_step("label")
     finding.more_items_in_advice = bool(finding.more_items)
     add_annotators(finding, table, graded, scale, settings)
+    _add_guards(finding, table, graded, rows, groups, found, settings)
     add_slices(finding, table, rows.drop("rationale", "orders"), scale, settings)
     return finding
+
+
+def _add_guards(
+    finding: Finding,
+    table: Table,
+    graded: pl.DataFrame,
+    rows: pl.DataFrame,
+    groups: pl.Series,
+    found: Mapping[str, Estimate],
+    settings: Settings,
+) -> None:
+    """Add the guards' metrics, and fail the finding or withhold its pass where a guard objects."""
+    assert finding.judge and finding.scale and finding.metric and finding.threshold is not None
+    judge, scale, seed = finding.judge, Scale.parse(finding.scale), settings.seed
+    blind = compare_with_blind(rows, graded, groups, scale, found[finding.metric], seed)
+    finding.metrics += metrics_of({"baseline": blind.baseline, "within_criterion": blind.within_shared})
+    tune = tune_step(table, settings, judge)
+    # A stricter threshold asks more of the whole, and does not make a judge any blinder.
+    bar = min(finding.threshold, CHECK.threshold_for(scale, Settings()) or 0)
+    annotators = annotators_within(table, graded, groups, scale, seed)
+    nulls, strict = null_objection(graded, rows.height, scale, finding.threshold, seed)
+    if strict:
+        finding.metrics.append(Metric.of("nulls_as_wrong", strict))
+    objections = [
+        blind_objection(finding, blind, annotators, scale, bar, tune, settings.next_step("label")),
+        nulls,
+        level_objection(rows, found["leniency"], scale, tune) if scale.kind == "numeric" else None,
+    ]
+    apply_objections(finding, [each for each in objections if each])
 
 
 def _macro(table: Table, rows: pl.DataFrame, whole: Estimate, settings: Settings) -> Estimate:
@@ -268,11 +312,15 @@ CHECK = Check(
     threshold_range=SIGNED,
     metric_names={
         "annotator_agreement": "Agreement among the annotators",
+        "baseline": "What a judge could reach without seeing the response",
         "chance": "What guessing would reach",
         "error_overlap": "Errors in common",
         "lead_over_annotators": "Lead over a single annotator",
         "macro_balanced_accuracy": "Balanced accuracy, mean of categories",
+        "nulls_as_wrong": "With missing verdicts counted as wrong",
         "vote_accuracy": "Accuracy against single annotators",
+        "weak_criteria": "Criteria on which it is weak",
+        "within_criterion": "Agreement within shared criteria",
     },
     run=agreement,
     always_shown=True,

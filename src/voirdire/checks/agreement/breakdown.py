@@ -6,7 +6,15 @@ from itertools import combinations
 import polars as pl
 
 from voirdire.checks import slices
-from voirdire.checks.agreement.metrics import DECIDING, against_labels, agreement_metrics, miss
+from voirdire.checks.agreement.baseline import within_groups
+from voirdire.checks.agreement.metrics import (
+    DECIDING,
+    DECIDING_NAMES,
+    against_labels,
+    agreement_metrics,
+    miss,
+    paired_difference,
+)
 from voirdire.checks.builders import metrics_of
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Metric, Status
@@ -16,9 +24,8 @@ from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, null_reason
 from voirdire.table.table import Table
-from voirdire.text import clipped, counted
+from voirdire.text import clipped, counted, quoted
 
-_DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", "pair": "accuracy"}
 _IN_SLICES = {
     "binary": ("balanced_accuracy", "accuracy", "leniency"),
     "numeric": ("spearman", "mae", "leniency"),
@@ -41,14 +48,19 @@ def add_slices(finding: Finding, table: Table, rows: pl.DataFrame, scale: Scale,
     for part in _slices(finding, table, rows, scale, settings):
         estimates = agreement_metrics(part.rows, scale, settings.seed, _IN_SLICES[scale.kind])
         finding.metrics += metrics_of(estimates, part.where)
-        if estimates[name].value is not None:
-            found.append((part, estimates[name]))
+        estimate = estimates[name]
+        if scale.kind == "numeric" and estimate.value is None and part.rows["label"].n_unique() > 1:
+            # One score for the whole slice has no rank correlation, and must not escape for that.
+            (estimate,) = agreement_metrics(part.rows, scale, settings.seed, ["quadratic_kappa"]).values()
+        if estimate.value is not None:
+            found.append((part, estimate))
     whole = finding.get(name)
     if whole is None or whole.value is None or not found:
         return
     weak = slices.clearly_below(found, whole.value, _NOTABLE)
+    _add_weak_criteria(finding, weak)
     finding.notes += [
-        f"Weak spot: {part} has {_DECIDING_NAMES[scale.kind]} {estimate.value:.2f} on "
+        f"Weak spot: {part} has {DECIDING_NAMES[scale.kind]} {estimate.value:.2f} on "
         f"{counted(estimate.n, 'case')}, against {whole.value:.2f} overall."
         for part, estimate in weak[:_MOST_NAMED]
     ]
@@ -65,6 +77,19 @@ def add_slices(finding: Finding, table: Table, rows: pl.DataFrame, scale: Scale,
         finding.notes.append(
             f"No slice is clearly below the whole, allowing for the {len(found):,} looked at."
         )
+
+
+def _add_weak_criteria(finding: Finding, weak: list[tuple[slices.Slice, Estimate]]) -> None:
+    """Name in the summary the criteria that are clearly below the whole, and below the threshold too."""
+    named = [
+        f"{quoted(part.value)} ({estimate.value:z.2f})"
+        for part, estimate in weak
+        if part.column == "criterion" and (estimate.value or 0) < (finding.threshold or 0)
+    ]
+    if named:
+        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        finding.summary += f" It is weak on {', '.join(named[:_MOST_NAMED])}{more}."
+        finding.metrics.append(Metric(name="weak_criteria", value=len(named)))
 
 
 def _slices(
@@ -109,7 +134,7 @@ def add_annotators(
     if annotators.value is None or lead.value is None:
         return
     finding.notes.append(
-        f"One annotator matches the others at {annotators.value:.2f} ({_DECIDING_NAMES[scale.kind]}); "
+        f"One annotator matches the others at {annotators.value:.2f} ({DECIDING_NAMES[scale.kind]}); "
         f"the judge, in that annotator's place, reaches {annotators.value + lead.value:.2f}."
     )
     noisy = annotators.value < (finding.threshold or 0) and annotators.items >= _FEWEST_ITEMS
@@ -122,6 +147,23 @@ def add_annotators(
             "annotators differ, or have more of them label each case."
         )
         finding.next_step = settings.next_step("label")
+
+
+def annotators_within(
+    table: Table, graded: pl.DataFrame, groups: pl.Series, scale: Scale, seed: int
+) -> Estimate:
+    """Estimate how well one annotator matches the others within the `groups` of cases."""
+    votes = _votes(table, graded, scale).filter(pl.col("case").is_duplicated())
+    if votes["cluster"].n_unique() < _FEWEST_ITEMS:
+        return Estimate(None)
+    rows = votes.with_columns(groups.gather(votes["case"]), verdict="vote", label=_other_votes())
+    return within_groups(rows, scale, seed)
+
+
+def _other_votes() -> pl.Expr:
+    """The mean of the other votes on a vote's case."""
+    vote = pl.col("vote")
+    return ((vote.sum().over("case") - vote) / (pl.len().over("case") - 1)).round(9)
 
 
 def _votes(table: Table, graded: pl.DataFrame, scale: Scale) -> pl.DataFrame:
@@ -172,21 +214,10 @@ def _annotator_ceiling(votes: pl.DataFrame, scale: Scale, seed: int) -> tuple[Es
         )
         held_out = rows.with_columns(miss="other_miss")
     else:
-        rows = votes.with_columns(
-            label=((vote.sum().over("case") - vote) / others).round(9), other_verdict=vote
-        )
+        rows = votes.with_columns(label=_other_votes(), other_verdict=vote)
         held_out = rows.with_columns(verdict=vote)
     (annotators,) = agreement_metrics(held_out, scale, seed, [DECIDING[scale.kind]]).values()
-    return annotators, _paired_difference(rows, scale, seed)
-
-
-def _paired_difference(rows: pl.DataFrame, scale: Scale, seed: int) -> Estimate:
-    """One judge's deciding metric minus the other's, on rows with `other_verdict` and `other_miss`."""
-    if scale.kind == "pair":
-        hits = 1 - rows["miss"], 1 - rows["other_miss"]
-        return stats.rate_difference(*hits, rows["cluster"], weights=rows["weight"], seed=seed)
-    columns = rows["verdict"], rows["other_verdict"], rows["label"], rows["cluster"]
-    return stats.paired_difference(DECIDING[scale.kind], *columns, weights=rows["weight"], seed=seed)
+    return annotators, paired_difference(rows, scale, seed)
 
 
 def add_rivals(
@@ -202,7 +233,7 @@ def add_rivals(
         both = rows[one].join(theirs, on="case", maintain_order="left")
         if both.is_empty():
             continue
-        lead = _paired_difference(both, scale, seed)
+        lead = paired_difference(both, scale, seed)
         overlap = stats.error_overlap(
             both["miss"], both["other_miss"], both["cluster"], weights=both["weight"], seed=seed
         )

@@ -12,6 +12,7 @@ from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 
 DECIDING = {"binary": "balanced_accuracy", "numeric": "spearman", "pair": "accuracy"}
+DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", "pair": "accuracy"}
 # A score this far from the label, as a share of the scale, is an error: one point on 1-5.
 FAR = 0.25
 _LABEL = ("label", "label_probability")
@@ -60,6 +61,13 @@ def miss(verdict: pl.Expr, label: pl.Expr, scale: Scale) -> pl.Expr:
     return gap if scale.kind == "binary" else (gap >= FAR * (scale.high - scale.low) - 1e-9).cast(pl.Float64)
 
 
+def wrong_verdict(scale: Scale) -> pl.Expr:
+    """The verdict that stands for a null where that counts as an error: the end away from the `label`."""
+    label = pl.col("label")
+    middle = {"binary": 0.5, "pair": 0.0, "numeric": label.mean()}[scale.kind]
+    return pl.when(label > middle).then(float(scale.low)).otherwise(float(scale.high))
+
+
 def agreement_metrics(
     rows: pl.DataFrame, scale: Scale, seed: int, only: Sequence[str] = ()
 ) -> dict[str, Estimate]:
@@ -72,6 +80,15 @@ def agreement_metrics(
     return stats.numeric_agreement(
         *columns, weights=rows["weight"], seed=seed, only=only, span=scale.high - scale.low
     )
+
+
+def paired_difference(rows: pl.DataFrame, scale: Scale, seed: int) -> Estimate:
+    """One judge's deciding metric minus the other's, on rows with `other_verdict` and `other_miss`."""
+    if scale.kind == "pair":
+        hits = 1 - rows["miss"], 1 - rows["other_miss"]
+        return stats.rate_difference(*hits, rows["cluster"], weights=rows["weight"], seed=seed)
+    columns = rows["verdict"], rows["other_verdict"], rows["label"], rows["cluster"]
+    return stats.paired_difference(DECIDING[scale.kind], *columns, weights=rows["weight"], seed=seed)
 
 
 def confusion_matrix(rows: pl.DataFrame, scale: Scale) -> Matrix:
