@@ -17,6 +17,7 @@ from voirdire.stats.agreement import auc, placements
 from voirdire.stats.regression import r2_held_out
 from voirdire.stats.reliability import max_correlation, mean_correlation
 from voirdire.stats.resampling import rate, resample
+from voirdire.stats.stratified import stratified_balanced_accuracy, stratified_spearman
 
 TRUTH_ITEMS = 400_000
 TRUTH_ROWS = 2_000_000
@@ -46,6 +47,41 @@ def binary(rng, items, *, rows=5, met=0.6, error=0.1, inside=0.5, lost=0.0):
         "macro_balanced_accuracy": agreement.macro_balanced_accuracy(verdicts, labels, categories, clusters),
         "difference": agreement.paired_difference("balanced_accuracy", verdicts, rival, labels, clusters),
         "rate": rate(verdicts, clusters),
+    }
+
+
+def uneven(rng, items, *, spread=1.3, most=200, large=20):
+    """Item sizes are lognormal, with a median of 3 rows, and the `large` items have four times the errors."""
+    items = min(items, TRUTH_ROWS // 10)
+    sizes = np.exp(rng.normal(1.2, spread, items)).astype(int).clip(1, most)
+    clusters = np.repeat(np.arange(items), sizes)
+    quality, hard, noise = (
+        np.sqrt(0.3) * rng.standard_normal(items)[clusters]
+        + np.sqrt(0.7) * rng.standard_normal(clusters.size)
+        for _ in range(3)
+    )
+    is_large = sizes[clusters] > large
+    labels = quality < ndtri(0.6)
+    verdicts = labels ^ (hard < ndtri(np.where(is_large, 0.32, 0.08)))
+    scores = quality + np.where(is_large, 1.2, 0.5) * noise
+    categories = rng.integers(4, size=labels.size)
+    return agreement.binary_agreement(
+        verdicts, labels, clusters, only=("balanced_accuracy", "accuracy", "kappa")
+    ) | {
+        "macro_balanced_accuracy": agreement.macro_balanced_accuracy(verdicts, labels, categories, clusters),
+        "spearman": agreement.agreement("spearman", scores, quality, clusters),
+    }
+
+
+def criteria(rng, items):
+    """Five shared criteria, from mostly unmet to mostly met."""
+    clusters, groups = np.repeat(np.arange(items), 5), np.tile(np.arange(5), items)
+    quality = correlated(rng, items, 5) + np.linspace(-1.5, 1.5, 5)[groups]
+    seen = quality + 0.5 * correlated(rng, items, 5)
+    scores, marks = ((3 + each).round().clip(1, 5) for each in (seen, quality))
+    return {
+        "within_criterion, binary": stratified_balanced_accuracy(seen > 0, quality > 0, groups, clusters),
+        "within_criterion, 1-5": stratified_spearman(scores, marks, groups, clusters),
     }
 
 
@@ -115,6 +151,8 @@ SCENARIOS = {
     "binary, 20 rows, strong clumps": partial(binary, rows=20, inside=0.8),
     "binary, 20 rows, 8% of items all wrong": partial(binary, rows=20, inside=0.1, lost=0.08),
     "binary, 20 rows, 3% of items all wrong": partial(binary, rows=20, inside=0.1, lost=0.03),
+    "uneven items": uneven,
+    "five lopsided criteria": criteria,
     "1-5, moderate judge": numeric,
     "1-5, poor judge": partial(numeric, noise=3),
     "1-5, one row an item": partial(numeric, rows=1),

@@ -20,6 +20,7 @@ from voirdire.stats.resampling import (
     exact_totals,
     hit_counts,
     hit_rate,
+    least_pseudo_size,
     pseudo_sizes,
     pseudo_weights,
     random_groups,
@@ -292,6 +293,9 @@ def macro_balanced_accuracy(
     item_counts = np.bincount(np.unique(item * group_count + group) % group_count)
     rows = np.bincount(group)
     sizes = pseudo_sizes(counts[:, kept].reshape(bundles, -1), np.repeat((rows / item_counts)[kept], 4))
+    parts = zip(*(each[:, kept].sum(axis=2).T for each in (counts, sums)), strict=True)
+    least = [least_pseudo_size(held[held > 0], weighs[held > 0]) for held, weighs in parts]
+    sizes = np.maximum(sizes, np.repeat(least, 4))
     mean_weight = np.repeat((np.bincount(group, weight) / rows)[kept], 4)
     pseudo = sizes * mean_weight * pseudo_weights(len(sizes), rng)
     # Small groups say little in either direction, so the upper end gets the pseudo-clusters that agree.

@@ -22,6 +22,8 @@ _EXACT_UP_TO = 500
 _RARE = 100
 # Until more items than this hold a cell, they say little about how large its clumps can be.
 _FEW_CLUSTERS = 10
+# How far the pseudo-clusters grow with uneven items; chosen by simulation.
+_UNEVEN = 1.25
 
 # From totals (draws × quantities) to one number for each draw.
 Statistic = Callable[[Floats], Floats]
@@ -102,6 +104,17 @@ def pseudo_sizes(counts: Floats, item_size: Floats) -> Floats:
     return np.asarray(np.clip(np.maximum(clump, unseen), 1, item_size))
 
 
+def least_pseudo_size(rows: Floats, weights: Floats) -> float:
+    """Return the fewest rows of a pseudo-cluster, given each item's count of rows and its total weight.
+
+    Where a few large items hold most rows, a sample may lack the large items that go wrong, and then looks
+    both better and surer than it is. The size follows the gap between the item of the average row and the
+    average item, which is zero for equal items, and for weights that make them equal.
+    """
+    unevenness = min(each.var() / each.mean() ** 2 for each in (rows, weights))
+    return float(_UNEVEN * unevenness * rows.mean())
+
+
 @dataclass(frozen=True)
 class SufficientStats:
     """The terms whose totals determine a statistic, such as the four cells of a confusion matrix.
@@ -177,6 +190,7 @@ def resample(
     sizes = np.full(len(stats.pseudo), len(weight) / items)
     if stats.cells:
         sizes = pseudo_sizes(_sums(stats.rows, index), sizes)
+    sizes = np.maximum(sizes, least_pseudo_size(1.0 * np.bincount(index), np.bincount(index, weight)))
     pseudo = (pseudo_weights(len(sizes), rng) * sizes) @ stats.pseudo
     # A row that was not seen is more likely a heavy one, so pseudo-rows have the weighted mean weight.
     padded = plain + pseudo * (weight @ weight) / weight.sum()

@@ -24,7 +24,7 @@ from voirdire.checks.agreement.metrics import (
 from voirdire.checks.base import SIGNED, Check
 from voirdire.checks.builders import across_items, examples_of, metrics_of, skipped, tune_step
 from voirdire.checks.settings import Settings
-from voirdire.findings import Example, Finding, Listing, Metric, Status
+from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
 from voirdire.spelling import option
 from voirdire.stats.agreement import macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
@@ -123,11 +123,26 @@ def _add_guards(
     if strict:
         finding.metrics.append(Metric.of("nulls_as_wrong", strict))
     objections = [
-        blind_objection(finding, blind, annotators, scale, bar, tune, settings.next_step("label")),
+        blind_objection(
+            finding, blind, annotators, scale, bar, tune, _to_settle(table, judge, rows, scale, settings)
+        ),
         nulls,
         level_objection(rows, found["leniency"], scale, tune) if scale.kind == "numeric" else None,
     ]
     apply_objections(finding, [each for each in objections if each])
+
+
+def _to_settle(
+    table: Table, judge: str, rows: pl.DataFrame, scale: Scale, settings: Settings
+) -> tuple[str, NextStep | None]:
+    """Return advice, and its step, that would tell the judge from one that never sees the response."""
+    if scale.kind == "pair" and (rows["orders"] < 2).any():
+        step = settings.next_step("audit", judge) if table.has("response_a") else None
+        return "Have it judge each pair in both orders, so that always picking one place earns nothing.", step
+    return (
+        "Label more cases, above all those where the right answer is not the usual one.",
+        settings.next_step("label"),
+    )
 
 
 def _macro(table: Table, rows: pl.DataFrame, whole: Estimate, settings: Settings) -> Estimate:
@@ -161,7 +176,8 @@ def _summary(rows: pl.DataFrame, scale: Scale, found: Mapping[str, Estimate]) ->
         if met is None or unmet is None:
             only = "unmet" if met is None else "met"
             return (
-                f'{start}, but every label is "{only}", so a judge that always says so would match them all.'
+                f'{start}, but among those every label is "{only}", so a judge that always says so would '
+                "match them all."
             )
         return f'{start}: {met:.0%} of the "met" ones and {unmet:.0%} of the "unmet" ones.'
     off = f"{found['mae'].value:.2f} points off on average"

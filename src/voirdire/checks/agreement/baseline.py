@@ -27,7 +27,7 @@ class BlindComparison:
         lead: The judge's deciding metric minus that.
         within_shared: The judge's agreement within the shared criteria.
         within: The same, with all other rows as one more group.
-        groups: How many answers the blind judge may give: one for each shared criterion, and one for the rest.
+        groups: How many answers the blind judge has: one for each shared criterion, and one for the rest.
     """
 
     baseline: Estimate

@@ -1,4 +1,4 @@
-"""Reasons to doubt a high deciding metric: it needs no reading, hides missing verdicts or ignores the level."""
+"""Reasons to doubt a high deciding metric: it needs no reading, hides nulls or ignores the level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,6 @@ from voirdire.checks.agreement.metrics import (
 )
 from voirdire.checks.builders import decide
 from voirdire.findings import Finding, NextStep, Status
-from voirdire.spelling import option
 from voirdire.stats.agreement import agreement, quantile_distance
 from voirdire.stats.estimate import Estimate
 from voirdire.table.scale import Scale
@@ -66,13 +65,13 @@ def blind_objection(
     scale: Scale,
     threshold: float,
     tune: NextStep | None,
-    label: NextStep,
+    to_settle: tuple[str, NextStep | None],
 ) -> Objection | None:
     """Object unless the data shows that the judge reads the response.
 
     A sound judge can trail the baseline where the criteria are lopsided enough, so good agreement within
-    criteria clears it too. `annotators` is their own agreement within criteria, and `tune` and `label`
-    are the steps to advise.
+    criteria clears it too. `annotators` is their own agreement within criteria, `tune` is the step for a
+    poor judge, and `to_settle` the advice and step where the data cannot tell.
     """
     within, baseline = blind.within, blind.baseline.value
     if baseline is None or blind.lead.low is None:
@@ -82,11 +81,7 @@ def blind_objection(
     ahead = blind.lead.low > 0
     habit = "gives one answer for each criterion" if blind.groups > 1 else "always gives the same answer"
     rival = f"a judge that never sees the response and {habit} (baseline {baseline:.2f})"
-    more_labels = "Label more cases, above all those where the right answer is not the usual one."
-    unproven = Objection(f"it is not clearly better than {rival}.", more_labels, label)
-    if scale.kind == "pair":
-        advice = f"Have it judge each pair in both orders, as {option('judge')} does, or label more pairs."
-        unproven = Objection(unproven.reason, advice, label)
+    unproven = Objection(f"it is not clearly better than {rival}.", *to_settle)
     if within.value is None or within.low is None or within.high is None:
         return None if ahead or finding.status != Status.PASS else unproven
     inside = "within a criterion" if blind.groups > 1 else "with both sides counted equally"
@@ -96,7 +91,7 @@ def blind_objection(
         if annotators.value is not None and annotators.value < poor:
             reason = f"{reaches}, and the annotators reach only {annotators.value:.2f} against each other."
             advice = "Label responses that differ more in quality, or make the criteria more exact."
-            return Objection(reason, advice, label)
+            return Objection(reason, advice)
         if not ahead and (within.low <= chance or within.high < negligible):
             return Objection(f"it is no better than {rival}: {reaches}.", mend, tune, proven=True)
         advice = "Read the cases where the label is not the usual one: the judge or the label is wrong there."
@@ -131,12 +126,12 @@ def null_objection(
         if gap.low is not None and 2 * gap.low - 1 > _GATHERED:
             reason = (
                 f"it gave no verdict on {(null & member).sum():,} of the {counted(member.sum(), 'case')} "
-                f"labelled {name}, against {(null & ~member).sum():,} of the other {(~member).sum():,}, and with "
-                f"those counted as wrong its {DECIDING_NAMES[scale.kind]} is {strict.value:.2f}."
+                f"labelled {name}, against {(null & ~member).sum():,} of the other {(~member).sum():,}, "
+                f"and with those counted as wrong its {DECIDING_NAMES[scale.kind]} is {strict.value:.2f}."
             )
             advice = (
-                "Find out why those cases get no verdict; `coverage` lists the reasons. Until then, do not let "
-                "a missing verdict count as a good one."
+                "Find out why those cases get no verdict; `coverage` lists the reasons. Until then, do not "
+                "let a missing verdict count as a good one."
             )
             return Objection(reason, advice), strict
     return None, strict
@@ -171,8 +166,8 @@ def level_objection(
     if abs(leniency.value) >= _FAR_IN_MEAN * span and not leniency.low <= 0 <= leniency.high:
         mean = np.average(label, weights=weight)
         reason = (
-            f"it scores {abs(leniency.value):.3g} points too {'high' if leniency.value > 0 else 'low'}, with a "
-            f"mean of {mean + leniency.value:.3g} against the labels' {mean:.3g}."
+            f"it scores {abs(leniency.value):.3g} points too {'high' if leniency.value > 0 else 'low'}, "
+            f"with a mean of {mean + leniency.value:.3g} against the labels' {mean:.3g}."
         )
         return Objection(reason, advice, tune)
     # Against labels of two values, scores in between are a judge's honest doubt.

@@ -1,7 +1,7 @@
 """How far each check's deciding metric changed, with an interval, as findings that a gate can act on."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +12,7 @@ from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import audit_checks, get_check, run_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.diff.audits import AlignedAudits
+from voirdire.commands.diff.level import LevelChange, by_audit, level_change, level_finding
 from voirdire.commands.scorecard import Scorecard, clip_change
 from voirdire.findings import Finding, Metric, Status
 from voirdire.report.report import Report
@@ -54,7 +55,7 @@ class MetricChange:
 
 def metric_changes(
     aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]
-) -> Iterator[MetricChange]:
+) -> Iterator[MetricChange | LevelChange]:
     """Compare the `wanted` checks on the shared rows, pairing the two audits by item."""
     if wanted("coverage"):
         yield _coverage(aligned, seed)
@@ -68,6 +69,8 @@ def metric_changes(
         note = "A missing verdict counts as wrong here, and both audits are held to the newest labels."
         if old.value is not None:
             yield MetricChange(aligned.judge, aligned.scale, "agreement", old, new, change, note=note)
+    if aligned.scale.kind == "numeric" and wanted("agreement"):
+        yield level_change(aligned)
     yield from _rerun(aligned, seed, wanted)
 
 
@@ -157,7 +160,9 @@ def unpaired_change(old: Metric, new: Metric) -> Estimate:
     return Estimate(after - before, after - before - down, after - before + up, new.n)
 
 
-def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Iterator[MetricChange]:
+def summary_changes(
+    old: Report, new: Report, old_judge: str, judge: str
+) -> Iterator[MetricChange | LevelChange]:
     after = {(f.check, f.scale, f.metric): f.get() for f in new.findings if f.judge == judge}
     for finding in old.findings:
         was, good = finding.get(), get_check(finding.check).good
@@ -171,6 +176,19 @@ def summary_changes(old: Report, new: Report, old_judge: str, judge: str) -> Ite
             change = partial(bonferroni_widen, unpaired_change(*ends))
         scale = Scale.parse(finding.scale) if finding.scale else None
         yield MetricChange(judge, scale, finding.check, was, now, change, finding.status != Status.INFO)
+    yield from _summary_levels(old, new, old_judge, judge)
+
+
+def _summary_levels(old: Report, new: Report, old_judge: str, judge: str) -> Iterator[LevelChange]:
+    """Without rows, the level shows only against the labels, as `leniency`."""
+    before, after = (
+        {f.scale: f.get("leniency") for f in report.findings if (f.check, f.judge) == ("agreement", name)}
+        for report, name in ((old, old_judge), (new, judge))
+    )
+    for name, was in before.items():
+        if name and was and (now := after.get(name)) and (scale := Scale.parse(name)).kind == "numeric":
+            distance = unpaired_change(_magnitude(was), _magnitude(now))
+            yield LevelChange(judge, scale, was, now, unpaired_change(was, now), distance)
 
 
 def _magnitude(shift: Metric) -> Metric:
@@ -181,13 +199,18 @@ def _magnitude(shift: Metric) -> Metric:
     return size
 
 
-def change_findings(changes: list[MetricChange]) -> list[Finding]:
+def change_findings(changes: Sequence[MetricChange | LevelChange]) -> list[Finding]:
     """Return a finding for each change.
 
     The intervals hold together, so that more checks give noise no more chances to trip a gate.
     """
-    tested = max(1, sum(each.gated and each.change is not None for each in changes))
-    return [_finding(each, tested) for each in changes]
+    metrics = [each for each in changes if isinstance(each, MetricChange)]
+    # A level fails only beyond a tolerance, which noise does not reach, so it takes no share of the error.
+    tested = max(1, sum(each.gated and each.change is not None for each in metrics))
+    return [
+        (_finding(each, tested) if isinstance(each, MetricChange) else level_finding(each, tested))
+        for each in changes
+    ]
 
 
 def _finding(compared: MetricChange, tested: int) -> Finding:
@@ -228,11 +251,7 @@ def _finding(compared: MetricChange, tested: int) -> Finding:
         summary=summary,
         advice=advice.get(status, "") if gated else "",
         notes=notes,
-        metrics=[
-            Metric.of("change", change),
-            old.model_copy(update={"where": {"audit": "old"}}),
-            new.model_copy(update={"where": {"audit": "new"}}),
-        ],
+        metrics=[Metric.of("change", change), *by_audit(old, new)],
     )
 
 

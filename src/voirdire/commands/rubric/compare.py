@@ -26,8 +26,9 @@ from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.stats.agreement import numeric_agreement
-from voirdire.stats.estimate import Estimate
+from voirdire.stats.estimate import Estimate, drop_interval_if_one_item
 from voirdire.stats.resampling import rate
+from voirdire.stats.stratified import mean_item_correlation
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
 from voirdire.table.scoring import RESPONSE_KEY, response_scores
@@ -240,12 +241,22 @@ def _extrinsic_finding(judge: str, scores: pl.DataFrame, seed: int) -> Finding:
     notes = [f"Intervals resample the {unit}. The judge's own errors are part of these figures."]
     if left_out := scores.height - both.height:
         notes.append(f"{counted(left_out, 'response')} with no score under one rubric left out.")
+    summary = f"The generated rubric scores {both.height:,} responses {level} on average{order}."
+    if (within := found["spearman_within_item"]).value is None:
+        notes.append(
+            "A correlation within items needs an item with three responses that the reference tells apart."
+        )
+    elif unit == "items":
+        summary += (
+            f" Within an item the two orders match at {within.value:z.2f}, on average over "
+            f"{counted(within.n, 'item')} (0 is chance, 1 is perfect)."
+        )
     return Finding(
         check=_EXTRINSIC,
         judge=judge,
         status=Status.INFO,
         metric="spearman",
-        summary=f"The generated rubric scores {both.height:,} responses {level} on average{order}.",
+        summary=summary,
         advice="Do not compare scores across the two rubrics." if generosity or reversed_pairs else "",
         notes=notes,
         metrics=metrics,
@@ -257,7 +268,12 @@ def _agreement(rows: pl.DataFrame, side: str, seed: int) -> dict[str, Estimate]:
     clusters = rows["item"].rank("dense") if rows["item"].n_unique() > 1 else np.arange(rows.height)
     wanted = ("spearman", "pearson", "leniency")
     found = numeric_agreement(rows[side], rows["reference"], clusters, seed=seed, only=wanted)
-    return {"generosity" if name == "leniency" else name: estimate for name, estimate in found.items()}
+    found["generosity"] = found.pop("leniency")
+    columns = rows[side], rows["reference"], rows["item"].rank("dense")
+    for name in ("spearman", "pearson"):
+        within = mean_item_correlation(*columns, ranks=name == "spearman", seed=seed)
+        found[f"{name}_within_item"] = drop_interval_if_one_item(within)
+    return found
 
 
 def _rank_flips(rows: pl.DataFrame, seed: int) -> tuple[Estimate, int]:
