@@ -50,26 +50,30 @@ def binary(rng, items, *, rows=5, met=0.6, error=0.1, inside=0.5, lost=0.0):
     }
 
 
-def uneven(rng, items, *, spread=1.3, most=200, large=20):
-    """Item sizes are lognormal, with a median of 3 rows, and the `large` items have four times the errors."""
+def uneven_rows(rng, items):
+    """Item sizes are lognormal, with a median of 3 rows, and those over 20 have four times the errors."""
     items = min(items, TRUTH_ROWS // 10)
-    sizes = np.exp(rng.normal(1.2, spread, items)).astype(int).clip(1, most)
+    sizes = np.exp(rng.normal(1.2, 1.3, items)).astype(int).clip(1, 200)
     clusters = np.repeat(np.arange(items), sizes)
     quality, hard, noise = (
         np.sqrt(0.3) * rng.standard_normal(items)[clusters]
         + np.sqrt(0.7) * rng.standard_normal(clusters.size)
         for _ in range(3)
     )
-    is_large = sizes[clusters] > large
+    is_large = sizes[clusters] > 20
     labels = quality < ndtri(0.6)
     verdicts = labels ^ (hard < ndtri(np.where(is_large, 0.32, 0.08)))
-    scores = quality + np.where(is_large, 1.2, 0.5) * noise
+    return verdicts, labels, clusters, (quality + np.where(is_large, 1.2, 0.5) * noise, quality)
+
+
+def uneven(rng, items):
+    verdicts, labels, clusters, scores = uneven_rows(rng, items)
     categories = rng.integers(4, size=labels.size)
     return agreement.binary_agreement(
         verdicts, labels, clusters, only=("balanced_accuracy", "accuracy", "kappa")
     ) | {
         "macro_balanced_accuracy": agreement.macro_balanced_accuracy(verdicts, labels, categories, clusters),
-        "spearman": agreement.agreement("spearman", scores, quality, clusters),
+        "spearman": agreement.agreement("spearman", *scores, clusters),
     }
 
 

@@ -163,6 +163,32 @@ def test_numbers_are_compared_by_rank_correlation():
     assert (agreement.status, agreement.get("spearman", audit="old").value) == ("fail", pytest.approx(1))
 
 
+def scored(shift=0, seed=0, items=120):
+    label = np.random.default_rng(99).integers(2, 7, items)
+    verdict = label + np.random.default_rng(seed).integers(-1, 2, items) + shift
+    return pl.DataFrame({"item": range(items), "scale": "1-10", "label": label, "verdict": verdict})
+
+
+@pytest.mark.parametrize("dropped", [[], ["label"]])
+def test_scores_that_all_rose_fail_with_or_without_labels(dropped):
+    level = found(compare(scored().drop(dropped), scored(3).drop(dropped)), "level")
+    assert (level.status, level.get().value) == ("fail", pytest.approx(3))
+    assert level.summary.startswith("The mean score rose by 3 points")
+
+
+def test_a_shift_towards_the_labels_passes_and_noise_trips_nothing():
+    assert found(compare(scored(3), scored(seed=1)), "level").status == "pass"
+    statuses = {found(compare(scored(0, n, 15), scored(0, n + 50, 15)), "level").status for n in range(8)}
+    assert statuses <= {"pass", "info"}
+
+
+def test_reports_without_their_tables_show_a_shift_in_level():
+    for name, shift in (("old", 0), ("new", 3)):
+        Path(f"{name}.json").write_text(json.dumps(voirdire.audit(scored(shift), only="agreement").to_dict()))
+    level = found(voirdire.diff("old.json", "new.json"), "level")
+    assert (level.status, level.get().value) == ("fail", pytest.approx(3))
+
+
 def test_no_shared_rows_is_an_error_that_says_what_changed():
     with pytest.raises(InputError, match=r"share no graded rows.*responses changed: 450"):
         compare(rows(), rows().with_columns(pl.col("response") + "!"))

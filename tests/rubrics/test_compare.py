@@ -206,6 +206,30 @@ def test_the_extrinsic_test(extrinsic):
     assert value(finding, "pearson", rubric="ceiling") == pytest.approx(1)
 
 
+def test_rubrics_that_agree_only_on_which_items_are_hard_differ_within_items(cli, put):
+    put("judge.py", "def grade(case):\n    return case.criterion.split()[-1] in case.response\n")
+    words = ["ant bee", "ant dog", "cat dog"]
+    rows = [
+        f"{item},s{n},{text}{' elk fox gnu' * (item % 2)}"
+        for item in range(8)
+        for n, text in enumerate(words)
+    ]
+    put("responses.csv", "item,system,response\n" + "\n".join(rows))
+    files = [
+        put(name, "".join(f"Says {word}\n" for word in f"{own} elk fox gnu".split()))
+        for name, own in (("a.txt", "ant bee"), ("b.txt", "cat dog"))
+    ]
+    ran = cli(
+        "rubric", "compare", *files, "--responses", "responses.csv", "--judge", "judge.py:grade", "--json"
+    )
+    finding = ran.json["findings"][1]
+    assert value(finding, "pearson") > 0.5
+    assert [value(finding, f"{name}_within_item") for name in ("spearman", "pearson")] == pytest.approx(
+        [-1, -1]
+    )
+    assert "Within an item the two orders match at -1.00" in finding["summary"]
+
+
 def test_a_dry_run_counts_the_grading(extrinsic):
     report = extrinsic("--dry-run").json
     assert (report["planned"]["calls"], len(report["findings"])) == (36 * 5, 1)

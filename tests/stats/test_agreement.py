@@ -198,6 +198,17 @@ def test_intervals_cover_the_truth_with_thirty_items(name, monkeypatch):
     assert min(intervals.coverage(scenario, 30, 150, truths).values()) >= 0.90
 
 
+def test_intervals_cover_the_truth_where_a_few_large_items_hold_most_rows_and_errors():
+    def estimate(rng, items):
+        verdicts, labels, clusters, _ = intervals.uneven_rows(rng, items)
+        return {"found": agreement.agreement("balanced_accuracy", verdicts, labels, clusters)}
+
+    # Pseudo-clusters of the mean item's size cover 87%.
+    assert (
+        intervals.coverage(estimate, 100, 300, estimate(np.random.default_rng(0), 100_000))["found"] >= 0.92
+    )
+
+
 def test_a_prior_adds_half_of_each_pseudo_cluster_to_the_totals():
     draws = bootstrap_with_prior(np.array([[3.0, 0], [1, 0]]), np.array([[0, 2.0]]), seed=0)
     assert draws.mean(axis=0) == pytest.approx([4, 1], rel=0.1)

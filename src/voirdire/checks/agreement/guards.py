@@ -97,8 +97,10 @@ def blind_objection(
         advice = "Read the cases where the label is not the usual one: the judge or the label is wrong there."
         reason = f"its agreement comes mostly from giving the usual answer: {reaches}."
         return Objection(reason, advice, tune) if finding.status == Status.PASS else None
-    reads = within.value >= threshold and within.low > poor
-    return None if ahead or reads or finding.status != Status.PASS else unproven
+    good_within = within.value >= threshold and within.low > poor
+    # Wrong labels swamp a criterion's rare class, which hides a sound judge's lead and lowers it within.
+    likely_ahead = (blind.lead.value or 0) > 0 and within.value >= poor and within.low > negligible
+    return None if ahead or good_within or likely_ahead or finding.status != Status.PASS else unproven
 
 
 def null_objection(
