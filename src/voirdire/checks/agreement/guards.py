@@ -92,7 +92,9 @@ def blind_objection(
             reason = f"{reaches}, and the annotators reach only {annotators.value:.2f} against each other."
             advice = "Label responses that differ more in quality, or make the criteria more exact."
             return Objection(reason, advice)
-        if not ahead and (within.low <= chance or within.high < negligible):
+        behind = (blind.lead.high or 0) < 0
+        at_chance = within.low <= chance or (within.value if behind else within.high) < negligible
+        if at_chance and not ahead:
             return Objection(f"it is no better than {rival}: {reaches}.", mend, tune, proven=True)
         advice = "Read the cases where the label is not the usual one: the judge or the label is wrong there."
         reason = f"its agreement comes mostly from giving the usual answer: {reaches}."
