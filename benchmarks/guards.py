@@ -70,6 +70,7 @@ SOUND = {
     "lopsided criteria, 5% wrong labels": partial(binary, noise=0.05),
     "lopsided criteria, 10% wrong labels": partial(binary, noise=0.1),
     "criteria met by 2% and 98%": partial(binary, rates=(0.02, 0.98) * 2),
+    "the same, 10% wrong labels": partial(binary, rates=(0.02, 0.98) * 2, noise=0.1),
     "30 criteria, 3% of rows labelled": partial(binary, rates=np.linspace(0.05, 0.95, 30), labelled=0.03),
     "a rare class, 3% nulls at random": partial(binary, rates=(0.95,) * 3, nulls=(0.03, 0.03)),
     "criteria of each item's own": partial(binary, own=True),

@@ -128,9 +128,10 @@ def null_objection(
         # Half of one plus the gap between the rates of nulls in the class and outside it.
         gap = agreement("balanced_accuracy", null, member, rows["cluster"], weights=rows["weight"], seed=seed)
         if gap.low is not None and 2 * gap.low - 1 > _GATHERED:
+            size = int(member.sum())
             reason = (
-                f"it gave no verdict on {(null & member).sum():,} of the {counted(member.sum(), 'case')} "
-                f"labelled {name}, against {(null & ~member).sum():,} of the other {(~member).sum():,}, "
+                f"it gave no verdict on {(null & member).sum():,} of the {counted(size, 'case')} "
+                f"labelled {name}, against {(null & ~member).sum():,} of the other {rows.height - size:,}, "
                 f"and with those counted as wrong its {DECIDING_NAMES[scale.kind]} is {strict.value:.2f}."
             )
             advice = (

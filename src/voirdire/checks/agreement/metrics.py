@@ -64,7 +64,7 @@ def miss(verdict: pl.Expr, label: pl.Expr, scale: Scale) -> pl.Expr:
 def wrong_verdict(scale: Scale) -> pl.Expr:
     """The verdict that stands for a null where that counts as an error: the end away from the `label`."""
     label = pl.col("label")
-    middle = {"binary": 0.5, "pair": 0.0, "numeric": label.mean()}[scale.kind]
+    middle = label.mean() if scale.kind == "numeric" else pl.lit((scale.low + scale.high) / 2)
     return pl.when(label > middle).then(float(scale.low)).otherwise(float(scale.high))
 
 
