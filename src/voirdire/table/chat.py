@@ -7,7 +7,7 @@ LangChain's or ShareGPT's. A part of a kind that is not known here is shown as i
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json
 
@@ -34,6 +34,27 @@ _BOOKKEEPING = re.compile(
 )
 
 
+class Part(NamedTuple):
+    """A piece of a message. `text` is what a judge reads; `heading` and `body` say the same, for a page."""
+
+    kind: Literal["text", "reasoning", "call", "result", "other"]
+    text: str
+    heading: str
+    body: str
+
+
+class Turn(NamedTuple):
+    """A message. `title` is its speaker, with any name and call id."""
+
+    speaker: str
+    title: str
+    parts: list[Part]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts)
+
+
 def messages_of(cell: str | None) -> list[Message] | None:
     """The messages that a cell holds, or None if it is plain text."""
     if not cell or not _START.match(cell):
@@ -51,14 +72,27 @@ def speaker(message: Mapping[str, Any]) -> str:
     return "tool" if role == "user" and parts and all(map(_is_result, parts)) else role
 
 
-def render(cell: str | None) -> str:
-    """A cell as the text that a judge or a reader sees."""
+def turns_of(cell: str | None) -> list[Turn] | None:
+    """The turns of the chat that a cell holds, or None if it is plain text."""
     messages = messages_of(cell)
     if messages is None:
+        return None
+    return [Turn(speaker(m), _title(m), [part for part in _message_parts(m) if part.text]) for m in messages]
+
+
+def is_untitled(turns: list[Turn]) -> bool:
+    """Whether a chat is one ordinary message, which is shown without its speaker."""
+    return len(turns) == 1 and turns[0].speaker in ("user", "assistant")
+
+
+def render(cell: str | None) -> str:
+    """A cell as the text that a judge sees. Prompts are keys of the call store, so this text is fixed."""
+    turns = turns_of(cell)
+    if turns is None:
         return cell or ""
-    if len(messages) == 1 and speaker(messages[0]) in ("user", "assistant"):
-        return _message_text(messages[0])
-    return "\n\n".join(f"[{_title(message)}]\n{_message_text(message)}".rstrip("\n") for message in messages)
+    if is_untitled(turns):
+        return turns[0].text
+    return "\n\n".join(f"[{turn.title}]\n{turn.text}".rstrip("\n") for turn in turns)
 
 
 def has_image(cell: str | None) -> bool:
@@ -122,63 +156,79 @@ def _title(message: Message) -> str:
     return " ".join(str(word) for word in (role, name, call and f"({call})") if word)
 
 
-def _message_text(message: Message) -> str:
+def _message_parts(message: Message) -> Iterator[Part]:
     if "role" not in message and "from" not in message and message.get("type") not in _LANGCHAIN_TYPES:
-        return _part(message)
-    return "\n".join(line for line in _lines(message) if line)
-
-
-def _lines(message: Message) -> Iterator[str]:
+        yield _part(message)
+        return
     rest = {k: v for k, v in message.items() if not _BOOKKEEPING.fullmatch(k) and v not in (None, "", [], {})}
     for key in ("reasoning", "reasoning_content", "thinking"):
         if key in rest:
-            yield f"[reasoning] {_text(rest.pop(key))}"
+            yield _headed("reasoning", "reasoning", _text(rest.pop(key)))
     rest.pop(next((key for key in _BODIES if message.get(key) is not None), ""), None)
     yield from map(_part, _parts(_body(message)))
     for call in (*_parts(rest.pop("tool_calls", None)), *_parts(rest.pop("function_call", None))):
         yield _call(call)
     if message.get("is_error"):
-        yield "[error]"
+        yield _mention("error")
     for key, value in rest.items():
-        yield f"[{key}]" if key in ("audio", "images") else f"[{key}] {_text(value)}"
+        yield _mention(key) if key in ("audio", "images") else _headed("other", key, _text(value))
 
 
-def _part(part: Any) -> str:
+def _plain(text: str) -> Part:
+    return Part("text", text, "", text)
+
+
+def _mention(name: str) -> Part:
+    return Part("other", f"[{name}]", name, "")
+
+
+def _headed(kind: Literal["reasoning", "call", "result", "other"], heading: str, body: str) -> Part:
+    return Part(kind, f"[{heading}] {body}", heading, body)
+
+
+def _part(part: Any) -> Part:
     if not isinstance(part, dict):
-        return _text(part)
+        return _plain(_text(part))
     kind = str(part.get("type") or "")
     if (media := _media(part)) is not None:
-        return f"[{media}]"
+        return _mention(media)
     if kind in _TEXTS or (not kind and part.keys() == {"text"}):
         cited = part.get("citations") or part.get("annotations")
-        return _text(part.get("text", "")) + (f"\n[citations] {_text(cited)}" if cited else "")
+        return _plain(_text(part.get("text", "")) + (f"\n[citations] {_text(cited)}" if cited else ""))
     if kind in ("thinking", "reasoning", "redacted_thinking"):
         shown = ("summary", "content", "thinking", *(() if part.get("redacted") else ("reasoning",)))
-        text = "\n".join(_part(piece) for key in shown for piece in _parts(part.get(key)))
-        return f"[reasoning] {text or '(hidden)'}"
+        text = "\n".join(_part(piece).text for key in shown for piece in _parts(part.get(key)))
+        return _headed("reasoning", "reasoning", text or "(hidden)")
     if kind == "refusal":
-        return f"[refusal] {_text(part.get('refusal', ''))}"
+        return _plain(f"[refusal] {_text(part.get('refusal', ''))}")
     if kind in ("tool_use", "server_tool_use", "function_call", "custom_tool_call") and "result" not in part:
         return _call(part)
     if kind.endswith(("tool_result", "_call_output")):
         call = part.get("tool_use_id") or part.get("call_id")
-        text = "\n".join(map(_part, _parts(part.get("content", part.get("output")))))
-        return f"[tool {'error' if part.get('is_error') else 'result'}{f' ({call})' if call else ''}] {text}"
+        text = "\n".join(_part(piece).text for piece in _parts(part.get("content", part.get("output"))))
+        outcome = "error" if part.get("is_error") else "result"
+        return _headed("result", f"tool {outcome}{f' ({call})' if call else ''}", text)
     if kind == "document":
-        return f"[document] {_text(part['source'].get('data') or part['source'].get('content'))}"
-    return _text(part)
+        source = part["source"]
+        return _headed("other", "document", _text(source.get("data") or source.get("content")))
+    text = _text(part)
+    if kind.endswith(("_call", "tool_use")) or part.keys() & {"functionCall", "function_call"}:
+        return Part("call", text, "tool call", text)
+    return Part("result" if _is_result(part) else "other", text, "", text)
 
 
-def _call(call: Any) -> str:
+def _call(call: Any) -> Part:
     outer = call if isinstance(call, dict) else {}
     inner = next((outer[key] for key in ("function", "custom") if isinstance(outer.get(key), dict)), outer)
     name = inner.get("name") or inner.get("function")
-    arguments = next((inner[key] for key in ("arguments", "input", "args") if key in inner), "")
+    arguments = _text(next((inner[key] for key in ("arguments", "input", "args") if key in inner), ""))
     if not name:
-        return f"[tool call] {_text(call)}"
+        return _headed("call", "tool call", _text(call))
     call_id = call.get("call_id") or call.get("id")
+    which = f" ({call_id})" if call_id else ""
     failed = f"\n[error] {_text(call['parse_error'])}" if call.get("parse_error") else ""
-    return f"[tool call{f' ({call_id})' if call_id else ''}] {name}({_text(arguments)}){failed}"
+    text = f"[tool call{which}] {name}({arguments}){failed}"
+    return Part("call", text, f"tool call {name}{which}", arguments + failed)
 
 
 def _media(part: Mapping[str, Any]) -> str | None:
