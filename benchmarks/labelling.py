@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from voirdire.commands.label.sample import draw_sample
 from voirdire.stats.agreement import agreement
 from voirdire.stats.ppi import LabelledRows, corrected_mean
 from voirdire.table import schema
+from voirdire.table.sampling import draw_sample
 from voirdire.table.table import Table
 
 ITEMS, CRITERIA = 400, 5

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 from tests.tables import table_of
-from voirdire.commands.label.server import LabelServer, card
+from voirdire.commands.label.card import card
+from voirdire.commands.label.server import LabelServer
 
 
 @pytest.fixture(autouse=True)

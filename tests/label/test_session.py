@@ -9,12 +9,12 @@ import pytest
 from benchmarks import labelling
 from tests.label.rows import CHAT, graded, pairs, read_csv, write
 from tests.tables import table_of
-from voirdire.commands.label.sample import draw_sample
-from voirdire.commands.label.server import page_state
+from voirdire.commands.label.card import page_state
 from voirdire.commands.label.session import open_session
 from voirdire.errors import InputError
 from voirdire.formats import load
 from voirdire.options import ReadOptions
+from voirdire.table.sampling import draw_sample
 
 LABELS = Path("labels.csv")
 

@@ -17,8 +17,10 @@ def label(run: Run, files: list[Path]) -> None:
     labelling = start_labelling(run, files)
     session, file, is_sheet = labelling.session, labelling.file, run.options.out is not None
     errors, terminal = Terminal(sys.stderr), Terminal(sys.stdout)
-    for line in (*run.notes, *(f"Warning: {warning}" for warning in run.warnings)):
-        errors.say(line, "dim")
+    for note in run.notes:
+        errors.say(note, "dim")
+    for warning in run.warnings:
+        errors.say_whole(f"Warning: {warning}", "dim")  # it may end in a command
     terminal.say(session.sample.describe(session.budget))
     if labelling.carried_over:
         terminal.say_whole(f"The {labelling.carried_over:,} labels that you have are carried over to {file}.")
@@ -26,6 +28,9 @@ def label(run: Run, files: list[Path]) -> None:
         terminal.say_whole(f"Wrote {file}. Fill in its label column from the top down.")
     else:
         _serve(session, run.options.port, not run.options.no_browser, terminal)
+    if going_on := labelling.going_on():
+        purpose, step = going_on
+        terminal.say_whole(f"{purpose}{', once it is filled' if is_sheet else ''}: {step}")
     if is_sheet or session.progress().labelled:
         terminal.say_whole(f"Then: {labelling.next_step}", "cyan")
 

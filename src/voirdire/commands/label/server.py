@@ -1,124 +1,34 @@
-"""The labelling page: what it is shown of a case, and its server."""
+"""The labelling page's server."""
 
 import json
 import secrets
-from collections.abc import Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from typing import Any, Literal
+from urllib.parse import parse_qs
 
 from pydantic import BaseModel, ValidationError
 
-from voirdire.commands.label.session import Session
+from voirdire.commands.label.card import page_state
+from voirdire.commands.label.session import Session, StaleAnswerError
 from voirdire.errors import InputError
-from voirdire.report.words import printable
-from voirdire.table.chat import messages_of, render
-from voirdire.table.scale import Scale
-from voirdire.table.schema import OVERALL
-
-# Each choice: the label, its button, and the keys that pick it.
-_BINARY = [("met", "Met", "ym1"), ("unmet", "Unmet", "nu0")]
-_PAIR = [
-    ("a>>b", "A by far", "1"),
-    ("a", "A", "2a"),
-    ("tie", "Tie", "3t"),
-    ("b", "B", "4b"),
-    ("b>>a", "B by far", "5"),
-]
-
-
-def page_state(session: Session) -> dict[str, Any]:
-    """Return the body of `/state`, which is all that the page is told. Its keys are public."""
-    progress, sample = session.progress(), session.sample
-    index = progress.next_index
-    return {
-        "annotator": session.annotator,
-        "file": session.label_file.path.name,
-        "budget": session.budget,
-        "labelled": progress.labelled,
-        "skipped": progress.skipped,
-        "last": progress.last_index,
-        "place": index,
-        "card": None if index is None else card(sample.row(index), sample.is_swapped(index)),
-    }
-
-
-def card(row: Mapping[str, Any], is_swapped: bool) -> dict[str, Any]:
-    """Return what an annotator sees of a case. It is built from named columns, so nothing else slips in."""
-    scale = Scale.parse(row["scale"])
-    choices = _choices(scale)
-    question, criterion = _question(scale, row["criterion"])
-    return {
-        "sections": _sections(row, scale, is_swapped),
-        "question": question,
-        "criterion": printable(criterion),
-        "choices": [{"label": label, "text": text, "keys": list(keys)} for label, text, keys in choices],
-        "range": None if choices else [scale.low, scale.high],
-    }
-
-
-def _choices(scale: Scale) -> list[tuple[str, str, str]]:
-    """Return the answers and their keys; none for a scale whose scores must be typed."""
-    if scale.kind != "numeric":
-        return _BINARY if scale.kind == "binary" else _PAIR
-    whole = scale.low == int(scale.low) and scale.high == int(scale.high)
-    if not whole or scale.low < 0 or scale.high - scale.low < 2 or scale.high > (10 if scale.low else 9):
-        return []
-    return [(str(score), str(score), str(score % 10)) for score in range(int(scale.low), int(scale.high) + 1)]
-
-
-def _question(scale: Scale, criterion: str | None) -> tuple[str, str]:
-    """Return a small lead-in, and the line that is to be answered."""
-    score_range = f"From {scale.low:g} to {scale.high:g}"
-    specific, general = {
-        "binary": ("Is this true of the response?", "Is the response acceptable?"),
-        "pair": ("Which response is better on this?", "Which response is better?"),
-        "numeric": (
-            f"{score_range}, how does the response do on this?",
-            f"{score_range}, how good is the response?",
-        ),
-    }[scale.kind]
-    return (specific, criterion) if criterion and criterion != OVERALL else ("Overall", general)
-
-
-def _sections(row: Mapping[str, Any], scale: Scale, is_swapped: bool) -> list[dict[str, Any]]:
-    first, second = ("response_b", "response_a") if is_swapped else ("response_a", "response_b")
-    shown = [("Prompt", row["prompt"], False) if row["prompt"] else ("Item", row["item"], False)]
-    if scale.kind == "pair":
-        shown += [("Response A", row[first], True), ("Response B", row[second], True)]
-    else:
-        shown.append(("Response", row["response"], False))
-    if row["reference"]:
-        shown.append(("Reference answer", row["reference"], False))
-    return [{"title": title, "side": side, "turns": _turns(cell)} for title, cell, side in shown]
-
-
-def _turns(cell: str | None) -> list[dict[str, str]]:
-    messages = messages_of(cell)
-    if messages is None:
-        return [{"role": "", "text": printable(render(cell))}]
-    return [_turn(message) for message in messages]
-
-
-def _turn(message: Mapping[str, Any]) -> dict[str, str]:
-    role = str(message["role"])
-    text = render(json.dumps([message])).removeprefix(f"[{role}]\n")
-    return {"role": printable(role), "text": printable(text)}
-
+from voirdire.report import rendering
 
 _LOOPBACK = "127.0.0.1"
 _TOKEN_HEADER = "X-Voirdire-Token"
 _LONGEST_BODY = 4096
+# Each path's file and type, and the renderer's share of it.
 _FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+    "/": ("index.html", "text/html", ""),
+    "/page.css": ("page.css", "text/css", rendering.STYLE),
+    "/page.js": ("page.js", "text/javascript", rendering.SCRIPT),
 }
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; "
+        "trusted-types rendered"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -131,6 +41,8 @@ class _Action(BaseModel, extra="forbid", strict=True):
     action: Literal["label", "skip", "undo", "reopen"]
     place: int = -1  # the row's index in the sample
     label: str = ""
+    was: str | None = None  # the row's answer as the page showed it: "" for a skip
+    stay: bool = False  # reply with this row, and not with the next one to label
 
 
 class LabelServer(ThreadingHTTPServer):
@@ -154,15 +66,16 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        if self._refused(needs_token=self.path == "/state"):
+        path, _, query = self.path.partition("?")
+        if self._refused(needs_token=path == "/state"):
             return
-        path = self.path.partition("?")[0]
-        if self.path == "/state":
-            self._act(None)
+        if path == "/state":
+            place = parse_qs(query).get("place", [""])[0]
+            self._act(None, int(place) if place.isdecimal() and len(place) < 10 else None)
         elif path in _FILES:
-            name, kind = _FILES[path]
+            name, kind, shared = _FILES[path]
             text = (files(__package__) / "page" / name).read_text(encoding="utf-8")
-            self._send(HTTPStatus.OK, kind, text.replace("{{token}}", self.server.token))
+            self._send(HTTPStatus.OK, kind, text.replace("{{token}}", self.server.token) + shared)
         else:
             self._fail(HTTPStatus.NOT_FOUND, "There is no such page.")
 
@@ -180,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
             except ValidationError:
                 self._fail(HTTPStatus.BAD_REQUEST, "The request is not one that the page sends.")
             else:
-                self._act(action)
+                self._act(action, action.place if action.stay else None)
 
     def _refused(self, *, needs_token: bool) -> bool:
         # Checking the host stops a site that has pointed its own name at this machine.
@@ -194,21 +107,22 @@ class _Handler(BaseHTTPRequestHandler):
             return False
         return True
 
-    def _act(self, action: _Action | None) -> None:
+    def _act(self, action: _Action | None, place: int | None) -> None:
         session = self.server.session
         try:
             match action:
                 case _Action(action="label"):
-                    session.answer(action.place, action.label)
+                    session.answer(action.place, action.label, action.was)
                 case _Action(action="skip"):
-                    session.answer(action.place, None)
+                    session.answer(action.place, None, action.was)
                 case _Action(action="undo"):
-                    session.undo(action.place)
+                    session.undo(action.place, action.was)
                 case _Action(action="reopen"):
                     session.reopen_skipped()
-            state = page_state(session)
+            state = page_state(session, place)
         except InputError as error:
-            self._fail(HTTPStatus.BAD_REQUEST, str(error))
+            is_stale = isinstance(error, StaleAnswerError)
+            self._fail(HTTPStatus.CONFLICT if is_stale else HTTPStatus.BAD_REQUEST, str(error))
         else:
             self._send(HTTPStatus.OK, "application/json", json.dumps(state))
 

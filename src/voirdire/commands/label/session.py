@@ -1,27 +1,42 @@
 """An annotator's session, and the labels file that holds all of its state."""
 
 import csv
+import getpass
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
-from voirdire.commands.label.sample import DEFAULT_BUDGET, Sample, draw_sample
 from voirdire.errors import InputError
 from voirdire.files import write_text
+from voirdire.table.sampling import DEFAULT_BUDGET, Sample, draw_sample
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
 from voirdire.table.writing import csv_text
 
 _OWN_COLUMNS = ["label", "annotator", "label_probability", "picked_by"]
-_PICKED_BY = re.compile(r"voirdire seed=(\d+) budget=(\d+) sample=(\w+) place=(\d+)")
+_PICKED_BY = re.compile(r"voirdire seed=(\d+) budget=(\d+) sample=(\w+) place=(\d+)(?: show=\S+)*")
 _LOCK_SECONDS = 30
 _LONGEST_HEADER = 4096
+
+
+class StaleAnswerError(InputError):
+    """The row's answer on disk is not the one that the page showed."""
+
+
+def shown_note(columns: Sequence[str]) -> str:
+    """Return the end of a `picked_by` cell that records the further columns that the annotator saw."""
+    return "".join(f" show={quote(column, safe='')}" for column in columns)
+
+
+def read_shown_note(cell: str) -> tuple[str, ...]:
+    return tuple(map(unquote, cell.split(" show=")[1:]))
 
 
 @dataclass(frozen=True)
@@ -34,11 +49,13 @@ class LabelEntry:
     seed: int
     budget: int
     fingerprint: str
+    show: tuple[str, ...] = ()
 
     @property
     def picked_by(self) -> str:
         """The cell that ties this row to its sample. Released files hold it, so its form is fixed."""
-        return f"voirdire seed={self.seed} budget={self.budget} sample={self.fingerprint} place={self.index}"
+        cell = f"voirdire seed={self.seed} budget={self.budget} sample={self.fingerprint} place={self.index}"
+        return cell + shown_note(self.show)
 
 
 def read_entries(path: Path) -> list[LabelEntry]:
@@ -66,7 +83,10 @@ def read_entries(path: Path) -> list[LabelEntry]:
         if picked_by is not None:
             seed, budget, fingerprint, index = picked_by.groups()
             label, annotator = row[-4].removeprefix("'"), row[-3]
-            entries.append(LabelEntry(int(index), annotator, label, int(seed), int(budget), fingerprint))
+            show = read_shown_note(row[-1])
+            entries.append(
+                LabelEntry(int(index), annotator, label, int(seed), int(budget), fingerprint, show)
+            )
         elif any(row):
             raise InputError(
                 f"{path}, row {number}: `voirdire label` did not write this row, and saving would lose it. "
@@ -133,38 +153,54 @@ _SPARE_FILE = Path("voirdire-labels.csv")
 class Progress(NamedTuple):
     """How far an annotator has got. `next_index` is None once every row is answered."""
 
-    labelled: int
-    skipped: int
-    last_index: int | None
+    answers: dict[int, str]  # by index, oldest first, in the table's terms; "" is a skip
     next_index: int | None
+
+    @property
+    def skipped(self) -> int:
+        return list(self.answers.values()).count("")
+
+    @property
+    def labelled(self) -> int:
+        return len(self.answers) - self.skipped
+
+    @property
+    def last_index(self) -> int | None:
+        return next(reversed(self.answers), None)
 
 
 @dataclass(frozen=True)
 class Session:
-    """One annotator's way through the first `budget` rows of a sample."""
+    """One annotator's way through the first `budget` rows of a sample, with the further columns in `show`.
+
+    Labels come and go as the page shows them, which for a swapped pair is the mirror of the saved one.
+    """
 
     label_file: LabelFile
     annotator: str
     budget: int
+    show: tuple[str, ...] = ()
 
     @property
     def sample(self) -> Sample:
         return self.label_file.sample
 
     def progress(self) -> Progress:
-        mine = [entry for entry in self.label_file.read() if self._is_mine(entry)]
-        done = {entry.index for entry in mine}
-        skipped = sum(not entry.label for entry in mine)
-        next_index = next((index for index in range(self.budget) if index not in done), None)
-        return Progress(len(mine) - skipped, skipped, mine[-1].index if mine else None, next_index)
+        answers = {entry.index: entry.label for entry in self.label_file.read() if self._is_mine(entry)}
+        return Progress(answers, next((index for index in range(self.budget) if index not in answers), None))
 
-    def answer(self, index: int, shown: str | None) -> None:
-        """Save a label, given for the row as the page showed it; None skips the row."""
+    def as_shown(self, index: int, saved: str | None) -> str | None:
+        """Return a saved answer as the page shows it. A skip stays "", and no answer stays None."""
+        return saved and self._mirrored(index, saved)
+
+    def answer(self, index: int, shown: str | None, was: str | None = None) -> None:
+        """Save a label; None skips the row. An earlier answer is replaced only if `was` names it."""
         if not 0 <= index < self.budget:
             raise InputError("That row is not in the sample. Reload the page.")
-        entry = self._entry(index, "" if shown is None else self._label(index, shown))
+        entry = self._entry(index, "" if shown is None else self._mirrored(index, shown))
         with self.label_file.editing() as entries:
-            entries[:] = [*(e for e in entries if not (self._is_mine(e) and e.index == index)), entry]
+            self._take_out(entries, index, (was, self.as_shown(index, entry.label)))
+            entries.append(entry)
 
     def adopt(self, labels: Mapping[int, str]) -> None:
         """Save labels given elsewhere, by index, for the rows that this annotator has not answered here."""
@@ -172,9 +208,10 @@ class Session:
             done = {entry.index for entry in entries if entry.annotator == self.annotator}
             entries.extend(self._entry(index, label) for index, label in labels.items() if index not in done)
 
-    def undo(self, index: int) -> None:
+    def undo(self, index: int, was: str | None = None) -> None:
+        """Remove a row's answer. With `was`, only if that is still its answer."""
         with self.label_file.editing() as entries:
-            entries[:] = [e for e in entries if not (self._is_mine(e) and e.index == index)]
+            self._take_out(entries, index, () if was is None else (was,))
 
     def reopen_skipped(self) -> None:
         with self.label_file.editing() as entries:
@@ -182,12 +219,25 @@ class Session:
 
     def _entry(self, index: int, label: str) -> LabelEntry:
         sample = self.sample
-        return LabelEntry(index, self.annotator, label, sample.seed, self.budget, sample.fingerprint)
+        return LabelEntry(
+            index, self.annotator, label, sample.seed, self.budget, sample.fingerprint, self.show
+        )
+
+    def _take_out(self, entries: list[LabelEntry], index: int, expected: Sequence[str | None]) -> None:
+        held = [entry for entry in entries if self._is_mine(entry) and entry.index == index]
+        if held and expected:
+            # Values are compared, since 7 may have been typed as 7.0.
+            read = Scale.parse(self.sample.row(index)["scale"]).read
+            if read(self.as_shown(index, held[-1].label)) not in [read(e) for e in expected if e is not None]:
+                raise StaleAnswerError(
+                    "This row was answered in another tab or window, and that answer stands."
+                )
+        entries[:] = [entry for entry in entries if entry not in held]
 
     def _is_mine(self, entry: LabelEntry) -> bool:
         return entry.annotator == self.annotator and entry.index < self.budget
 
-    def _label(self, index: int, shown: str) -> str:
+    def _mirrored(self, index: int, shown: str) -> str:
         scale = Scale.parse(self.sample.row(index)["scale"])
         value = scale.read(shown)
         if value is None:
@@ -206,15 +256,27 @@ def default_file() -> Path:
     return _USUAL_FILE
 
 
+def login_name() -> str:
+    try:
+        name = getpass.getuser()
+    except (OSError, KeyError):
+        name = ""
+    return name if name[:1].isalnum() else "me"
+
+
+def resumed_sample(table: Table, first: LabelEntry) -> Sample:
+    """Return the sample that an answer is from. Its fingerprint differs if the table has changed since."""
+    sample = draw_sample(table, first.seed)
+    # The labelling may have begun before the rows were graded.
+    return sample if sample.fingerprint == first.fingerprint else draw_sample(table, first.seed, uniform=True)
+
+
 def open_session(table: Table, path: Path, annotator: str, budget: int | None, seed: int) -> Session:
     """Start labelling, or go on with the sample that `path` already holds, whatever `seed` says."""
     if not (annotator[:1].isalnum() and annotator.isprintable() and annotator == annotator.strip()):
         raise InputError(f"--annotator {annotator!r} must be one line that starts with a letter or a digit.")
     entries = read_entries(path)
-    sample = draw_sample(table, entries[0].seed if entries else seed)
-    if entries and entries[0].fingerprint != sample.fingerprint:
-        # The labelling may have begun before the rows were graded.
-        sample = draw_sample(table, sample.seed, uniform=True)
+    sample = resumed_sample(table, entries[0]) if entries else draw_sample(table, seed)
     label_file = LabelFile(path, sample)
     with label_file.locked():  # finds a folder that cannot be written now, and not at the first label
         label_file.read()

@@ -1,7 +1,8 @@
 """A table's cell as inert HTML, for the report and the labelling page.
 
 A page that shows the HTML includes `STYLE` and `SCRIPT`. The script takes two keys: R switches every text to
-raw and back, and F jumps to the final answer. All classes start with `vt`.
+raw and back, and F jumps to the final answer. All classes start with `vt`. F keeps to the `data-vt-scope`
+element that has the focus, if any, and passes over whatever is inside a `data-vt-skip` element.
 """
 
 import re
@@ -37,8 +38,8 @@ def render_text(cell: str | None, *, evidence: Sequence[str] = ()) -> Markup:
         evidence: Quotations to mark wherever they occur. Case, spacing and Markdown's marks may differ.
 
     Example:
-        >>> render_text("It ships on Friday.", evidence=["on friday"])
-        Markup('<div class="vt"><div class="vt-plain" dir="auto">It ships <mark>on Friday</mark>.</div></div>')
+        >>> render_text("Ships on Friday.", evidence=["on friday"])
+        Markup('<div class="vt"><div class="vt-plain" dir="auto">Ships <mark>on Friday</mark>.</div></div>')
     """
     turns = turns_of(cell)
     titled = turns is not None and not is_untitled(turns)

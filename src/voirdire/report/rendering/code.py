@@ -18,8 +18,8 @@ _LEXERS = {
     name: names.split()[0]
     for names in (
         "python py python3", "bash sh shell zsh", "javascript js jsx mjs", "typescript ts tsx", "json jsonl",
-        "c h", "cpp c++ cc hpp", "java", "csharp cs c#", "go golang", "rust rs", "ruby rb", "php", "kotlin kt",
-        "swift", "sql", "r", "html", "xml svg", "css", "yaml yml", "toml", "diff patch", "lua",
+        "c h", "cpp c++ cc hpp", "java", "csharp cs c#", "go golang", "rust rs", "ruby rb", "php",
+        "kotlin kt", "swift", "sql", "r", "html", "xml svg", "css", "yaml yml", "toml", "diff patch", "lua",
     )
     for name in names.split()
 }  # fmt: skip
@@ -146,6 +146,9 @@ def json_view(text: str) -> Fragments | None:
 def arguments_view(text: str, highlighter: Highlighter) -> Fragments | None:
     """Return a tool call's arguments by name, with real line breaks."""
     arguments = _parse(text)
+    if arguments is None and "\\n" in text and text.startswith("{"):
+        # JSON that was cut off, or is otherwise broken.
+        return verbatim([re.sub(r"\\.", lambda escape: "\n" if escape[0] == "\\n" else escape[0], text)])
     if not isinstance(arguments, _Object) or not arguments:
         return json_view(text)
     path = next((value for name, value in arguments if name in _PATH_ARGUMENTS), "")

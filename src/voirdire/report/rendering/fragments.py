@@ -96,11 +96,12 @@ def _inside_word(text: str, offset: int) -> bool:
 
 def to_html(fragments: Fragments, quotes: Quotes) -> str:
     """Join the fragments. A quotation that crosses tags is marked piece by piece."""
-    spans = quotes.spans("".join(f for f in fragments if not isinstance(f, Tag)))[::-1]
+    spans = quotes.spans("".join(" " if isinstance(f, Tag) else f for f in fragments))[::-1]
     written, offset = [], 0
     for fragment in fragments:
         if isinstance(fragment, Tag):
             written.append(str(fragment))
+            offset += 1
             continue
         done = 0
         while spans and spans[-1][0] < offset + len(fragment):

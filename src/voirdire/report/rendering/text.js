@@ -34,7 +34,7 @@
 
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.closest?.("input:not([inputmode=decimal]), textarea, select")) return;
+    if (event.target.closest?.("input:not([data-vt-keys]), textarea, select")) return;
     const key = event.key?.toLowerCase();
     if (key === "r") {
       root.classList.toggle("vt-all-raw");
