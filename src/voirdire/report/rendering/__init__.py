@@ -23,8 +23,8 @@ STYLE = (files(__name__) / "text.css").read_text(encoding="utf-8")
 SCRIPT = (files(__name__) / "text.js").read_text(encoding="utf-8")
 
 # A tool's result or a system prompt starts folded if it has more characters or lines than this.
-_FOLD_CHARACTERS = 1200
-_FOLD_LINES = 16
+_FOLD_CHARACTERS = 500
+_FOLD_LINES = 12
 _PREVIEW = 100
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
 _CALL_ID = re.compile(r" \([^()]*\)$")
@@ -99,7 +99,7 @@ class _Writer:
 
     def turn(self, turn: Turn, titled: bool) -> str:
         body = "".join(self._part(part, turn.speaker) for part in turn.parts)
-        body = body or '<div class="vt-empty">(empty)</div>'
+        body = body or '<div class="vt-empty">(no text)</div>'
         if not titled:
             return body
         kind = turn.speaker if turn.speaker in ("user", "assistant", "tool") else "other"

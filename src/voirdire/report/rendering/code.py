@@ -24,6 +24,7 @@ _LEXERS = {
     for name in names.split()
 }  # fmt: skip
 _LONGEST_BLOCK = 12_000
+_MOST_LINES = 400
 _MOST_PER_CELL = 40_000
 _AWKWARD = re.compile(r"^.{400}|\s{120}|\r|\ufeff", re.MULTILINE)
 _COLOURS = (
@@ -60,7 +61,8 @@ class Highlighter:
 
     def highlight(self, code: str, language: str) -> Fragments:
         name = _LEXERS.get(language.lower())
-        if name is None or len(code) > min(self.left, _LONGEST_BLOCK) or _AWKWARD.search(code):
+        is_long = len(code) > min(self.left, _LONGEST_BLOCK) or code.count("\n") > _MOST_LINES
+        if name is None or is_long or _AWKWARD.search(code):
             return [code]
         self.left -= len(code)
         fragments: Fragments = []

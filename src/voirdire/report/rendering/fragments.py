@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 
 class Tag(str):
@@ -23,7 +24,7 @@ _INVISIBLE = re.compile(
 _SHAPING = ("\u200c", "\u200d", "\ufe0f", "\ufe0f\u200d")
 _FIRST_SHAPED = "\u0600"
 # What may differ between a quotation and its source: spacing, escapes, quotation marks and Markdown's marks.
-_LOOSE = re.compile(r"\\[nt]|[\s\\*_`#|>~\"'“”‘’]+")
+_LOOSE = re.compile(r"\\[nt]|^>+|[\s\\*_`#|~\"'“”‘’]+", re.MULTILINE)
 _ELLIPSIS = re.compile(r"\[?(?:\.\.\.|…)\]?")
 _BULLET = re.compile(r"^[ \t]*(?:[-+]|\d+[.)])[ \t]", re.MULTILINE)
 _SHORTEST_PIECE = 8
@@ -42,7 +43,9 @@ def _code_points(run: re.Match[str]) -> str:
     before, after = run.string[run.start() - 1 : run.start()], run.string[run.end() : run.end() + 1]
     if run[0] in _SHAPING and before >= _FIRST_SHAPED and (run[0] == "\ufe0f" or after >= _FIRST_SHAPED):
         return run[0]
-    return f'<span class="vt-char">{" ".join(f"U+{ord(character):04X}" for character in run[0])}</span>'
+    repeats = ((ord(character), len(list(same))) for character, same in groupby(run[0]))
+    names = " ".join(f"U+{point:04X}" + f"×{count}" * (count > 1) for point, count in repeats)
+    return f'<span class="vt-char">{names}</span>'
 
 
 def _squashed(text: str) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
@@ -19,6 +20,8 @@ from voirdire.report.rendering.fragments import Fragments, Tag, verbatim
 _MOST_LINES = 6000
 _LONGEST_PARAGRAPH = 5000
 _MOST_MARKS = 30_000
+_STEPS_PER_LINE = 12
+_MOST_STEPS = 25_000
 
 _ANY_SYNTAX = re.compile(r"[*`|]|~~|\b_|^[ \t]*(?:[-+#>=]|\d+[.)])|^(?: {4}|\t)", re.MULTILINE)
 _INLINE_SYNTAX = re.compile(r"[*`]|~~|\b_")
@@ -38,10 +41,23 @@ def _keep_backslash(state: StateInline, silent: bool) -> bool:
     return True
 
 
+class _TooSlowError(Exception):
+    """The parser has used up its steps."""
+
+
+def _count_step(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A rule that matches nothing. Quotes that alternate with other lines are scanned again and again."""
+    state.env["steps"] -= 1
+    if state.env["steps"] < 0:
+        raise _TooSlowError
+    return False
+
+
 _BLOCKS = MarkdownIt("zero", {"maxNesting": 12}).enable(
     ["table", "code", "fence", "blockquote", "hr", "list", "heading"]
 )
 _BLOCKS.disable(["inline", "text_join"])
+_BLOCKS.block.ruler.before("table", "count", _count_step, {"alt": ["paragraph", "blockquote", "list"]})
 _INLINE = MarkdownIt("zero").enable(["escape", "backticks", "emphasis", "strikethrough"])
 _INLINE.inline.ruler.at("escape", _keep_backslash)
 
@@ -54,7 +70,10 @@ def markdown_view(text: str, highlighter: Highlighter) -> Fragments | None:
     lines = text.split("\n")
     if len(lines) > _MOST_LINES or sum(map(text.count, "*_~`|>")) > _MOST_MARKS or _too_many_cells(lines):
         return None
-    tokens = _BLOCKS.parse(text)
+    try:
+        tokens = _BLOCKS.parse(text, {"steps": min(_STEPS_PER_LINE * (len(lines) + 1), _MOST_STEPS)})
+    except _TooSlowError:
+        return None
     starts = [(i, token.map[0]) for i, token in enumerate(tokens) if token.level == 0 and token.map]
     fragments: Fragments = []
     for (first, top), (last, bottom) in pairwise([*starts, (len(tokens), len(lines))]):
