@@ -63,6 +63,7 @@ def test_an_audits_advice_serves_new_rows_to_the_same_person(cli, served):
     cli("label", "data.jsonl", *OWN, "--budget", 6, "--no-browser")
     report = voirdire.audit("data.jsonl", labels="my labels.csv", only=["agreement"])
     step = label_step(report.table, report.finding("agreement").next_step)
+    assert label_step(report.table, step) == step
     assert str(step).endswith(shlex.join([*OWN[:4], "--budget", "106", *map(str, OWN[4:])]))
     run(cli, step)
     assert served == list(range(12))

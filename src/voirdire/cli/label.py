@@ -6,9 +6,9 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
-from voirdire.commands.label import start_labelling
 from voirdire.commands.label.server import LabelServer
 from voirdire.commands.label.session import Session
+from voirdire.commands.label.start import start_labelling
 from voirdire.commands.run import Run
 from voirdire.report.terminal import Terminal
 
