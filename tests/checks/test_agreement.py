@@ -165,13 +165,13 @@ def test_judges_are_compared_on_the_cases_that_both_graded():
     assert "it is better than poor" in first.notes[-1]
 
 
-def test_without_labels_it_lists_rows_to_label_from_different_items():
+def test_without_labels_it_lists_distinct_rows_to_label():
     rows = {"item": np.arange(900) // 3, "criterion": ["x", "y", "z"] * 300, "verdict": ["met"] * 900}
     finding = only(rows)
     listing = finding.figures[0]
     assert (finding.status, finding.next_step.to_shell()) == ("skipped", "voirdire label FILE")
     assert listing.columns == ["item", "criterion"]
-    assert len({item for item, _ in listing.rows}) == 100
+    assert len(set(map(tuple, listing.rows))) == 100
     assert only(rows).figures == [listing] != only(rows, seed=1).figures
 
 

@@ -84,7 +84,8 @@ def test_what_cannot_be_tuned_is_refused():
         ([one], {}, "`judge=`"),
         ([one, two], {"today": "c"}, "It has: a, b"),
         ([one.head(9), two.head(9)], {}, "at least 10 labelled items"),
-        ([one.drop("label"), two.drop("label")], {}, "voirdire label"),
+        ([one.drop("label"), two.drop("label")], {}, "Get more, and add"),
+        ([f.drop("label").with_columns(response=pl.lit("Text")) for f in (one, two)], {}, "voirdire label"),
         ([one.with_columns(label=1), two.with_columns(label=1)], {}, "Every label is met"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from voirdire.findings import NextStep
+from voirdire.table.table import Table
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Settings:
         only: The ids of the checks to run; empty for all.
         origin: The run's data and reading options, which next steps repeat.
         live_judges: For each live judge, by name, the options that call it.
+        loaded: The data as a next step will load it: all items, and no verdicts from live judges.
     """
 
     seed: int = 0
@@ -26,6 +28,7 @@ class Settings:
     only: Sequence[str] = ()
     origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))
     live_judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    loaded: Table | None = None
 
     def wants(self, check: str) -> bool:
         return not self.only or check in self.only

@@ -12,6 +12,7 @@ from voirdire import files, formats
 from voirdire.checks.settings import Settings
 from voirdire.commands.choices import read_thresholds
 from voirdire.commands.config import read_config
+from voirdire.commands.label import label_step
 from voirdire.errors import InputError
 from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
 from voirdire.judges import Judge, Runner, Writer, resolve_judge, resolve_writer
@@ -53,6 +54,7 @@ class Run:
         self.written: list[Path] = []  # other files that the command wrote, for the command line to name
         # Next steps repeat this run's data and reading options.
         self.origin = NextStep(command=command)
+        self._loaded: Table | None = None
         self._runner: Runner | None = None
         self._arguments: tuple[Any, ...] = (options.config or default_config,)
 
@@ -79,7 +81,8 @@ class Run:
         )
         if "rubric" in echoed and not isinstance(self._given.rubric, Path):
             self.origin.options["rubric"] = None
-        return formats.load(data, options or self.options)
+        self._loaded = formats.load(data, options or self.options)
+        return self._loaded
 
     def add_source(self, table: Table) -> None:
         """Have the report say where `table` came from, and how it was read."""
@@ -121,7 +124,7 @@ class Run:
 
     def settings(self, **changes: Any) -> Settings:
         """Return what checks need to know of this run."""
-        return replace(Settings(seed=self.options.seed, origin=self.origin), **changes)
+        return replace(Settings(seed=self.options.seed, origin=self.origin, loaded=self._loaded), **changes)
 
     def save_to(self, folder: Path | None, extends_table: bool = False) -> None:
         """Name the report's folder, and refuse one that cannot be written before any call is paid for.
@@ -169,7 +172,10 @@ class Run:
 
     def report(self, findings: Sequence[Finding] = (), table: Table | None = None, title: str = "") -> Report:
         """Return the report of the run so far."""
+        seed = {"seed": self.options.seed} if self.options.seed else {}
         for finding in findings:
+            if (step := finding.next_step) and step.command == "label" and self._loaded is not None:
+                finding.next_step = label_step(self._loaded, step.then("label", **seed))
             finding.command = finding.next_step.to_shell() if finding.next_step else None
         report = Report(
             command=self.command,

@@ -29,6 +29,7 @@ from voirdire.spelling import option
 from voirdire.stats.agreement import macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
+from voirdire.table.sampling import DEFAULT_BUDGET, draw_sample
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
@@ -37,8 +38,6 @@ from voirdire.text import clipped, counted
 _MOST_CATEGORIES = 500
 # A gap between the judge's mean and the labels' of this share of the scale is worth acting on.
 _LEANS = 0.05
-# With about this many labels, a judge that is right 90% of the time can pass, and a poor one fails.
-_TO_LABEL = 100
 _IDENTITY = ("item", "system", "system_a", "system_b", "response_id", "criterion")
 # An id may be a hash that the user has never seen, so the texts' first words help to find the row.
 _OPENINGS = {"prompt": "prompt begins", "response": "response begins"}
@@ -277,8 +276,8 @@ def _without_labels(
     if usable["case"].is_in(table.labels["case"].implode()).any():
         missing = "The annotators are evenly split on every labelled case that the judge graded."
         advice = "Have one more annotator label those cases."
-        return skipped(CHECK.id, judge, scale, missing, advice, settings.next_step("label"))
-    picked = _sample(table, usable, settings.seed)
+        return skipped(CHECK.id, judge, scale, missing, advice, settings.next_step("label", annotator=None))
+    picked = _first_rows(table if settings.loaded is None else settings.loaded, settings.seed)
     finding = skipped(
         CHECK.id,
         judge,
@@ -289,10 +288,12 @@ def _without_labels(
         f"Then audit again with {option('labels')}.",
         settings.next_step("label"),
     )
+    if table.labels["label_probability"].count():
+        return finding  # `label` goes on from those labels, and so serves later rows
     finding.figures.append(
         Listing(
             title="Rows to label",
-            caption="A random sample, spread over items, for labelling by other means than `voirdire label`.",
+            caption="A random sample: the rows that `voirdire label` serves, in its order.",
             columns=picked.columns,
             quotes_text=any(column in picked.columns for column in _OPENINGS.values()),
             rows=[[clipped(cell or "", 200) for cell in row] for row in picked.iter_rows()],
@@ -301,14 +302,9 @@ def _without_labels(
     return finding
 
 
-def _sample(table: Table, usable: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Evenly spaced cases along a random order of items, so that every case has the same chance."""
-    rng = np.random.default_rng(seed)
-    cluster = usable["cluster"].to_numpy()
-    order = np.lexsort((rng.random(cluster.size), rng.permutation(cluster.max() + 1)[cluster]))
-    count = min(_TO_LABEL, cluster.size)
-    indices = ((np.arange(count) + rng.random()) * cluster.size / count).astype(int)
-    cases = table.cases[usable["case"].gather(order[indices]).sort()]
+def _first_rows(table: Table, seed: int) -> pl.DataFrame:
+    """Return the cases that `label` serves first, in its order."""
+    cases = draw_sample(table, seed).cases.head(DEFAULT_BUDGET)
     cases = cases.with_columns(criterion=pl.coalesce("criterion", "criterion_id"))
     openings = [
         pl.Series(name, [clipped(render(cell), 60) for cell in cases[column]])

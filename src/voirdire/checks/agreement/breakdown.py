@@ -146,7 +146,7 @@ def add_annotators(
             "The labels are too noisy to judge the judge by. Make the criteria more exact where the "
             "annotators differ, or have more of them label each case."
         )
-        finding.next_step = settings.next_step("label")
+        finding.next_step = settings.next_step("label", annotator=None)
 
 
 def annotators_within(

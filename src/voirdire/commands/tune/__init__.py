@@ -6,6 +6,7 @@ import polars as pl
 
 from voirdire.checks.builders import FEWEST_TO_TUNE
 from voirdire.checks.registry import get_check
+from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.report import (
@@ -89,10 +90,11 @@ def _main_scorecard(run: Run, table: Table) -> Scorecard:
 
 def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], list[str]]:
     """Split the labelled items at random into those to choose on and those to hold out."""
-    labelled, label_command = set(scorecard.rows["item"]), run.origin.then("label")
+    labelled, step = set(scorecard.rows["item"]), label_step(table, run.origin)
+    how = f" with `{step}`" if step else ""
     items = [item for item in item_order(table, run.options.seed) if item in labelled][: run.options.sample]
     if len(items) < FEWEST_TO_TUNE:
-        more = f"Get more with `{label_command}`, and add them with {option('labels')}."
+        more = f"Get more{how}, and add them with {option('labels')}."
         raise InputError(
             f"tune needs at least {FEWEST_TO_TUNE} labelled items, and has {len(items)}. "
             + (f"Raise {option('sample')}." if len(labelled) >= FEWEST_TO_TUNE else more)
@@ -101,7 +103,7 @@ def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], lis
     if labels.n_unique() == 1 and scorecard.scale.kind != "pair":
         raise InputError(
             f"Every label is {scorecard.scale.show(labels[0])}, so always saying so would win. "
-            f"Label more rows with `{label_command}`."
+            f"Label more rows{how}."
         )
     return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
 
