@@ -1,6 +1,8 @@
 """How often the ranking check's intervals hold, on simulated systems and a simulated judge.
 
 python benchmarks/ranking.py            # corrected scores, ranks and tiers
+python benchmarks/ranking.py --order    # corrected differences and tiers
+python benchmarks/ranking.py --picking  # the warning that labelled rows are not random
 python benchmarks/ranking.py --speed    # ranking and reward on 1,000,000 verdicts
 """
 
@@ -14,12 +16,21 @@ import polars as pl
 from scipy.special import expit
 
 from voirdire.checks.ranking import ranking
-from voirdire.checks.ranking.correction import FEWEST_ITEMS, FEWEST_ROWS
+from voirdire.checks.ranking.correction import FEWEST_ROWS, score_shares
+from voirdire.checks.ranking.picking import rebalanced
+from voirdire.checks.ranking.scores import connected_groups
 from voirdire.checks.reward import reward
 from voirdire.checks.settings import Settings
 from voirdire.formats import load
 from voirdire.stats.estimate import percentile_interval
-from voirdire.stats.ppi import LabelledRows, corrected_mean, corrected_win_probabilities
+from voirdire.stats.ppi import (
+    FEWEST_ITEMS,
+    LabelledRows,
+    corrected_differences,
+    corrected_mean,
+    corrected_mean_differences,
+    corrected_win_probabilities,
+)
 from voirdire.stats.ranking import (
     Battles,
     BradleyTerry,
@@ -130,6 +141,131 @@ def corrected_pairs_coverage(runs, seed=0, battles=3000):
     return summarise(records)
 
 
+def order_errors(found, truth):
+    """From (points, differences) of each run: how often a difference holds, and equals are split."""
+    held, flattered, split, told = [], [], [], []
+    true_lead = np.subtract.outer(truth, truth)
+    for differences in found:
+        pairs = zip(*np.triu_indices(len(truth), 1), strict=True)
+        own = {(a, b): holds(differences.between(a, b), true_lead[a, b]) for a, b in pairs}
+        held += own.values()
+        flattered += [hit for pair, hit in own.items() if 0 in pair]
+        ahead = differences.ahead(differences.pairs)
+        split.append((ahead & (true_lead <= 0)).any())
+        told += ahead[true_lead > 0].tolist()
+    return {
+        "difference holds": np.mean(held),
+        "with the flattered": np.mean(flattered),
+        "any false lead": np.mean(split),
+        "true leads found": np.mean(told or [np.nan]),
+    }
+
+
+def corrected_order(skills, labels, runs, picking="rows", errors=0.05, skipped=0.0, criteria=3, items=150):
+    """The simulated judge passes 40% of system 0's responses outright. `labels` are those of each system."""
+    rng, skills = np.random.default_rng(0), np.array(skills, dtype=float)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    item = np.repeat(np.arange(items), criteria)
+
+    def run():
+        ease = rng.normal(0, 1, (items, 1))
+        truth = rng.random((len(skills), items, criteria)) < expit(
+            skills[:, None, None] + ease + rng.normal(0, 0.7, (len(skills), items, 1))
+        )
+        judged = truth ^ (rng.random(truth.shape) < errors)
+        judged[0, rng.random(items) < 0.4] = True
+        chance = np.where(judged, 1.0, 4.0) if picking == "unequal" else np.ones(truth.shape)
+        chance *= np.reshape(labels, (-1, 1, 1)) / chance.sum(axis=(1, 2), keepdims=True)
+        picked = rng.random((items, 1) if picking == "items" else truth.shape) < chance
+        label = np.where(picked, truth, np.nan)
+        rows = [
+            LabelledRows(
+                item, np.ones(len(item)), *(part[s].ravel() * 1.0 for part in (judged, label, chance))
+            )
+            for s in range(len(skills))
+        ]
+        # System 0 may also leave out the hardest items.
+        rows[0] = rows[0].where(ease[item, 0] >= np.quantile(ease, skipped))
+        if min((~np.isnan(own.label)).sum() for own in rows) < FEWEST_ROWS:
+            return run()
+        return corrected_mean_differences(rows, [corrected_mean(own) for own in rows])
+
+    truth = expit(skills[:, None] + np.hypot(1, 0.7) * nodes) @ weights / weights.sum()
+    return order_errors((run() for _ in range(runs)), truth)
+
+
+def corrected_pairs_order(skills, labels, runs, battles=900):
+    """The simulated judge gives system 0 the win in 40% of its games outright."""
+    rng, skills = np.random.default_rng(0), np.array(skills, dtype=float)
+
+    def run(seed):
+        a = rng.integers(len(skills), size=battles)
+        b = (a + rng.integers(1, len(skills), battles)) % len(skills)
+        item, ones = np.arange(battles) // 3, np.ones(battles)
+        quality = skills + rng.gumbel(size=(battles // 3, len(skills)))
+        truth = quality[item, a] > quality[item, b]
+        let_off = (rng.random(battles) < 0.4) & (a * b == 0)
+        judged = np.where(let_off, a == 0, truth ^ (rng.random(battles) < 0.05)) * 1.0
+        rows = LabelledRows(
+            item, ones, judged, np.where(rng.permutation(battles) < labels, truth, np.nan), ones
+        )
+        return corrected_differences(corrected_win_probabilities(rows, a, b, len(skills), seed))
+
+    return order_errors(map(run, range(runs)), win_probabilities(skills))
+
+
+ORDERS = {
+    "2 equal, 15 labels each": {"skills": [0, 0], "labels": 15},
+    "2 equal, 100 labels each": {"skills": [0, 0], "labels": 100},
+    "2 equal, every row labelled": {"skills": [0, 0], "labels": 450},
+    "2 equal, 15 and 300 labels": {"skills": [0, 0], "labels": [15, 300]},
+    "2 equal, mostly met": {"skills": [2.5, 2.5], "labels": 40, "errors": 0.01},
+    "2 equal, whole items": {"skills": [0, 0], "labels": 60, "picking": "items"},
+    "2 equal, unequal chances": {"skills": [0, 0], "labels": 60, "picking": "unequal"},
+    "2 equal, one skips hard items": {"skills": [0, 0], "labels": 200, "skipped": 0.3},
+    "6 equal, 25 labels each": {"skills": [0] * 6, "labels": 25},
+    "6 equal, useless judge": {"skills": [0] * 6, "labels": 25, "errors": 0.5},
+    "4 spread, 100 labels each": {"skills": [-0.9, -0.3, 0.3, 0.9], "labels": 100},
+}
+
+
+def picked_table(rng, picking, items=150):
+    """Three systems on three criteria, with a simulated judge and about 120 labels."""
+    item, system, criterion = (index.ravel() for index in np.indices((items, 3, 3)))
+    truth = rng.random(len(item)) < expit(1 + 0.5 * system + criterion / 2 + rng.normal(0, 1.5, items)[item])
+    judged = truth ^ (rng.random(len(item)) < 0.05)
+    chance = np.where(judged, 1.0, 4.0) if picking in ("weighted", "unmet favoured") else np.ones(len(item))
+    chance *= {"one criterion": criterion == 0, "by system": 1 + 2 * system}.get(picking, 1)
+    chance *= 120 / chance.sum()
+    unit = {"items": item, "responses": item * 3 + system}.get(picking, np.arange(len(item)))
+    picked = rng.random(len(item))[unit] < chance
+    rows = {
+        "item": item,
+        "system": system,
+        "criterion": criterion,
+        "category": item % 5,
+        "verdict": judged * 1,
+    }
+    rows["label"] = np.where(picked, truth, np.nan)
+    if picking == "weighted":
+        rows["label_probability"] = np.where(picked, chance, np.nan)
+    return load(pl.DataFrame(rows).fill_nan(None).with_columns(pl.col("label").cast(pl.Int8)))
+
+
+RANDOM_PICKING = ("rows", "responses", "items", "by system", "weighted")
+BIASED_PICKING = ("unmet favoured", "one criterion")
+
+
+def picking_warnings(picking, runs):
+    """The share of samples that are called visibly not random."""
+    rng, warned = np.random.default_rng(0), []
+    for _ in range(runs):
+        table = picked_table(rng, picking)
+        (data,) = connected_groups(table, *next(table.judges_and_scales())).largest
+        warned.append(bool(rebalanced(score_shares(data), data).warning))
+    return {"warned": np.mean(warned)}
+
+
 def totals_of(scores):
     item, system = (index.ravel() for index in np.indices(scores.shape))
     return ItemTotals(item, system, scores.ravel(), np.ones(scores.size), scores.shape[1])
@@ -212,7 +348,7 @@ def speed():
 
 
 def show(name, figures):
-    print(f"{name:28}", "  ".join(f"{key} {value:.3f}" for key, value in figures.items()), flush=True)
+    print(f"{name:30}", "  ".join(f"{key} {value:.3f}" for key, value in figures.items()), flush=True)
 
 
 def main():
@@ -220,12 +356,22 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--runs", type=int, default=1000, help="runs of each set-up; pairs take 0.4 as many")
-    parser.add_argument("--speed", action="store_true")
+    for flag in ("--order", "--picking", "--speed"):
+        parser.add_argument(flag, action="store_true")
     arguments = parser.parse_args()
     if arguments.speed:
         speed()
         return
     runs, fewer = arguments.runs, arguments.runs * 2 // 5
+    if arguments.order:
+        for name, setup in ORDERS.items():
+            show(name, corrected_order(runs=runs, **setup))
+        show("Bradley-Terry, 4 equal", corrected_pairs_order([0] * 4, 120, fewer))
+        return
+    if arguments.picking:
+        for picking in (*RANDOM_PICKING, *BIASED_PICKING):
+            show(picking, picking_warnings(picking, runs))
+        return
     for setup in SETUPS:
         show(setup.name, corrected_coverage(setup, runs))
     show("Bradley-Terry", corrected_pairs_coverage(fewer))

@@ -13,6 +13,7 @@ from voirdire.checks.builders import (
     examples_of,
     interval_row,
     no_verdicts,
+    outcome,
     sample_items,
     skipped,
 )
@@ -20,7 +21,8 @@ from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Intervals, Metric, Status
 from voirdire.spelling import option
 from voirdire.stats import regression
-from voirdire.stats.estimate import Floats, bonferroni_widen
+from voirdire.stats.attenuation import retained_variance
+from voirdire.stats.estimate import Estimate, Floats, bonferroni_widen
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
@@ -37,11 +39,16 @@ _OUTSIDE_ACROSS_SCALES = 0.5
 _NOTABLE_WEIGHT = 0.05
 _FEWEST_SYSTEMS = 4
 _MOST_LISTED = 12
+# A miss within this part of one step of the scale, or of the whole scale, is what rounding does.
+_ROUNDING_STEPS, _ROUNDING = 0.6, 0.05
+# How far the labels' R² may lie above the judge's by the chance of a small labelled sample.
+_LABEL_SLACK = 0.15
+_BETTER = (Status.FAIL, Status.INCONCLUSIVE, Status.PASS)
 
 
 @dataclass(frozen=True)
 class Design:
-    """`overall` has a row for each row of `columns`, with the `lowest` and `highest` of its criteria.
+    """`overall` has a row for each row of `columns`, with summaries of its criteria such as `lowest`.
 
     `shared` names the columns. It is None where each item has its own rubric and the one column is its score.
     """
@@ -65,6 +72,7 @@ def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: lis
     summary = criteria.group_by("response").agg(
         lowest=as_credit.min(),
         highest=as_credit.max(),
+        median=as_credit.median(),
         score=pl.when(unit.null_count() == 0).then((as_credit * weight.abs()).sum() / weight.abs().sum()),
     )
     overall = overall.join(summary, on="response", how="left", maintain_order="left")
@@ -131,14 +139,98 @@ def _adherence(
             "A yes-or-no overall verdict has no threshold: even a sound rule can reach only half."
         )
     elif finding.status != Status.PASS:
-        finding.advice = (
-            "The overall verdict may rest on something that the rubric does not name. Read the "
-            "examples and add that as a criterion, or compute the overall score from the criteria."
+        _allow_for_sound_judges(
+            finding, fitted, held_out, _of_labels(overall, criteria, settings.seed), scale, settings
         )
     _add_weights(finding, fitted, settings.seed)
     _add_contradictions(finding, table, fitted, held_out.predictions, scale, settings.seed)
     _add_aggregation(finding, table, fitted, held_out.predictions)
     return finding
+
+
+def _of_labels(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int) -> Estimate:
+    """How much of the overall label the labels on the criteria explain."""
+    overall, criteria = (rows.with_columns(unit="label_unit") for rows in (overall, criteria))
+    overall = overall.drop_nulls("unit")
+    if not criteria["response"].is_in(overall["response"].implode()).any():
+        return Estimate(None)
+    design = _design(overall, criteria, seed, [])
+    if _why_unfit(design):
+        return Estimate(None)
+    return regression.r2_held_out(design.columns, design.target, design.overall["cluster"], seed).r2
+
+
+def _by_rule(design: Design, seed: int) -> regression.HeldOutFit | None:
+    """Fit the rules that a weighted sum misses: the worst or best criterion decides, or the majority."""
+    rules = design.overall.select(
+        "score", "lowest", "highest", "median", side=(pl.col("score").round(9) - 0.5).sign()
+    )
+    if not np.isfinite(columns := rules.to_numpy()).all() or rules.height < 2 * (rules.width + 1):
+        return None
+    return regression.r2_held_out(columns, design.target, design.overall["cluster"], seed)
+
+
+def _allow_for_sound_judges(
+    finding: Finding,
+    design: Design,
+    best: regression.HeldOutFit,
+    labels: Estimate,
+    scale: Scale,
+    settings: Settings,
+) -> None:
+    """Settle a finding that has not passed: a sound judge too can leave much unexplained."""
+    assert finding.threshold is not None
+    if rule := _by_rule(design, settings.seed):
+        finding.metrics.append(Metric.of("r2_rule", rule.r2))
+        decided = outcome(rule.r2, finding.threshold, "above")
+        closer = (rule.r2.value or 0) > (best.r2.value or 0)
+        if closer and _BETTER.index(decided["status"]) > _BETTER.index(finding.status):
+            finding.status, finding.more_items = decided["status"], decided["more_items"]
+            finding.metric = "r2_rule"
+            finding.summary += f' A rule such as "the worst decides" explains {rule.r2.value:.0%}.'
+        best = rule if closer else best
+    if labels.value is not None:
+        finding.metrics.append(Metric.of("label_r2_cv", labels))
+    if finding.status == Status.PASS:
+        return
+    finding.advice = (
+        "The overall verdict may rest on something that the rubric does not name. Read the "
+        "examples and add that as a criterion, or compute the overall score from the criteria."
+    )
+    # A threshold of the user's own is a demand, whatever keeps the judge from meeting it.
+    if finding.status != Status.FAIL or CHECK.id in settings.thresholds:
+        return
+    if reading := _innocent_reading(design, best, labels, scale, finding.threshold):
+        reason, advice = reading
+        finding.status, finding.advice = Status.INCONCLUSIVE, advice or finding.advice
+        finding.summary += f" That is no fail: {reason}."
+
+
+def _innocent_reading(
+    design: Design, best: regression.HeldOutFit, labels: Estimate, scale: Scale, threshold: float
+) -> tuple[str, str] | None:
+    """Return why a sound judge could fall this short, and how to settle it."""
+    reach = best.r2.high or 0
+    if (
+        labels.value is not None
+        and labels.low is not None
+        and reach >= max(labels.low, labels.value - _LABEL_SLACK)
+    ):
+        return f"in the labels they explain {max(labels.value, 0):.0%}, so the gap is the rubric's", ""
+    if scale.kind == "numeric":
+        whole = (design.overall["verdict"] % 1 == 0).all() and scale.high - scale.low > 1
+        step = 1 / (scale.high - scale.low) if whole else 0
+        miss = np.sqrt(np.mean((design.target - best.predictions) ** 2))
+        if miss <= max(_ROUNDING_STEPS * step, _ROUNDING):
+            advice = "Audit on responses that differ more in quality."
+            return "the overall verdict varies so little that rounding accounts for the rest", advice
+    grades = design.criteria.drop_nulls("unit").partition_by("scale" if design.shared is None else "name")
+    kept = [share for part in grades if (share := retained_variance(part["unit"].to_numpy()))]
+    ceiling = retained_variance(design.target) * float(np.mean(kept or [1]))
+    if reach >= threshold * ceiling:
+        advice = "Grade on a finer scale, or compute the overall score from the criteria."
+        return f"on scales this coarse, a sound judge may reach only about {ceiling:.0%}", advice
+    return None
 
 
 def _why_unfit(fitted: Design) -> str | None:
@@ -257,9 +349,11 @@ CHECK = Check(
     metric_names={
         "carried_weight": "Weight really carried",
         "contradiction_rate": "Overall verdicts that contradict their criteria",
+        "label_r2_cv": "Share explained in the labels, held out (R²)",
         "r2_cv": "Share explained, held out (R²)",
         "r2_linear": "Share explained, linear fit (R²)",
         "r2_polynomial": "Share explained, polynomial fit (R²)",
+        "r2_rule": "Share explained by a rule, held out (R²)",
         "unexplained": "Share left unexplained",
     },
     run=adherence,

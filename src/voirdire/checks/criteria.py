@@ -11,11 +11,10 @@ from voirdire.findings import Finding, Listing, Metric
 from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
-from voirdire.text import clipped, counted
+from voirdire.text import counted
 
 FEWEST_RESPONSES = 3
 _FEWEST_TO_CORRELATE = 6
-_MOST_LISTED = 25
 # A criterion that runs backwards this weakly does no harm, however certain that is.
 _BACKWARDS = -0.1
 _SUGGESTIVE = 0.01
@@ -48,7 +47,7 @@ _LISTINGS = {
 
 
 def criteria(table: Table, settings: Settings) -> list[Finding]:
-    """Counts and lists of the criteria that are worth rewriting. A criterion is known by its text."""
+    """Counts and lists of the criteria that are worth rewriting."""
     if not table.judges:
         return no_verdicts(CHECK.id)
     means = None
@@ -61,6 +60,7 @@ def criteria(table: Table, settings: Settings) -> list[Finding]:
 def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None) -> Finding:
     rows = criteria_of(by_response(table, judge, scale)).drop_nulls("unit")
     rows = rows.select("case", "cluster", "response", "weight", "unit", name_hash=pl.col("name").hash())
+    rows = rows.with_columns(id_hash=table.cases["criterion_id"].gather(rows["case"]).hash())
     found = _statistics(rows).filter(pl.col("responses") >= FEWEST_RESPONSES)
     if found.is_empty():
         return skipped(
@@ -107,6 +107,7 @@ def _statistics(rows: pl.DataFrame) -> pl.DataFrame:
             pl.col("case").min(),
             pl.col("weight").mean(),
             responses=pl.len(),
+            has_one_id=pl.col("id_hash").min() == pl.col("id_hash").max(),
             items=pl.col("cluster").n_unique(),
             lowest=unit.min(),
             highest=unit.max(),
@@ -177,18 +178,21 @@ def _disputed(
 
 def _listing(table: Table, found: pl.DataFrame, flag: str, *columns: str | pl.Expr) -> Listing:
     title, caption = _LISTINGS[flag]
-    shown = table.attach(found.head(_MOST_LISTED), "item", "criterion", "criterion_id").select(
+    shown = table.attach(found, "item", "criterion", "criterion_id").select(
         pl.coalesce("criterion", "criterion_id"),
         pl.when(pl.col("items") == 1).then("item").otherwise(pl.format("{} items", "items")),
         "responses",
         *columns,
+        pl.when("has_one_id").then("criterion_id"),
     )
-    more = f" The first {_MOST_LISTED} of {found.height:,} are shown." if found.height > _MOST_LISTED else ""
+    # Where the data gives no ids, each is a copy of the text.
+    if (shown["criterion_id"] == shown["criterion"]).all():
+        shown = shown.drop("criterion_id")
     return Listing(
         title=title,
-        caption=caption + more,
+        caption=caption,
         columns=[column.replace("_", " ") for column in shown.columns],
-        rows=[[clipped(name, 200), *rest] for name, *rest in shown.iter_rows()],
+        rows=[list(row) for row in shown.iter_rows()],
     )
 
 

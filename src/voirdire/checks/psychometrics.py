@@ -1,5 +1,7 @@
 """Are the criteria reliable and distinct?"""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
@@ -8,8 +10,10 @@ from voirdire.checks.base import SIGNED, Check
 from voirdire.checks.builders import metrics_of, no_verdicts, sample_items, skipped
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Matrix, Metric, Status
+from voirdire.spelling import option
 from voirdire.stats import reliability
-from voirdire.stats.estimate import Floats
+from voirdire.stats.agreement import agreement
+from voirdire.stats.estimate import Floats, bonferroni_widen
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
@@ -21,6 +25,11 @@ _FEWEST_SYSTEMS = 3
 # HTMT correlates every item with every other.
 _MOST_ITEMS = 500
 _RELIABILITY = ("alpha", "htmt", "cross_loading", "validity")
+# From this correlation, with this lower end, two criteria get the same verdict and one of them adds nothing.
+_SAME, _SURELY_SAME = 0.99, 0.95
+# Noise in the labels is taken to leave at least this much of a true correlation, as errors on 18% of rows do.
+_LEAST_RELIABILITY = 0.4
+_MOST_PAIRS = 10
 
 
 def psychometrics(table: Table, settings: Settings) -> list[Finding]:
@@ -33,7 +42,12 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
     rows = responses.criteria_of(responses.by_response(table, judge, scale))
     shared = responses.shared_criteria(rows)
     if shared.height < 2:
-        return skipped(CHECK.id, judge, scale, "It takes two or more criteria that most items share.")
+        advice = ""
+        if table.has("criterion_id") and not table.has("criterion"):
+            advice = (
+                "An id such as 1 or c1 holds within its item. If it is one criterion on all, add its text."
+            )
+        return skipped(CHECK.id, judge, scale, "It takes two or more criteria that most items share.", advice)
     notes: list[str] = []
     if shared.height > responses.MOST_CRITERIA:
         notes.append(
@@ -82,9 +96,78 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
             f"The judge may not tell {one} from {other}. Merge them, say how they differ, or grade each in a "
             "call of its own."
         )
+    # A threshold of the user's own is a demand, whatever makes the criteria move together.
+    if finding.status == Status.FAIL and CHECK.id not in settings.thresholds:
+        _require_halo(finding, rows, names, verdicts, clusters, settings.seed)
     _add_labels(finding, rows, names, settings.seed)
     _add_reliability(finding, table, rows, names, settings.seed)
     return finding
+
+
+def _require_halo(
+    finding: Finding, rows: pl.DataFrame, names: pl.Series, verdicts: Floats, clusters: pl.Series, seed: int
+) -> None:
+    """Keep a fail only if some two criteria are shown to be closer in the verdicts than in truth."""
+    assert finding.threshold is not None
+    correlations = np.triu(reliability.rank_correlations(verdicts), 1)
+    close = sorted(np.argwhere(correlations > finding.threshold).tolist(), key=lambda p: -correlations[*p])
+    close, in_labels = close[:_MOST_PAIRS], []
+    for pair in close:
+        judged = agreement("spearman", *verdicts[:, pair].T, clusters, seed=seed)
+        labelled = _labelled_pair(rows, names.gather(pair), len(close), seed)
+        in_labels.append(labelled)
+        both = " and ".join(f'"{clipped(name, 60)}"' for name in names.gather(pair))
+        same = (judged.value or 0) >= _SAME and (judged.low or 0) >= _SURELY_SAME
+        if labelled is None:
+            if same:
+                finding.summary += f" {both} get the same verdict, so one of them adds nothing."
+                return
+        elif (judged.low or 0) > finding.threshold and labelled.high < finding.threshold * (
+            1 if same else labelled.reliability
+        ):
+            finding.summary += f" In the labels, {both} correlate only {labelled.value:z.2f}."
+            return
+    finding.status = Status.INCONCLUSIVE
+    if not close:
+        finding.summary += " That is no fail: they are opposites, which the judge does tell apart."
+        finding.advice = "If one is the reverse of the other, drop it, or give it a negative weight."
+    elif in_labels[0] is None:
+        finding.summary += " That is no fail: they may really go together, which only labels can show."
+        finding.advice = (
+            "Label both criteria on the same responses. If you know that they are distinct, make this a fail "
+            f"with {option('thresholds', {CHECK.id: finding.threshold})}."
+        )
+    else:
+        finding.summary += (
+            f" That is no fail: the labels' correlate {in_labels[0].value:z.2f}, so allowing for noise they may "
+            "really go together."
+        )
+        finding.advice = "If the two ask the same, merge them. If not, add responses that meet only one."
+
+
+@dataclass(frozen=True)
+class _LabelledPair:
+    """Two criteria's correlation in the labels, and the share of a true one that their noise would leave."""
+
+    value: float
+    high: float
+    reliability: float
+
+
+def _labelled_pair(rows: pl.DataFrame, names: pl.Series, pairs: int, seed: int) -> _LabelledPair | None:
+    rows = rows.drop_nulls(["unit", "label_unit"])
+    labels, clusters = _complete(rows, names, "label_unit")
+    if _too_few(clusters) or not np.ptp(labels, axis=0).all():
+        return None
+    found = bonferroni_widen(agreement("spearman", *labels.T, clusters, seed=seed), pairs)
+    if found.value is None or found.high is None:
+        return None
+    verdicts, _ = _complete(rows, names, "unit")
+    # If the judge were perfect, all of its disagreement with the labels would be their noise.
+    with_judge = np.diag(reliability.rank_correlations(np.hstack([verdicts, labels])), 2)
+    return _LabelledPair(
+        found.value, found.high, max(float(np.nan_to_num(with_judge).clip(0).prod()), _LEAST_RELIABILITY)
+    )
 
 
 def _complete(rows: pl.DataFrame, names: pl.Series, column: str) -> tuple[Floats, pl.Series]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from voirdire.stats.estimate import Estimate, bonferroni_widen
-from voirdire.table.schema import RESPONSE_TEXTS
+from voirdire.table.schema import OVERALL, RESPONSE_TEXTS
 from voirdire.table.table import Table
 from voirdire.text import clipped
 
@@ -99,8 +99,29 @@ def clearly_below(
 
 
 def criterion_names(table: Table) -> pl.Series:
-    """For each case, what its criterion is called across items: the text, or else the id."""
-    return table.cases.select(name=pl.coalesce("criterion", "criterion_id")).to_series()
+    """For each case, a name that is the same just where the criterion is. Null where it has none.
+
+    A criterion is known by its text. One with only an id holds within its item, and is called `c1 of item
+    7`, unless the id is a name such as `coherence`.
+    """
+    cases = table.cases.select("item", "criterion", "criterion_id")
+    own = pl.col("criterion_id")
+    if not cases.select((pl.col("criterion").is_null() & own.is_not_null()).any()).item():
+        return cases["criterion"].alias("name")
+    in_item = pl.when(own.is_in(_item_level_ids(cases).implode())).then(
+        pl.format("{} of item {}", own, "item")
+    )
+    return cases.select(name=pl.coalesce("criterion", in_item, own)).to_series()
+
+
+def _item_level_ids(cases: pl.DataFrame) -> pl.Series:
+    """The ids that only number an item's criteria, or that stand for several texts."""
+    ids = cases.group_by("criterion_id").agg(texts=pl.col("criterion").drop_nulls().n_unique()).drop_nulls()
+    own = pl.col("criterion_id").str.to_lowercase()
+    # No word is left of 0, 2.1, c1, (b) or iv; and check_1 and check_2 differ in their numbers alone.
+    wordless = own.str.replace_all(r"[^\p{L}]", "").str.contains(r"^([a-z]?|[ivx]+)$")
+    in_series = own.n_unique().over(own.str.replace_all(r"\p{N}+", "0")) > 1
+    return ids.filter(wordless | in_series | (pl.col("texts") > 1), own != OVERALL)["criterion_id"]
 
 
 def _shared_criteria(table: Table, rows: pl.DataFrame) -> pl.Series:

@@ -4,13 +4,18 @@ The estimate is the labels' own, plus a multiple of how far the judge's score on
 on the labelled ones. That holds however biased the judge is, as long as the rows were picked at random.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from scipy import sparse
 
-from voirdire.stats.estimate import Estimate, Floats, Ints
-from voirdire.stats.ranking import Battles, BradleyTerry, win_probabilities
+from voirdire.stats.estimate import Bools, Estimate, Floats, Ints
+from voirdire.stats.ranking import Battles, BradleyTerry, Differences, pairable, win_probabilities
 from voirdire.stats.resampling import cluster_index, t_margin
+
+# Fewer labelled items than these say next to nothing of how items differ.
+FEWEST_ITEMS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,10 @@ class LabelledRows:
     probability: Floats
     judged_games: Floats | float = 1.0
     label_games: Floats | float = 1.0
+
+    def where(self, kept: Bools) -> "LabelledRows":
+        columns = (getattr(self, column.name) for column in fields(self))
+        return LabelledRows(*(column[kept] if np.ndim(column) else column for column in columns))
 
 
 @dataclass(frozen=True)
@@ -47,16 +56,20 @@ class VarianceModel:
     effective_items: float
     items: int
 
-    def margin(self, labelled: Floats | float) -> Floats:
-        """Half the interval's width with that many labelled rows."""
+    def error(self, labelled: Floats | float) -> Floats:
+        """The standard error with that many labelled rows."""
         growth = np.asarray(labelled) / self.labelled
         done = self.labelled / self.rows
         left = (1 / growth - done) / (1 - done) if done < 1 else 1.0
         floor = min(self.floor, self.now)
         variance = floor + (self.now - floor) * left + (self.residual / growth) ** 2
         # However many rows agree, one more item could move the score by its whole share.
-        error = np.maximum(np.sqrt(variance), self.span / self.items)
-        return t_margin(error, np.clip(self.effective_items * growth, 2, max(self.items, 2)))
+        return np.asarray(np.maximum(np.sqrt(variance), self.span / self.items))
+
+    def margin(self, labelled: Floats | float) -> Floats:
+        """Half the interval's width with that many labelled rows."""
+        items = self.effective_items * np.asarray(labelled) / self.labelled
+        return t_margin(self.error(labelled), np.clip(items, 2, max(self.items, 2)))
 
     def more_labels(self, width: float) -> int | None:
         """About how many more labels give an interval of that width; None if labelling all would not."""
@@ -73,11 +86,16 @@ class VarianceModel:
 
 @dataclass(frozen=True)
 class CorrectedScore:
-    """A PPI++ `score`, beside the classical estimate from the `labels_alone`."""
+    """A PPI++ `score`, beside the classical estimate from the `labels_alone`.
+
+    `deviations` says how the score moves with each item left out, or in each bootstrap draw. Their squares
+    sum to its variance, and their products with another score's to the covariance.
+    """
 
     score: Estimate
     labels_alone: Estimate
     variance: VarianceModel
+    deviations: Floats
 
 
 def corrected_mean(rows: LabelledRows) -> CorrectedScore:
@@ -103,12 +121,13 @@ def corrected_mean(rows: LabelledRows) -> CorrectedScore:
     gap = on_all - mean(judged, picked * rows.judged_games)
     lam = _power_tuning(label, judged, picked, size)
 
-    def score(centre: Floats) -> tuple[float, float]:
-        """The score and its jackknife variance."""
+    def score(centre: Floats) -> tuple[float, Floats]:
+        """The score and its jackknife deviations."""
         scores = 1 - span * (1 - centre)
-        return float(scores[0]), float(scores[1:].var()) * (len(scores) - 2)
+        left_out = scores[1:]
+        return float(scores[0]), (left_out - left_out.mean()) * np.sqrt(1 - 1 / len(left_out))
 
-    floor = max(score(on_all)[1], score(alone)[1] * known.mean())
+    floor = max(_squares(score(on_all)[1]), _squares(score(alone)[1]) * known.mean())
     variance = _variance_model(item, picked, size, floor, float(span[0]))
     return _corrected(score(alone + lam * gap), score(alone), variance)
 
@@ -140,11 +159,58 @@ def corrected_win_probabilities(
         # The Bayesian bootstrap divides by n + 1 where an unbiased variance divides by n - 1.
         unbiased = (variance.effective_items + 1) / max(variance.effective_items - 1, 1)
         value = alone[system] + lam * (on_all[system] - on_picked[system])
-        return _corrected(
-            (value, (own + lam * gap).var() * unbiased), (alone[system], own.var() * unbiased), variance
-        )
+        both, labels = ((d - d.mean()) * np.sqrt(unbiased / len(d)) for d in (own + lam * gap, own))
+        return _corrected((value, both), (alone[system], labels), variance)
 
     return [corrected(system) for system in range(systems)]
+
+
+def corrected_differences(scores: Sequence[CorrectedScore], items: Sequence[Ints] = ()) -> Differences:
+    """Return the differences between corrected scores, paired by their `deviations`.
+
+    `items` has the item of each deviation of each score. Without it they are the same draws for all.
+    """
+    index = items or [np.arange(len(score.deviations)) for score in scores]
+    system = np.repeat(np.arange(len(scores)), [len(own) for own in index])
+    values = np.concatenate([score.deviations for score in scores])
+    deviations = sparse.csr_array((values, (system, np.concatenate(index))))
+    covariance = (deviations @ deviations.T).toarray()
+    models = [score.variance for score in scores]
+    own = np.diag(covariance) + [model.residual**2 for model in models]
+    # As for one score: however many rows agree, one more item could move it by its whole share.
+    least = np.array([model.span / model.items for model in models])
+    error = np.sqrt(np.maximum(np.add.outer(own, own) - 2 * covariance, np.maximum.outer(least, least) ** 2))
+    points = np.array([score.score.value for score in scores], dtype=np.float64)
+    labelled = np.array([max(model.effective_items, 2) for model in models]).round()
+    span = max(model.span for model in models)
+    return Differences(np.subtract.outer(points, points), error, np.minimum.outer(labelled, labelled), span)
+
+
+def corrected_mean_differences(rows: Sequence[LabelledRows], scores: Sequence[CorrectedScore]) -> Differences:
+    """Return the differences between systems' `corrected_mean` scores, on the items that both have.
+
+    As in `paired_differences`, two that are not `pairable` are compared on all that each has.
+    """
+    items = [np.unique(own.item) for own in rows]
+    found = corrected_differences(scores, items)
+    system = np.repeat(np.arange(len(rows)), [len(own) for own in items])
+    answered = sparse.csr_array((np.ones(len(system)), (system, np.concatenate(items))))
+    shared = (answered @ answered.T).toarray()
+    uneven = pairable(shared) & (shared < np.maximum.outer(np.diag(shared), np.diag(shared)))
+    for a, b in np.argwhere(np.triu(uneven)):
+        both = np.intersect1d(items[a], items[b], assume_unique=True)
+        parts = [rows[s].where(np.isin(rows[s].item, both)) for s in (a, b)]
+        if min(len(np.unique(part.item[~np.isnan(part.label)])) for part in parts) < FEWEST_ITEMS:
+            found.items[a, b] = found.items[b, a] = 1  # which gives no interval
+            continue
+        pair = corrected_differences([corrected_mean(part) for part in parts])
+        for whole, own in ((found.lead, pair.lead), (found.error, pair.error), (found.items, pair.items)):
+            whole[a, b], whole[b, a] = own[0, 1], own[1, 0]
+    return found
+
+
+def _squares(deviations: Floats) -> float:
+    return float(deviations @ deviations)
 
 
 def _filled(judged: Floats) -> Floats:
@@ -176,11 +242,11 @@ def _variance_model(item: Ints, picked: Floats, size: Floats, floor: float, span
 
 
 def _corrected(
-    score: tuple[float, float], alone: tuple[float, float], variance: VarianceModel
+    score: tuple[float, Floats], alone: tuple[float, Floats], variance: VarianceModel
 ) -> CorrectedScore:
-    """Build the result from two pairs of a value and its variance."""
-    own = replace(variance, now=float(score[1]))
-    return CorrectedScore(own.around(score[0]), replace(variance, now=float(alone[1])).around(alone[0]), own)
+    """Build the result from two pairs of a value and its deviations."""
+    own, classical = (replace(variance, now=_squares(deviations)) for _, deviations in (score, alone))
+    return CorrectedScore(own.around(score[0]), classical.around(alone[0]), own, score[1])
 
 
 def _power_tuning(label: Floats, judged: Floats, picked: Floats, size: Floats) -> float:

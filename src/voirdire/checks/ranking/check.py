@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from voirdire.checks.builders import measured, rounded_up, skipped
+from voirdire.checks.builders import measured, skipped
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
-from voirdire.checks.ranking.leaderboard import Section, and_list, leaderboard, rank_metrics, with_interval
+from voirdire.checks.ranking.judges import compare_judges
+from voirdire.checks.ranking.lacking import lacking_criteria
+from voirdire.checks.ranking.leaderboard import Section, and_list, leaderboard, rank_metrics, separability
 from voirdire.checks.ranking.scores import (
     MOST_GROUPS,
     NO_SYSTEM,
@@ -14,7 +16,8 @@ from voirdire.checks.ranking.scores import (
     connected_groups,
     rank_systems,
 )
-from voirdire.checks.ranking.sensitivity import by_slice, compare_judges, length_control, missing_bounds
+from voirdire.checks.ranking.sensitivity import by_slice, length_control, missing_bounds
+from voirdire.checks.ranking.summary import advice_on, summary_of
 from voirdire.checks.ranking.upsets import upsets_and_cycles
 from voirdire.checks.responses import int_column, other_scales
 from voirdire.checks.settings import Settings
@@ -22,7 +25,7 @@ from voirdire.errors import InputError
 from voirdire.findings import Finding, Metric
 from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, drop_interval_if_one_item
-from voirdire.stats.resampling import rate, t_margin
+from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
 from voirdire.table.schema import RESPONSE_TEXTS
 from voirdire.table.table import Table
@@ -81,25 +84,34 @@ def _finding(
         _unranked(groups, seed),
         rank_metrics(main),
         corrected,
+        lacking_criteria(main, corrected.leads, seed),
         missing_bounds(main),
         length_control(main) if main.data.items > 1 else Section(),
         compare_judges(judge, rankings, corrected.label_scores),
         upsets_and_cycles(main, seed) if several and main.data.items > 1 else Section(),
         by_slice(main, settings.by, seed),
     ]
-    board = leaderboard(main, {name: cells for part in sections for name, cells in part.columns.items()})
+    columns = {name: cells for part in sections for name, cells in part.columns.items()}
+    figures = [
+        leaderboard(main, main.data, columns),
+        *(figure for part in sections for figure in part.figures),
+    ]
+    if corrected.leads:
+        figures[0].title = "Leaderboard by the judge alone"
+        figures.sort(key=lambda figure: figure is not corrected.figures[0])
+        figures[0].title = "Leaderboard"
     metrics = [metric for part in sections for metric in part.metrics]
     if main.names == [NO_SYSTEM]:
         metrics = _without_system(metrics)
     can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
     return Finding(
         **measured("ranking", judge, scale, "separability" if several else "score"),
-        summary=_summary(main, groups.count),
-        advice=_advice(main, groups.count > 1, corrected.label_request),
+        summary=summary_of(main, corrected, groups.count, sections),
+        advice=advice_on(main, corrected, groups.count, sections),
         next_step=settings.next_step("label") if corrected.label_request and can_label else None,
         notes=[note for part in sections for note in part.notes],
         metrics=metrics,
-        figures=[board, *(figure for part in sections for figure in part.figures)],
+        figures=figures,
     )
 
 
@@ -130,8 +142,7 @@ def _whole_score(main: Ranking, seed: int) -> Estimate:
 
 def _headline(main: Ranking, whole: Estimate, scale: Scale) -> Section:
     data, pairs = main.data, main.differences.pairs
-    separability = Metric(name="separability", value=main.separated_pairs / pairs if pairs else None, n=pairs)
-    metrics = [separability, Metric.of("score", whole)]
+    metrics = [separability(main), Metric.of("score", whole)]
     games = "A tie is half a win, a strong preference is three games, and each order is a game of its own."
     rescaled = f", with {scale} rescaled to 0 to 1" if scale.kind == "numeric" else ""
     source = "overall verdict" if data.rows["overall"].all() else "weight met over its positive weight"
@@ -179,50 +190,5 @@ def _unranked(groups: ConnectedGroups, seed: int) -> Section:
         part = rank_metrics(own, group=str(number))
         section.metrics += part.metrics
         section.notes += part.notes
-        section.figures.append(leaderboard(own, {}, f"Leaderboard of group {number}"))
+        section.figures.append(leaderboard(own, data, {}, f"Leaderboard of group {number}"))
     return section
-
-
-def _summary(main: Ranking, groups: int) -> str:
-    data, best = main.data, main.order[0]
-    items = counted(data.items, "item")
-    name, score = main.names[best], with_interval(main.scores[best])
-    start = f"The systems form {groups:,} groups that never met; in the largest, " if groups > 1 else ""
-    if len(main.names) == 1:
-        if data.is_pairs:
-            return f"{start}{name} has a win rate of {score} against the baseline on {items}."
-        return f"{'The responses score' if name == NO_SYSTEM else f'{name} scores'} {score} on {items}."
-    if len(main.names) == 2:
-        a, b = main.order
-        lead = with_interval(main.differences.between(a, b))
-        relation = "is ahead of" if main.ahead[a, b] else "cannot be told apart from"
-        if main.significant_leads[b, a]:
-            relation = "trails, on the items that both have,"
-        return f"{start}{name}, at {score}, {relation} {main.names[b]} on {items}: the difference is {lead}."
-    top, tiers = int((main.tiers == 1).sum()), int(main.tiers.max())
-    singly = f"tested one at a time, {main.separated_pairs:,} of {main.differences.pairs:,} pairs differ"
-    if tiers == 1:
-        return f"{start}{top:,} systems on {items} share one tier, headed by {name} at {score}; {singly}."
-    lead = f"{name} leads with" if top == 1 else f"{top:,} share the top one, headed by {name} at"
-    systems = f"{len(main.names):,} systems on {items}"
-    return f"{start}{systems} fall into {tiers:,} tiers, and {lead} {score}; {singly}."
-
-
-def _advice(main: Ranking, split: bool, label_request: str) -> str:
-    parts = ["Judge some pairs across the groups, to rank them together."] if split else []
-    if len(main.names) > main.tiers.max():
-        parts.append(f"Report tiers and rank ranges, not the bare order.{_items_to_separate_best_two(main)}")
-    return " ".join(filter(None, [*parts, label_request]))
-
-
-def _items_to_separate_best_two(main: Ranking) -> str:
-    """About how many items would tell the best two apart, if their difference stayed put."""
-    a, b = main.order[:2]
-    gap = main.differences.between(a, b)
-    if not gap.value or gap.low is None or gap.low > 0 or gap.value < 0:
-        return ""
-    # A few items have a far larger t than the many that it would take, so that of the answer is used.
-    ratio = main.differences.error[a, b] * gap.items**0.5 / gap.value
-    items = float(t_margin(ratio, max(gap.items, (2 * ratio) ** 2, 10))) ** 2
-    items = max(items, gap.items + 1)
-    return f" Telling the best two apart would take about {rounded_up(items):,} items." if items < 1e5 else ""

@@ -1,22 +1,40 @@
 """Scores corrected by the labels (PPI++): what the labels would have given on all the data."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
-from voirdire.checks.builders import interval_row, rounded_up
-from voirdire.checks.ranking.leaderboard import Section, and_list, with_interval
-from voirdire.checks.ranking.scores import Ranking, RankingData, game_sides, is_connected
+from voirdire.checks.builders import rounded_up
+from voirdire.checks.ranking.leaderboard import (
+    Section,
+    and_list,
+    leaderboard,
+    order_metrics,
+    separability,
+    with_interval,
+)
+from voirdire.checks.ranking.picking import rebalanced
+from voirdire.checks.ranking.scores import Ranking, RankingData, Standings, game_sides, is_connected
 from voirdire.checks.responses import int_column
 from voirdire.findings import Interval, Intervals, Metric
-from voirdire.stats.ppi import CorrectedScore, LabelledRows, corrected_mean, corrected_win_probabilities
+from voirdire.stats.estimate import Estimate
+from voirdire.stats.ppi import (
+    FEWEST_ITEMS,
+    CorrectedScore,
+    LabelledRows,
+    corrected_differences,
+    corrected_mean,
+    corrected_mean_differences,
+    corrected_win_probabilities,
+)
+from voirdire.stats.ranking import Differences
 from voirdire.text import counted
 
 # The interval's whole width, so ±0.05: about what tells apart systems that are a tenth of the scale apart.
 WANTED_WIDTH = 0.10
 FEWEST_ROWS = 10
-FEWEST_ITEMS = 3
 
 _LABELLED = pl.col("label").is_not_null()
 
@@ -29,46 +47,91 @@ class Correction(Section):
     label_request: str = ""
     # By system, the score from the labels alone.
     label_scores: dict[str, float] = field(default_factory=dict)
+    # The systems that have a corrected score.
+    standings: Standings | None = None
+    # Whether those are enough of the systems for the finding to lead with them.
+    leads: bool = False
 
 
 def correction(ranking: Ranking, width: float, seed: int) -> Correction:
-    """Correct each system's score, and say how many more labels give intervals of that `width`."""
+    """Correct the scores and their order, and say how many more labels give intervals of that `width`."""
     data = ranking.data
     if data.rows["label"].null_count() == data.rows.height:
         return Correction(
             label_request="These are the judge's scores: label a random sample of rows to correct them for "
             "its errors."
         )
-    rows = _shares(data)
-    found, refusal = _bradley_terry(rows, data.names, seed) if ranking.model else _means(rows, data)
-    section = Correction(notes=[refusal] if refusal else [])
-    labelled = dict(_by_side(rows, ranking.model is not None)["system"].value_counts().iter_rows())
+    picking = rebalanced(score_shares(data), data)
+    rows = picking.rows
+    section = Correction(notes=picking.notes, warning=picking.warning)
+    estimate = _bradley_terry if ranking.model else _means
+    found, differences, refusal = estimate(rows, data, picking.uncorrectable, seed)
+    section.notes += [refusal] if refusal else []
+    labelled = dict(_by_side(rows, data).filter(_LABELLED)["system"].value_counts().iter_rows())
     for s in ranking.order:
         if s != data.anchor:
             section.metrics += _metrics(found.get(s), labelled.get(s, 0), width, {"system": data.names[s]})
     if not ranking.model:
-        if data.method == "head_to_head":
-            rows = rows.filter(pl.col("system") != data.names.index(str(data.baseline)))
-        whole = corrected_mean(_arrays(rows)) if _enough(rows) else None
-        # Among several systems, the labels that the pooled score needs would read as all that are needed.
-        several = rows["system"].n_unique() > 1
-        pooled = _metrics(whole, rows["label"].count(), width, {})
-        section.metrics += [metric for metric in pooled if not (several and metric.name == "more_labels")]
-    if found:
+        section.metrics += _pooled(rows, data, width, possible=not picking.uncorrectable)
+    if differences is not None:
         alone = {data.names[s]: each.labels_alone.value for s, each in found.items()}
         section.label_scores = {name: x for name, x in alone.items() if x is not None and math.isfinite(x)}
-        section.notes.append(_assumption(data.rows))
-        section.figures.append(_figure(ranking, found, width))
-        section.columns["corrected"] = [
-            found[s].score.value if s in found else None for s in range(len(data.names))
-        ]
-    if rows["label"].null_count():
+        section.notes += [] if picking.warning else [_assumption(data.rows)]
+        _add_standings(section, ranking, found, differences, width)
+    if picking.warning:
+        section.label_request = (
+            "Label a random sample of rows, or give each label's chance in label_probability."
+        )
+    elif rows["label"].null_count():
         shared = data.method in ("head_to_head", "bradley_terry")
         section.label_request = _label_request(found, width, bool(refusal), shared, section.notes)
     return section
 
 
-def _shares(data: RankingData) -> pl.DataFrame:
+def _pooled(rows: pl.DataFrame, data: RankingData, width: float, *, possible: bool) -> list[Metric]:
+    """Return the metrics of the whole score."""
+    if data.method == "head_to_head":
+        rows = rows.filter(pl.col("system") != data.names.index(str(data.baseline)))
+    whole = corrected_mean(_arrays(rows)) if possible and _enough(rows) else None
+    # Among several systems, the labels that the pooled score needs would read as all that are needed.
+    several = rows["system"].n_unique() > 1
+    pooled = _metrics(whole, rows["label"].count(), width, {})
+    return [metric for metric in pooled if not (several and metric.name == "more_labels")]
+
+
+def _add_standings(
+    section: Correction,
+    ranking: Ranking,
+    found: dict[int, CorrectedScore],
+    differences: Differences,
+    width: float,
+) -> None:
+    data = ranking.data
+    systems, scores = list(found), [each.score for each in found.values()]
+    if data.anchor is not None:
+        systems, scores = [*systems, data.anchor], [*scores, Estimate(0.5)]
+        differences = _with_baseline(differences, list(found.values()))
+    standings = section.standings = Standings([data.names[s] for s in systems], scores, differences)
+    section.leads = len(systems) >= min(2, len(data.names)) and 2 * len(systems) >= len(data.names)
+    if len(systems) > 1:
+        section.metrics += [separability(standings, "corrected_"), *order_metrics(standings, "corrected_")]
+    section.columns["corrected"] = [
+        found[s].score.value if s in found else None for s in range(len(data.names))
+    ]
+    section.figures.append(_figure(ranking, standings, systems, found, width))
+
+
+def _with_baseline(among: Differences, scores: list[CorrectedScore]) -> Differences:
+    """Add a last system whose score is a half by definition, so that a lead over it is as sure as a score."""
+    lead = np.array([score.score.value for score in scores], dtype=np.float64) - 0.5
+    error = np.array([float(score.variance.error(score.variance.labelled)) for score in scores])
+    matrices = [np.pad(matrix, (0, 1)) for matrix in (among.lead, among.error, among.items)]
+    for matrix, own, sign in zip(matrices, (lead, error, np.diag(among.items)), (-1, 1, 1), strict=True):
+        matrix[:-1, -1], matrix[-1, :-1] = own, sign * own
+    return Differences(*matrices, span=among.span)
+
+
+def score_shares(data: RankingData) -> pl.DataFrame:
     """A row per case and system, with its share of its response's or pair's score."""
     rows = data.rows
     if data.is_pairs:
@@ -97,12 +160,11 @@ def _arrays(rows: pl.DataFrame) -> LabelledRows:
 
 def _enough(rows: pl.DataFrame) -> bool:
     labelled = rows.select(pl.col("cluster").filter(_LABELLED)).to_series()
-    return labelled.len() >= FEWEST_ROWS and labelled.n_unique() >= FEWEST_ITEMS
+    return labelled.len() >= min(FEWEST_ROWS, rows.height) and labelled.n_unique() >= FEWEST_ITEMS
 
 
-def _by_side(rows: pl.DataFrame, both_sides: bool) -> pl.DataFrame:
-    sides = ["system", "versus"] if both_sides else ["system"]
-    return pl.concat([rows.filter(_LABELLED).select("cluster", "label", system=side) for side in sides])
+def _by_side(rows: pl.DataFrame, data: RankingData) -> pl.DataFrame:
+    return pl.concat([rows.select("cluster", "label", system=side) for side in data.sides])
 
 
 def _too_few(names: list[str]) -> str:
@@ -112,23 +174,41 @@ def _too_few(names: list[str]) -> str:
     )
 
 
-def _means(rows: pl.DataFrame, data: RankingData) -> tuple[dict[int, CorrectedScore], str]:
-    parts = rows.partition_by("system", as_dict=True)
-    found = {system: corrected_mean(_arrays(part)) for (system,), part in parts.items() if _enough(part)}
-    short = [name for s, name in enumerate(data.names) if s not in found and s != data.anchor]
-    return found, f"No corrected score for {_too_few(short)}" if short else ""
+# By system, the corrected scores; their differences, in that order; and why labels are too few for the rest.
+_Estimates = tuple[dict[int, CorrectedScore], Differences | None, str]
 
 
-def _bradley_terry(rows: pl.DataFrame, names: list[str], seed: int) -> tuple[dict[int, CorrectedScore], str]:
-    parts = _by_side(rows, True).partition_by("system", as_dict=True)
+def _means(rows: pl.DataFrame, data: RankingData, uncorrectable: set[int], seed: int) -> _Estimates:
+    parts = sorted(rows.partition_by("system", as_dict=True).items())
+    enough = {system: _arrays(part) for (system,), part in parts if _enough(part)}
+    short = [name for s, name in enumerate(data.names) if s not in enough and s != data.anchor]
+    refusal = f"No corrected score for {_too_few(short)}" if short else ""
+    found = {system: corrected_mean(own) for system, own in enough.items() if system not in uncorrectable}
+    if not found:
+        return {}, None, refusal
+    scores = list(found.values())
+    differences = corrected_mean_differences([enough[system] for system in found], scores)
+    if data.method == "head_to_head":
+        # What one gains the other loses, also by an error that the labels miss.
+        model = scores[0].variance
+        differences = replace(
+            differences, error=np.full_like(differences.error, 2 * model.error(model.labelled))
+        )
+    return found, differences, refusal
+
+
+def _bradley_terry(rows: pl.DataFrame, data: RankingData, uncorrectable: set[int], seed: int) -> _Estimates:
+    names, parts = data.names, _by_side(rows, data).partition_by("system", as_dict=True)
     short = [name for s, name in enumerate(names) if (s,) not in parts or not _enough(parts[s,])]
     if short:
         reason = f"Too few labels for {_too_few(short)}"
-        return {}, f"No corrected scores, since each depends on all systems. {reason}"
+        return {}, None, f"No corrected scores, since each depends on all systems. {reason}"
     if not is_connected(rows.filter(_LABELLED), len(names)):
-        return {}, "No corrected scores: the labelled pairs do not link every system to the rest."
+        return {}, None, "No corrected scores: the labelled pairs do not link every system to the rest."
+    if uncorrectable:
+        return {}, None, ""
     found = corrected_win_probabilities(_arrays(rows), *game_sides(rows), len(names), seed)
-    return dict(enumerate(found)), ""
+    return dict(enumerate(found)), corrected_differences(found), ""
 
 
 def _metrics(
@@ -156,23 +236,37 @@ def _assumption(rows: pl.DataFrame) -> str:
     )
 
 
-def _figure(ranking: Ranking, found: dict[int, CorrectedScore], width: float) -> Intervals:
-    def row(system: int) -> Interval:
-        score, more = found[system].score, found[system].variance.more_labels(width)
-        details: dict[str, str | int | float | None] = {
-            "judge": ranking.scores[system].value,
-            "labels alone": with_interval(found[system].labels_alone),
-            "labelled rows": score.n,
-            f"more labels for ±{width / 2:g}": "needs more items" if more is None else f"{more:,}",
-        }
-        return interval_row(ranking.names[system], score, details=details)
+def _figure(
+    ranking: Ranking, standings: Standings, systems: list[int], found: dict[int, CorrectedScore], width: float
+) -> Intervals:
+    """The corrected leaderboard of `systems`, and below it the others with the judge's score alone."""
 
-    return Intervals(
-        title="Scores corrected by the labels",
-        caption="What the labels would have said on all the data, in the order of the judge's ranking.",
-        axis="corrected score",
-        rows=[row(system) for system in ranking.order if system in found],
-    )
+    def more_labels(own: CorrectedScore) -> str:
+        more = own.variance.more_labels(width)
+        return "needs more items" if more is None else f"{more:,}"
+
+    corrected = [found.get(s) for s in systems]
+    columns: dict[str, list[str | float | None]] = {
+        "judge's rank": [int(ranking.ranks[s]) for s in systems],
+        "labels alone": [own and with_interval(own.labels_alone) for own in corrected],
+        "labelled rows": [own and own.score.n for own in corrected],
+        f"more labels for ±{width / 2:g}": [own and more_labels(own) for own in corrected],
+    }
+    judged = {"judge": [ranking.scores[s].value for s in systems]}
+    figure = leaderboard(standings, ranking.data, columns, "Scores corrected by the labels", judged)
+    figure.axis = "corrected score"
+    figure.caption = f"What the labels would have said on all the data. {figure.caption}".strip()
+    figure.rows += [
+        Interval(
+            label=ranking.names[s],
+            value=None,
+            group="Not corrected",
+            details={"judge": ranking.scores[s].value, "judge's rank": int(ranking.ranks[s])},
+        )
+        for s in ranking.order
+        if s not in systems
+    ]
+    return figure
 
 
 def _label_request(

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from voirdire.checks.builders import interval_row
-from voirdire.checks.ranking.scores import Ranking
+from voirdire.checks.ranking.scores import Ranking, RankingData, Standings
 from voirdire.findings import Figure, Intervals, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import pairable, rank_ranges, shared_items
@@ -24,6 +24,9 @@ class Section:
     figures: list[Figure] = field(default_factory=list)
     # Further columns of the leaderboard: by heading, a cell for each system.
     columns: dict[str, Sequence[str | float | None]] = field(default_factory=dict)
+    # What the reader must know before acting on the ranking. It joins the summary, so it is short.
+    warning: str = ""
+    advice: str = ""
 
 
 def per_system(name: str, names: Sequence[str], estimates: Sequence[Estimate], **where: str) -> list[Metric]:
@@ -48,38 +51,56 @@ def with_interval(estimate: Estimate) -> str:
 ALL_PAIRS_UP_TO = 12
 
 
-def compared_pairs(ranking: Ranking) -> list[tuple[int, int]]:
+def compared_pairs(ranking: Standings) -> list[tuple[int, int]]:
     """The pairs that get metrics of their own, the higher score first."""
     few = len(ranking.order) <= ALL_PAIRS_UP_TO
     return list(combinations(ranking.order, 2) if few else pairwise(ranking.order))
 
 
-def rank_metrics(ranking: Ranking, **where: str) -> Section:
-    """Report each system's score, rank and tier, and the differences between systems."""
-    names, count = ranking.names, len(ranking.names)
-    best, worst = rank_ranges(ranking.ahead)
+def order_metrics(standings: Standings, prefix: str = "", **where: str) -> list[Metric]:
+    """Return each system's rank and tier, and the differences between systems, with `prefix` on the names."""
+    names, count, ranks = standings.names, len(standings.names), standings.ranks
+    best, worst = rank_ranges(standings.ahead)
     metrics = []
-    for s in ranking.order:
+    for s in standings.order:
         own = {"system": names[s], **where}
         metrics += [
-            Metric.of("score", ranking.scores[s], own),
-            Metric(name="rank", value=ranking.ranks[s], low=best[s], high=worst[s], n=count, where=own),
-            Metric(name="tier", value=ranking.tiers[s], n=count, where=own),
+            Metric(name=f"{prefix}rank", value=ranks[s], low=best[s], high=worst[s], n=count, where=own),
+            Metric(name=f"{prefix}tier", value=standings.tiers[s], n=count, where=own),
         ]
+    between = standings.differences.between
+    return metrics + [
+        Metric.of(f"{prefix}difference", between(a, b), {"system": names[a], "versus": names[b]})
+        for a, b in compared_pairs(standings)
+    ]
+
+
+def separability(standings: Standings, prefix: str = "") -> Metric:
+    pairs = standings.differences.pairs
+    return Metric(
+        name=f"{prefix}separability", value=standings.separated_pairs / pairs if pairs else None, n=pairs
+    )
+
+
+def rank_metrics(ranking: Ranking, **where: str) -> Section:
+    """Report the judge's score, rank and tier for each system, and the differences between systems."""
+    names = ranking.names
+    metrics = [Metric.of("score", ranking.scores[s], {"system": names[s], **where}) for s in ranking.order]
+    metrics += order_metrics(ranking, **where)
     if ranking.strengths:
         metrics += per_system("strength", names, ranking.strengths, **where)
-    metrics += [
-        Metric.of("difference", ranking.differences.between(a, b), {"system": names[a], "versus": names[b]})
-        for a, b in compared_pairs(ranking)
-    ]
     notes = _unbeaten(ranking) if ranking.model else _different_items(ranking)
     return Section(metrics, notes)
 
 
 def leaderboard(
-    ranking: Ranking, columns: Mapping[str, Sequence[str | float | None]], title: str = "Leaderboard"
+    ranking: Standings,
+    data: RankingData,
+    columns: Mapping[str, Sequence[str | float | None]],
+    title: str = "Leaderboard",
+    first: Mapping[str, Sequence[str | float | None]] | None = None,
 ) -> Intervals:
-    data = ranking.data
+    """Draw the standings. `first` and `columns` are further columns, before and after the ranks."""
     best, worst = rank_ranges(ranking.ahead)
     axis = {
         "rubric": "mean response score",
@@ -93,9 +114,12 @@ def leaderboard(
             ranking.scores[s],
             group=f"Tier {ranking.tiers[s]}",
             details={
+                **{heading: cells[s] for heading, cells in (first or {}).items()},
                 "rank": int(ranking.ranks[s]),
                 "rank range": f"{best[s]} to {worst[s]}" if best[s] < worst[s] else str(best[s]),
                 **{heading: cells[s] for heading, cells in columns.items()},
+                "best rank": int(best[s]),
+                "worst rank": int(worst[s]),
             },
         )
         for s in ranking.order

@@ -1,6 +1,7 @@
 """From one judge's verdicts on one scale to the systems' scores, ranks and tiers."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -114,6 +115,11 @@ class RankingData:
         item, items = cluster_index(int_column(games, "cluster"))
         won, size = games["won"].to_numpy(), games["size"].to_numpy()
         return Battles(item, *game_sides(games), won, size, len(self.names), items)
+
+    @property
+    def sides(self) -> list[str]:
+        """The columns that name the systems whose score a row bears on."""
+        return ["system", "versus"] if self.method == "bradley_terry" else ["system"]
 
     def with_rows(self, rows: pl.DataFrame) -> "RankingData":
         """The same systems, scored on other rows."""
@@ -258,21 +264,15 @@ def _pair_data(table: Table, rows: pl.DataFrame, names: list[str]) -> RankingDat
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
-    """The systems' scores and pairwise differences, with the ranks and tiers that follow from them.
+class Standings:
+    """Systems' scores and pairwise differences, with the ranks and tiers that follow from them.
 
-    Everything is indexed like `names`. `model` and `strengths` are set for Bradley-Terry only.
+    Everything is indexed like `names`.
     """
 
-    data: RankingData
+    names: list[str]
     scores: list[Estimate]
     differences: Differences
-    model: BradleyTerry | None = None
-    strengths: tuple[Estimate, ...] = ()
-
-    @property
-    def names(self) -> list[str]:
-        return self.data.names
 
     @cached_property
     def points(self) -> Floats:
@@ -311,6 +311,21 @@ class Ranking:
         """How many pairs have an unadjusted interval that excludes zero."""
         return int(self.differences.ahead(1).sum())
 
+    def grid(self, names: Sequence[str]) -> tuple[Ints, ...]:
+        """Return the index that takes those systems' rows and columns from a matrix such as `ahead`."""
+        index = {name: s for s, name in enumerate(self.names)}
+        kept = np.array([index[name] for name in names], dtype=np.int64)
+        return np.ix_(kept, kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking(Standings):
+    """The standings by the judge's verdicts. `model` and `strengths` are set for Bradley-Terry only."""
+
+    data: RankingData
+    model: BradleyTerry | None = None
+    strengths: tuple[Estimate, ...] = ()
+
 
 def rank_systems(data: RankingData, seed: int, draws: int = FIT_DRAWS) -> Ranking:
     """Score and compare the systems. `seed` and `draws` are for the Bradley-Terry bootstrap."""
@@ -321,7 +336,7 @@ def rank_systems(data: RankingData, seed: int, draws: int = FIT_DRAWS) -> Rankin
         if data.anchor is not None:
             # Half by definition, so it has no interval.
             scores[data.anchor] = Estimate(0.5, n=data.outcomes.height)
-        return Ranking(data, scores, paired_differences(data.totals))
+        return Ranking(data.names, scores, paired_differences(data.totals), data)
     battles = data.battles
     model = BradleyTerry(battles)
     drawn = model.draws(seed, draws)
@@ -335,6 +350,5 @@ def rank_systems(data: RankingData, seed: int, draws: int = FIT_DRAWS) -> Rankin
         return [drop_interval_if_one_item(each) for each in found]
 
     differences = bootstrap_differences(points, probabilities, items)
-    return Ranking(
-        data, estimates(points, probabilities), differences, model, tuple(estimates(model.strengths, drawn))
-    )
+    strengths = tuple(estimates(model.strengths, drawn))
+    return Ranking(data.names, estimates(points, probabilities), differences, data, model, strengths)

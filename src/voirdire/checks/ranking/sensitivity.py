@@ -1,19 +1,17 @@
-"""Sensitivity analyses: would the ranking change with missing verdicts, length, the judge or the slice?"""
+"""Sensitivity analyses: would the ranking change with missing verdicts, length or the slice?"""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from scipy import stats
 
 from voirdire.checks.ranking.leaderboard import Section, and_list, per_system
 from voirdire.checks.ranking.scores import Ranking, RankingData, game_sides, is_connected, rank_systems
 from voirdire.checks.responses import int_column, text_lengths
-from voirdire.checks.slices import cut
+from voirdire.checks.slices import criterion_names, cut
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Estimate, Floats
-from voirdire.stats.ranking import TIED, BradleyTerry, competition_ranks, system_means, win_probabilities
+from voirdire.stats.ranking import TIED, BradleyTerry, system_means, win_probabilities
 from voirdire.stats.regression import LengthData, length_controlled
 from voirdire.text import counted
 
@@ -27,8 +25,7 @@ def missing_bounds(ranking: Ranking) -> Section:
     gaps = data.rows.filter(pl.col("value").is_null())
     if gaps.is_empty():
         return Section()
-    sides = ["system", "versus"] if ranking.model else ["system"]
-    missing = sum(np.bincount(int_column(gaps, side), minlength=len(points)) for side in sides)
+    missing = sum(np.bincount(int_column(gaps, side), minlength=len(points)) for side in data.sides)
     low, high = (
         _refitted(data, ranking.model, won) if ranking.model else _filled(data, won) for won in (False, True)
     )
@@ -132,65 +129,11 @@ def _longer_than_opponent(data: RankingData) -> pl.DataFrame:
     return rows.with_columns(longer=longer).drop_nulls("longer")
 
 
-def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Mapping[str, float]) -> Section:
-    """Compare the judge's ranking with each other judge's on this scale, and with that of the labels."""
-    own = rankings[judge]
-    others = {
-        name: dict(zip(other.names, other.points.tolist(), strict=True))
-        for name, other in rankings.items()
-        if name != judge
-    }
-    others["the labels" if "labels" in rankings else "labels"] = dict(label_scores)
-    section, columns = Section(), {}
-    for name, scores in others.items():
-        shared = [s for s in own.order if own.names[s] in scores]
-        if len(shared) < 2:
-            continue
-        mine, theirs = own.points[shared].round(9), np.array([scores[own.names[s]] for s in shared]).round(9)
-        tau = float(stats.kendalltau(mine, theirs).statistic) if np.ptp(mine) and np.ptp(theirs) else math.nan
-        shift = int(np.abs(competition_ranks(mine) - competition_ranks(theirs)).max())
-        swapped = int(((mine[:, None] > mine) & (theirs[:, None] < theirs)).sum())
-        measured: dict[str, float] = {"rank_correlation": round(tau, 12), "largest_rank_shift": shift}
-        note = (
-            f"Against {name if name in rankings else 'the labels alone'}, {swapped:,} of "
-            f"{counted(math.comb(len(shared), 2), 'pair')} of systems change order"
-        )
-        if name in rankings:
-            measured["clear_reversals"] = _clear_reversals(own, rankings[name], shared)
-            note += f", {measured['clear_reversals']:,} of them beyond chance"
-        if swapped:
-            section.notes.append(f"{note}; a system moves by up to {counted(shift, 'place')}.")
-        section.metrics += [
-            Metric(name=metric, value=value, n=len(shared), where={"versus": name})
-            for metric, value in measured.items()
-        ]
-        ranks = dict(zip(scores, competition_ranks(np.array(list(scores.values()))).tolist(), strict=True))
-        columns[name] = [ranks.get(system) for system in own.names]
-    if columns:
-        section.figures.append(
-            Listing(
-                title="Rank by judge",
-                caption="Each ranks the systems that it scored. A few labels give a noisy order.",
-                columns=["system", judge, *columns],
-                rows=[
-                    [own.names[s], int(own.ranks[s]), *(c[s] for c in columns.values())] for s in own.order
-                ],
-            )
-        )
-    return section
-
-
-def _clear_reversals(own: Ranking, other: Ranking, shared: list[int]) -> int:
-    """The pairs that each of the two judges tells apart, in opposite directions."""
-    theirs = [other.names.index(own.names[s]) for s in shared]
-    return int((own.ahead[np.ix_(shared, shared)] & other.ahead[np.ix_(theirs, theirs)].T).sum())
-
-
 def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
     """Report the scores by category, criterion and each column of `by`, and where the order reverses."""
     section, table = Section(), whole.data.table
     for column in dict.fromkeys([*by, "category", "criterion"]):
-        if table.has(column) and not column.startswith("system"):
+        if table.has("criterion_id" if column == "criterion" else column) and not column.startswith("system"):
             parts = {
                 value: rank_systems(part, seed, _SLICE_DRAWS)
                 for value, part in _slices(whole.data, column, column in by, section.notes).items()
@@ -204,7 +147,8 @@ def by_slice(whole: Ranking, by: Sequence[str], seed: int) -> Section:
 def _slices(data: RankingData, column: str, wanted: bool, notes: list[str]) -> dict[str, RankingData]:
     # By criterion, those that are no part of the score are shown too, such as the overall verdict.
     rows = data.verdicts if column == "criterion" else data.rows
-    values = data.table.cases[column].gather(rows["case"]).alias("value")
+    values = criterion_names(data.table) if column == "criterion" else data.table.cases[column]
+    values = values.gather(rows["case"]).alias("value")
     if column == "criterion" and not wanted and values.head(100_000).n_unique() > MOST_SLICES:
         return {}
     if not values.dtype.is_nested():

@@ -1,0 +1,147 @@
+"""Were the labelled rows picked at random? Where they visibly were not, they are reweighted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from voirdire.checks.ranking.leaderboard import and_list
+from voirdire.checks.ranking.scores import NO_SYSTEM, RankingData
+from voirdire.checks.responses import int_column
+from voirdire.checks.slices import criterion_names
+from voirdire.stats.balance import Balance, balance
+from voirdire.text import quoted
+
+# Each of the four families of tests gets this part of the usual 5%, so that 1% of random samples are accused.
+_STRICTER = 20
+# A smaller gap does no harm, however certain it is.
+_NOTABLE_GAP = 0.02
+_MOST_VALUES = 12
+# Where kinds of row that have no label make up more than this, no weighting can stand in for them.
+_MOST_UNSEEN = 0.05
+
+_VALUE = pl.col("value")
+_LABELLED = pl.col("label").is_not_null()
+# A row's kind of verdict: the nearest of the scale's bottom, middle and top, or -1 for none.
+_VERDICT_KIND = ((_VALUE > 1 / 3).cast(pl.Int8) + (_VALUE > 2 / 3).cast(pl.Int8)).fill_null(-1)
+_VERDICT_FEATURES = {
+    "the judge's mean verdict is": _VALUE.fill_null(_VALUE.mean().over("system")).fill_null(0.5),
+    "the share with no usable verdict is": _VALUE.is_null(),
+    "the share with a verdict in the middle is": pl.col("verdict_kind") == 1,
+}
+
+
+@dataclass
+class Picking:
+    """The `rows` to correct by, and the systems whose labels leave out too much for any correction."""
+
+    rows: pl.DataFrame
+    uncorrectable: set[int] = field(default_factory=set)
+    warning: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Imbalance:
+    """A feature of `column` on which the labelled rows differ, for one `system` or for None, all."""
+
+    column: str
+    system: int | None
+    feature: str
+    found: Balance
+
+
+def rebalanced(rows: pl.DataFrame, data: RankingData) -> Picking:
+    """Compare the labelled rows with all on their verdicts, criteria and categories, and mend the weights."""
+    # A row on which the annotators split has no label, but it was picked.
+    picked = pl.col("case").is_in(data.table.labels["case"].implode())
+    if rows.select(picked.all()).item():
+        return Picking(rows)
+    described = data.table.attach(rows, "category").with_columns(
+        criterion=criterion_names(data.table).gather(rows["case"]),
+        verdict_kind=_VERDICT_KIND,
+        stands_for=picked / pl.col("label_probability"),
+    )
+    found = list(_imbalances(described.filter(picked.any().over("system")), data))
+    if not found:
+        return Picking(rows)
+    uncorrectable: set[int] = set()
+    for column in dict.fromkeys(each.column for each in found):
+        systems = [each.system for each in found if each.column == column]
+        affected = pl.lit(True) if None in systems else pl.col("system").is_in(systems)
+        described = _reweighted(described, column, affected, data, uncorrectable)
+    rows = rows.with_columns(described["label_probability"])
+    return Picking(rows, uncorrectable, *_wording(found, uncorrectable, data))
+
+
+def _imbalances(rows: pl.DataFrame, data: RankingData) -> Iterator[_Imbalance]:
+    if rows.is_empty():
+        return
+    yield from _tested(rows, "verdict_kind", _VERDICT_FEATURES)
+    parts = rows.partition_by("system", as_dict=True)
+    if len(parts) > 1 and data.method != "head_to_head":
+        for (system,), part in parts.items():
+            yield from _tested(part, "verdict_kind", _VERDICT_FEATURES, system, len(parts))
+    elif data.method == "head_to_head":
+        # Each game is there from both sides, so a lean to one side cancels in the whole.
+        yield from _tested(parts[0,], "verdict_kind", _VERDICT_FEATURES, 0)
+        yield from _tested(parts[1,], "verdict_kind", _VERDICT_FEATURES, 1)
+    for column in ("criterion", "category"):
+        counts = rows[column].drop_nulls().value_counts().sort("count", column, descending=[True, False])
+        common = counts.filter(pl.col("count") >= _NOTABLE_GAP * rows.height)[column].head(_MOST_VALUES)
+        features = {
+            f"the share of {column} {quoted(value, 40)} is": pl.col(column).eq_missing(value)
+            for value in common
+        }
+        yield from _tested(rows, column, features)
+
+
+def _tested(
+    rows: pl.DataFrame, column: str, features: dict[str, pl.Expr], system: int | None = None, systems: int = 1
+) -> Iterator[_Imbalance]:
+    values = {
+        name: rows.select(each.cast(pl.Float64)).to_series().to_numpy() for name, each in features.items()
+    }
+    varying = {name: feature for name, feature in values.items() if feature.min() < feature.max()}
+    design = rows["stands_for"].to_numpy(), int_column(rows, "cluster"), int_column(rows, "system")
+    for name, feature in varying.items():
+        found = balance(feature, *design)
+        if found.gap >= _NOTABLE_GAP and found.is_off(_STRICTER * len(varying) * systems):
+            yield _Imbalance(column, system, name, found)
+
+
+def _reweighted(
+    rows: pl.DataFrame, column: str, affected: pl.Expr, data: RankingData, uncorrectable: set[int]
+) -> pl.DataFrame:
+    """Post-stratify: make the labelled rows of each value of `column` stand for all rows of that value."""
+    cell = ("system", column)
+    chance = pl.col("label_probability")
+    rows = rows.with_columns(covered=(_LABELLED / chance).sum().over(cell) / pl.len().over(cell))
+    # Bradley-Terry is fitted to all games at once.
+    within = pl.lit(0) if data.method == "bradley_terry" else pl.col("system")
+    unseen = (pl.col("covered") == 0).mean().over(within.alias("group")) > _MOST_UNSEEN
+    uncorrectable.update(rows.filter(affected, unseen, _LABELLED.any().over("system"))["system"].unique())
+    return rows.with_columns(
+        label_probability=pl.when(affected & _LABELLED).then(chance * pl.col("covered")).otherwise(chance)
+    )
+
+
+def _wording(found: list[_Imbalance], uncorrectable: set[int], data: RankingData) -> tuple[str, list[str]]:
+    def evidence(each: _Imbalance) -> str:
+        whose = "" if each.system is None else f"for {data.names[each.system]}, "
+        return f"{whose}{each.feature} {each.found.sample:.2f} on them and {each.found.whole:.2f} on all rows"
+
+    found = sorted(found, key=lambda each: -each.found.gap)
+    effect = (
+        "so corrected scores may be biased" if not uncorrectable else "and leave out too much to correct by"
+    )
+    notes = [
+        f"The labelled rows differ from the rest by more than chance: {'; '.join(map(evidence, found[:3]))}. "
+        "They were reweighted to match. That mends picking by what the table shows, and not picking rows "
+        "because they looked wrong."
+    ]
+    if uncorrectable:
+        names = [data.names[s] for s in sorted(uncorrectable)]
+        whose = "" if names == [NO_SYSTEM] else f" for {and_list(names)}"
+        notes.append(f"No corrected score{whose}: whole kinds of row have no label.")
+    return f"The labelled rows are visibly not random ({evidence(found[0])}), {effect}.", notes
