@@ -142,9 +142,9 @@ def corrected_pairs_coverage(runs, seed=0, battles=3000):
 
 
 def order_errors(found, truth):
-    """From (points, differences) of each run: how often a difference holds, and equals are split."""
+    """From each run's differences: how often a difference holds, and equals are split."""
     held, flattered, split, told = [], [], [], []
-    true_lead = np.subtract.outer(truth, truth)
+    true_lead = np.subtract.outer(truth, truth).round(9)
     for differences in found:
         pairs = zip(*np.triu_indices(len(truth), 1), strict=True)
         own = {(a, b): holds(differences.between(a, b), true_lead[a, b]) for a, b in pairs}

@@ -25,10 +25,6 @@ def stars(quality, centre=3.0, spread=1.2):
     return (centre + spread * quality).round().clip(1, 5)
 
 
-def flipped(rng, met, share):
-    return met ^ (rng.random(met.shape) < share)
-
-
 def table(verdicts, labels=None, overall=None, overall_label=None):
     """Booleans are on the scale binary, numbers on 1-5, and text is a pair's preference."""
 
@@ -43,7 +39,7 @@ def table(verdicts, labels=None, overall=None, overall_label=None):
 
 
 def worst_decides(rng, items):
-    grades = stars(qualities(rng, items, 6), 4)
+    grades = stars(qualities(rng, items, 10), 4.3)
     return table(grades, overall=grades.min(axis=0))
 
 
@@ -94,8 +90,8 @@ def really_correlated_with_labels(rng, items):
 
 
 def really_correlated_with_noisy_labels(rng, items):
-    met = qualities(rng, items, 3, 0.995) > 0
-    return table(met, flipped(rng, met, 0.1))
+    quality = qualities(rng, items, 4, 0.98)
+    return table(stars(quality), stars(quality + rng.normal(0, 0.7, quality.shape)))
 
 
 def opposites(rng, items):

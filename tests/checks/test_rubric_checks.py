@@ -4,11 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks import rubric_checks as setups
 from tests.tables import table_of
 from voirdire.checks.adherence import adherence
 from voirdire.checks.criteria import criteria
 from voirdire.checks.psychometrics import psychometrics
 from voirdire.checks.settings import Settings
+from voirdire.stats.attenuation import retained_variance
 
 PREFERENCES = np.array(["b>>a", "b", "tie", "a", "a>>b"])
 
@@ -155,3 +157,42 @@ def test_the_criterion_on_which_judges_differ_is_listed(rng):
     for finding in criteria(table_of(pl.concat([rows.with_columns(judge=pl.lit("one")), other])), Settings()):
         assert finding.get("disputed").value == 1
         assert finding.figures[-1].rows[0][:4] == ["e7", "7", 16, 1]
+
+
+def simulated(check, setup, **settings):
+    (finding,) = check(setup(np.random.default_rng(0), 150), Settings(**settings))
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("check", "setup", "status", "words"),
+    [
+        (adherence, setups.worst_decides, "pass", '"the worst decides" explains 100%'),
+        (adherence, setups.rounded_mean_of_good_responses, "inconclusive", "rounding accounts"),
+        (adherence, setups.incomplete_rubric_with_labels, "inconclusive", "the gap is the rubric's"),
+        (adherence, setups.hidden_factor, "fail", "the criteria explain"),
+        (psychometrics, setups.really_correlated, "inconclusive", "only labels can show"),
+        (psychometrics, setups.really_correlated_with_noisy_labels, "inconclusive", "allowing for noise"),
+        (psychometrics, setups.opposites, "inconclusive", "they are opposites"),
+        (psychometrics, setups.halo_with_labels, "fail", "In the labels"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_fail_needs_more_than_a_sound_simulated_judge_gives(check, setup, status, words):
+    finding = simulated(check, setup)
+    assert finding.status == status and words in finding.summary
+
+
+def test_a_threshold_of_the_users_own_needs_no_labels_to_fail():
+    assert (
+        simulated(psychometrics, setups.really_correlated, thresholds={"psychometrics": 0.85}).status
+        == "fail"
+    )
+
+
+@pytest.mark.parametrize("cuts", [[0], [1.2], [-1, 0, 0.5, 2]])
+def test_retained_variance_is_that_of_the_grades_means(rng, cuts):
+    quality = rng.normal(size=100_000)
+    grades = np.digitize(quality, cuts)
+    means = np.bincount(grades, quality) / np.bincount(grades)
+    assert retained_variance(grades * 1.0) == pytest.approx(means[grades].var(), abs=0.015)

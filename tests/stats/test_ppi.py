@@ -3,7 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.ranking import FAVOURED, SETUPS, corrected_coverage, corrected_pairs_coverage
+from benchmarks.ranking import (
+    FAVOURED,
+    ORDERS,
+    SETUPS,
+    corrected_coverage,
+    corrected_order,
+    corrected_pairs_coverage,
+    corrected_pairs_order,
+)
 from voirdire.stats.ppi import LabelledRows, corrected_mean
 
 
@@ -76,3 +84,17 @@ def test_the_interval_has_width_and_full_labels_give_their_own_score(extra, labe
     assert found.score.high - found.score.low > 0.05
     whole = corrected_mean(LabelledRows(item, share, judged, truth, np.ones_like(share)))
     assert whole.score.value == pytest.approx(share @ truth / share.clip(0).sum())
+
+
+@pytest.mark.parametrize(
+    "name", ["2 equal, 15 and 300 labels", "2 equal, unequal chances", "2 equal, one skips hard items"]
+)
+def test_equal_systems_are_seldom_split_though_the_simulated_judge_flatters_one(name):
+    assert corrected_order(runs=150, **ORDERS[name])["any false lead"] <= 0.08
+
+
+def test_corrected_differences_cover_and_find_true_leads():
+    found = corrected_order(runs=80, **ORDERS["4 spread, 100 labels each"])
+    assert min(found["difference holds"], found["with the flattered"]) >= 0.93
+    assert found["true leads found"] > 0.5
+    assert corrected_pairs_order([0] * 4, 120, runs=15)["difference holds"] >= 0.9

@@ -139,8 +139,8 @@ def _require_halo(
         )
     else:
         finding.summary += (
-            f" That is no fail: the labels' correlate {in_labels[0].value:z.2f}, so allowing for noise they may "
-            "really go together."
+            f" That is no fail: in the labels it is {in_labels[0].value:z.2f}, so allowing for noise they "
+            "may really go together."
         )
         finding.advice = "If the two ask the same, merge them. If not, add responses that meet only one."
 
