@@ -9,7 +9,7 @@ python benchmarks/ranking.py --speed    # ranking and reward on 1,000,000 verdic
 import argparse
 import resource
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -229,27 +229,22 @@ ORDERS = {
 }
 
 
-def picked_table(rng, picking, items=150):
-    """Three systems on three criteria, with a simulated judge and about 120 labels."""
-    item, system, criterion = (index.ravel() for index in np.indices((items, 3, 3)))
-    truth = rng.random(len(item)) < expit(1 + 0.5 * system + criterion / 2 + rng.normal(0, 1.5, items)[item])
-    judged = truth ^ (rng.random(len(item)) < 0.05)
-    chance = np.where(judged, 1.0, 4.0) if picking in ("weighted", "unmet favoured") else np.ones(len(item))
-    chance *= {"one criterion": criterion == 0, "by system": 1 + 2 * system}.get(picking, 1)
+ITEM, SYSTEM, CRITERION = (index.ravel() for index in np.indices((150, 3, 3)))
+
+
+def relabelled(table, rng, picking):
+    """Give the table new verdicts of a simulated judge, and about 120 labels."""
+    rows = len(ITEM)
+    truth = rng.random(rows) < expit(1 + (SYSTEM + CRITERION) / 2 + rng.normal(0, 1.5, rows)[ITEM])
+    judged = truth ^ (rng.random(rows) < 0.05)
+    chance = np.where(judged, 1.0, 4.0) if picking in ("weighted", "unmet favoured") else np.ones(rows)
+    chance *= {"one criterion": CRITERION == 0, "by system": 1 + 2 * SYSTEM}.get(picking, 1)
     chance *= 120 / chance.sum()
-    unit = {"items": item, "responses": item * 3 + system}.get(picking, np.arange(len(item)))
-    picked = rng.random(len(item))[unit] < chance
-    rows = {
-        "item": item,
-        "system": system,
-        "criterion": criterion,
-        "category": item % 5,
-        "verdict": judged * 1,
-    }
-    rows["label"] = np.where(picked, truth, np.nan)
-    if picking == "weighted":
-        rows["label_probability"] = np.where(picked, chance, np.nan)
-    return load(pl.DataFrame(rows).fill_nan(None).with_columns(pl.col("label").cast(pl.Int8)))
+    unit = {"items": ITEM, "responses": ITEM * 3 + SYSTEM}.get(picking, np.arange(rows))
+    labels = table.labels.with_columns(label=truth * 1.0)
+    labels = labels.with_columns(label_probability=chance) if picking == "weighted" else labels
+    picked = labels.filter(rng.random(rows)[unit] < chance)
+    return replace(table, verdicts=table.verdicts.with_columns(verdict=judged * 1.0), labels=picked)
 
 
 RANDOM_PICKING = ("rows", "responses", "items", "by system", "weighted")
@@ -259,8 +254,10 @@ BIASED_PICKING = ("unmet favoured", "one criterion")
 def picking_warnings(picking, runs):
     """The share of samples that are called visibly not random."""
     rng, warned = np.random.default_rng(0), []
+    keys = {"item": ITEM, "system": SYSTEM, "criterion": CRITERION, "category": ITEM % 5}
+    blank = load(pl.DataFrame(keys | {"verdict": "met", "label": "met"}))
     for _ in range(runs):
-        table = picked_table(rng, picking)
+        table = relabelled(blank, rng, picking)
         (data,) = connected_groups(table, *next(table.judges_and_scales())).largest
         warned.append(bool(rebalanced(score_shares(data), data).warning))
     return {"warned": np.mean(warned)}

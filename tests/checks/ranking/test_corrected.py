@@ -122,24 +122,30 @@ def picked_by_verdict(chance_if_met):
     truth = rng.random(1000) < 0.95
     judged = rng.random(1000) < np.where(truth, 0.97, 0.7)
     picked = ~judged | (rng.random(1000) < chance_if_met)
-    return ranked(
-        with_labels(
-            answers("x", judged), [str(int(t)) if p else None for t, p in zip(truth, picked, strict=True)]
-        )
-    )
+    labels = [str(int(t)) if p else None for t, p in zip(truth, picked, strict=True)]
+    return ranked(with_labels(answers("x", judged), labels)), truth, judged, picked
 
 
 def test_labels_picked_by_the_verdict_are_called_out_and_reweighted():
-    finding = picked_by_verdict(0.04)
+    finding, truth, judged, picked = picked_by_verdict(0.04)
     assert "visibly not random" in finding.summary and "label_probability" in finding.advice
     score = finding.get("corrected_score")
-    assert score.low < 0.95 and score.value == pytest.approx(0.95, abs=0.03)
+    stratified = sum(kind.mean() * truth[kind & picked].mean() for kind in (judged, ~judged))
+    assert score.low < 0.95 < score.high and score.value == pytest.approx(stratified)
 
 
 def test_labels_on_one_kind_of_verdict_correct_nothing():
-    finding = picked_by_verdict(0)
+    finding, *_ = picked_by_verdict(0)
     assert finding.get("corrected_score").value is None
     assert "visibly not random" in finding.summary and "whole kinds of row have no label" in said(finding)
+
+
+def test_the_whole_score_allows_for_systems_that_got_more_labels_than_others():
+    good, bad = system("A", [0, 1] * 100, [1] * 200), system("B", [0, 1, 1, 0] * 50, [0] * 200, every=5)
+    finding = ranked(good + bad)
+    assert finding.get("corrected_score").value == pytest.approx(0.5, abs=0.01)
+    assert "not random" not in finding.summary
+    assert ranked(good + answers("B", [0] * 200)).get("corrected_score").value is None
 
 
 def test_pairs_picked_for_their_winner_are_called_out():

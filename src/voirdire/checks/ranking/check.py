@@ -87,7 +87,7 @@ def _finding(
         lacking_criteria(main, corrected.leads, seed),
         missing_bounds(main),
         length_control(main) if main.data.items > 1 else Section(),
-        compare_judges(judge, rankings, corrected.label_scores),
+        compare_judges(judge, rankings, corrected),
         upsets_and_cycles(main, seed) if several and main.data.items > 1 else Section(),
         by_slice(main, settings.by, seed),
     ]

@@ -15,7 +15,7 @@ from voirdire.checks.ranking.leaderboard import (
     separability,
     with_interval,
 )
-from voirdire.checks.ranking.picking import rebalanced
+from voirdire.checks.ranking.picking import pooled, rebalanced
 from voirdire.checks.ranking.scores import Ranking, RankingData, Standings, game_sides, is_connected
 from voirdire.checks.responses import int_column
 from voirdire.findings import Interval, Intervals, Metric
@@ -72,7 +72,7 @@ def correction(ranking: Ranking, width: float, seed: int) -> Correction:
         if s != data.anchor:
             section.metrics += _metrics(found.get(s), labelled.get(s, 0), width, {"system": data.names[s]})
     if not ranking.model:
-        section.metrics += _pooled(rows, data, width, possible=not picking.uncorrectable)
+        section.metrics += _whole(rows, data, width, possible=not picking.uncorrectable)
     if differences is not None:
         alone = {data.names[s]: each.labels_alone.value for s, each in found.items()}
         section.label_scores = {name: x for name, x in alone.items() if x is not None and math.isfinite(x)}
@@ -88,15 +88,16 @@ def correction(ranking: Ranking, width: float, seed: int) -> Correction:
     return section
 
 
-def _pooled(rows: pl.DataFrame, data: RankingData, width: float, *, possible: bool) -> list[Metric]:
+def _whole(rows: pl.DataFrame, data: RankingData, width: float, *, possible: bool) -> list[Metric]:
     """Return the metrics of the whole score."""
     if data.method == "head_to_head":
         rows = rows.filter(pl.col("system") != data.names.index(str(data.baseline)))
-    whole = corrected_mean(_arrays(rows)) if possible and _enough(rows) else None
+    weighted = pooled(rows) if possible and _enough(rows) else None
+    whole = None if weighted is None else corrected_mean(_arrays(weighted))
     # Among several systems, the labels that the pooled score needs would read as all that are needed.
     several = rows["system"].n_unique() > 1
-    pooled = _metrics(whole, rows["label"].count(), width, {})
-    return [metric for metric in pooled if not (several and metric.name == "more_labels")]
+    metrics = _metrics(whole, rows["label"].count(), width, {})
+    return [metric for metric in metrics if not (several and metric.name == "more_labels")]
 
 
 def _add_standings(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import stats
 
+from voirdire.checks.ranking.correction import Correction
 from voirdire.checks.ranking.leaderboard import Section, and_list
 from voirdire.checks.ranking.scores import Ranking, Standings
 from voirdire.findings import Listing, Metric
@@ -18,7 +19,7 @@ from voirdire.text import clipped, counted
 _NOTABLE_GAP = 0.05
 
 
-def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Mapping[str, float]) -> Section:
+def compare_judges(judge: str, rankings: Mapping[str, Ranking], corrected: Correction) -> Section:
     """Compare the judge's ranking with each other judge's on this scale, and with that of the labels."""
     own = rankings[judge]
     others = {
@@ -26,7 +27,7 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Ma
         for name, other in rankings.items()
         if name != judge
     }
-    others["the labels" if "labels" in rankings else "labels"] = dict(label_scores)
+    others["the labels" if "labels" in rankings else "labels"] = dict(corrected.label_scores)
     section, columns = Section(), {}
     for name, scores in others.items():
         shared = [s for s in own.order if own.names[s] in scores]
@@ -54,7 +55,9 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], label_scores: Ma
         ]
         ranks = dict(zip(scores, competition_ranks(np.array(list(scores.values()))).tolist(), strict=True))
         columns[name] = [ranks.get(system) for system in own.names]
-    _warn(judge, rankings, section)
+    if dependence := _dependence(judge, rankings, section):
+        section.warning = f"{'Uncorrected, the' if corrected.leads else 'The'} {dependence}."
+        section.advice = "" if corrected.leads else "Do not report one judge's result alone."
     if columns:
         section.figures.append(
             Listing(
@@ -84,8 +87,8 @@ def contested(one: Standings, other: Standings, names: list[str]) -> Bools:
     return np.asarray(one.ahead[mine] & ~other.ahead[theirs] & ((lesser <= TIED) | (lead - lesser > margins)))
 
 
-def _warn(judge: str, rankings: Mapping[str, Ranking], section: Section) -> None:
-    """Count the pairs on which each other judge comes to another conclusion, and name the highest."""
+def _dependence(judge: str, rankings: Mapping[str, Ranking], section: Section) -> str:
+    """Count the pairs on which each other judge comes to another conclusion, and word the highest."""
     own, disputes = rankings[judge], []
     for name, other in rankings.items():
         names = [own.names[s] for s in own.order if own.names[s] in other.names]
@@ -106,15 +109,12 @@ def _warn(judge: str, rankings: Mapping[str, Ranking], section: Section) -> None
                 )
                 disputes.append((sorted((a, b)), not reversed_, claim, name))
     if disputes:
-        section.warning = f"The order depends on the judge: {min(disputes)[2]}."
         differing = and_list(list(dict.fromkeys(name for *_, name in disputes)))
         section.notes.append(
             f"On some pair of systems, {judge} comes to another conclusion than {differing}."
         )
-    elif len(own.names) == 1:
-        section.warning = _other_level(own, rankings)
-    if section.warning:
-        section.advice = "Do not report one judge's result alone."
+        return f"order depends on the judge: {min(disputes)[2]}"
+    return _other_level(own, rankings) if len(own.names) == 1 else ""
 
 
 def _other_level(own: Ranking, rankings: Mapping[str, Ranking]) -> str:
@@ -132,4 +132,4 @@ def _other_level(own: Ranking, rankings: Mapping[str, Ranking]) -> str:
     gap, name, score = max(apart, default=(0.0, "", 0.0))
     if gap < _NOTABLE_GAP:
         return ""
-    return f"The score depends on the judge: {clipped(name, 40)} gives {score:z.3f}."
+    return f"score depends on the judge: {clipped(name, 40)} gives {score:z.3f}"

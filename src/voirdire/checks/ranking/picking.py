@@ -79,13 +79,9 @@ def _imbalances(rows: pl.DataFrame, data: RankingData) -> Iterator[_Imbalance]:
         return
     yield from _tested(rows, "verdict_kind", _VERDICT_FEATURES)
     parts = rows.partition_by("system", as_dict=True)
-    if len(parts) > 1 and data.method != "head_to_head":
+    if len(parts) > 1:
         for (system,), part in parts.items():
             yield from _tested(part, "verdict_kind", _VERDICT_FEATURES, system, len(parts))
-    elif data.method == "head_to_head":
-        # Each game is there from both sides, so a lean to one side cancels in the whole.
-        yield from _tested(parts[0,], "verdict_kind", _VERDICT_FEATURES, 0)
-        yield from _tested(parts[1,], "verdict_kind", _VERDICT_FEATURES, 1)
     for column in ("criterion", "category"):
         counts = rows[column].drop_nulls().value_counts().sort("count", column, descending=[True, False])
         common = counts.filter(pl.col("count") >= _NOTABLE_GAP * rows.height)[column].head(_MOST_VALUES)
@@ -110,20 +106,40 @@ def _tested(
             yield _Imbalance(column, system, name, found)
 
 
+def _coverage(*cell: str) -> pl.Expr:
+    """How many rows the labelled ones of each cell stand for, over how many it has."""
+    return (_LABELLED / pl.col("label_probability")).sum().over(cell) / pl.len().over(cell)
+
+
 def _reweighted(
     rows: pl.DataFrame, column: str, affected: pl.Expr, data: RankingData, uncorrectable: set[int]
 ) -> pl.DataFrame:
-    """Post-stratify: make the labelled rows of each value of `column` stand for all rows of that value."""
-    cell = ("system", column)
-    chance = pl.col("label_probability")
-    rows = rows.with_columns(covered=(_LABELLED / chance).sum().over(cell) / pl.len().over(cell))
+    """Post-stratify: give each value of `column` its true share of a system's labelled weight."""
+    rows = rows.with_columns(covered=_coverage("system", column) / _coverage("system"))
+    unseen = (pl.col("covered") == 0).mean()
     # Bradley-Terry is fitted to all games at once.
-    within = pl.lit(0) if data.method == "bradley_terry" else pl.col("system")
-    unseen = (pl.col("covered") == 0).mean().over(within.alias("group")) > _MOST_UNSEEN
-    uncorrectable.update(rows.filter(affected, unseen, _LABELLED.any().over("system"))["system"].unique())
-    return rows.with_columns(
-        label_probability=pl.when(affected & _LABELLED).then(chance * pl.col("covered")).otherwise(chance)
-    )
+    unseen = unseen if data.method == "bradley_terry" else unseen.over("system")
+    lost = rows.filter(affected, unseen > _MOST_UNSEEN, _LABELLED.any().over("system"))
+    uncorrectable.update(lost["system"].unique())
+    factor = pl.when(affected & _LABELLED).then("covered").otherwise(1)
+    return rows.with_columns(pl.col("label_probability") * factor)
+
+
+def pooled(rows: pl.DataFrame) -> pl.DataFrame | None:
+    """Return the rows weighted for one score of all systems, or None if too many systems have no label.
+
+    Labelling one system more than another is sound for their own scores, but it tilts the whole.
+    """
+    rows = rows.with_columns(covered=_coverage("system"), stands_for=_LABELLED / pl.col("label_probability"))
+    by_coverage = rows.group_by("system").agg(pl.col("covered").first()).sort("covered", "system")["system"]
+    extremes = {str(s): pl.col("system") == s for s in (by_coverage[0], by_coverage[-1])}
+    features = rows.select("cluster", "stands_for", system=0, **extremes)
+    tests = _tested(features, "system", {name: pl.col(name) for name in extremes}, systems=len(by_coverage))
+    if not any(tests):
+        return rows
+    if rows.select((pl.col("covered") == 0).mean()).item() > _MOST_UNSEEN:
+        return None
+    return rows.with_columns(pl.col("label_probability") * pl.when(_LABELLED).then("covered").otherwise(1))
 
 
 def _wording(found: list[_Imbalance], uncorrectable: set[int], data: RankingData) -> tuple[str, list[str]]:
