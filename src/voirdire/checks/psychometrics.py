@@ -113,7 +113,7 @@ def _require_halo(
     close = sorted(np.argwhere(correlations > finding.threshold).tolist(), key=lambda p: -correlations[*p])
     close, in_labels = close[:_MOST_PAIRS], []
     for pair in close:
-        judged = agreement("spearman", *verdicts[:, pair].T, clusters, seed=seed)
+        judged = agreement("spearman", verdicts[:, pair[0]], verdicts[:, pair[1]], clusters, seed=seed)
         labelled = _labelled_pair(rows, names.gather(pair), len(close), seed)
         in_labels.append(labelled)
         both = " and ".join(f'"{clipped(name, 60)}"' for name in names.gather(pair))
@@ -159,7 +159,7 @@ def _labelled_pair(rows: pl.DataFrame, names: pl.Series, pairs: int, seed: int) 
     labels, clusters = _complete(rows, names, "label_unit")
     if _too_few(clusters) or not np.ptp(labels, axis=0).all():
         return None
-    found = bonferroni_widen(agreement("spearman", *labels.T, clusters, seed=seed), pairs)
+    found = bonferroni_widen(agreement("spearman", labels[:, 0], labels[:, 1], clusters, seed=seed), pairs)
     if found.value is None or found.high is None:
         return None
     verdicts, _ = _complete(rows, names, "unit")

@@ -6,6 +6,9 @@ from scipy import stats
 
 from benchmarks.ranking import BIASED_PICKING, RANDOM_PICKING, picking_warnings
 from tests.checks.ranking.helpers import answers, by_system, games, ranked, said
+from tests.tables import table_of
+from voirdire.checks.ranking import ranking
+from voirdire.checks.settings import Settings
 
 
 def with_labels(rows, labels):
@@ -159,3 +162,34 @@ def test_pairs_picked_for_their_winner_are_called_out():
 @pytest.mark.parametrize("picking", [*RANDOM_PICKING, *BIASED_PICKING])
 def test_only_biased_picking_is_called_out(picking):
     assert picking_warnings(picking, runs=2)["warned"] == (picking in BIASED_PICKING)
+
+
+def odd_table(seed):
+    """Few rows, with gaps, penalties, failed verdicts, two judges, and labels that may favour a verdict."""
+    rng, rows = np.random.default_rng(seed), []
+    schedule = [None, ["xy"], ["bx", "by"], ["xy", "yz", "zx"]][seed % 4]
+    sides = (
+        [{"system_a": a, "system_b": b} for a, b in schedule] if schedule else [{"system": s} for s in "xyz"]
+    )
+    values, chance = (["a", "b", "tie"] if schedule else ["met", "unmet"]), rng.choice([0, 0.3, 1], 3)
+    for item in range(rng.choice([3, 12, 40])):
+        for side in sides:
+            for name, weight in (("good", 2), ("bad", -1), ("fine", 1)):
+                if rng.random() < 0.25:
+                    continue
+                kind = rng.integers(len(values))
+                label = rng.choice(values) if rng.random() < chance[kind] else None
+                case = {"item": str(item), **side, "criterion": name, "weight": weight, "label": label}
+                rows += [
+                    case | {"judge": "one", "verdict": values[kind] if rng.random() < 0.9 else None},
+                    case | {"judge": "two", "verdict": rng.choice(values)},
+                ]
+    return table_of(rows)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_small_labelled_table_gives_sound_findings(seed):
+    for finding in ranking(odd_table(seed), Settings()):
+        assert "nan" not in said(finding).split()
+        assert len({(m.name, *m.where.items()) for m in finding.metrics}) == len(finding.metrics)
+        assert all(m.low <= m.value <= m.high for m in finding.metrics if m.low is not None)

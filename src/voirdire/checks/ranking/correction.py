@@ -129,7 +129,7 @@ def _with_baseline(among: Differences, scores: list[CorrectedScore]) -> Differen
     matrices = [np.pad(matrix, (0, 1)) for matrix in (among.lead, among.error, among.items)]
     for matrix, own, sign in zip(matrices, (lead, error, np.diag(among.items)), (-1, 1, 1), strict=True):
         matrix[:-1, -1], matrix[-1, :-1] = own, sign * own
-    return Differences(*matrices, span=among.span)
+    return replace(among, lead=matrices[0], error=matrices[1], items=matrices[2])
 
 
 def score_shares(data: RankingData) -> pl.DataFrame:
@@ -249,9 +249,9 @@ def _figure(
     corrected = [found.get(s) for s in systems]
     columns: dict[str, list[str | float | None]] = {
         "judge's rank": [int(ranking.ranks[s]) for s in systems],
-        "labels alone": [own and with_interval(own.labels_alone) for own in corrected],
-        "labelled rows": [own and own.score.n for own in corrected],
-        f"more labels for ±{width / 2:g}": [own and more_labels(own) for own in corrected],
+        "labels alone": [with_interval(own.labels_alone) if own else None for own in corrected],
+        "labelled rows": [own.score.n if own else None for own in corrected],
+        f"more labels for ±{width / 2:g}": [more_labels(own) if own else None for own in corrected],
     }
     judged = {"judge": [ranking.scores[s].value for s in systems]}
     figure = leaderboard(standings, ranking.data, columns, "Scores corrected by the labels", judged)
