@@ -26,7 +26,7 @@ _FEWEST_SYSTEMS = 3
 _MOST_ITEMS = 500
 _RELIABILITY = ("alpha", "htmt", "cross_loading", "validity")
 # From this correlation, with this lower end, two criteria get the same verdict and one of them adds nothing.
-_SAME, _SURELY_SAME = 0.99, 0.95
+_SAME, _SURELY_SAME = 0.99, 0.9
 # Noise in the labels is taken to leave at least this much of a true correlation, as errors on 18% of rows do.
 _LEAST_RELIABILITY = 0.4
 _MOST_PAIRS = 10
