@@ -18,3 +18,7 @@ def write(name, content):
 
 def rows(path, *columns, **options):
     return load(path, ReadOptions(**options)).to_polars().select(columns).rows()
+
+
+def said(table):
+    return "\n".join([*table.notes, *table.warnings])

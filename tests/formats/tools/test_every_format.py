@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.tools import examples
+from tests.formats.tools import examples, exports
 from tests.formats.tools.helpers import write
 from tests.formats.tools.test_inspect import as_json
 from voirdire.errors import InputError
@@ -52,6 +52,12 @@ FILES = [
         ),
     ),
     ("deepeval", examples.DEEPEVAL),
+    ("langfuse", [exports.langfuse_score("s1", "t1", 1, "BOOLEAN", subject={"kind": "trace", "id": "t1"})]),
+    ("langfuse", [exports.langfuse_trace("t1", scores=[exports.langfuse_score("s1", "t1", 0.5)])]),
+    ("phoenix", [exports.phoenix_row("Paris", "faithful")]),
+    ("phoenix", [exports.phoenix_run("e1", exports.phoenix_annotation("LLM", "correct", 1))]),
+    ("verifiers", [exports.verifiers_result(0, 1.0)]),
+    ("verifiers", [exports.verifiers_episode("k", {"judge": {"score": 1.0, "weight": 2.0}})]),
 ]
 each_format = pytest.mark.parametrize(("name", "content"), FILES, ids=[name for name, _ in FILES])
 

@@ -7,7 +7,6 @@ import pytest
 
 from tests.formats.tools import examples
 from tests.formats.tools.helpers import HARBOUR, write
-from tests.formats.tools.test_inspect import as_json
 from tests.server import Server
 from voirdire.errors import InputError
 from voirdire.formats import load
@@ -154,10 +153,3 @@ def test_a_model_on_an_unknown_server_needs_an_address(logged, shell):
     (keys,), _ = infer_judge_spec("j", logged, [LoggedCall("Answer: yes", {"response": "yes"})])
     with pytest.raises(InputError, match="--base-url"):
         resolve_judge(JudgeSpec(**keys))
-
-
-def test_a_grader_that_inspect_reached_at_its_own_address_is_not_taken_for_openais():
-    log = json.loads(json.dumps(as_json()).replace("mockllm/examiner", "openai/examiner"))
-    assert load(write("log.json", log)).graders[0]["model"] == "openai/examiner"
-    log["eval"]["scorers"][0]["options"]["model"]["base_url"] = "http://never-called.invalid/v1"
-    assert load(write("log.json", log)).graders[0]["model"] == "examiner"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from tests.formats.tools.helpers import HARBOUR, rows, write
+from tests.formats.tools.helpers import HARBOUR, rows, said, write
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.formats import load
@@ -40,8 +40,8 @@ def test_a_current_log_has_a_response_per_epoch_partial_credit_and_counted_nulls
         ("knot", "1"): ("0.5", None),
         ("knot", "2"): (None, "unreadable"),
         ("ferry", "1"): ("0", None),
-        ("ferry", "2"): (None, "failed: RuntimeError('the sandbox went away')"),
     }
+    assert "1 of 6 responses ended in an error before they were graded" in said(load(HARBOUR))
 
 
 def test_both_log_formats_give_one_table():

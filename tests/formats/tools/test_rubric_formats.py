@@ -4,7 +4,7 @@ import pytest
 
 from tests.formats.tools import examples
 from tests.formats.tools.examples import promptfoo, promptfoo_outcome, promptfoo_result
-from tests.formats.tools.helpers import rows, write
+from tests.formats.tools.helpers import rows, said, write
 from voirdire.errors import InputError
 from voirdire.formats import load
 from voirdire.table.scoring import response_scores
@@ -124,9 +124,9 @@ def test_promptfoo_negations_sets_and_failures():
         assert rows(path, "criterion", "weight", "verdict", "error") == [
             ("Is rude.", -1, "unmet", None),
             ("Is brief.", 1, None, "failed: 429"),
-            ("Is kind.", 1, None, "failed: timed out"),
         ]
         assert load(path).judges == ["llm-rubric (openai/gpt-4o)"]
+        assert "1 of 2 responses ended in an error" in said(load(path))
 
 
 def test_promptfoo_without_a_model_graded_assertion_says_so():

@@ -23,5 +23,8 @@ READERS: list[Reader] = [
         "promptfoo",
         "deepeval",
         "paperbench",
+        "langfuse",
+        "phoenix",
+        "verifiers",
     )
 ]

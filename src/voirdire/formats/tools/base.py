@@ -1,7 +1,7 @@
 """What a tool's reader is made of: `Reader`, `Record` for its JSON, and helpers that build its rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,10 +13,11 @@ from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.raw import check_cells
 from voirdire.options import ReadOptions
 from voirdire.spelling import option
-from voirdire.table.cells import cell_text, intern_long, text_series
-from voirdire.table.scale import PAIR, Scale
-from voirdire.table.schema import ROW, Null
+from voirdire.table.cells import cell_text, intern_long, safe_name, text_series
+from voirdire.table.scale import PAIR, Scale, as_number
+from voirdire.table.schema import COLUMNS, ROW, Null
 from voirdire.table.source import Source
+from voirdire.text import quoted
 
 T = TypeVar("T")
 
@@ -45,6 +46,10 @@ class Record:
         if value is not None and not isinstance(value, kind):
             raise self.error(f'"{self.inside}{key}" is not {_KINDS[kind]}')
         return value
+
+    def number(self, key: str) -> float | None:
+        """That field, if it is a finite number or spells one."""
+        return as_number(self.text(key) or "")
 
     def text(self, *keys: str) -> str | None:
         """The first of those fields that is there, as a cell of the table."""
@@ -105,11 +110,15 @@ class Reader:
     read: Callable[[InputFile, ReadOptions], list[Source]]
     # For files whose ids only count within each, so that they have to be read in view of each other.
     read_together: Callable[[Sequence[InputFile]], list[Source]] | None = None
+    # Its files are plain tables too, and are read as such where the user names the verdict's column.
+    is_table: bool = False
 
 
 Row = dict[str, Any]
 
 ORDERS = ("ab", "ba")
+# A passed-through column with the one judge that a row's case is meant for.
+LOGGED_GRADER = "logged_grader"
 
 
 def source_of(path: Path, rows: Sequence[Row], notes: Iterable[str] = ()) -> Source:
@@ -126,6 +135,46 @@ def source_of(path: Path, rows: Sequence[Row], notes: Iterable[str] = ()) -> Sou
     frame = pl.DataFrame([c for c in columns if c.name == "verdict" or c.null_count() < len(rows)])
     check_cells(str(path), frame)
     return Source(str(path), frame, notes=said)
+
+
+def warn(source: Source, text: str) -> None:
+    """Say something that bears on the headline."""
+    source.notes.append(f"{source.name}: {text}")
+
+
+def warn_of_ungraded(source: Source, count: int, total: int) -> None:
+    """Count the responses that were left out because their run failed before any judge was asked."""
+    if count:
+        warn(
+            source,
+            f"{count:,} of {total:,} responses ended in an error before they were graded. That is no fault "
+            "of the judge, so they were left out. A system's score is that of its other responses.",
+        )
+
+
+def nothing_graded(path: Path, errors: Sequence[str]) -> InputError:
+    return InputError(
+        f"{path}: every response ended in an error before it was graded, such as {quoted(errors[0], 120)}, "
+        "so there is no judge to audit. Mend that, and run the evaluation again."
+    )
+
+
+def mark_graders(sources: Sequence[Source]) -> None:
+    """Where a log has several judges, say whose each row is, in a column that a saved table keeps."""
+    judged = [source for source in sources if "judge" in source.frame.columns]
+    if len({judge for source in judged for judge in source.frame["judge"].drop_nulls().unique()}) > 1:
+        for source in judged:
+            source.frame = source.frame.with_columns(pl.col("judge").alias(LOGGED_GRADER))
+
+
+def passed_through(fields: Mapping[str, Any]) -> Row:
+    """Fields that are text or numbers, as columns whose names give them no role, but for `category`."""
+    taken = set(COLUMNS) - {"category"} | {"case", "cluster"}
+    return {
+        f"metadata_{key}" if key in taken or key.startswith("_") else safe_name(key): cell_text(value)
+        for key, value in fields.items()
+        if isinstance(value, str | int | float)
+    }
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:

@@ -6,19 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from voirdire.spelling import option
+from voirdire.formats.tools.grader_models import GraderModel
 from voirdire.table.source import Source
-
-_PROVIDERS = {
-    "openai": "openai",
-    "anthropic": "anthropic",
-    "google": "gemini",
-    "gemini": "gemini",
-    "ollama": "ollama",
-    "openrouter": "openrouter",
-}
-_FAMILIES = {r"gpt-(?!oss)|chatgpt|o\d": "openai", "claude": "anthropic", "gemini": "gemini"}
-_CLOUD = re.compile(r"^(?:azure|bedrock|vertex)/")
 
 # What may stand around a value in a prompt, strictest first: a short value such as "C" also turns up in
 # the instructions, where it must stay literal.
@@ -41,9 +30,12 @@ class LoggedCall:
 
 
 def infer_judge_spec(
-    name: str, model: str | None, calls: Sequence[LoggedCall], *, own_server: bool = False, **keys: Any
+    name: str, model: GraderModel | str | None, calls: Sequence[LoggedCall], **keys: Any
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """Return a judge spec that reproduces the logged calls, if one template explains them; and notes."""
+    """Return a judge spec that reproduces the logged calls, if one template explains them; and notes.
+
+    A model's bare name is for benchmarks, whose judges are the providers' public models.
+    """
     if not calls:
         return [], [f'The log does not hold the whole prompt of "{name}", so no judge file repeats it.']
     checked = [_with_stripped_criterion(call) for call in calls[:: max(1, len(calls) // _CHECKED)]]
@@ -56,25 +48,21 @@ def infer_judge_spec(
             f'No one template gives the prompts that "{name}" was sent (at best {reproduced} of '
             f"{len(checked)}), so no judge file repeats it."
         ]
-    at_provider = None if own_server else _at_provider(model or "")
+    model = model if isinstance(model, GraderModel) else GraderModel(model, hosted=True)
+    model_keys, model_notes = model.judge_keys(name)
     template = "".join(f"{{{{ {part} }}}}" if i % 2 else _literal(part) for i, part in enumerate(parts))
-    spec = {"name": name, "model": at_provider or _served_name(model or "MODEL"), "template": template}
+    spec = {"name": name, **model_keys, "template": template}
     if call.system:
         spec["system"] = _literal(call.system)
     spacing = f", {reproduced - exact} of them but for white space" if exact < reproduced else ""
     notes = [f'The judge file for "{name}" gives {reproduced} of {len(checked)} logged prompts{spacing}.']
-    if not model:
-        notes.append(f'The log does not name the model behind "{name}": set model in its judge file.')
-    elif not at_provider:
-        notes.append(
-            f'"{model}" is not with a provider that voirdire knows: '
-            f"use its judge file with {option('base_url')}."
-        )
-    return [spec | {key: value for key, value in keys.items() if value}], notes
+    return [
+        {key: value for key, value in (spec | keys).items() if value not in (None, {})}
+    ], notes + model_notes
 
 
 def add_judge_spec(
-    source: Source, name: str, model: str | None, calls: Sequence[LoggedCall], **keys: Any
+    source: Source, name: str, model: GraderModel | str | None, calls: Sequence[LoggedCall], **keys: Any
 ) -> bool:
     """Give `source` the result of `infer_judge_spec`, and return whether there was a spec."""
     specs, notes = infer_judge_spec(name, model, calls, **keys)
@@ -127,17 +115,3 @@ def _literal(text: str) -> str:
     """Template source that renders as exactly `text`."""
     # Jinja would act on an opening mark, join a last brace to the next field's, and rewrite line ends.
     return re.sub(r"\{[{%#]|\{\Z|\r", lambda match: f"{{{{ {json.dumps(match[0])} }}}}", text)
-
-
-def _at_provider(model: str) -> str | None:
-    """The model as `--judge` names it, where the log shows which provider served it."""
-    provider, _, rest = model.partition("/")
-    if rest:
-        return f"{_PROVIDERS[provider]}/{rest}" if provider in _PROVIDERS and not _CLOUD.match(rest) else None
-    return next((f"{known}/{model}" for family, known in _FAMILIES.items() if re.match(family, model)), None)
-
-
-def _served_name(model: str) -> str:
-    """A name with no provider in it, which a judge refuses until it is given an address."""
-    name = _CLOUD.sub("", model.partition("/")[2]) or model
-    return name.rpartition("/")[2] if name.partition("/")[0] in _PROVIDERS else name
