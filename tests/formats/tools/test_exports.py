@@ -184,7 +184,7 @@ def test_the_ragas_recipe(suffix):
     }
     path = saved(texts | {"retrieved_contexts": [["One."], ["Two."], ["Three."]]} | metrics, suffix)
     columns = {"criteria": ",".join(metrics), "response_id": "auto"}
-    found = rows(path, "prompt", "criterion_id", "verdict", columns=columns, scale="0-1")
+    found = rows(path, "prompt", "criterion", "verdict", columns=columns, scale="0-1")
     assert sorted(found, key=lambda row: row[1]) == [
         (prompt, name, None if score is None else f"{score:g}")
         for name, scores in metrics.items()

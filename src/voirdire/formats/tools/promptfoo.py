@@ -244,9 +244,11 @@ def _rows(graded: Sequence[_Graded], several_prompts: bool) -> list[Row]:
     ids = _told_apart([one.stated["criterion"].strip() for one in graded], [one.variant for one in graded])
     meanings: dict[tuple[int | None, str], list[object]] = defaultdict(list)
     rows = []
+    # Assertions that are only tracked would leave no response a score.
+    is_weighted = any(one.weight for one in graded)
     for one, judge, name in zip(graded, judges, ids, strict=True):
         # `met` means that the sentence is true, so a negated assertion is a penalty.
-        weight = -one.weight if one.is_negated else one.weight
+        weight = (one.weight if is_weighted else 1) * (-1 if one.is_negated else 1)
         # One test may assert the same words with two weights, or factuality with two references.
         known, meaning = meanings[one.result.row, name], (weight, one.stated.get("reference"))
         known += [] if meaning in known else [meaning]
@@ -293,6 +295,8 @@ def _notes(graded: Sequence[_Graded], rows: Sequence[Row]) -> Iterator[str]:
             f"promptfoo passes every assertion of weight 0 ({weightless:,} here). Their verdicts come from "
             f"the grader's score: met from the threshold on, or from {_MIDDLE_SCORE} where there is none."
         )
+    if not any(one.weight for one in graded):
+        yield "Every model-graded assertion has the weight 0, so here they count equally."
     rubrics = (one for one, row in zip(graded, rows, strict=True) if row["verdict"] == "met")
     if low := sum(one.kind == "llm-rubric" and _met_by_score(one) is False for one in rubrics):
         yield (
