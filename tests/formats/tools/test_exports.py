@@ -150,6 +150,17 @@ def test_phoenix_span_annotations(suffix):
     ]
 
 
+def test_a_failed_phoenix_annotation_counts_against_the_model_of_the_others():
+    about = {"annotation_name": "tone", "annotator_kind": "LLM"}
+    records = [about | {"span_id": "a", "score": 1, "metadata": {"model": "small"}}, about | {"span_id": "b"}]
+    assert rows(saved(records, ".csv"), "judge", "error") == [("small", None), ("small", "missing")]
+
+
+def test_a_phoenix_evaluator_that_always_failed_is_not_passed_over():
+    path = saved([phoenix_row("Paris", "faithful") | phoenix_row("Paris", None, "tone")], ".csv")
+    assert rows(path, "criterion", "verdict") == [("faithfulness", "met"), ("tone", None)]
+
+
 def test_a_phoenix_experiment_reads_the_same_from_json_and_csv():
     runs = [
         phoenix_run("e1", phoenix_annotation("LLM", "correct", 1)),

@@ -58,7 +58,7 @@ def _read(file: InputFile, options: ReadOptions) -> list[Source]:
         raise nothing_graded(file.path, errors)
     if _is_experiment(names):
         annotations = [replace(each, case=each.case | {"system": file.path.stem}) for each in annotations]
-    source = source_of_annotations(file.path, annotations)
+    source = source_of_annotations(file.path, _with_judges_of_failures(annotations))
     warn_of_ungraded(source, len(errors), len(records))
     return [source]
 
@@ -128,7 +128,12 @@ def _of_frame(records: list[Record], evaluators: list[str]) -> list[Annotation]:
     )
     names = [column.removesuffix("_score") for column in columns]
     # An evaluator that always failed has no column of scores.
-    names += evaluators if not names else []
+    names += [
+        name
+        for name in evaluators
+        if name not in names
+        and all(unpacked(record, name + _DETAILS).raw("exceptions") for record in records)
+    ]
     annotations = []
     for record in records:
         case = _frame_case(
@@ -140,7 +145,11 @@ def _of_frame(records: list[Record], evaluators: list[str]) -> list[Annotation]:
             annotations.append(replace(_annotation(case, name, score), error=cell_text(raised[-1])))
         if len(names) == 1 and record.text("label"):
             annotations.append(_users_label(case, names[0], record))
-    # A score that failed does not name its model.
+    return annotations
+
+
+def _with_judges_of_failures(annotations: list[Annotation]) -> list[Annotation]:
+    """A score that failed does not name its model, and must still count against it."""
     judges = {each.name: each.judge for each in annotations if each.judge and (each.score or each.word)}
     return [
         replace(each, judge=judges.get(each.name, each.judge))
