@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 # Strict enough that braces in prose, code and LaTeX are passed over.
@@ -21,6 +20,11 @@ class JsonSpan(NamedTuple):
     start: int
     end: int
     closed: bool  # its brackets balance
+
+
+def encodable(text: str) -> str:
+    """Return `text` without the halves of surrogate pairs that JSON can spell, and no table or file hold."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def json_spans(text: str, opening: re.Pattern[str] = _KEYED_OBJECT) -> Iterator[JsonSpan]:
@@ -47,14 +51,25 @@ def json_values(reply: str) -> Iterator[Any]:
     """
     for start, end, _ in json_spans(reply, _OBJECT_OR_LIST):
         try:
-            value = json.loads(reply[start:end], strict=False)
+            value = _encodable_value(json.loads(reply[start:end], strict=False))
         except (ValueError, RecursionError):
-            from json_repair import repair_json
+            from json_repair import loads
 
-            with suppress(ValueError, RecursionError):
-                yield repair_json(reply[start:].rstrip()[:_LONGEST_REPAIRED], return_objects=True)
+            try:
+                value = _encodable_value(loads(reply[start:].rstrip()[:_LONGEST_REPAIRED]))
+            except Exception:  # The library names no errors, and its input may be anything.
+                return
+            yield value
             return
         yield value
+
+
+def _encodable_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {encodable(str(key)): _encodable_value(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_encodable_value(part) for part in value]
+    return encodable(value) if isinstance(value, str) else value
 
 
 def _closing(text: str, start: int, tokens: re.Pattern[str]) -> int | None:

@@ -306,3 +306,16 @@ def test_a_batch_from_python_works_inside_a_running_loop_and_names_keywords(serv
     assert report.stopped.startswith("max_calls=4 is reached")
     with pytest.raises(voirdire.InputError, match='without the batch options; executor="ray" spreads'):
         voirdire.grade(rows(6), bool, batch=True)
+
+
+def test_a_live_run_does_not_pay_again_for_an_open_batch(grade, cli, server):
+    server.running = "in_progress"
+    assert grade(MODELS[0], "--no-wait", count=4).status == 3
+    live = grade(MODELS[0], batch=False)
+    assert (live.status, sorted(map(number_in, server.requests))) == (3, [4, 5])
+    assert server.batches[0].id in live.json["stopped"] and "--batch" in live.json["stopped"]
+    audit = cli("audit", rows(6), "--judge", MODELS[0], "--base-url", server.url, "--json")
+    assert (audit.status, len(server.requests)) == (3, 2)
+    server.running = None
+    assert (grade(MODELS[0]).status, server.sizes) == (0, [4])
+    assert (grade(MODELS[0], batch=False).status, graded(), len(server.requests)) == (0, right(6), 2)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.judges.helpers import evens, reasons, run, tasks, values
+from tests.judges.helpers import evens, reasons, run, tasks, toml, values
 from voirdire.judges import LocalJudge, Prompt, Result, Runner, Task, resolve_judge, resolve_writer
 from voirdire.options import CallOptions
 from voirdire.table.case import Case
@@ -186,3 +186,59 @@ def test_ctrl_c_in_a_local_judge_keeps_what_it_had():
 def test_a_function_from_a_file_that_is_not_utf8_can_be_described():
     Path("latin.py").write_bytes(b"# coding: latin-1\ndef grade(case):\n    return True, 'caf\xe9'\n")
     assert resolve_judge("latin.py:grade").info().kind == "function"
+
+
+@pytest.mark.parametrize(
+    ("returned", "scale", "value"),
+    [
+        ([True, False], "binary", None),
+        ((True, False), "binary", None),
+        ([np.True_, np.False_], "binary", None),
+        (["met", "unmet"], "binary", None),
+        ([True, None], "binary", None),
+        ([4, 2.5], "1-5", None),
+        ((4, 2), "1-5", None),
+        ([True, "why"], "binary", 1),
+        ((True, 0.9), "binary", 1),
+        (("met", "Yes"), "binary", 1),
+    ],
+)
+def test_two_verdicts_are_not_taken_for_one_and_its_reason(returned, scale, value):
+    asked = [Task(Case(criterion=name, rubric="x\ny", scale=scale)) for name in "xy"]
+    assert values(run(lambda case: returned, asked)[0]) == [value] * 2
+
+
+@pytest.fixture
+def released():
+    """What hanging functions wait for, until the test has ended."""
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+@pytest.mark.parametrize("kind", ["plain", "awaiting", "blocking", "in a thread"])
+def test_a_function_that_hangs_is_a_null_for_its_case_alone(kind, released):
+    def plain(case):
+        return released.wait() if case.response == "#1" else is_even(case)
+
+    async def later(case):
+        if case.response == "#1" and kind == "awaiting":
+            await asyncio.Event().wait()
+        return await asyncio.to_thread(plain, case) if kind == "in a thread" else plain(case)
+
+    results, runner = run(plain if kind == "plain" else later, tasks(4), timeout=0.5, concurrency=2)
+    assert (values(results), results[1].error) == ([1, None, 1, 0], "failed: no result within 0.5 s")
+    assert runner.stopped is None and "timeout" in runner.notes[0]
+
+
+def test_a_function_that_always_hangs_stops_the_run_by_its_own_timeout():
+    Path("slow.py").write_text("import asyncio\nasync def grade(case): await asyncio.sleep(99)")
+    results, runner = run(toml(function="slow.py:grade", timeout=0.05), tasks(99))
+    assert "20 calls in a row" in runner.stopped and reasons(results)[-1] == "not_asked"
+
+
+def test_a_timeout_error_of_the_functions_own_is_reported_as_such():
+    async def grade(case):
+        raise TimeoutError("my server")
+
+    assert run(grade, tasks(1))[0][0].error == "failed: TimeoutError: my server"

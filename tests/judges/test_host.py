@@ -1,11 +1,13 @@
 """A call from Python leaves the host process as it found it."""
 
 import gc
+import json
 import logging
 import os
 import pickle
 import random
 import signal
+import subprocess
 import sys
 import threading
 import warnings
@@ -143,3 +145,57 @@ def test_options_are_spelt_for_the_caller_on_every_thread(request, judge, in_she
     assert values(results) == [1, 1, None]
     assert {result.rationale for result in results[:2]} == {"--judge" if in_shell else "`judge=`"}
     assert runner.stopped.startswith("--max-calls 2 is" if in_shell else "max_calls=2 is")
+
+
+@pytest.mark.parametrize("on_import", [True, False])
+def test_a_functions_chdir_holds_for_it_and_moves_nothing_of_ours(siblings, on_import):
+    move = "os.chdir(os.path.dirname(__file__))"
+    (siblings / "judge.py").write_text(
+        f"import os\n{move * on_import}\ndef grade(case):\n    {move * (not on_import)}\n"
+        "    return os.path.exists('judge.py')\ngrade.version = 1"
+    )
+    here = Path.cwd()
+    report = voirdire.grade(rows(3), "own/judge.py:grade", out="out.csv")
+    assert (report.table.verdicts["verdict"].to_list(), Path.cwd()) == ([1] * 3, here)
+    assert Path("out.csv").exists() and Path(".voirdire/calls.sqlite").exists()
+    assert (load_function("own/judge.py:grade")(None), Path.cwd()) == (True, here)
+
+
+def test_so_does_that_of_a_callable(siblings):
+    here = Path.cwd()
+    run(lambda case: os.chdir(here / siblings), tasks(2))
+    assert Path.cwd() == here
+
+
+UNRULY = """
+import asyncio, atexit, ctypes, os, time
+
+os.write(1, b"on import")
+atexit.register(print, "at exit")
+
+
+def chatter():
+    while True:
+        print("still here")
+        time.sleep(0.01)
+
+
+async def grade(case):
+    os.chdir(os.path.dirname(__file__))
+    if case.response == "#0":
+        await asyncio.to_thread(chatter)
+    os.system("echo from a child")
+    if os.name == "posix":
+        ctypes.CDLL(None).printf(b"from C")
+    return True
+"""
+
+
+def test_the_command_line_ends_and_prints_only_its_json_whatever_a_function_does(siblings):
+    (siblings / "judge.py").write_text(UNRULY)
+    given = [rows(2), "--judge", "own/judge.py:grade", "--timeout", "2", "--out", "out.csv", "--json"]
+    command = [sys.executable, "-m", "voirdire", "grade", *given]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ran.returncode, json.loads(ran.stdout)["usage"]["calls"]) == (0, 2)
+    assert all(words in ran.stderr for words in ("on import", "at exit", "still here", "from a child"))
+    assert "no result within 2 s" in Path("out.csv").read_text()

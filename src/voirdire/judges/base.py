@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
+from voirdire.embedded_json import encodable
 from voirdire.findings import JudgeInfo
 from voirdire.llm.calls import Call, FunctionCall, Reply
 from voirdire.llm.endpoints import Endpoint
@@ -22,6 +23,14 @@ class Task:
     repeat: str = ""  # names a fresh call on the same text, such as a probe's control
 
 
+class Ballot(NamedTuple):
+    """What each member of a panel gave for one task."""
+
+    panel: str
+    members: tuple[str, ...]
+    values: tuple[float | None, ...]
+
+
 @dataclass(frozen=True)
 class Result:
     """A judge's verdict on one task, for the case as it was shown.
@@ -33,6 +42,12 @@ class Result:
     rationale: str | None = None
     error: str | None = None
     doubtful: bool = False  # votes or members disagreed, so a cascade passes the case on
+    ballots: tuple[Ballot, ...] = field(default=(), compare=False, repr=False)  # of the panels behind it
+
+    def __post_init__(self) -> None:
+        for name in ("rationale", "error"):
+            if isinstance(text := getattr(self, name), str) and not text.isascii():
+                object.__setattr__(self, name, encodable(text))
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,10 @@ class Judge(Caller):
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise the `InputError` that grading these tasks would, without a call."""
+
+    def is_shown(self, task: Task, text: str) -> bool:
+        """Whether `text`, a part of the task's response, reaches the judge."""
+        return True
 
 
 class Writer(Caller):

@@ -1,6 +1,6 @@
 """A model as a judge or a writer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os.path import commonprefix
 from typing import Any
@@ -54,6 +54,10 @@ class _ModelCaller(Caller):
     def endpoints(self) -> list[Endpoint]:
         return [self.endpoint]
 
+    @property
+    def _has_default_limit(self) -> bool:
+        return not any(name in self.spec.options for name in LIMIT_NAMES)
+
     def _with_limit(self, options: dict[str, Any], limit: int | None = None) -> dict[str, Any]:
         """Return `options` with a limit on the reply's length, without which no cost can be reserved."""
         if any(name in options for name in LIMIT_NAMES):
@@ -70,17 +74,16 @@ class ModelWriter(_ModelCaller, Writer):
 
     def _call(self, prompt: Prompt) -> Call:
         messages = tuple(Message(role, text) for role, text in prompt.messages)
-        return Call(
-            self.endpoint, messages, self._with_limit(self.spec.options, prompt.max_tokens), prompt.trial
-        )
+        options = self._with_limit(self.spec.options, prompt.max_tokens)
+        return Call(self.endpoint, messages, options, prompt.trial, has_default_limit=self._has_default_limit)
 
 
 class ModelJudge(_ModelCaller, Judge):
     """Grades in two pure steps: `plan` turns tasks into requests, and `read` turns a reply into results."""
 
-    def __init__(self, spec: JudgeSpec) -> None:
+    def __init__(self, spec: JudgeSpec, values: Mapping[str, str] | None = None) -> None:
         super().__init__(spec)
-        self._reader = ReplyReader(spec.pattern, spec.verdicts)
+        self._reader = ReplyReader(spec.pattern, spec.verdicts, values, spec.cutoff)
         self._system, self._template = (
             None if source is None else prompts.Template(source, f"the {key} of {self.name}")
             for key, source in (("system", spec.system), ("template", spec.template))
@@ -102,6 +105,9 @@ class ModelJudge(_ModelCaller, Judge):
     def check(self, tasks: Sequence[Task]) -> None:
         if self._names:
             self.plan(tasks)
+
+    def is_shown(self, task: Task, text: str) -> bool:
+        return any(text in message.content for message in self._messages([task.case]))
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         requests = self.plan(tasks)
@@ -148,7 +154,14 @@ class ModelJudge(_ModelCaller, Judge):
                 return GradingRequest(tuple(indices), cases, None)
             messages = self._messages(cut)
         first = tasks[indices[0]]
-        call = Call(self.endpoint, messages, self._options, first.trial, first.repeat)
+        call = Call(
+            self.endpoint,
+            messages,
+            self._options,
+            first.trial,
+            first.repeat,
+            has_default_limit=self._has_default_limit,
+        )
         return GradingRequest(tuple(indices), cases, call, too_long)
 
     def _messages(self, cases: Sequence[Case]) -> tuple[Message, ...]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import mean, median_low
 
 from voirdire.findings import JudgeInfo
-from voirdire.judges.base import NOT_ASKED, Calls, Judge, Result, Task
+from voirdire.judges.base import NOT_ASKED, Ballot, Calls, Judge, Result, Task
 from voirdire.llm.calls import digest
 from voirdire.llm.concurrency import gather
 from voirdire.llm.endpoints import Endpoint
@@ -22,6 +22,11 @@ def combine(results: Sequence[Result], scale: Scale) -> Result:
     """
     if any(result.error == Null.NOT_ASKED for result in results):
         return NOT_ASKED
+    ballots = tuple(ballot for result in results for ballot in result.ballots)
+    return replace(_majority(results, scale), ballots=ballots)
+
+
+def _majority(results: Sequence[Result], scale: Scale) -> Result:
     values = [result.value for result in results if result.value is not None]
     if not values:
         return min(results, key=lambda result: result.error or "")
@@ -60,6 +65,9 @@ class _Composite(Judge):
         for member in self.members:
             member.check(tasks)
 
+    def is_shown(self, task: Task, text: str) -> bool:
+        return any(member.is_shown(task, text) for member in self.members)
+
 
 class Votes(_Composite):
     """One judge asked several times. The first vote is its plain call, so more votes reuse fewer."""
@@ -97,10 +105,12 @@ class Panel(_Composite):
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         self.check(tasks)
         graded = await gather(member.grade(tasks, calls) for member in self.members)
-        return [
-            combine(results, Scale.parse(task.case.scale))
-            for task, *results in zip(tasks, *graded, strict=True)
-        ]
+        names, combined = tuple(member.name for member in self.members), []
+        for task, *results in zip(tasks, *graded, strict=True):
+            result = combine(results, Scale.parse(task.case.scale))
+            ballot = Ballot(self.name, names, tuple(each.value for each in results))
+            combined.append(replace(result, ballots=(*result.ballots, ballot)))
+        return combined
 
 
 class Cascade(_Composite):

@@ -8,7 +8,8 @@ from typing import Any
 
 from voirdire.errors import InputError
 from voirdire.judges.base import Answer, Result
-from voirdire.judges.statements import Passage, Rank, Statement, Vocabulary, off_scale_error, statements
+from voirdire.judges.statements import Passage, Rank, Statement, conclusions, contradictions, statements
+from voirdire.judges.vocabulary import Vocabulary
 from voirdire.llm.calls import Reply
 from voirdire.table.case import Case
 from voirdire.table.scale import BINARY, PAIR, Scale, as_number, tidy
@@ -159,6 +160,20 @@ def after_thinking(text: str) -> str | None:
     return None if _THOUGHT_STARTS.search(answer) else answer.strip()
 
 
+def thinking_in(text: str) -> str:
+    """Return the thinking that a graded response still holds, or ""."""
+    start = text.lstrip()[:20].lower()
+    opens = _THOUGHT_STARTS.match(start) or start.startswith(tuple(_OTHER_THOUGHTS))
+    # Most texts have no tag, and the patterns are slow on long ones.
+    if not (opens or "</think" in text):
+        return ""
+    answer = after_thinking(text)
+    if answer is None:
+        return text.strip() if opens else ""
+    thinking = text.rstrip().removesuffix(answer)
+    return re.sub(r"(?i)</?think(?:ing)?>", "", thinking).strip()
+
+
 def read_answer(reply: Reply) -> Answer:
     """Return a writer's text, without its thinking."""
     if reply.error:
@@ -170,9 +185,16 @@ def read_answer(reply: Reply) -> Answer:
 
 
 class ReplyReader:
-    """Reads the usual forms, or the user's `pattern`. `verdicts` maps the user's words to ours."""
+    """Reads the usual forms, or the user's `pattern`. The other arguments are those of a `Vocabulary`."""
 
-    def __init__(self, pattern: str | None = None, verdicts: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        pattern: str | None = None,
+        verdicts: Mapping[str, object] | None = None,
+        values: Mapping[str, str] | None = None,
+        cutoff: float | None = None,
+    ) -> None:
+        self._values, self._cutoff = values or {}, cutoff
         self._pattern = None if pattern is None else re.compile(pattern)
         self._verdicts = {theirs: str(ours) for theirs, ours in (verdicts or {}).items()}
         for theirs, ours in self._verdicts.items():
@@ -183,6 +205,18 @@ class ReplyReader:
                 )
 
     def read(self, reply: str, cases: Sequence[Case]) -> list[Result]:
+        """Return a result for each case, whatever the reply holds."""
+        try:
+            return self._read(reply, cases)
+        except Exception as error:
+            # Such as JSON nested too deeply. The reply is stored, so an error here would end every rerun too.
+            cause = f"the reply cannot be parsed ({type(error).__name__})"
+            return [Result(None, reply, Null.UNREADABLE.because(cause))] * len(cases)
+
+    def _vocabulary(self, case: Case) -> Vocabulary:
+        return Vocabulary(Scale.parse(case.scale), self._verdicts, self._values, self._cutoff)
+
+    def _read(self, reply: str, cases: Sequence[Case]) -> list[Result]:
         text = after_thinking(_INVISIBLE.sub("", reply).replace("\xa0", " "))
         if text is None:
             return [Result(None, reply, UNFINISHED)] * len(cases)
@@ -199,7 +233,7 @@ class ReplyReader:
         return [self._one(Passage(p), case) if p else missing for p, case in zip(parts, cases, strict=True)]
 
     def _one(self, passage: Passage, case: Case) -> Result:
-        vocabulary = Vocabulary(Scale.parse(case.scale), self._verdicts)
+        vocabulary = self._vocabulary(case)
         made = statements(passage, vocabulary)
         if case.scale == "pair" and _THIRD_OPTION.search(case.prompt):
             # After its reasoning, a judge's "Answer: B" may be its own answer to a multiple-choice prompt.
@@ -207,9 +241,9 @@ class ReplyReader:
         if not made:
             return _none_found(passage.text, "no verdict found")
         chosen = _choose(made, passage.text, case)
-        if chosen is None:
+        if chosen is None or _is_contradicted(chosen, passage, vocabulary, case):
             return Result(None, passage.text, Null.UNREADABLE.because("the reply gives conflicting verdicts"))
-        error = off_scale_error(chosen.words, vocabulary.scale) if chosen.value is None else None
+        error = vocabulary.error_for(chosen.words) if chosen.value is None else None
         return Result(chosen.value, chosen.reason or passage.text, error)
 
     def _by_pattern(self, pattern: re.Pattern[str], passage: Passage, cases: Sequence[Case]) -> list[Result]:
@@ -228,10 +262,10 @@ class ReplyReader:
             return [_none_found(text, cause if matches else "the pattern does not match")] * len(cases)
         results = []
         for match, case in zip(matches, cases, strict=True):
-            words, vocabulary = match[group] or "", Vocabulary(Scale.parse(case.scale), self._verdicts)
+            words, vocabulary = match[group] or "", self._vocabulary(case)
             label = "grade" if "grade" in match[0].lower() and not self._verdicts else ""
             value = vocabulary.exact(words, label)
-            error = off_scale_error(words, vocabulary.scale) if value is None else None
+            error = vocabulary.error_for(words) if value is None else None
             results.append(Result(value, text, error))
         return results
 
@@ -254,6 +288,19 @@ def _choose(made: list[Statement], text: str, case: Case) -> Statement | None:
         return last
     corrected = last.rank > Rank.BARE and _SECOND_THOUGHTS.search(text, rivals[-1].start, last.start)
     return last if corrected and not _is_in(text[last.start : last.end], case) else None
+
+
+def _is_contradicted(chosen: Statement, passage: Passage, vocabulary: Vocabulary, case: Case) -> bool:
+    """Whether the reply, or the reason in its JSON, concludes otherwise in the judge's own words."""
+    rivals = [(passage, statement) for statement in contradictions(passage, chosen, vocabulary)]
+    if chosen.reason:
+        reason = Passage(chosen.reason)
+        rivals += [(reason, statement) for statement in conclusions(reason, vocabulary)]
+    return chosen.value is not None and any(
+        _side(rival, case) not in (None, _side(chosen, case))
+        and not _is_in(within.text[rival.start : rival.end], case)
+        for within, rival in rivals
+    )
 
 
 def _side(statement: Statement, case: Case) -> float | None:

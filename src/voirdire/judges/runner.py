@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from voirdire.errors import InputError
 from voirdire.judges.base import Answer, Caller, Judge, LocalJudge, Prompt, Result, Task, Writer
 from voirdire.judges.model import endpoint_of
+from voirdire.judges.pitfalls import Pitfalls
 from voirdire.judges.spec import spec_of
 from voirdire.llm.batch.base import batch_options
 from voirdire.llm.calls import Call, Message
@@ -26,6 +28,15 @@ class Runner(Session):
         ...     results = runner.grade(resolve_judge("judge.toml"), [Task(case)])
     """
 
+    @cached_property
+    def _pitfalls(self) -> Pitfalls:
+        return Pitfalls()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What may make the verdicts so far misleading, for the top of the report."""
+        return self._pitfalls.warnings()
+
     def check(self, callers: Iterable[Caller | None], tasks: Sequence[Task] = ()) -> None:
         """Raise now for a missing key or price, or for a template that cannot show `tasks`."""
         for caller in filter(None, callers):
@@ -44,7 +55,9 @@ class Runner(Session):
         if not tasks:
             return []
         self.check([judge])
-        return self._wait(judge.grade(tasks, self._calls))
+        results = self._wait(judge.grade(tasks, self._calls))
+        self._pitfalls.observe(judge, tasks, results)
+        return results
 
     def write(self, writer: Writer, prompts: Sequence[Prompt]) -> list[Answer]:
         if not prompts:

@@ -12,7 +12,10 @@ Style = Literal["standard", "flexible", "strict", "evidence_first", "few_shot", 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Spelled = bool | int | float | str
 
-_KEYS_OF = {"function": {"name", "function", "votes"}, "members": {"name", "members", "combine", "votes"}}
+_KEYS_OF = {
+    "function": {"name", "function", "votes", "cutoff", "timeout"},
+    "members": {"name", "members", "combine", "votes"},
+}
 _RESERVED_OPTIONS = ("model", "messages", "system", "stream", "n", "api_key", "extra_headers", "extra_body")
 
 
@@ -37,7 +40,7 @@ class JudgeSpec(_Keys):
     """A judge as data: a model, a function or a panel. docs/judges.md describes each key.
 
     Example:
-        >>> JudgeSpec(model="openai/gpt-4o-mini", style="strict", votes=3)
+        >>> JudgeSpec(model="openai/gpt-6-luna", style="strict", votes=3)
     """
 
     name: Annotated[str, Field(min_length=1)] | None = None
@@ -56,6 +59,7 @@ class JudgeSpec(_Keys):
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     combine: Literal["majority", "cascade"] = "majority"
     verdicts: dict[str, Spelled] = {}
+    cutoff: Annotated[float, Field(strict=True, allow_inf_nan=False)] | None = None
     options: dict[str, JsonValue] = {}
     price: Price | None = None
     examples: list[FewShotExample] = []

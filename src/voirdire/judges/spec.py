@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,23 @@ _Given = str | Path | Callable[..., Any] | JudgeSpec
 _OPTIONS = ("temperature", "max_tokens", "top_p", "seed", "reasoning_effort", "response_format")
 
 
-def resolve_judge(spec: _Given | Judge, base_url: str | None = None) -> Judge:
+def resolve_judge(
+    spec: _Given | Judge, base_url: str | None = None, values: Mapping[str, str] | None = None
+) -> Judge:
+    """Return the judge that `spec` names. One that is a `Judge` already stays as it is.
+
+    Args:
+        base_url: The server of each model that has none of its own.
+        values: Maps what a function returns or a model replies to our words, or to "null", before it is
+            read on the scale. A judge's own `verdicts` come first.
+    """
     if isinstance(spec, Judge):
         return spec
     if callable(spec):
-        return FunctionJudge(spec)
+        return FunctionJudge(spec, values=values)
     resolved = spec_of(spec, base_url)
     try:
-        return judge_from_spec(resolved)
+        return judge_from_spec(resolved, values)
     except InputError as error:
         if str(spec).endswith(".toml"):
             raise InputError(f"{spec}: {error}") from error
@@ -47,19 +56,19 @@ def resolve_writer(spec: _Given | Writer, base_url: str | None = None) -> Writer
     if resolved.members:
         raise InputError(f"{resolved.name or 'the writer'} is a panel, which cannot write. Name one model.")
     if resolved.function:
-        return FunctionWriter(load_function(resolved.function), resolved.name)
+        return FunctionWriter(load_function(resolved.function), resolved.name, resolved.timeout)
     return ModelWriter(resolved)
 
 
-def judge_from_spec(spec: JudgeSpec) -> Judge:
+def judge_from_spec(spec: JudgeSpec, values: Mapping[str, str] | None = None) -> Judge:
     judge: Judge
     if spec.members:
-        members = [judge_from_spec(spec_of(member)) for member in spec.members]
+        members = [judge_from_spec(spec_of(member), values) for member in spec.members]
         judge = (Cascade if spec.combine == "cascade" else Panel)(members, spec.name)
     elif spec.function:
-        judge = FunctionJudge(load_function(spec.function), spec.name)
+        judge = FunctionJudge(load_function(spec.function), spec.name, spec.timeout, values, spec.cutoff)
     else:
-        judge = ModelJudge(spec)
+        judge = ModelJudge(spec, values)
     return Votes(judge, spec.votes) if spec.votes > 1 else judge
 
 

@@ -1,220 +1,14 @@
 """The verdicts that a reply states, in words or JSON, leaving out those that it only quotes or supposes."""
 
-import ast
-import json
 import re
-import warnings
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any
 
 from voirdire.embedded_json import json_spans
-from voirdire.table.scale import BINARY_WORDS, Scale, as_number, tidy
-from voirdire.table.schema import Null
-
-_MORE_BINARY = {
-    **dict.fromkeys(("satisfied", "passes", "meets the criterion"), 1.0),
-    **dict.fromkeys(("unsatisfied", "not satisfied", "not-met", "fails", "does not meet the criterion"), 0.0),
-}
-# Inspect's GRADE: C and GRADE: I. Anywhere else those are just letters.
-_GRADES = {"c": 1.0, "i": 0.0}
-_MARKUP = re.compile(r"[*`\"“”\[\]{}$]|(?<!\w)[_'‘]+|[_'’]+(?!\w)|\\(?:boxed|textbf|text)")
-_LEAD_IN = re.compile(
-    r"(?:(?:the |this )?(?:criterion|requirement)|it) (?:is|was) (?:clearly |fully )?(?!a\b)"
-    r"|(?:it(?:['’]s| is) )?a (?=tie\b)",
-    re.IGNORECASE,
-)
-# A value ends where its sentence or clause does.
-_END = re.compile(r"[.,](?!\d)|[;:!(\n—。，]| [-–] | (?:because|since|as) |</|(?<=\w) [✅❌✓✔✗✘]")
-_HEDGE = re.compile(
-    r"^\W*(?:or|and|maybe|perhaps|not (?:sure|really|quite|fully)|wait)\b(?! (?:the|it|this|there)\b)|^\W*\?"
-    r"|^[^.\n]{0,20}\b(?:partial(?:ly)?|partly|in part)\W*$",
-    re.IGNORECASE,
-)
-_FRACTION = re.compile(r"(\S+?) ?(?:/|out of) ?(\S+)")
-_UNIT = re.compile(r" (?:points?|stars?)$")
-SIDE_NAMES = "response|assistant|answer|model|option|output|candidate"
-_SIDE = re.compile(
-    rf"(?:(?:{SIDE_NAMES}) )?([ab])"
-    r"(?: wins| is (?:slightly |clearly |much |far |significantly )?(?:better|preferred))?"
-)
-_LONGEST_VALUE = 200
-
-
-def off_scale_error(words: str, scale: Scale) -> str:
-    """Return the null for a verdict that is not on the scale."""
-    shown = " ".join(words.split())
-    shown = shown if len(shown) <= 40 else f"text of {len(shown)} characters"
-    is_number = as_number(words.partition("/")[0]) is not None
-    return (Null.OUT_OF_SCALE if is_number else Null.UNREADABLE).because(f'"{shown}" is not {scale.expects}')
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """A scale, with the user's own words for its values."""
-
-    scale: Scale
-    verdicts: Mapping[str, str]
-
-    def exact(self, words: str, label: str = "") -> float | None:
-        """The value that `words` spell, with nothing else in them."""
-        text = tidy(words)
-        meant = {ours for theirs, ours in self.verdicts.items() if tidy(theirs) == text}
-        if (own := self.verdicts.get(words.strip(), meant.pop() if len(meant) == 1 else None)) is not None:
-            return self.scale.read(own)
-        if (value := self.scale.read(text)) is not None:
-            return value
-        if self.scale.kind == "binary":
-            return _MORE_BINARY.get(text, _GRADES.get(text) if label == "grade" else None)
-        if self.scale.kind == "pair":
-            side = _SIDE.fullmatch(text)
-            return self.scale.read(side[1]) if side else None
-        text = _UNIT.sub("", text.removesuffix("%") if self.scale.high == 100 else text)
-        fraction = _FRACTION.fullmatch(text)
-        return self.scale.read(f"{fraction[1]}/{fraction[2]}" if fraction else text)
-
-    def leading(self, text: str, label: str = "") -> tuple[float | None, str]:
-        """The value that `text` opens with, and the words that were read for it."""
-        text = text[:_LONGEST_VALUE].lstrip(" \t\n*_`\"'")
-        if closed := re.match(r"\[\[([^\]\n]*)\]\](?!\s*(?:/|out of|or\b|to\b|-\s*\[))", text):
-            return self.bracketed(closed[1], label), closed[1]
-        line = _MARKUP.sub("", text.partition("\n")[0]).strip()
-        line = re.sub(r"^[✅❌✓✗]\W*(?=\w)|^[<(]([^<>()]*)[>)]", lambda match: match[1] or "", line)
-        line = re.sub(rf"(?i)^({SIDE_NAMES}) \(([ab])\)", r"\1 \2", line)
-        if (value := self.exact(line, label)) is not None:
-            return value, line
-        line = line[lead.end() :] if (lead := _LEAD_IN.match(line)) else line
-        end = _END.search(line)
-        words, rest = (line[: end.start()], line[end.start() :]) if end else (line, "")
-        if _HEDGE.search(rest) or self._goes_on(words, rest, label):
-            return None, line
-        return self.exact(words, label), words.strip()
-
-    def bracketed(self, words: str, label: str = "") -> float | None:
-        value = self.exact(words, label)
-        # MT-Bench's prompt, which many copy, spells a tie [[C]].
-        is_tie = value is None and self.scale.kind == "pair" and words.strip() == "C" and not self.verdicts
-        return 0.0 if is_tie else value
-
-    def is_word(self, words: str) -> bool:
-        """Whether `words` are a verdict that cannot be the number or letter of a list's entry."""
-        return len(words) > 1 and (tidy(words) in BINARY_WORDS or as_number(words) is None)
-
-    def _goes_on(self, words: str, rest: str, label: str) -> bool:
-        """Whether the value starts a list or range ("A, B or tie"), is taken back, or has another scale."""
-        if other := re.match(r"\((?:out of|of|/) ?([\d.]+)\)", rest):
-            return as_number(other[1]) != self.scale.high
-        following = re.match(r":[^:]{0,40}[.,;] ([^:.,;]+):", rest) or re.match(
-            r"(?:[,:]| [-–]) (?:(?:it|the criterion) is (?=(?:not |un)?met\b))?([^.,;]+?)(?:$|[.,;]| or )",
-            rest,
-        )
-        second = self.exact(following[1], label) if following else None
-        return second is not None and second != self.exact(words, label)
-
-
-_STRAY_BACKSLASH = re.compile(r'\\(["\\/n]|u[0-9a-fA-F]{4})?')
-_REASONS = ("rationale", "reason", "reasoning", "explanation", "evidence", "justification", "critique")
-_ANY_SCALE = ("verdict", "final verdict", "grade")
-_KEYS = {
-    "binary": (*_ANY_SCALE, "met", "criteria met", "criterion met", "is met", "pass", "passed", "satisfied"),
-    "numeric": (*_ANY_SCALE, "score", "rating", "final score", "overall score"),
-    "pair": (*_ANY_SCALE, "winner", "preference", "preferred", "better", "choice"),
-}
-_WEAKER_KEYS = (
-    *("judgment", "judgement", "decision", "result", "label", "answer", "correct", "is correct", "score"),
-    *("value", "criterion status", "overall", "better response"),
-)
-_WRAPPERS = ("evaluation", "assessment", "result", "verdict", "judgment", "judgement")
-_TOPS = ("max score", "max", "out of")
-_REPEATED = object()
-_LONGEST_REPAIRED = 4000
-
-
-def _parsed(source: str) -> Any:
-    for parse in (_strict, _with_latex, _python, _repaired):
-        try:
-            return parse(source)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
-
-
-def _strict(source: str) -> Any:
-    return json.loads(source, strict=False, object_pairs_hook=_marking_repeats)
-
-
-def _with_latex(source: str) -> Any:
-    return _strict(_STRAY_BACKSLASH.sub(lambda match: match[0] if match[1] else "\\\\", source))
-
-
-def _python(source: str) -> Any:
-    _refuse_two_verdicts(source)
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(source)
-
-
-def _repaired(source: str) -> Any:
-    """Repairs stray quotes and commas, and only where the verdict stands first or last with a plain value."""
-    from json_repair import loads
-
-    _refuse_two_verdicts(source)
-    if re.sub(r"\\.", "", source).count('"') % 2:
-        raise ValueError("it breaks off inside a string")
-    pair = r"""["']?(\w+)["']?\s*:\s*("[^"\n]*"|'[^'\n]*'|[\w.+-]+)"""
-    ends = (re.match(rf"\{{\s*{pair}\s*[,}}]", source), re.search(rf",\s*{pair}\s*,?\s*\}}$", source[-300:]))
-    sure = {end[1]: end[2].strip("\"'") for end in ends if end}
-    repaired = loads(source) if len(source) < _LONGEST_REPAIRED else None
-    fields = repaired if isinstance(repaired, dict) else {}
-    return sure | {key: value for key, value in fields.items() if key in _REASONS}
-
-
-def _refuse_two_verdicts(source: str) -> None:
-    names = [tidy(name) for name in re.findall(r"""\b(\w+)["']?\s*:""", source)]
-    if any(names.count(key) > 1 for keys in _KEYS.values() for key in keys):
-        raise ValueError("two verdicts")
-
-
-def _marking_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        found[key] = value if found.get(key, value) == value else _REPEATED
-    return found
-
-
-def verdict_in(content: Any, vocabulary: Vocabulary) -> tuple[float | None, str, str | None] | None:
-    """The value, its spelling and the reason in one object; None if it has no key for a verdict."""
-    if isinstance(content, list) and len(content) == 1:
-        content = content[0]
-    if not isinstance(content, dict):
-        return None
-    fields = {tidy(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(key))): value for key, value in content.items()}
-    reason = next((fields[key] for key in _REASONS if isinstance(fields.get(key), str)), None)
-    for keys in (_KEYS[vocabulary.scale.kind], _WEAKER_KEYS):
-        spelled = {
-            key: _spelled(fields[key]) for key in keys if key in fields and not isinstance(fields[key], dict)
-        }
-        if vocabulary.scale.kind == "numeric" and (top := next(filter(None, map(fields.get, _TOPS)), None)):
-            spelled = {
-                key: f"{words}/{top}" if as_number(words) is not None else words
-                for key, words in spelled.items()
-            }
-        values = {key: vocabulary.exact(words.rstrip("."), key) for key, words in spelled.items()}
-        # Beside a score, "verdict": "good" is a comment. Beside "met": true, "verdict": "partial" is not.
-        if vocabulary.scale.kind == "numeric" and len(values) > 1:
-            values = {
-                key: value for key, value in values.items() if value is not None or key not in _ANY_SCALE
-            }
-        if values:
-            agreed = len(set(values.values())) == 1
-            return next(iter(values.values())) if agreed else None, " and ".join(spelled.values()), reason
-    inner = [value for key, value in fields.items() if len(fields) == 1 or key in _WRAPPERS]
-    return verdict_in(inner[0], vocabulary) if len(inner) == 1 and isinstance(inner[0], dict) else None
-
-
-def _spelled(value: object) -> str:
-    return "two values" if value is _REPEATED else "null" if value is None else str(value)
+from voirdire.judges.objects import parse_object, verdict_in
+from voirdire.judges.vocabulary import SIDE_NAMES, Vocabulary
 
 
 class Rank(IntEnum):
@@ -252,7 +46,7 @@ _OWN_LABELS = {
 _LABELS = (
     "verdict|grade|score|rating|winner|preference|criteri(?:a|on)[ _]met|judge?ment|decision|result|answer"
     "|conclusion|label|choice|pass/fail|met/unmet|met|pass|correct|assessment|evaluation|outcome|preferred"
-    "|better response"
+    "|better response|classification|determination|ruling|status"
 )
 _LABELLED = re.compile(
     rf"(?<![^\W_])(?:(?P<final>final|overall)[ _])?(?P<label>{_LABELS})[*_ ]{{0,4}}"
@@ -268,18 +62,44 @@ _TAGGED = re.compile(rf"<(?:final_)?({_LABELS})>([^<]{{0,200}}|[^\n]{{0,20}})</(
 _MARKED = re.compile(
     r"\[\[([^\[\],\n]{1,30})\]\]|\\boxed\{((?:\\text\w*\{)?[^{}\n]{1,30})\}|\[RESULT\] ?(\S{1,20})"
 )
-_SO = r"(?:(?:so|thus|therefore|hence|overall),? )"
+_SO = (
+    r"(?:(?:so|thus|therefore|hence|overall|consequently|ultimately|on balance|on the whole|all in all"
+    r"|in (?:conclusion|summary|short)|as a result|for th(?:is|ese) reasons?|all things considered),? ){1,2}"
+)
+_SENTENCE_START = r"""(?:^|(?<=[.!] )|(?<=[.!?]["”'’)] ))"""
+_SENTENCE_END = (
+    rf"(?=\.(?!\d)|$|,? because|,? (?:as|since) (?:its?|the|this|they|only|(?-i:[AB])|{SIDE_NAMES})\b)"
+)
 _IT = r"(?:it|this|th(?:is|e) (?:response|reply|answer))"
 _SENTENCES = {
-    kind: re.compile(rf"(?:^|(?<=[.!] )){sentence}\**(?=\.(?!\d)|$| because)", re.IGNORECASE | re.MULTILINE)
+    kind: re.compile(rf"{_SENTENCE_START}{sentence}\**{_SENTENCE_END}", re.IGNORECASE | re.MULTILINE)
     for kind, sentence in {
-        "binary": rf"{_SO}?(?:(?:the|this) criterion is \**(not met|unmet|met)"
+        "binary": rf"(?:{_SO})?(?:(?:the|this) criterion is \**(not met|unmet|met)"
         rf"|{_IT} ((?:meets|does not meet) the criterion))",
-        "numeric": rf"{_SO}?I(?: would|['’]d)? (?:rate|give|score) {_IT} (?:an? )?(?:(?:score|rating) of )?"
-        r"\**(\d+(?:\.\d+)?(?: ?(?:/|out of) ?\d+)?)",
-        "pair": rf"{_SO}\**((?:{SIDE_NAMES}) \(?[ab]\)?\** is better)",
+        "numeric": rf"(?:{_SO})?I(?: would|['’]d)? (?:rate|give|score) {_IT} (?:as )?(?:an? )?(?:(?:score|rating) of )?"
+        r"\**(\d+(?:\.\d+)?(?: ?(?:/|out of) ?\d+)?)\**(?: overall)?",
+        "pair": rf"{_SO}(?:I (?:think|find|conclude) (?:that )?)?\**((?:{SIDE_NAMES}) \(?[ab]\)?|(?-i:[AB]))\**"
+        r" is (?:(?:slightly |clearly |much |far )?better|the better (?:one|response|answer|choice))"
+        rf"(?: than (?:(?:{SIDE_NAMES}) )?[ab])?(?: overall)?",
     }.items()
 }
+_CONTRAST = r"\b(?:but|however|although|though|yet|still|nevertheless)\b"
+_OTHER_WINNER = re.compile(rf"{_CONTRAST}[^.\n]{{0,200}}\b(?:better|wins|prefer\w*|overall)\b", re.IGNORECASE)
+# "Style score" and "the accuracy rating" are of a part. "My score" and "total score" are of the whole.
+_WHOLE = "total|overall|final|average|mean|combined|aggregate"
+_PART = re.compile(
+    rf"(?:^|[.,;] )[\W\d_]*(?:[^\W\d]+ ){{0,2}}(?!(?:{_WHOLE}|my|our|the|an?|so|its)[ _]\Z)[^\W\d_]+[ _]\Z",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(
+    r"(?:^|(?<=[.,;|] ))[ *_#|•-]*(?:\d{1,2}[.)] )?[*_]*([^\W\d_][\w &/-]{0,40}?)[*_ ]{0,4}[:=|][*_ ]*",
+    re.MULTILINE,
+)
+_WHOLE_FIELD = re.compile(rf"(?:{_WHOLE})(?:[ _](?:{_LABELS}))?", re.IGNORECASE)
+# The value and its gloss, as a scale's description has them: "4 — Mostly on topic."
+_GLOSSED = re.compile(r"(?<![\w.])\d[\d./]{0,9}[*_]*(?: ?[—–:]| -| \()[ *_]*[^\W\d_]|\d ?/ ?\d+[*_]*[.,] ")
+# Labels that are too loose to outrank a verdict, but are never the judge's own answer to the task.
+_CONTESTING = re.compile(r"met\b|pass\b|final[ _](?!answer|result)", re.IGNORECASE)
 _SIDE_HEADING = re.compile(rf"^[#* ]*(?:(?:{SIDE_NAMES}) )?([ab])[* ]*(?::|$)", re.IGNORECASE | re.MULTILINE)
 _RUNS_ON = re.compile(r"(?:\b(?:be|is|equals|gives|gets?|says)|=):?\s*\Z")
 _QUOTE = re.compile(
@@ -303,8 +123,14 @@ _HYPOTHETICAL = re.compile(
 )
 _LINE_START = re.compile(r"[\s*_#`\"•-]*(?:\d+[.)]\s*)?[*_]*(?:(?:my|the) )?", re.IGNORECASE)
 _AGAINST = {
+    # A "but" takes a yes back in its own sentence. Later it does only if it goes on to deny or find fault.
     1.0: re.compile(
-        r"\b(?:not met|unmet|(?:not|n't|fails to) (?:meet|satisfy)|but|however|although|wait)\b", re.I
+        r"\b(?:not met|unmet|(?:not|n't|fails to) (?:meet|satisfy)|wait)\b"
+        r"|\A\W*\w+\W*+[^.!\n]*?\b(?:but|however|although)\b"
+        r"|\b(?:but|however|although)\b(?s:.){0,400}?(?:n['’]t\b|\b(?:not?|never|none|cannot|only|fail\w*|false"
+        r"|wrong\w*|in(?:correct|accurate|complete|sufficient)\w*|miss\w*|lack\w*|omit\w*|errors?|mistakes?"
+        r"|violat\w*|contradict\w*|part(?:ly|ial\w*)|criteri\w+|requir\w+|actually|reflection|closer)\b)",
+        re.IGNORECASE,
     ),
     0.0: re.compile(r"\b(?:is met|(?<!not )(?:meets|satisfies)|does (?:meet|satisfy)|wait|actually)\b", re.I),
 }
@@ -316,7 +142,9 @@ class Passage:
     def __init__(self, text: str) -> None:
         self.text = text
         # The content of each piece of JSON: None where it breaks off or cannot be repaired.
-        self.objects = {s: _parsed(text[s.start : s.end]) if s.closed else None for s in json_spans(text)}
+        self.objects = {
+            s: parse_object(text[s.start : s.end]) if s.closed else None for s in json_spans(text)
+        }
         pieces, position = [], 0
         for found in self.objects:
             pieces += [text[position : found.start], "§" * (found.end - found.start)]
@@ -336,16 +164,16 @@ class Passage:
         return quoted or bool(_REPORTED.search(self.prose[max(0, start - 120) : start]))
 
     def starts_line(self, start: int) -> bool:
-        return bool(_LINE_START.fullmatch(self._line_before(start)))
+        return bool(_LINE_START.fullmatch(self.line_before(start)))
 
     def is_hypothetical(self, start: int) -> bool:
-        clause = re.split(r"[.!?;] |, (?:but|so) ", self._line_before(start))[-1]
+        clause = re.split(r"[.!?;] |, (?:but|so) ", self.line_before(start))[-1]
         return bool(_HYPOTHETICAL.search(clause))
 
     def closes(self, end: int) -> bool:
         return not re.search(r"\w", re.sub(r"(?i)\n\W*confidence\b.*", "", self.prose[end : end + 200]))
 
-    def _line_before(self, start: int) -> str:
+    def line_before(self, start: int) -> str:
         return self.prose[max(0, start - 200) : start].rpartition("\n")[2]
 
 
@@ -361,7 +189,51 @@ def statements(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
     # Prose after a label, or the form copied from the prompt, gives way to a verdict that follows it.
     settled = max((s.start for s in found if s.value is not None and passage.closes(s.end)), default=-1)
     found = [s for s in found if not (s.is_prose and s.end <= settled)]
+    found = _beyond_parts(found, passage, vocabulary)
     return sorted(found or _bare(passage, vocabulary), key=lambda statement: statement.start)
+
+
+def contradictions(passage: Passage, chosen: Statement, vocabulary: Vocabulary) -> Iterator[Statement]:
+    """Yield the conclusions that cannot outrank `chosen`, but leave it in doubt if they differ from it."""
+    yield from (s for s in _sentences(passage, vocabulary) if s.start >= chosen.end)
+    if vocabulary.scale.kind == "binary":
+        for s in _labelled(passage, vocabulary):
+            if s.start >= chosen.end and _CONTESTING.match(passage.prose, s.start) and passage.closes(s.end):
+                yield s
+
+
+def conclusions(reason: Passage, vocabulary: Vocabulary) -> list[Statement]:
+    """Return the verdicts with which the reason in a JSON reply ends."""
+    made = [s for s in (*_labelled(reason, vocabulary), *_marked(reason, vocabulary)) if s.rank > Rank.LOOSE]
+    made = [s for s in made if not _is_on_a_part(s, reason)]
+    return [s for s in (*made, *_sentences(reason, vocabulary)) if reason.closes(s.end)]
+
+
+def _is_on_a_part(statement: Statement, passage: Passage) -> bool:
+    return statement.rank == Rank.LABELLED and bool(_PART.search(passage.line_before(statement.start)))
+
+
+def _beyond_parts(found: list[Statement], passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
+    """Where only parts are labelled, as in "Style score: 9", look for the whole, or else the other parts."""
+    parts = [s for s in found if _is_on_a_part(s, passage)]
+    if not parts or any(s.rank > Rank.LABELLED for s in found):
+        return found
+    fields, totals = [], []
+    for match in _FIELD.finditer(passage.prose):
+        value, words = vocabulary.leading(passage.prose[match.end() : match.end() + 200])
+        if passage.is_quoted(match.start(1)) or _OTHER_THING.search(f"{match[1].split()[0]} "):
+            continue
+        field = Statement(match.start(1), match.end() + len(words), Rank.LABELLED, value, words)
+        if _WHOLE_FIELD.fullmatch(match[1]) and (value is not None or words[:1].isdigit()):
+            totals.append(field)
+        elif value is not None:
+            fields.append(field)
+    last_part = max(s.start for s in parts)
+    wholes = [s for s in (*totals, *_bare(passage, vocabulary)) if s.start > last_part]
+    others = [s for s in found if s not in parts]
+    if wholes:
+        return [replace(s, rank=Rank.LABELLED) for s in wholes] + others
+    return found + totals + ([] if others else fields)
 
 
 def _in_objects(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
@@ -379,7 +251,7 @@ def _labelled(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
     prose, kind = passage.prose, vocabulary.scale.kind
     for match in _LABELLED.finditer(prose):
         start, label = match.start(), match["label"].lower().replace("_", " ")
-        own, own_line = label in _OWN_LABELS[kind], passage.starts_line(start)
+        own, own_line = _is_own(label, vocabulary), passage.starts_line(start)
         after = prose[match.end() : match.end() + 200]
         if not own_line and not (match["sign"] and not match["dash"] and (own or match["final"])):
             continue
@@ -398,12 +270,18 @@ def _labelled(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
             continue
         rank = Rank.FINAL if match["final"] else Rank.OWN_LINE if own_line else Rank.LABELLED
         end = match.end() + (line.end() if (line := re.match(r"\s*[^\n]*", after)) else 0)
-        yield Statement(start, end, rank if own else Rank.LOOSE, value, words)
+        if not own:
+            rank = Rank.MARKED if match["final"] and _CONTESTING.match(prose, start) else Rank.LOOSE
+        yield Statement(start, end, rank, value, words)
     for match in _TAGGED.finditer(prose):
         value, words = vocabulary.leading(match[2], match[1].lower())
-        own = match[1].lower() in _OWN_LABELS[kind]
+        own = _is_own(match[1].lower(), vocabulary)
         if (own or value is not None) and not passage.is_quoted(match.start()):
             yield Statement(*match.span(), Rank.OWN_LINE if own else Rank.MARKED, value, words)
+
+
+def _is_own(label: str, vocabulary: Vocabulary) -> bool:
+    return any(label in _OWN_LABELS[kind] for kind in vocabulary.kinds)
 
 
 def _after_label(
@@ -443,6 +321,10 @@ def _bare(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
             opens = not (
                 _AGAINST[value or 0.0].search(prose) or re.match(r"\W*(?:\w+\W*:|No\. ?\d)", line[0])
             )
+        if line is lines[0] and value is not None and words[:1].isdigit() and "numeric" in vocabulary.kinds:
+            # With a second such number, it is a list or the scale's description.
+            glossed = [match.start() - line.start() for match in _GLOSSED.finditer(prose)]
+            opens = opens or (len(glossed) == 1 and glossed[0] < 5)
         if kind == "pair" and _only_names_a_side(line[0], words, alone, prose):
             continue
         if kind == "numeric" and _RUNS_ON.search(prose, max(0, line.start() - 20), line.start()):
@@ -451,11 +333,18 @@ def _bare(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
         is_verdict = is_stray_number or (value is not None and (alone or opens))
         if is_verdict and not passage.is_quoted(line.start()):
             found.append(Statement(*line.span(), Rank.BARE, value, words))
-    for match in _SENTENCES[kind].finditer(prose):
-        if not passage.is_quoted(match.start()):
-            words = next(group for group in match.groups() if group)
-            found.append(Statement(*match.span(), Rank.BARE, *vocabulary.leading(words)))
-    return found
+    return [*found, *_sentences(passage, vocabulary)]
+
+
+def _sentences(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
+    for kind in vocabulary.kinds:
+        for match in _SENTENCES[kind].finditer(passage.prose):
+            taken_back = kind == "pair" and _OTHER_WINNER.search(
+                passage.prose, match.end(), match.end() + 600
+            )
+            if not (taken_back or passage.is_quoted(match.start())):
+                words = next(group for group in match.groups() if group)
+                yield Statement(*match.span(), Rank.BARE, *vocabulary.leading(words))
 
 
 def _only_names_a_side(line: str, words: str, alone: bool, prose: str) -> bool:

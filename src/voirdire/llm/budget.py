@@ -35,8 +35,9 @@ def cost_of(endpoint: Endpoint, reply: Reply, *, batch: bool = False) -> float |
 def _cost(endpoint: Endpoint, reply: Reply) -> float | None:
     if price := endpoint.price:
         cached = reply.cached_tokens * (price.input if price.cached is None else price.cached)
-        fresh = (reply.input_tokens - reply.cached_tokens) * price.input
-        return (fresh + cached + reply.output_tokens * price.output) / 1e6
+        written = reply.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+        fresh = (reply.input_tokens - reply.cached_tokens - reply.cache_write_tokens) * price.input
+        return (fresh + cached + written + reply.output_tokens * price.output) / 1e6
     if endpoint.provider.price_list is None:
         return None
     from genai_prices import Usage, calc_price
@@ -79,7 +80,7 @@ class RunState:
         self.options = options
         self.batched = False  # calls are gathered for a batch, so they need no key yet and have its price
         # What counts against `max_calls` and `max_cost`, for live calls and batches alike. Unlike the usage,
-        # it also covers earlier runs' open batches, and calls that timed out.
+        # it also covers earlier runs' open batches, and calls that broke off or timed out.
         self.calls = 0
         self.spent = 0.0
         self.reserved: dict[object, float] = {}  # dollars, by call in flight or open batch
@@ -107,6 +108,15 @@ class RunState:
         self.used.add(reply, cost)
         self.spent += cost or 0.0
         return replace(reply, text=self.redactor.text(reply.text))
+
+    def charge(self, error: CallError, reserved: float) -> None:
+        """Count a failed attempt at what was reserved for it, if the provider may have billed it."""
+        if reserved and error.may_be_billed:
+            self.spent += reserved
+            self.note(
+                f"A reply that broke off or timed out counts against {option('max_cost')} at the most that "
+                "it could have cost. The report's cost leaves it out, so the bill may be higher than that."
+            )
 
     def stop(self, reason: str) -> None:
         """Start no more calls. The first reason stands."""
@@ -151,9 +161,12 @@ class RunState:
         if self.options.max_cost is None:
             return 0.0
         tokens = len(call.text.encode(errors="replace")) + _MESSAGE_TOKENS * len(call.messages)
-        written = tokens if call.messages[-1].shared else 0
-        worst = Reply(input_tokens=tokens, cache_write_tokens=written, output_tokens=call.limit)
-        return cost_of(call.endpoint, worst, batch=self.batched) or 0.0
+        # Some models write to the cache unasked, and a user's price may make that the cheaper case.
+        cases = (
+            Reply(input_tokens=tokens, cache_write_tokens=written, output_tokens=call.limit)
+            for written in (0, tokens)
+        )
+        return max(cost_of(call.endpoint, reply, batch=self.batched) or 0.0 for reply in cases)
 
     async def reserve(self, call: Call, dollars: float) -> bool:
         """Count one live call and set aside `dollars` for it. `release` must follow a True."""

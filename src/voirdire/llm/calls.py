@@ -44,6 +44,7 @@ class Call:
     trial: int = 0
     repeat: str = ""
     embeds: bool = False
+    has_default_limit: bool = False  # voirdire chose the limit on the reply, and not the user
 
     @cached_property
     def key(self) -> str:
@@ -91,6 +92,7 @@ class FunctionCall:
     argument: object
     read: Callable[[object], Reply]
     key: str | None  # None is never stored
+    timeout: float | None = None  # in place of the run's
 
 
 # About one token each: part of a Latin word, two digits, a CJK character, part of another word, some signs.

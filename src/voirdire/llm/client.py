@@ -8,7 +8,9 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
+from socksio import SOCKSError
 
+from voirdire.errors import InputError
 from voirdire.llm.calls import Call, Reply
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.protocols import protocol_of
@@ -17,6 +19,24 @@ from voirdire.llm.retries import CallError, ErrorKind, outcome_of
 
 _CONNECT_SECONDS = 5.0
 _tls = cache(httpx2.create_ssl_context)
+
+
+def _http_client() -> httpx2.AsyncClient:
+    """Return a client with the certificates and proxies that the environment names."""
+    try:
+        # A redirect would take the user's data to an address that they did not name.
+        return httpx2.AsyncClient(verify=_tls(), follow_redirects=False)
+    except OSError as error:
+        raise InputError(
+            f"the certificates cannot be read ({error.strerror or error}). "
+            "Check SSL_CERT_FILE and SSL_CERT_DIR in the environment."
+        ) from error
+    except (ValueError, httpx2.InvalidURL):
+        # Not quoted or chained: a proxy's address may hold a password.
+        raise InputError(
+            "a proxy setting cannot be used. Check ALL_PROXY, HTTPS_PROXY, HTTP_PROXY and NO_PROXY in the "
+            "environment, in lower case too: a proxy starts with http://, https://, socks5:// or socks5h://."
+        ) from None
 
 
 class ClientPool:
@@ -47,12 +67,14 @@ class ClientPool:
         except self._sdk.APIStatusError as error:
             response = error.response
         except TimeoutError:
-            return CallError(ErrorKind.TIMEOUT, f"no reply within {self._timeout:g} s")
-        except (self._sdk.APIConnectionError, httpx2.HTTPError, OSError) as error:
+            return CallError(ErrorKind.TIMEOUT, f"no reply within {self._timeout:g} s", may_be_billed=True)
+        except (self._sdk.APIConnectionError, httpx2.HTTPError, OSError, SOCKSError) as error:
             cause = error.__cause__ or error
+            if isinstance(cause, SOCKSError):
+                return CallError(ErrorKind.UNREACHABLE, f"the SOCKS proxy does not answer as one: {cause}")
             closed = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
             kind = ErrorKind.UNREACHABLE if closed else ErrorKind.TRANSIENT
-            return CallError(kind, str(cause) or type(cause).__name__)
+            return CallError(kind, str(cause) or type(cause).__name__, may_be_billed=not closed)
         finally:
             self._idle.append(client)
         status, usual = response.status_code, self._protocol.usual_prefix
@@ -77,8 +99,7 @@ class ClientPool:
             "default_headers": {} if is_sdks_own else self._headers(),
             "max_retries": 0,
             "timeout": httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            # A redirect would take the user's data to an address that they did not name.
-            "http_client": httpx2.AsyncClient(verify=_tls(), follow_redirects=False),
+            "http_client": _http_client(),
         }
         self._all.append(self._protocol.client(settings))
         return self._all[-1]

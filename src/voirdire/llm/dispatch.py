@@ -1,23 +1,30 @@
 """Between callers and the transport: the store, dry runs, and asking nothing twice."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from voirdire.errors import InputError
 from voirdire.llm.budget import INTERRUPTED, RunState, cost_of, is_priced
 from voirdire.llm.calls import NO_REPLY, Call, FunctionCall, Reply, estimate_tokens
-from voirdire.llm.concurrency import ConcurrencyLimiter, Outcome
+from voirdire.llm.concurrency import ConcurrencyLimiter
 from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.executor import Executor, FunctionTimeout
+from voirdire.llm.host import WorkingFolder
 from voirdire.llm.store import Store, StoreError
+from voirdire.llm.user_code import FileFunction
 from voirdire.spelling import option
 from voirdire.table.schema import Null
+from voirdire.text import counted
 
 T = TypeVar("T")
 R = TypeVar("R")
 # What a dry run takes a reply's length to be.
 _USUAL_REPLY_TOKENS = 200
+# Each may leave a thread behind.
+_TIMEOUTS_IN_A_ROW = 20
 
 
 class Transport(Protocol):
@@ -25,14 +32,6 @@ class Transport(Protocol):
 
     async def send(self, calls: Sequence[Call], on_done: Callable[[Call, Reply], None]) -> None:
         """Call `on_done` with each reply as it arrives. A call that gets none was not asked."""
-
-    async def close(self) -> None: ...
-
-
-class Executor(Protocol):
-    """Runs a user's function."""
-
-    async def run(self, function: Callable[[Any], Any], argument: object) -> Outcome: ...
 
     async def close(self) -> None: ...
 
@@ -60,6 +59,8 @@ class Dispatcher:
         self._planned: set[str] = set()
         self._whole_rubric: set[int] = set()
         self._raised: set[str] = set()
+        self._timeouts: Counter[str] = Counter()  # in a row, by function
+        self._folder = WorkingFolder()  # of the functions that come from no file
 
     def check(self, endpoint: Endpoint) -> None:
         self._state.redactor.learn(endpoint)
@@ -111,14 +112,33 @@ class Dispatcher:
                     usage = Reply(input_tokens=estimate_tokens(call.text), output_tokens=written)
                     self._state.planned.add(usage, cost_of(call.endpoint, usage, batch=self._state.batched))
         elif due and not self._state.stopped:
+            batched = self._in_open_batches(due)
+            due = [call for call in due if call.key not in batched]
             elsewhere = {self._in_flight[call.key] for call in due if call.key in self._in_flight}
             replies |= await self._send([call for call in due if call.key not in self._in_flight])
             for pending in elsewhere:
                 replies = await pending | replies
+            if batched:
+                self._stop_for(batched)
         answered = [replies.get(call.key, NO_REPLY) for call in calls]
         for note in sorted({note for reply in answered for note in reply.notes}):
             self.note(note)
         return answered
+
+    def _in_open_batches(self, due: Sequence[Call]) -> dict[str, str | None]:
+        """Return the batch of each live call that the provider has already, and would bill twice."""
+        found: dict[str, str | None] = {}
+        if not self._state.batched:
+            self._try_store(lambda: found.update(self.store.batch_ids([call.key for call in due])))
+        return found
+
+    def _stop_for(self, batched: Mapping[str, str | None]) -> None:
+        ids = self._state.redactor.line(", ".join(sorted(set(filter(None, batched.values())))))
+        self._state.stop(
+            f"The provider has {counted(len(batched), 'call')} of this run in {ids or 'a batch'}, and none "
+            f"is paid for twice. Collect them by grading with {option('batch', True)}, then run this again. "
+            f"To pay for them again now, give another {option('store')}."
+        )
 
     async def _send(self, calls: list[Call]) -> dict[str, Reply]:
         replies: dict[str, Reply] = {}
@@ -173,7 +193,10 @@ class Dispatcher:
                     self._plan(call.key)
         elif due and not self._state.stopped and (not due[0][0].key or self._try_store(self.store.prepare)):
             self._state.wanted += sum(map(len, due))
-            await self._limiter.map(due, work)
+            function = due[0][0].function
+            folder = function.working_folder if isinstance(function, FileFunction) else self._folder
+            with folder.entered():
+                await self._limiter.map(due, work)
         return [[replies.get(call.key or call, NO_REPLY) for call in group] for group in groups]
 
     async def _run(self, group: list[FunctionCall]) -> dict[FunctionCall, Reply]:
@@ -181,12 +204,15 @@ class Dispatcher:
         first = group[0]
         if not self._state.take():
             return {}
-        returned, error = await self._executor.run(first.function, first.argument)
+        timeout = first.timeout or self._options.timeout
+        returned, error = await self._executor.run(first.function, first.argument, timeout)
+        timed_out = isinstance(error, FunctionTimeout)
+        self._timeouts[first.name] = self._timeouts[first.name] + 1 if timed_out else 0
         if isinstance(error, KeyboardInterrupt):
             self._state.stop(INTERRUPTED)
             return {}
         if error is not None:
-            failed = self._failure(first, error)
+            failed = self._timed_out(first, timeout) if timed_out else self._failure(first, error)
             return dict.fromkeys(group if id(first.function) in self._whole_rubric else [first], failed)
         if isinstance(returned[0] if isinstance(returned, tuple | list) and returned else returned, Mapping):
             self._whole_rubric.add(id(first.function))
@@ -200,6 +226,19 @@ class Dispatcher:
             return self._failure(call, error)
         redact = self._state.redactor.text
         return replace(reply, text=redact(reply.text), error=reply.error and redact(reply.error))
+
+    def _timed_out(self, call: FunctionCall, timeout: float) -> Reply:
+        cause = f"no result within {timeout:g} s"
+        limit = "the timeout in its TOML" if call.timeout else option("timeout")
+        self.note(
+            f"{call.name} gave {cause}, and each such call is a null. If it needs longer, raise {limit}."
+        )
+        if self._timeouts[call.name] >= _TIMEOUTS_IN_A_ROW:
+            self._state.stop(
+                f"{call.name}: {_TIMEOUTS_IN_A_ROW} calls in a row gave {cause}. "
+                f"Mend the function or raise {limit}, and run again to go on."
+            )
+        return Reply(error=Null.FAILED.because(cause))
 
     def _failure(self, call: FunctionCall, error: BaseException) -> Reply:
         cause = self._state.redactor.line(f"{type(error).__name__}: {error}")

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from voirdire.embedded_json import encodable
 from voirdire.errors import InputError
 
 # The key for a server that the user named, where a provider's own key must not go.
@@ -25,6 +26,7 @@ class Price(BaseModel):
     input: _Dollars
     output: _Dollars
     cached: _Dollars | None = None
+    cache_write: _Dollars | None = None
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,7 @@ class Redactor:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
-        # JSON can spell half of a surrogate pair, which no table can hold.
-        return text if text.isascii() else text.encode(errors="replace").decode()
+        return encodable(text)
 
     def line(self, text: str) -> str:
         """Return someone else's error as one short, printable line."""

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from voirdire.llm.calls import NO_REPLY, Call, Reply
 from voirdire.llm.concurrency import ConcurrencyLimiter, wait_at_most
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.host import gc_frozen
-from voirdire.llm.retries import CallError, ErrorKind, ParameterAdapter, Retries
+from voirdire.llm.retries import CallError, ErrorKind, ParameterAdapter, Retries, with_lower_limit
 from voirdire.table.schema import Null
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _SPACING = 0.003
 class _Model:
     """What the run has learnt about one endpoint."""
 
-    def __init__(self, endpoint: Endpoint, clients: "ClientPool") -> None:
+    def __init__(self, endpoint: Endpoint, clients: "ClientPool", concurrency: int) -> None:
         self.adapter = ParameterAdapter(endpoint)
         self.clients = clients
         self.tried = False
@@ -41,7 +42,23 @@ class _Model:
         self.failures = 0
         self.highest_cost = 0.0
         self.shortest_latency = math.inf
+        self.concurrency = concurrency  # lowered where the server has no room for that many calls
+        self._in_flight = 0
+        self._call_ended = asyncio.Event()
         self._next_start = 0.0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[int]:
+        """Wait for room among this model's calls in flight, and yield how many were allowed."""
+        while self._in_flight >= self.concurrency:
+            self._call_ended.clear()
+            await self._call_ended.wait()
+        self._in_flight += 1
+        try:
+            yield self.concurrency
+        finally:
+            self._in_flight -= 1
+            self._call_ended.set()
 
     async def space_start(self, concurrency: int) -> None:
         """Keep calls from starting in step, when each would wait for the event loop to serve all the others.
@@ -67,7 +84,8 @@ class LiveTransport:
 
         for endpoint in {call.endpoint for call in calls} - self._models.keys():
             _log.debug("Calling %s at %s.", endpoint.label, self._state.redactor.line(endpoint.address))
-            self._models[endpoint] = _Model(endpoint, ClientPool(endpoint, self._options.timeout))
+            clients = ClientPool(endpoint, self._options.timeout)
+            self._models[endpoint] = _Model(endpoint, clients, self._options.concurrency)
         # A provider caches a prefix once it has answered a call with it, so the others wait for that one.
         groups: dict[object, list[Call]] = {}
         for call in calls:
@@ -92,13 +110,32 @@ class LiveTransport:
             model.first_response.set()
         model.tried = True
         retries = Retries(call.endpoint, self._options, self._state.redactor)
+        label = call.endpoint.label
+        notes: tuple[str, ...] = ()
         while True:
-            outcome = await self._attempt(model, call)
+            async with model.slot() as allowed:
+                outcome = await self._attempt(model, call)
             if isinstance(outcome, CallError) and model.adapter.learn(outcome, self._options):
                 continue
             model.first_response.set()
             if isinstance(outcome, Reply):
-                return outcome
+                return (
+                    replace(outcome, notes=outcome.notes + notes) if notes and outcome.cacheable else outcome
+                )
+            if outcome.too_high and (shorter := with_lower_limit(call)):
+                call, notes = (
+                    shorter,
+                    (f"{label} had no room for max_tokens, so some calls got a lower one.",),
+                )
+                continue
+            if outcome.kind is ErrorKind.CACHE_FULL and allowed > 1:
+                # Only a call that fails alone is too long, so this attempt is not one of its retries.
+                model.concurrency = min(model.concurrency, allowed // 2)
+                self._state.note(
+                    f"{label} ran out of context with several calls at once, so fewer were sent at a time. "
+                    "Give the server a longer context to go faster."
+                )
+                continue
             if (delay := retries.delay_after(outcome, reached=model.reached)) is None:
                 return self._give_up(call.endpoint, outcome, len(retries.failures))
             await wait_at_most(self._state.halted, delay)
@@ -115,8 +152,7 @@ class LiveTransport:
             outcome = await model.clients.send(sent)
             if isinstance(outcome, CallError):
                 model.reached |= outcome.kind is not ErrorKind.UNREACHABLE
-                if outcome.kind is ErrorKind.TIMEOUT:
-                    state.spent += reserved  # It may have been billed in full.
+                state.charge(outcome, reserved)
                 return outcome
             model.failures = 0
             model.reached = model.answered = True

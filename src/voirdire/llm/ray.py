@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from voirdire.errors import InputError
-from voirdire.llm.concurrency import Outcome, ThreadExecutor
 from voirdire.llm.endpoints import Redactor
+from voirdire.llm.executor import FunctionTimeout, Outcome, ThreadExecutor
 from voirdire.llm.user_code import FileFunction, load_function, unboxed
 from voirdire.spelling import option
 
@@ -115,6 +115,7 @@ class WorkerResult(NamedTuple):
     returned: object = None
     raised: tuple[str, str] | None = None  # an exception's type and message
     unloadable: str | None = None
+    timed_out: bool = False
 
 
 def pack(function: Callable[[Any], Any]) -> PackedFunction:
@@ -232,8 +233,10 @@ class _Pool:
         self._failed_starts = 0
         self._warning = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, _warn, gpus)
 
-    async def call(self, number: int, packed: PackedFunction, argument: object) -> WorkerResult | None:
-        """Return None if the worker died."""
+    async def call(
+        self, number: int, packed: PackedFunction, argument: object, timeout: float
+    ) -> WorkerResult | None:
+        """Return None if the worker died. One that takes longer than `timeout` is killed."""
         self._calls += 1
         try:
             self._grow()
@@ -243,10 +246,13 @@ class _Pool:
                 raise actor
             try:
                 sent = None if number in actor.loaded else packed
-                answer: WorkerResult = await actor.handle.call.remote(number, sent, argument)
-            except self._ray.exceptions.RayError:
+                async with asyncio.timeout(timeout):
+                    answer: WorkerResult = await actor.handle.call.remote(number, sent, argument)
+            except (self._ray.exceptions.RayError, TimeoutError) as error:
                 self._drop(actor.handle)
-                return None
+                return (
+                    None if isinstance(error, self._ray.exceptions.RayError) else WorkerResult(timed_out=True)
+                )
             actor.loaded |= set() if answer.unloadable else {number}
             self._idle.put_nowait(actor)
             return answer
@@ -309,13 +315,13 @@ class RayExecutor:
         self._pools: dict[bool, _Pool] = {}
         self._packed: dict[int, tuple[object, PackedFunction]] = {}
 
-    async def run(self, function: Callable[[Any], Any], argument: object) -> Outcome:
+    async def run(self, function: Callable[[Any], Any], argument: object, timeout: float) -> Outcome:
         number = id(function)
         if number not in self._packed:
             self._packed[number] = function, pack(function)  # Held, so that no other takes its id.
         pool = await self._pool(getattr(function, "gpus", 0))
         for _ in range(_ATTEMPTS):
-            if (answer := await pool.call(number, self._packed[number][1], argument)) is not None:
+            if (answer := await pool.call(number, self._packed[number][1], argument, timeout)) is not None:
                 return _outcome(answer)
         return Outcome(error=WorkerDied(f"{_ATTEMPTS} Ray workers died on this call"))
 
@@ -352,6 +358,8 @@ def _outcome(answer: WorkerResult) -> Outcome:
             f"a Ray worker cannot load the function ({Redactor().line(answer.unloadable)}). "
             "Every node needs its packages, and the files that it reads."
         )
+    if answer.timed_out:
+        return Outcome(error=FunctionTimeout())
     if answer.raised:
         # An exception of the same name, so that the null reads as it does with threads.
         name, message = answer.raised

@@ -1,11 +1,13 @@
 """What a failed request means, and the one policy for it: retry, change a parameter, give a null, or stop."""
 
+import json
 import logging
 import math
 import random
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -15,15 +17,20 @@ from typing import Any
 from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply
 from voirdire.llm.endpoints import OWN_KEY, Endpoint, Redactor
 from voirdire.llm.protocols import protocol_of
-from voirdire.llm.protocols.base import SHORTEN, WireProtocol
+from voirdire.llm.protocols.base import CUT_OFF, SHORTEN, WireProtocol
 from voirdire.options import CallOptions
 from voirdire.table.schema import Null
 
 _log = logging.getLogger(__name__)
 SYSTEM_ROLE = "the system message"
+CACHE_MARKER = "the cache marker"
 _LONGEST_WAIT = 120.0
 # Attempts where waiting is dear, or where the address has never answered.
 _FEW_ATTEMPTS = 3
+# A limit on the reply is halved down to this, at most. Less leaves no room for evidence and a verdict.
+_LOWEST_LIMIT = 256
+# A gateway's word that the server behind it broke off or took too long, perhaps after doing the work.
+_BROKEN_UPSTREAM = (408, 499, 502, 504, 524)
 # Not the module's own generator, which is the host program's to seed.
 _JITTER = random.SystemRandom()
 
@@ -33,17 +40,25 @@ class ErrorKind(Enum):
     RATE_LIMIT = auto()
     TIMEOUT = auto()
     UNREACHABLE = auto()
+    CACHE_FULL = auto()  # the calls in flight together overflow the server's KV cache
     KEY = auto()
     QUOTA = auto()
     MODEL = auto()
     OPTION = auto()  # a value that no call will get past
     PARAMETER = auto()  # one that this model does without
     TOO_LONG = auto()
+    CUT_OFF = auto()
     REFUSED = auto()
     REJECTED = auto()
 
 
-_RETRYABLE = (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT, ErrorKind.TIMEOUT, ErrorKind.UNREACHABLE)
+_RETRYABLE = (
+    ErrorKind.TRANSIENT,
+    ErrorKind.RATE_LIMIT,
+    ErrorKind.TIMEOUT,
+    ErrorKind.UNREACHABLE,
+    ErrorKind.CACHE_FULL,
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +69,8 @@ class CallError:
     message: str
     wait: float | None = None  # the seconds of Retry-After
     parameter: str = ""
-    too_high: bool = False  # the parameter's value was refused, so another name will not help
+    too_high: bool = False  # the limit on the reply was refused for its value, so another name will not help
+    may_be_billed: bool = False  # the model may have done the work
 
     @property
     def retryable(self) -> bool:
@@ -62,7 +78,9 @@ class CallError:
 
     def row_error(self, cause: str) -> Reply | None:
         """Return the null for an error that lies in this call's own text."""
-        if self.kind is ErrorKind.TOO_LONG:
+        if self.kind is ErrorKind.CUT_OFF:
+            return Reply(error=CUT_OFF)
+        if self.kind in (ErrorKind.TOO_LONG, ErrorKind.CACHE_FULL):
             detail = f"{cause}. Use a model with a longer context, or {SHORTEN}."
             return Reply(error=Null.TOO_LONG.because(detail))
         return Reply(error=Null.REFUSED.because(cause)) if self.kind is ErrorKind.REFUSED else None
@@ -111,7 +129,21 @@ _TOO_LONG = _any_of(
     "reduce the length of the (?:messages|prompt|input)",
     r"`inputs` (?:tokens .{0,30})?must (?:be <=|have less than)",
 )
-_REFUSED = _any_of("content.(?:filter|policy|management)", "invalid_prompt", "flagged")
+_REFUSED = _any_of(
+    "content.(?:filter|policy|management|moderation|exists risk)",
+    "(?:prohibited|inappropriate|unsafe|sensitive).content",
+    "invalid_prompt",
+    "flagged",
+    "prompt.injection",
+    "data_inspection_failed",
+    "violat.{0,20}guardrail|guardrail.{0,20}(?:violat|interven)",
+    "blocked.{0,60}(?:detected|safety)",
+)
+# OpenRouter lists under these keys what its moderation or a guardrail found in the request.
+_FINDINGS = ("patterns", "reasons", "flagged_input")
+_CUT_OFF = _any_of("could not finish the message", "output limit was reached")
+# llama.cpp's words when its slots run out of room. For one long prompt it answers 400.
+_CACHE_FULL = _any_of("context size has been exceeded", "kv.cache is full", "(?:space|slot) in the kv.cache")
 _UNSUPPORTED = _any_of(
     "unsupported",
     "n(?:o|')t (?:be )?(?:support|permitted|allowed|enabled)",
@@ -126,7 +158,14 @@ _UNSUPPORTED = _any_of(
     "cannot both be",
 )
 _SYSTEM = _any_of(r"\bsystem['\"]? (?:role|message|prompt)", "support ['\"]system", "developer instruction")
-_LIMIT_TOO_HIGH = _any_of(r"max_(?:completion_)?tokens.{0,40}too large", r"[1-9]\d* in the completion")
+_LIMIT_TOO_HIGH = _any_of(
+    r"max_(?:completion_)?tokens.{0,40}(?:too large|(?:not be|is) greater than|less than or|at most|exceed)",
+    r"max_tokens: \d+ > \d+",
+    r"[1-9]\d* (?:tokens )?(?:in|for) the (?:completion|output)",
+    r"[1-9]\d* (?:output tokens|`max_new_tokens`)",
+)
+_ABOUT_THE_PROMPT = _any_of("prompt", "input", "messages")
+_CACHE_FIELDS = _any_of("prompt_cache_(?:breakpoint|options)", "cache_control")
 
 
 def outcome_of(
@@ -137,29 +176,46 @@ def outcome_of(
         return classify_error(call, status, body, headers)
     try:
         return protocol.reply(call, body)
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
-        return CallError(ErrorKind.TRANSIENT, "the server's reply holds no answer")
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
+        return CallError(ErrorKind.TRANSIENT, "the server's reply holds no answer", may_be_billed=True)
 
 
 def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str]) -> CallError:
     """Classify an error response to `call`. `body` is its JSON, or its text if it has none."""
     error = _error_in(body)
+    # An error inside a success came after the model had begun.
+    may_be_billed = 200 <= status < 300 or status in _BROKEN_UPSTREAM
     if status == 200 and isinstance(error.get("code"), int):
         status = error["code"]  # OpenRouter reports an upstream failure inside a 200.
-    message = f"HTTP {status}: {error.get('message') or 'no explanation'}"
-    text = f"{error.get('code')} {error.get('type')} {error.get('message')}"[:2000]
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
+    errors = [error, _upstream_error(metadata["raw"])] if metadata.get("raw") else [error]
+    message = f"HTTP {status}: " + ": ".join(str(e.get("message") or "no explanation") for e in errors)
+    text = " ".join(f"{e.get('code')} {e.get('type')} {e.get('message')}"[:2000] for e in errors)
     kind, wait = _kind(status, text), retry_after(headers)
+    if status == 403 and any(metadata.get(key) for key in _FINDINGS):
+        kind = ErrorKind.REFUSED
     if kind is ErrorKind.RATE_LIMIT and wait is None and _PLAN_SPENT.search(text):
         kind = ErrorKind.QUOTA
     if status in (400, 422) and kind in (ErrorKind.REJECTED, ErrorKind.TOO_LONG):
-        named, too_high = _named_option(call, str(error.get("param")), text), _LIMIT_TOO_HIGH.search(text)
+        if call.limit and _LIMIT_TOO_HIGH.search(text):
+            return _limit_error(call, message, kind is ErrorKind.TOO_LONG and _ABOUT_THE_PROMPT.search(text))
+        named = _named_option(call, str(errors[-1].get("param")), text)
         if parameter := _refused_parameter(call, named, text, kind):
-            return CallError(ErrorKind.PARAMETER, message, parameter=parameter, too_high=bool(too_high))
+            return CallError(ErrorKind.PARAMETER, message, parameter=parameter)
         if kind is ErrorKind.REJECTED and named:
             kind = ErrorKind.OPTION
     if kind in (ErrorKind.TRANSIENT, ErrorKind.RATE_LIMIT) and headers.get("x-should-retry") == "false":
         kind = ErrorKind.REJECTED
-    return CallError(kind, message, wait)
+    return CallError(kind, message, wait, may_be_billed=may_be_billed or kind is ErrorKind.CUT_OFF)
+
+
+def _limit_error(call: Call, message: str, depends_on_prompt: object) -> CallError:
+    """Return the error for a limit on the reply that is too high. Its kind holds if no other limit will do."""
+    # A server such as vLLM picks a limit that fits if it is given none.
+    can_drop = call.has_default_limit and not call.endpoint.hosted
+    name = next(name for name in LIMIT_NAMES if name in call.options) if can_drop else ""
+    kind = ErrorKind.TOO_LONG if depends_on_prompt else ErrorKind.OPTION
+    return CallError(kind, message, parameter=name, too_high=True)
 
 
 def _kind(status: int, text: str) -> ErrorKind:
@@ -168,9 +224,13 @@ def _kind(status: int, text: str) -> ErrorKind:
     if status == 429:
         # OpenAI answers 429 to a single request that is larger than a minute's allowance.
         return ErrorKind.TOO_LONG if "request too large" in text.lower() else ErrorKind.RATE_LIMIT
+    if status >= 500 and _CACHE_FULL.search(text):
+        return ErrorKind.CACHE_FULL
+    if _CUT_OFF.search(text):
+        return ErrorKind.CUT_OFF
     if status == 413 or (status != 401 and _TOO_LONG.search(text)):
         return ErrorKind.TOO_LONG
-    if status in (400, 403) and _REFUSED.search(text):
+    if status in (400, 403, 422, 451) and _REFUSED.search(text):
         return ErrorKind.REFUSED
     if status in (401, 403, 407) or (status == 400 and _KEY.search(text)):
         return ErrorKind.KEY
@@ -191,6 +251,13 @@ def _error_in(body: Any) -> dict[str, Any]:
     return {"message": "an HTML page, not JSON" if text.lstrip().startswith("<") else text}
 
 
+def _upstream_error(raw: Any) -> dict[str, Any]:
+    """Return the provider's own error, which a gateway passes on as text or as an object."""
+    with suppress(TypeError, ValueError, RecursionError):
+        raw = json.loads(raw)
+    return _error_in(raw)
+
+
 def _named_option(call: Call, param: str, text: str) -> str:
     """Return the option that the error is about: the one that it names first."""
     if param in call.options:
@@ -200,16 +267,23 @@ def _named_option(call: Call, param: str, text: str) -> str:
 
 
 def _refused_parameter(call: Call, named: str, text: str, kind: ErrorKind) -> str:
-    if _LIMIT_TOO_HIGH.search(text) and not call.endpoint.hosted:
-        # vLLM refuses a limit that does not fit beside the prompt, and picks one itself if given none.
-        return next((name for name in LIMIT_NAMES if name in call.options), "")
     if kind is ErrorKind.TOO_LONG:
         return ""
+    if call.messages[-1].shared and _CACHE_FIELDS.search(text):
+        return CACHE_MARKER
     if not _UNSUPPORTED.search(text):
         # 0 is a sound value, so however the refusal is worded, this model takes only its own.
         return named if named == "temperature" and call.options[named] == 0 else ""
     has_system = call.messages[0].role == "system" and len(call.messages) > 1
     return named or (SYSTEM_ROLE if has_system and _SYSTEM.search(text) else "")
+
+
+def with_lower_limit(call: Call) -> Call | None:
+    """Return `call` with half its limit on the reply, or None if that would leave too little."""
+    if call.limit // 2 < _LOWEST_LIMIT:
+        return None
+    lower = {name: call.limit // 2 for name in LIMIT_NAMES if name in call.options}
+    return replace(call, options={**call.options, **lower})
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -247,7 +321,7 @@ class Retries:
         if (
             not error.retryable
             or attempts > self._options.retries
-            or slow_attempts >= _FEW_ATTEMPTS
+            or max(slow_attempts, self.failures.count(ErrorKind.CACHE_FULL)) >= _FEW_ATTEMPTS
             or (error.wait or 0) > _LONGEST_WAIT
         ):
             _log.info("%s. Giving up.", failure)
@@ -278,6 +352,8 @@ class ParameterAdapter:
             elif name == SYSTEM_ROLE and messages[0].role == "system":
                 system, first, *rest = messages
                 messages = (Message("user", f"{system.content}\n\n{first.content}"), *rest)
+            elif name == CACHE_MARKER and messages[-1].shared:
+                messages = tuple(Message(message.role, message.content) for message in messages)
             else:
                 continue
             notes.append(self._note(name))

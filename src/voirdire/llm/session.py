@@ -1,11 +1,9 @@
 """One run's calls: blocking methods over an event loop of its own, with Ctrl-C and a progress bar."""
 
-import asyncio
 import sys
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from threading import Thread
 from typing import Any, Self, TypeVar
 
 from rich.console import Console
@@ -14,8 +12,9 @@ from rich.progress import BarColumn, Progress, TextColumn
 from voirdire.findings import Usage
 from voirdire.llm.batch.base import BatchBackend
 from voirdire.llm.budget import INTERRUPTED, RunState
-from voirdire.llm.concurrency import ConcurrencyLimiter, ThreadExecutor
-from voirdire.llm.dispatch import Dispatcher, Executor, Transport
+from voirdire.llm.concurrency import ConcurrencyLimiter
+from voirdire.llm.dispatch import Dispatcher, Transport
+from voirdire.llm.executor import Executor, LoopThread, ThreadExecutor
 from voirdire.llm.host import stdout_protected
 from voirdire.llm.live import LiveTransport
 from voirdire.llm.store import Store
@@ -54,7 +53,7 @@ class Session:
             state, store, limiter, self._batch or transport(state, limiter), _executor(options.executor)
         )
         self._bar = _ProgressBar(state)
-        self._running: tuple[asyncio.AbstractEventLoop, Thread] | None = None
+        self._running: LoopThread | None = None
 
     @property
     def usage(self) -> Usage:
@@ -106,27 +105,23 @@ class Session:
         if self._running is None:
             self._calls.store.close()
             return
-        (loop, thread), self._running = self._running, None
-        # A user's async function that blocks the loop must not keep the process from ending.
-        closing = wait([asyncio.run_coroutine_threadsafe(self._calls.close(), loop)], _CLOSE_SECONDS)
-        loop.call_soon_threadsafe(loop.stop)
+        running, self._running = self._running, None
+        # A connection or a worker that will not close must not keep the process from ending.
+        closing = wait([running.submit(self._calls.close())], _CLOSE_SECONDS)
+        running.stop()
         if closing.done:
-            thread.join(_CLOSE_SECONDS)
+            running.thread.join(_CLOSE_SECONDS)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the loop, with the caller's context variables."""
         # The loop has a thread of its own, so that a notebook's running loop is no obstacle.
-        if self._running is None:
-            loop = asyncio.new_event_loop()
-            self._running = loop, Thread(target=_serve, args=(loop,), name="voirdire-calls", daemon=True)
-            self._running[1].start()
-        loop = self._running[0]
+        running = self._running = self._running or LoopThread("voirdire-calls")
         with stdout_protected():
-            future = asyncio.run_coroutine_threadsafe(work, loop)
+            future = running.submit(work)
             try:
                 self._bar.show_until(future)
             except KeyboardInterrupt:
-                loop.call_soon_threadsafe(self._interrupt)
+                running.loop.call_soon_threadsafe(self._interrupt)
             return future.result()
 
     def _interrupt(self) -> None:
@@ -153,11 +148,6 @@ def _executor(name: str) -> Executor:
 
         return RayExecutor()
     return ThreadExecutor()
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop) as owner:
-        owner.get_loop().run_forever()
 
 
 class _ProgressBar:

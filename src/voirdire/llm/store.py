@@ -50,6 +50,15 @@ class Store:
         with self._explaining():
             return bool(self._rows("SELECT 1 FROM calls WHERE source = ? LIMIT 1", source))
 
+    def batch_ids(self, keys: Sequence[str]) -> dict[str, str | None]:
+        """Return, for those calls that went into a batch, the provider's id for it if that was recorded."""
+        query = (
+            "SELECT key, id FROM batch_calls JOIN batches USING (mark) "
+            "WHERE key IN (SELECT value FROM json_each(?))"
+        )
+        with self._explaining():
+            return dict(self._rows(query, json.dumps(keys)))
+
     def prepare(self) -> None:
         """Create the store and prove that it takes writes, before any call is paid for."""
         with self.transaction():

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache, partial, update_wrapper
@@ -15,27 +16,29 @@ from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
 from voirdire.llm.calls import FunctionCall, Reply, digest
 from voirdire.llm.endpoints import Redactor
-from voirdire.llm.host import importable, stdout_protected
+from voirdire.llm.host import WorkingFolder, importable, reserve_stdout, stdout_protected
 
 _MODULE_PREFIX = "voirdire_user_"
 # A second thread must not find a module that is half loaded.
 _LOADING = RLock()
+_WORKING_FOLDERS: defaultdict[str, WorkingFolder] = defaultdict(WorkingFolder)  # by module
 
 
 class FileFunction:
     """A function from a user's file. While it runs, it can import the files beside that one."""
 
-    def __init__(self, file: Path, name: str, function: Callable[[Any], Any]) -> None:
+    def __init__(self, file: Path, name: str, function: Callable[[Any], Any], folder: WorkingFolder) -> None:
         update_wrapper(self, function, updated=())
         self.file, self.name_in_file, self.function = file, name, function
+        self.working_folder = folder
 
     def __call__(self, argument: object) -> Any:
-        with importable(str(self.file.parent)):
+        with importable(str(self.file.parent)), self.working_folder.entered():
             returned = self.function(argument)
         return self._awaited(returned) if inspect.isawaitable(returned) else returned
 
     async def _awaited(self, returned: Awaitable[Any]) -> Any:
-        with importable(str(self.file.parent)):
+        with importable(str(self.file.parent)), self.working_folder.entered():
             return await returned
 
     def __getattr__(self, name: str) -> Any:
@@ -49,8 +52,10 @@ class FileFunction:
 class UserFunction:
     """A function of one argument, with the name and version that the user gave it."""
 
-    def __init__(self, function: Callable[[Any], Any], name: str | None = None) -> None:
-        self.function = function
+    def __init__(
+        self, function: Callable[[Any], Any], name: str | None = None, timeout: float | None = None
+    ) -> None:
+        self.function, self._timeout = function, timeout
         if isinstance(function, FileFunction):
             function = function.function
         inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
@@ -75,7 +80,7 @@ class UserFunction:
     def _call(self, argument: object, read: Callable[[object], Reply], *asked: object) -> FunctionCall:
         """`asked` makes the store's key. Without a version there is none, as answers could go stale."""
         key = None if self.version is None else digest(self._identity, self.version, *asked)
-        return FunctionCall(self.name, self.function, argument, read, key)
+        return FunctionCall(self.name, self.function, argument, read, key, self._timeout)
 
     def info(self) -> JudgeInfo:
         source = ""
@@ -109,7 +114,8 @@ def load_function(reference: str) -> Callable[[Any], Any]:
 
 @cache  # A run tells functions apart by their ids.
 def _file_function(module: ModuleType, name: str) -> FileFunction:
-    return FileFunction(Path(str(module.__file__)), name, getattr(module, name))
+    folder = _WORKING_FOLDERS[module.__name__]
+    return FileFunction(Path(str(module.__file__)), name, getattr(module, name), folder)
 
 
 def _load_module(path: Path) -> ModuleType:
@@ -124,11 +130,12 @@ def _load_module(path: Path) -> ModuleType:
         return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = file
+    reserve_stdout()
     try:
-        with importable(str(Path(file).parent)), stdout_protected():
+        with importable(str(Path(file).parent)), stdout_protected(), _WORKING_FOLDERS[name].entered():
             exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        del sys.modules[name]
+        del sys.modules[name], _WORKING_FOLDERS[name]
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
         ]

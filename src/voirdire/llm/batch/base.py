@@ -83,6 +83,7 @@ class BatchBackend(ABC):
         cacheable: dict[str, Reply] = {}
         for call, outcome in outcomes.items():
             if isinstance(outcome, CallError):
+                self._state.charge(outcome, self._state.worst_cost(call))
                 cause = self._state.explain(outcome)
                 reply = outcome.row_error(cause) or Reply(error=Null.FAILED.because(cause))
             else:

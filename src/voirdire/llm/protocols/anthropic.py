@@ -8,11 +8,12 @@ from urllib.parse import quote
 from voirdire.llm.calls import Call, Reply
 from voirdire.llm.endpoints import Provider
 from voirdire.llm.protocols.base import (
-    FINISH_ERRORS,
+    CACHE_CONTROL,
     BatchStatus,
     ResultLine,
     WireProtocol,
     content_text,
+    finish_error,
     inner_error,
     message_content,
     token_count,
@@ -57,7 +58,7 @@ class AnthropicProtocol(WireProtocol):
     def body(self, call: Call) -> dict[str, Any]:
         system = [message.content for message in call.messages if message.role == "system"]
         turns = [
-            {"role": turn.role, "content": message_content(turn, marked=True)}
+            {"role": turn.role, "content": message_content(turn, CACHE_CONTROL)}
             for turn in call.messages
             if turn.role != "system"
         ]
@@ -68,7 +69,7 @@ class AnthropicProtocol(WireProtocol):
         usage = body.get("usage") or {}
         cached = token_count(usage, "cache_read_input_tokens")
         written = token_count(usage, "cache_creation_input_tokens")
-        error = FINISH_ERRORS.get(body.get("stop_reason"))
+        error = finish_error(body.get("stop_reason"))
         if not body["content"] and not error:
             raise ValueError("no content")
         return Reply(

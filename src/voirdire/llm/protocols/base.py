@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -11,16 +11,18 @@ from voirdire.llm.calls import Call, Message, Reply, estimate_tokens, was_cut
 from voirdire.llm.endpoints import Provider
 from voirdire.table.schema import Null
 
+CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
 SHORTEN = "set shorten and max_input_tokens in the judge's TOML"
 REFUSED = Null.REFUSED.because("the model or its provider declined to answer")
-_CUT_OFF = Null.CUT_OFF.because("the reply reached its token limit. Raise max_tokens in the judge's options.")
+CUT_OFF = Null.CUT_OFF.because("the reply reached its token limit. Raise max_tokens in the judge's options.")
 # One table for all protocols, since a gateway may pass on the finish reason of the provider behind it.
-FINISH_ERRORS = {
-    "length": _CUT_OFF,
-    "max_tokens": _CUT_OFF,
+_FINISH_ERRORS = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), CUT_OFF),
     "pause_turn": Null.CUT_OFF.because("the provider paused the reply"),
-    "content_filter": REFUSED,
-    "refusal": REFUSED,
+    **dict.fromkeys(("content_filter", "content_filtered", "refusal", "guardrail_intervened"), REFUSED),
+    **dict.fromkeys(
+        ("safety", "recitation", "prohibited_content", "blocklist", "spii", "sensitive"), REFUSED
+    ),
     "model_context_window_exceeded": Null.TOO_LONG.because(
         f"the prompt and reply filled the model's context. Use a model with a longer one, or {SHORTEN}."
     ),
@@ -137,14 +139,16 @@ def response_body(response: Any) -> Any:
         return response.text
 
 
-def message_content(message: Message, marked: bool) -> str | list[dict[str, Any]]:
-    """With `marked`, the prefix that the message shares with other calls gets a cache marker."""
-    if not (marked and message.shared):
+def finish_error(reason: object) -> str | None:
+    """Return the null for a finish reason. Gemini adds a detail, as in `content_filter: RECITATION`."""
+    return _FINISH_ERRORS.get(str(reason).partition(":")[0].strip().lower())
+
+
+def message_content(message: Message, marker: Mapping[str, Any]) -> str | list[dict[str, Any]]:
+    """The prefix that the message shares with other calls gets the fields of a cache `marker`, if any."""
+    if not (marker and message.shared):
         return message.content
-    return [
-        {"type": "text", "text": message.shared, "cache_control": {"type": "ephemeral"}},
-        {"type": "text", "text": message.text},
-    ]
+    return [{"type": "text", "text": message.shared, **marker}, {"type": "text", "text": message.text}]
 
 
 def content_text(content: Any) -> str:

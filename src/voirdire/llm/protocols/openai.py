@@ -1,6 +1,7 @@
 """OpenAI's chat completions, embeddings and batches, which most other servers speak too."""
 
 import json
+import re
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -8,12 +9,13 @@ from urllib.parse import quote, urlsplit
 from voirdire.llm.calls import Call, Reply, estimate_tokens
 from voirdire.llm.endpoints import Provider
 from voirdire.llm.protocols.base import (
-    FINISH_ERRORS,
+    CACHE_CONTROL,
     REFUSED,
     BatchStatus,
     ResultLine,
     WireProtocol,
     content_text,
+    finish_error,
     inner_error,
     message_content,
     response_body,
@@ -23,6 +25,11 @@ from voirdire.llm.protocols.base import (
 _BATCHED_PATH = "/v1/chat/completions"
 # Servers that break off a reply give one of these, and answer 200 all the same.
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_CACHE_OPTIONS = "prompt_cache_options"
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+# Azure spells GPT-3.5 as gpt-35.
+_GPT_VERSION = re.compile(r"(?:ft:)?gpt-(?!35)(\d+)(?:\.(\d+))?")
+_FIRST_WITH_BREAKPOINTS = (5, 6)
 
 
 class OpenAIProtocol(WireProtocol):
@@ -55,18 +62,35 @@ class OpenAIProtocol(WireProtocol):
         body = {"model": call.endpoint.model, **call.options}
         if call.embeds:
             return {**body, "input": [message.content for message in call.messages]}
-        # OpenRouter passes cache markers on to Anthropic, which caches nothing without them.
-        marked = call.endpoint.hosted and call.endpoint.model.startswith("anthropic/")
-        turns = [{"role": turn.role, "content": message_content(turn, marked)} for turn in call.messages]
+        marker: dict[str, Any] = {}
+        if call.endpoint.hosted and call.endpoint.model.startswith("anthropic/"):
+            # OpenRouter passes cache markers on to Anthropic, which caches nothing without them.
+            marker = CACHE_CONTROL
+        elif call.messages[-1].shared and self._takes_breakpoints(call):
+            marker = _BREAKPOINT
+            # The implicit breakpoint would also write, at a surcharge, the end that no other call has.
+            body.setdefault(_CACHE_OPTIONS, {"mode": "explicit"})
+        turns = [{"role": turn.role, "content": message_content(turn, marker)} for turn in call.messages]
         return {**body, "messages": turns}
+
+    def _takes_breakpoints(self, call: Call) -> bool:
+        """OpenAI's newer models do, and so does any server for which the user has set the cache's options."""
+        endpoint, name = call.endpoint, _GPT_VERSION.match(call.endpoint.model)
+        is_new = name is not None and (int(name[1]), int(name[2] or 0)) >= _FIRST_WITH_BREAKPOINTS
+        is_openai = endpoint.provider is self.provider and endpoint.is_provider_url
+        return (is_new and is_openai) or _CACHE_OPTIONS in call.options
 
     def _parse_reply(self, call: Call, body: Any) -> Reply:
         if call.embeds:
             return _parse_embeddings(call, body)
         choice = body["choices"][0]
-        message, finish = choice["message"], choice.get("finish_reason")
-        if finish in _BROKEN_OFF or choice.get("error"):
+        finish = choice.get("finish_reason")
+        # OpenRouter gives the reason of the provider behind it too.
+        error = finish_error(finish) or finish_error(choice.get("native_finish_reason"))
+        if error != REFUSED and (finish in _BROKEN_OFF or choice.get("error")):
             raise ValueError(finish)
+        # Gemini sends no message where its filter or its thinking left nothing.
+        message = (choice.get("message") or {}) if error else choice["message"]
         usage = body.get("usage") or {}
         details = usage.get("prompt_tokens_details") or {}
         read = token_count(usage, "prompt_tokens")
@@ -79,7 +103,7 @@ class OpenAIProtocol(WireProtocol):
         written = max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - read)
         return Reply(
             text="\n".join([text, *arguments]).strip("\n"),
-            error=REFUSED if message.get("refusal") else FINISH_ERRORS.get(finish),
+            error=REFUSED if message.get("refusal") else error,
             input_tokens=read,
             cached_tokens=cached,
             cache_write_tokens=min(read - cached, token_count(details, "cache_write_tokens")),
