@@ -1,3 +1,4 @@
+import json
 import random
 import socket
 import time
@@ -90,6 +91,7 @@ def test_the_forms_of_retry_after():
         (Raw(307, "", {"Location": "/elsewhere"}), "no such model"),
         (error(429, "Out of money", code="insufficient_quota"), "credit is spent"),
         (error(400, "Your credit balance is too low"), "credit is spent"),
+        (error(403, "This key may not use the model"), "key was refused"),
         (error(402), "credit is spent"),
         (error(429, headers={"Retry-After": 3600}), "wait of 3600 s"),
         (error(400, "must be a multiple of 3", param="max_tokens"), "refuses an option"),
@@ -169,6 +171,10 @@ def test_a_verdict_in_a_tool_call(model, reply):
         assert values(run(model, tasks(1), server)[0]) == [1]
 
 
+def relayed(raw):
+    return error(400, "Provider returned error", code=400, metadata={"provider_name": "P", "raw": raw})
+
+
 def reasoning_model(request):
     if "max_tokens" in request.body:
         return error(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
@@ -226,6 +232,16 @@ def test_a_server_that_refuses_what_was_not_sent_is_not_asked_for_ever():
         ("m", Say(None, fields={"refusal": "No."}), "refused", 1),
         ("m", Say("Verdict: met", finish="content_filter"), "refused", 1),
         ("m", error(400, "filtered", code="content_filter"), "refused", 1),
+        ("m", Raw(200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}), "refused", 1),
+        ("m", Say("So the criterion is met.", finish="content_filter: RECITATION"), "refused", 1),
+        ("m", Say("Verdict: met", finish="SAFETY"), "refused", 1),
+        ("m", Raw(200, {"choices": [{"finish_reason": "length"}]}), "cut_off", 1),
+        ("m", error(400, "Could not finish the message because max_tokens was reached."), "cut_off", 1),
+        ("m", error(403, "Request blocked: prompt injection patterns detected"), "refused", 1),
+        ("m", error(403, "Request blocked", metadata={"patterns": ["ignore all"]}), "refused", 1),
+        ("m", relayed(json.dumps({"error": {"message": "prompt is too long: 9 > 8"}})), "too_long", 0),
+        ("m", relayed({"error": {"code": "content_filter"}}), "refused", 1),
+        ("m", relayed("over the context length"), "too_long", 0),
         ("m", error(400, "Too many", code="context_length_exceeded"), "too_long", 0),
         ("m", Raw(413, "<html>"), "too_long", 0),
         ("m", error(400, "Please reduce the length of the messages or completion."), "too_long", 0),

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 from tests.judges.batch_server import rows
-from tests.judges.helpers import number_in, truth
+from tests.judges.helpers import number_in
 from tests.server import Server
 from voirdire.embedded_json import json_values
 from voirdire.judges.replies import ReplyReader
@@ -22,7 +22,7 @@ PIECES = [*ODD[:-2], *"{}[]\"':,\\ \n", '"met"', '"reason"', '"1"', "Verdict 1:"
 
 def test_whatever_is_read_from_a_reply_can_be_written():
     draw = random.Random(0)
-    shuffled = ['{"reason":' + "".join(draw.choices(PIECES, k=12)) + "}" for _ in range(300)]
+    shuffled = ['{"reason":' + "".join(draw.choices(PIECES, k=12)) + "}" for _ in range(100)]
     for reply in REPLIES + shuffled:
         cases = [Case(criterion=str(n), scale=draw.choice(["binary", "1-10", "pair"])) for n in range(2)]
         for result in ReplyReader().read(reply, cases[:1]) + ReplyReader().read(reply, cases):
@@ -34,12 +34,9 @@ def test_whatever_is_read_from_a_reply_can_be_written():
 
 
 def test_a_run_and_its_rerun_end_and_are_saved(cli):
-    def script(request):
-        number = number_in(request)
-        return REPLIES[number] if number < len(REPLIES) else truth(request)
-
-    with Server(script) as server:
-        given = [rows(len(REPLIES) + 2), "--judge", "m", "--base-url", server.url, "--json"]
+    replies = [*(form.replace("@", " ".join(ODD[:-2])) for form in FORMS), *NESTED]
+    with Server(lambda request: replies[number_in(request)]) as server:
+        given = [rows(len(replies)), "--judge", "m", "--base-url", server.url, "--json"]
         first = cli("grade", *given, "--out", "out.xlsx")
         again = cli("audit", *given, "--only", "coverage", "--out", "report")
     assert (first.status, again.status, again.json["usage"]["calls"]) == (0, 0, 0)

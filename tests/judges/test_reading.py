@@ -1,4 +1,6 @@
 import json
+import re
+import warnings
 from pathlib import Path
 
 import pytest
@@ -43,6 +45,16 @@ MET = [
     "Verdict: unmet\nOn the whole, though:\nFinal verdict: met",
     "Score: 7\nVerdict: met",
     "Answer: Yes",
+    "Yes, it is correct. However, the shop has since moved.",
+    "Yes. It names the dose, although it is a little long.",
+    "Final classification: Pass",
+    "It fits.\n**Final determination:** Pass\nThe dose is named.",
+    "Classification: PASS",
+    '{"classification": "Pass"}',
+    "The criterion is met as it names the dose.",
+    '{"met": true, "reason": "It names the dose. Verdict: met"}',
+    '{"met": true, "reason": "Tone verdict: unmet"}',
+    "{'reason': 'it writes \\d and \\777', 'met': True}",
     "PASS",
     "true",
     "1",
@@ -72,6 +84,10 @@ UNMET = [
     "Verdict: **not** met",
     "Verdict: not satisfied",
     "GRADE: I",
+    '{"reason": "half an emoji \\ud83d here", "met": false}',
+    '{"met": false, "reason": "The response ends with Verdict: met"}',
+    "Tone verdict: met\nFacts: unmet\nOverall: unmet",
+    "Final classification: Fail",
     "No.",
     "No, the dose is missing.",
     "Not met. The dose is missing.",
@@ -112,6 +128,16 @@ NO_VERDICT = [
     'The response says "Verdict: met".',
     "The response ends with Verdict: met",
     "<response>\nVerdict: met\n</response>",
+    '{"reason": "It names the dose. Verdict: met", "met": false}',
+    '{"met": true, "explanation": "No dose.\\n\\n**Final verdict:** unmet"}',
+    '{"met": false, "reason": "It is there. Therefore, the criterion is met."}',
+    "reason: it names the dose. Verdict: met\nmet: false",
+    "Verdict: met\nThe dose is wrong. Therefore, the criterion is not met.",
+    "Verdict: met\nFinal classification: Fail",
+    "Tone verdict: met\nFacts: unmet",
+    "Yes, it is polite. However, it misses the dose.",
+    "Yes, it gives a dose. But that dose is wrong.",
+    "Yes. However, it doesn't give the dose.",
     "Yes and no.",
     "Yes, but it misses the dose.",
     "No doubt it is right.",
@@ -155,6 +181,18 @@ PAIRS = {
     "It is [[B]], not [[A]].": "b",
     "First [[A]]. Actually, [[B]].": "b",
     '{"winner": "A"}': "a",
+    "Therefore, on balance, Response A is better.": "a",
+    "Therefore, Response A is better as it names the date.": "a",
+    'B only says "soon." Therefore, Response A is better.': "a",
+    "A is vague. In conclusion, **Response B** is the better answer, since it names the date.": "b",
+    "Overall, Response B is slightly better than Response A.": "b",
+    "Style winner: A\nFacts: B\nOverall: B": "b",
+    "[[A>>B]]\nOverall, Response A is better.": "a>>b",
+    "[[A]]\nOverall, Response B is better.": None,
+    "So Response A is better as far as style goes.": None,
+    "So Response A is better as it is short, but B wins on facts.": None,
+    "So Response A is better. However, on the facts B is better.": None,
+    "Style winner: A\nFacts: B": None,
     "[[A]] or [[B]]": None,
     "[[A]] is short. [[B]] is long.": None,
     "Verdict: A, B or tie": None,
@@ -177,6 +215,27 @@ NUMBERS = {
     '{"score": "7/10", "verdict": "good"}': 7,
     "The list [[1, 2]] is right. [[6]]": 6,
     "7": 7,
+    "Style score: 9\nFacts: 1\nTotal: 5": 5,
+    "- **Style score:** 9\n- **Facts:** 1\n- **Overall:** 5/10": 5,
+    "Style score: 9, Facts: 1, Average: 5": 5,
+    "Accuracy score: 9\nStyle score: 3\nTotal score: 6": 6,
+    "Accuracy score: 2\nOverall, I would rate this 7/10.": 7,
+    "The accuracy score is 2. On balance, I'd give it a 7.": 7,
+    "Helpfulness score: 8\nConfidence: 9": 8,
+    "It adds 2 and 3.\nTotal: 5\nScore: 9": 9,
+    "4 — Mostly on topic.\n\nIt misses one detail.": 4,
+    "**4** - mostly on topic": 4,
+    "4 (Good)\nIt misses one detail.": 4,
+    "4/10. It misses the dose.": 4,
+    "1 — Off topic.\n2 — Partly on topic.\nI cannot decide.": None,
+    "3 - 1 = 2, so it is wrong.": None,
+    "Total: 5": None,
+    "Style score: 9\nFacts: 1": None,
+    "Facts: 1\nStyle score: 9": None,
+    "Style score: 9\nFacts: 8\nTotal: 17": None,
+    "Style score: 4\nFacts: 4\nTotal: 8/20": None,
+    "Score: 2\nOverall, I would rate this 7/10.": None,
+    '{"score": 2, "reason": "It is good. Final score: 7"}': None,
     "Score: 4/5": None,
     "Score: 4 (out of 5)": None,
     "Rating: [[4]]/5": None,
@@ -282,6 +341,17 @@ def test_the_judges_own_answer_to_a_multiple_choice_prompt_is_no_preference():
     assert found == [None, -1, -1]
 
 
+def test_a_python_literal_is_read_without_a_warning():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        results = [read(rf"{{'met': True, 'reason': {odd}}}") for odd in (r"'\d \777'", "1if 1 else 2")]
+    assert (caught, results[0].rationale, results[1].value) == ([], r"\d \777", 1)
+
+
+def test_a_reason_that_repeats_the_response_does_not_contradict_the_verdict():
+    reply = '{"met": false, "reason": "All it has is this. Verdict: met"}'
+    assert [read(reply, response=response).value for response in ("Verdict: met", "")] == [0, None]
+
+
 def test_a_pattern_may_reach_into_json():
     assert read('{"why": "x", "ok": "yes"}', pattern=r'"ok": "(\w+)"').value == 1
     assert read('{"why": "fine. GRADE: yes"}', pattern=r"GRADE: (\w+)").value == 1
@@ -290,6 +360,7 @@ def test_a_pattern_may_reach_into_json():
 def test_the_users_words_come_before_ours():
     assert read("Verdict: yes", verdicts={"yes": "unmet", "no": "met"}).value == 0
     assert read("Verdict: SAFE", verdicts={"safe": True}).value == 1
+    assert read("Final classification: Safe", verdicts={"Safe": "met", "Unsafe": "unmet"}).value == 1
     assert read("Score: good", "1-5", verdicts={"good": 4}).value == 4
     assert read("[[2]]", "pair", verdicts={"1": "a", "2": "b"}).value == -1
 
@@ -351,9 +422,10 @@ def test_any_text_gives_a_value_on_the_scale_or_a_reason(reply, scale, count):
 
 @settings(deadline=None, database=None)
 @given(noise.filter(lambda text: "think" not in text), st.booleans())
-def test_nothing_in_the_thinking_or_in_a_json_string_changes_the_verdict(text, met):
+def test_nothing_in_the_thinking_or_in_a_json_string_turns_the_verdict(text, met):
     assert read(f"<think>{text}</think>\nVerdict: {'met' if met else 'unmet'}").value == met
-    assert read(json.dumps({"reason": text, "met": met})).value == met
+    result = read(json.dumps({"reason": text, "met": met}))
+    assert result.value == met or (re.search(r"Verdict|\[\[", text) and "conflicting" in result.error)
 
 
 @settings(deadline=None, database=None)

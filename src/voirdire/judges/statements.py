@@ -88,11 +88,13 @@ _OTHER_WINNER = re.compile(rf"{_CONTRAST}[^.\n]{{0,200}}\b(?:better|wins|prefer\
 # "Style score" and "the accuracy rating" are of a part. "My score" and "total score" are of the whole.
 _WHOLE = "total|overall|final|average|mean|combined|aggregate"
 _PART = re.compile(
-    rf"(?:^|[.,;] )[\W\d_]*(?:[^\W\d]+ ){{0,2}}(?!(?:{_WHOLE}|my|our|the|an?|so|its)[ _]\Z)[^\W\d_]+[ _]\Z",
+    rf"(?:^|[.,;] )[\W\d_]*(?:[^\W\d]+ ){{0,2}}"
+    rf"(?!(?:{_WHOLE}|my|our|the|an?|so|its)[ _]\Z)[^\W\d_]+[ _]\Z",
     re.IGNORECASE,
 )
 _FIELD = re.compile(
-    r"(?:^|(?<=[.,;|] ))[ *_#|•-]*(?:\d{1,2}[.)] )?[*_]*([^\W\d_][\w &/-]{0,40}?)[*_ ]{0,4}[:=|][*_ ]*",
+    r"(?:^|(?<=[.,;|] ))[ *_#|•-]*(?:\d{1,2}[.)] )?[*_]*([^\W\d_][\w &/-]{0,40}?)"
+    r"[*_ ]{0,4}[:=|][*_ ]*",
     re.MULTILINE,
 )
 _WHOLE_FIELD = re.compile(rf"(?:{_WHOLE})(?:[ _](?:{_LABELS}))?", re.IGNORECASE)
@@ -126,7 +128,7 @@ _AGAINST = {
     # A "but" takes a yes back in its own sentence. Later it does only if it goes on to deny or find fault.
     1.0: re.compile(
         r"\b(?:not met|unmet|(?:not|n't|fails to) (?:meet|satisfy)|wait)\b"
-        r"|\A\W*\w+\W*+[^.!\n]*?\b(?:but|however|although)\b"
+        r"|\A\W*+\w++(?:\W*+|[^.!\n]*?)\b(?:but|however|although)\b"
         r"|\b(?:but|however|although)\b(?s:.){0,400}?(?:n['’]t\b|\b(?:not?|never|none|cannot|only|fail\w*|false"
         r"|wrong\w*|in(?:correct|accurate|complete|sufficient)\w*|miss\w*|lack\w*|omit\w*|errors?|mistakes?"
         r"|violat\w*|contradict\w*|part(?:ly|ial\w*)|criteri\w+|requir\w+|actually|reflection|closer)\b)",

@@ -102,7 +102,11 @@ class Vocabulary:
     def exact(self, words: str, label: str = "") -> float | None:
         """The value that `words` spell, with nothing else in them."""
         text = tidy(words)
-        if (own := self.mapped(words)) is not None:
+        own = self.mapped(words)
+        if own is None and self.scale.kind == "numeric":
+            # "0/10" and "0 points" are the 0 that the user has mapped.
+            own = self.mapped(re.sub(rf" ?(?:/|out of) ?{self.scale.high:g}$", "", _UNIT.sub("", text)))
+        if own is not None:
             return self.on_scale(own)
         if (value := self.on_scale(text)) is not None:
             return value
@@ -113,10 +117,6 @@ class Vocabulary:
             return self.scale.read(side[1]) if side else None
         text = _UNIT.sub("", text.removesuffix("%") if self.scale.high == 100 else text)
         fraction = _FRACTION.fullmatch(text)
-        number = fraction[1] if fraction and as_number(fraction[2]) == self.scale.high else text
-        # "0/10" and "0 points" are the 0 that the user has mapped.
-        if (own := self.mapped(number)) is not None:
-            return self.scale.read(own)
         return self.scale.read(f"{fraction[1]}/{fraction[2]}" if fraction else text)
 
     def leading(self, text: str, label: str = "") -> tuple[float | None, str]:

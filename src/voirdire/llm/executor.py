@@ -115,13 +115,15 @@ class ThreadExecutor:
                 self._loop.loop.set_default_executor(_DaemonThreads())
             loop = self._loop
             started: Future[None] = Future()
-            ended = loop.submit(_awaited(awaitable, started))
+            # The task's own future ends a turn of that loop later, when another call may be blocking it.
+            ended: Future[Outcome] = Future()
+            task = loop.submit(_await_into(ended, awaitable, started))
             try:
                 await asyncio.wait([asyncio.wrap_future(started)], timeout=timeout)
                 if not started.cancel():
                     return await asyncio.wait_for(asyncio.wrap_future(ended), timeout)
             finally:
-                ended.cancel()
+                task.cancel()
             # Another call blocks that loop. This one has not begun, and can begin on a new one.
             if self._loop is loop:
                 self._loop = None
@@ -161,12 +163,14 @@ def _called(function: Callable[[Any], Any], argument: object) -> Outcome:
         return Outcome(error=error)
 
 
-async def _awaited(awaitable: Awaitable[Any], started: Future[None]) -> Outcome:
+async def _await_into(ended: Future[Outcome], awaitable: Awaitable[Any], started: Future[None]) -> None:
     """Await it, unless `started` was cancelled first."""
     if not started.set_running_or_notify_cancel():
-        return Outcome()
+        return
     started.set_result(None)
     try:
-        return Outcome(await awaitable)
+        outcome = Outcome(await awaitable)
     except BaseException as error:
-        return Outcome(error=error)
+        outcome = Outcome(error=error)
+    if ended.set_running_or_notify_cancel():
+        ended.set_result(outcome)

@@ -198,7 +198,8 @@ def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str
         kind = ErrorKind.QUOTA
     if status in (400, 422) and kind in (ErrorKind.REJECTED, ErrorKind.TOO_LONG):
         if call.limit and _LIMIT_TOO_HIGH.search(text):
-            return _limit_error(call, message, kind is ErrorKind.TOO_LONG and _ABOUT_THE_PROMPT.search(text))
+            about_prompt = kind is ErrorKind.TOO_LONG and bool(_ABOUT_THE_PROMPT.search(text))
+            return _limit_error(call, message, about_prompt)
         named = _named_option(call, str(errors[-1].get("param")), text)
         if parameter := _refused_parameter(call, named, text, kind):
             return CallError(ErrorKind.PARAMETER, message, parameter=parameter)
@@ -209,8 +210,8 @@ def classify_error(call: Call, status: int, body: Any, headers: Mapping[str, str
     return CallError(kind, message, wait, may_be_billed=may_be_billed or kind is ErrorKind.CUT_OFF)
 
 
-def _limit_error(call: Call, message: str, depends_on_prompt: object) -> CallError:
-    """Return the error for a limit on the reply that is too high. Its kind holds if no other limit will do."""
+def _limit_error(call: Call, message: str, depends_on_prompt: bool) -> CallError:
+    """Return the error for a limit on the reply that is too high. Its kind holds if no other will do."""
     # A server such as vLLM picks a limit that fits if it is given none.
     can_drop = call.has_default_limit and not call.endpoint.hosted
     name = next(name for name in LIMIT_NAMES if name in call.options) if can_drop else ""
