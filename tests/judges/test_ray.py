@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import tomllib
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -99,6 +100,8 @@ def test_callables_run_on_a_session_that_is_already_open(ray):
 
         results, _ = run(even, tasks(4), executor="ray", concurrency=1)
         assert values(results) == evens(4) and str(os.getpid()) not in {r.rationale for r in results}
+        hung, _ = run(lambda case: time.sleep(600), tasks(1), executor="ray", timeout=0.5)
+        assert hung[0].error == "failed: no result within 0.5 s"
         report = voirdire.audit(rows(2), lambda case: os.getpid() != driver, executor="ray", only="coverage")
         assert report.table.verdicts["verdict"].to_list() == [1, 1] and module.is_initialized()
         assert "py_executable" not in module.get_runtime_context().runtime_env  # also under `uv run`

@@ -13,7 +13,17 @@ _PYTHON_BACKSLASH = re.compile(r"""\\(['"\\nrt\n]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4
 _PYTHON_LITERAL = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|True|False|None|[\s\d{}\[\](),:.+eE-])*+""", re.DOTALL
 )
-_REASONS = ("rationale", "reason", "reasoning", "explanation", "evidence", "justification", "critique")
+_REASONS = (
+    "rationale",
+    "reason",
+    "reasoning",
+    "explanation",
+    "evidence",
+    "justification",
+    "critique",
+    "analysis",
+    "feedback",
+)
 _ANY_SCALE = ("verdict", "final verdict", "grade")
 _KEYS = {
     "binary": (*_ANY_SCALE, "met", "criteria met", "criterion met", "is met", "pass", "passed", "satisfied"),

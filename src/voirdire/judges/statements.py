@@ -46,7 +46,7 @@ _OWN_LABELS = {
 _LABELS = (
     "verdict|grade|score|rating|winner|preference|criteri(?:a|on)[ _]met|judge?ment|decision|result|answer"
     "|conclusion|label|choice|pass/fail|met/unmet|met|pass|correct|assessment|evaluation|outcome|preferred"
-    "|better response|classification|determination|ruling|status"
+    "|better response|classification|determination|ruling"
 )
 _LABELLED = re.compile(
     rf"(?<![^\W_])(?:(?P<final>final|overall)[ _])?(?P<label>{_LABELS})[*_ ]{{0,4}}"
@@ -76,9 +76,10 @@ _SENTENCES = {
     for kind, sentence in {
         "binary": rf"(?:{_SO})?(?:(?:the|this) criterion is \**(not met|unmet|met)"
         rf"|{_IT} ((?:meets|does not meet) the criterion))",
-        "numeric": rf"(?:{_SO})?I(?: would|['’]d)? (?:rate|give|score) {_IT} (?:as )?(?:an? )?(?:(?:score|rating) of )?"
-        r"\**(\d+(?:\.\d+)?(?: ?(?:/|out of) ?\d+)?)\**(?: overall)?",
-        "pair": rf"{_SO}(?:I (?:think|find|conclude) (?:that )?)?\**((?:{SIDE_NAMES}) \(?[ab]\)?|(?-i:[AB]))\**"
+        "numeric": rf"(?:{_SO})?I(?: would|['’]d)? (?:rate|give|score) {_IT} (?:as )?(?:an? )?"
+        r"(?:(?:score|rating) of )?\**(\d+(?:\.\d+)?(?: ?(?:/|out of) ?\d+)?)\**(?: overall)?",
+        "pair": rf"{_SO}(?:I (?:think|find|conclude) (?:that )?)?"
+        rf"\**((?:{SIDE_NAMES}) \(?[ab]\)?|(?-i:[AB]))\**"
         r" is (?:(?:slightly |clearly |much |far )?better|the better (?:one|response|answer|choice))"
         rf"(?: than (?:(?:{SIDE_NAMES}) )?[ab])?(?: overall)?",
     }.items()
@@ -88,18 +89,30 @@ _OTHER_WINNER = re.compile(rf"{_CONTRAST}[^.\n]{{0,200}}\b(?:better|wins|prefer\
 # "Style score" and "the accuracy rating" are of a part. "My score" and "total score" are of the whole.
 _WHOLE = "total|overall|final|average|mean|combined|aggregate"
 _PART = re.compile(
-    rf"(?:^|[.,;] )[\W\d_]*(?:[^\W\d]+ ){{0,2}}"
+    rf"(?:^|[.,;] )[\W\d_]*+(?:[^\W\d]+ ){{0,3}}"
     rf"(?!(?:{_WHOLE}|my|our|the|an?|so|its)[ _]\Z)[^\W\d_]+[ _]\Z",
     re.IGNORECASE,
 )
 _FIELD = re.compile(
-    r"(?:^|(?<=[.,;|] ))[ *_#|•-]*(?:\d{1,2}[.)] )?[*_]*([^\W\d_][\w &/-]{0,40}?)"
-    r"[*_ ]{0,4}[:=|][*_ ]*",
+    r"(?:^|(?<=[.,;|] ))[ *_#|•-]{0,12}+(?:\d{1,2}[.)] )?[*_]{0,3}([^\W\d_][\w &/-]{0,40}?)"
+    r"[*_ ]{0,4}(?:[:=|]| [-–—] )[*_ ]{0,8}",
     re.MULTILINE,
 )
 _WHOLE_FIELD = re.compile(rf"(?:{_WHOLE})(?:[ _](?:{_LABELS}))?", re.IGNORECASE)
 # The value and its gloss, as a scale's description has them: "4 — Mostly on topic."
-_GLOSSED = re.compile(r"(?<![\w.])\d[\d./]{0,9}[*_]*(?: ?[—–:]| -| \()[ *_]*[^\W\d_]|\d ?/ ?\d+[*_]*[.,] ")
+_GLOSSED = re.compile(
+    r"(?<![\w.])\d[\d./]{0,9}[*_]*(?:(?: ?[—–]|(?<!\b1):| -)[ *_]*[^\W\d_]| \([^\W\d]+(?: \w+){0,3}\)(?! \w))"
+    r"|\d ?/ ?\d+[*_]*[.,] "
+)
+_NUMBER = r"\d{1,4}(?:\.\d{1,4})?"
+_OUT_OF = rf"{_NUMBER} ?(?:/|out of) ?{_NUMBER}"
+# A score for the whole, in any wording. These are too loose to read a verdict from.
+_OVERALL_SCORE = re.compile(
+    rf"\b(?:overall|in total)\b[^.\n\d]{{0,60}}?(?:({_OUT_OF})"
+    rf"|(?:(?:rate|give|score) {_IT}|deserves|earns)(?: as)?(?: an?)? \**({_NUMBER})\b(?! ?/| out of))"
+    rf"|({_OUT_OF})\** overall\b",
+    re.IGNORECASE,
+)
 # Labels that are too loose to outrank a verdict, but are never the judge's own answer to the task.
 _CONTESTING = re.compile(r"met\b|pass\b|final[ _](?!answer|result)", re.IGNORECASE)
 _SIDE_HEADING = re.compile(rf"^[#* ]*(?:(?:{SIDE_NAMES}) )?([ab])[* ]*(?::|$)", re.IGNORECASE | re.MULTILINE)
@@ -129,9 +142,11 @@ _AGAINST = {
     1.0: re.compile(
         r"\b(?:not met|unmet|(?:not|n't|fails to) (?:meet|satisfy)|wait)\b"
         r"|\A\W*+\w++(?:\W*+|[^.!\n]*?)\b(?:but|however|although)\b"
-        r"|\b(?:but|however|although)\b(?s:.){0,400}?(?:n['’]t\b|\b(?:not?|never|none|cannot|only|fail\w*|false"
+        r"|\b(?:but|however|although)\b(?s:.){0,200}?(?:n['’]t\b|\b(?:not?|never|none|cannot|only|fail\w*|false"
         r"|wrong\w*|in(?:correct|accurate|complete|sufficient)\w*|miss\w*|lack\w*|omit\w*|errors?|mistakes?"
-        r"|violat\w*|contradict\w*|part(?:ly|ial\w*)|criteri\w+|requir\w+|actually|reflection|closer)\b)",
+        r"|violat\w*|contradict\w*|instead|rather"
+        r"|part(?:ly|ial\w*)|criteri\w+|requir\w+|actually|reflection|closer)\b)"
+        rf"|\b(?:but|however|although),? {_IT}\b(?! (?:could|might|is (?:a bit|a little|slightly))\b)",
         re.IGNORECASE,
     ),
     0.0: re.compile(r"\b(?:is met|(?<!not )(?:meets|satisfies)|does (?:meet|satisfy)|wait|actually)\b", re.I),
@@ -197,11 +212,19 @@ def statements(passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
 
 def contradictions(passage: Passage, chosen: Statement, vocabulary: Vocabulary) -> Iterator[Statement]:
     """Yield the conclusions that cannot outrank `chosen`, but leave it in doubt if they differ from it."""
-    yield from (s for s in _sentences(passage, vocabulary) if s.start >= chosen.end)
+    yield from (s for s in _sentences(passage, vocabulary) if s.start > chosen.start)
     if vocabulary.scale.kind == "binary":
         for s in _labelled(passage, vocabulary):
             if s.start >= chosen.end and _CONTESTING.match(passage.prose, s.start) and passage.closes(s.end):
                 yield s
+    if "numeric" in vocabulary.kinds and chosen.rank < Rank.FINAL:
+        for name, field in _fields(passage, vocabulary, chosen.start):
+            if _WHOLE_FIELD.fullmatch(name) and passage.closes(field.end):
+                yield field
+        for match in _OVERALL_SCORE.finditer(passage.prose, chosen.start):
+            if not (passage.is_quoted(match.start()) or passage.is_hypothetical(match.start())):
+                words = next(filter(None, match.groups()))
+                yield Statement(*match.span(), Rank.BARE, vocabulary.exact(words), words)
 
 
 def conclusions(reason: Passage, vocabulary: Vocabulary) -> list[Statement]:
@@ -217,18 +240,14 @@ def _is_on_a_part(statement: Statement, passage: Passage) -> bool:
 
 def _beyond_parts(found: list[Statement], passage: Passage, vocabulary: Vocabulary) -> list[Statement]:
     """Where only parts are labelled, as in "Style score: 9", look for the whole, or else the other parts."""
-    parts = [s for s in found if _is_on_a_part(s, passage)]
+    parts = {s for s in found if _is_on_a_part(s, passage)}
     if not parts or any(s.rank > Rank.LABELLED for s in found):
         return found
     fields, totals = [], []
-    for match in _FIELD.finditer(passage.prose):
-        value, words = vocabulary.leading(passage.prose[match.end() : match.end() + 200])
-        if passage.is_quoted(match.start(1)) or _OTHER_THING.search(f"{match[1].split()[0]} "):
-            continue
-        field = Statement(match.start(1), match.end() + len(words), Rank.LABELLED, value, words)
-        if _WHOLE_FIELD.fullmatch(match[1]) and (value is not None or words[:1].isdigit()):
+    for name, field in _fields(passage, vocabulary):
+        if _WHOLE_FIELD.fullmatch(name) and (field.value is not None or field.words[:1].isdigit()):
             totals.append(field)
-        elif value is not None:
+        elif field.value is not None:
             fields.append(field)
     last_part = max(s.start for s in parts)
     wholes = [s for s in (*totals, *_bare(passage, vocabulary)) if s.start > last_part]
@@ -236,6 +255,14 @@ def _beyond_parts(found: list[Statement], passage: Passage, vocabulary: Vocabula
     if wholes:
         return [replace(s, rank=Rank.LABELLED) for s in wholes] + others
     return found + totals + ([] if others else fields)
+
+
+def _fields(passage: Passage, vocabulary: Vocabulary, start: int = 0) -> Iterator[tuple[str, Statement]]:
+    """Yield each "name: value" from `start` on, whatever the name."""
+    for match in _FIELD.finditer(passage.prose, start):
+        if not (passage.is_quoted(match.start(1)) or _OTHER_THING.search(f"{match[1].split()[0]} ")):
+            value, words = vocabulary.leading(passage.prose[match.end() : match.end() + 200])
+            yield match[1], Statement(match.start(1), match.end() + len(words), Rank.LABELLED, value, words)
 
 
 def _in_objects(passage: Passage, vocabulary: Vocabulary) -> Iterator[Statement]:
