@@ -100,7 +100,8 @@ class Run:
     @cached_property
     def judges(self) -> list[Judge]:
         """The live judges that the options name."""
-        judges = [resolve_judge(spec, self.options.base_url) for spec in self.options.judge]
+        options = self.options
+        judges = [resolve_judge(spec, options.base_url, options.values) for spec in options.judge]
         require_distinct([judge.name for judge in judges])
         return judges
 
@@ -194,6 +195,7 @@ class Run:
             report.usage, report.stopped = runner.usage, runner.stopped or self.stopped
             report.planned = runner.planned if self.options.dry_run else None
             report.notes += runner.notes
+            report.warnings += runner.warnings
         return report
 
     def folder_for(self, report: Report) -> Path | None:

@@ -143,4 +143,4 @@ def _resolve_callers(run: Run, given: Any, benchmark: Benchmark) -> tuple[Judge,
             f"{option('prompt')} picks one of voirdire's prompts, and {name} has its own. Leave it out."
         )
     model = resolve_writer(spec) if spec and spec.model and benchmark.judge_can_write else None
-    return resolve_judge(spec or given), run.writer or model
+    return resolve_judge(spec or given, values=run.options.values), run.writer or model

@@ -130,7 +130,7 @@ def _live_search(run: Run, table: Table, scorecard: Scorecard, threshold: float)
     if table.judges:
         notes.append(f"With {judge}, the recorded verdicts take no part: every set-up grades the rows anew.")
     judges = list(zip(run.judges, sources, strict=True))
-    setups = LiveSetups(table, run.runner, judges, options.vary, examples)
+    setups = LiveSetups(table, run.runner, judges, options.vary, examples, options.values)
     choosing = [item for item in choosing if item not in used]
     return Search(setups, scorecard, threshold, choosing, held_out), notes
 

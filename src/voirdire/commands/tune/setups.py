@@ -1,6 +1,6 @@
 """The set-ups that `tune` compares: judges, their variants and their combinations, and what each costs."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations, product
@@ -267,8 +267,9 @@ class LiveSetups:
         judges: Sequence[tuple[Judge, TunedJudge]],
         vary: Collection[str],
         examples: list[FewShotExample],
+        values: Mapping[str, str] | None = None,
     ) -> None:
-        self._table, self._runner, self._vary = Table(table.cases), runner, vary
+        self._table, self._runner, self._vary, self._values = Table(table.cases), runner, vary, values
         self._setups: dict[str, _Setup] = {}
         preflight(table, [judge for judge, _ in judges], runner)
         for judge, source in judges:
@@ -278,7 +279,7 @@ class LiveSetups:
             for variant in variants(judge.name, spec, vary, sizes, examples):
                 # A user's template may have no place for several criteria.
                 with suppress(InputError):
-                    varied = judge_from_spec(variant)
+                    varied = judge_from_spec(variant, values)
                     varied.check([Task(case) for case in cases_at(table, [0])])
                     self._register(_Setup(MeteredJudge(varied, varied.name), variant, judge.name))
         self.names = list(self._setups)
@@ -350,9 +351,11 @@ class LiveSetups:
             return None
         spec = spec and spec.model_copy(update={"votes": votes, "name": voting_name})
         # A model's votes are sampled at another temperature than its single call, so its spec decides.
-        judge = judge_from_spec(spec) if spec and spec.model else Votes(single.judge, votes)
+        judge = judge_from_spec(spec, self._values) if spec and spec.model else Votes(single.judge, votes)
         # Under the function's own name, an audit would take its recorded verdicts for those of the votes.
-        voter = FunctionJudge(single.source, voting_name) if callable(single.source) else single.source
+        voter = single.source
+        if callable(voter):
+            voter = FunctionJudge(voter, voting_name, values=self._values)
         source = spec or Votes(resolve_judge(voter), votes)
         return _Setup(MeteredJudge(judge, voting_name), source, single.family, name)
 
@@ -364,7 +367,7 @@ class LiveSetups:
         source = (
             JudgeSpec(name=name, members=specs, combine="cascade" if cascade else "majority")
             if len(specs) == len(members)
-            else composite([resolve_judge(member.source) for member in members], name)
+            else composite([resolve_judge(member.source, values=self._values) for member in members], name)
         )
         return _Setup(MeteredJudge(composite([member.judge for member in members], name), name), source, name)
 
