@@ -115,6 +115,7 @@ class Intervals(_Figure):
 
     kind: Literal["intervals"] = "intervals"
     axis: str
+    label_title: str = Field(default="label", description="What a row's label names, such as a system.")
     rows: list[Interval]
     reference: Number = None
 
@@ -185,7 +186,11 @@ class Finding(BaseModel):
     more_items_in_advice: bool = Field(default=False, description="The advice already gives that number.")
     notes: list[str] = []
     metrics: list[Metric] = []
-    examples: list[Example] = []
+    examples: list[Example] = Field(default=[], description="A sample. The report's CSV files hold all.")
+    failing: list[tuple[int, str]] = Field(
+        default=[], description="Every failure of a probe: the case's number in the table, and the variant."
+    )
+    tried: bool = Field(default=False, description="A skipped check was tried, and got nothing it could use.")
     figures: list[Figure] = []
 
     def get(self, name: str | None = None, /, **where: str) -> Metric | None:

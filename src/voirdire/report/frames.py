@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from voirdire.checks.agreement.metrics import GRADED, against_labels
 from voirdire.findings import Finding
-from voirdire.table.scale import Scale
+from voirdire.report.cases.finders import compared
+from voirdire.report.cases.lists import CaseList, Kind, joined
+from voirdire.table.scale import BINARY
 from voirdire.table.table import Table
 
 _METRICS = {
@@ -15,7 +16,10 @@ _METRICS = {
     "n": pl.Int64,
     "deciding": pl.Boolean,
 }
-_DISAGREEMENTS = {"case": pl.UInt32, **dict.fromkeys(("judge", "verdict", "label", "rationale"), pl.String)}
+_DISAGREEMENTS = {
+    "case": pl.UInt32,
+    **dict.fromkeys(("verdict", "label", "rationale", "error_kind"), pl.String),
+}
 
 
 def metrics_frame(findings: Iterable[Finding]) -> pl.DataFrame:
@@ -35,23 +39,6 @@ def metrics_frame(findings: Iterable[Finding]) -> pl.DataFrame:
 
 def disagreements_frame(table: Table) -> pl.DataFrame:
     """Return the cases that `agreement` counts as errors, a row for each case and judge."""
-    wrong = pl.DataFrame(
-        [
-            (case, judge, _spelled(verdict, scale), _spelled(label, scale), rationale)
-            for judge, scale in table.judges_and_scales()
-            for case, verdict, label, rationale in against_labels(
-                table.graded(judge, scale).select(GRADED), scale
-            )
-            .filter(pl.col("miss") >= 0.5)
-            .select("case", "verdict", "label", "rationale")
-            .iter_rows()
-        ],
-        schema=_DISAGREEMENTS,
-        orient="row",
-    )
-    columns = [c for c in table.cases.columns if table.has(c) and c not in wrong.columns]
-    return table.attach(wrong, *columns).select("judge", *columns, "verdict", "label", "rationale")
-
-
-def _spelled(value: float | None, scale: Scale) -> str | None:
-    return None if value is None else scale.show(value)
+    lists = [wrong for pair in table.judges_and_scales() for wrong in compared(table, *pair)[:1]]
+    none = pl.DataFrame(schema=_DISAGREEMENTS)
+    return joined(lists or [CaseList(Kind.DISAGREEMENT, "agreement", "", BINARY, table.cases, none)])

@@ -1,6 +1,7 @@
-"""A report as one page that works offline, with no scripts."""
+"""A report as one page that works offline. Its findings can be read with no script."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from html import escape
@@ -9,11 +10,14 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from voirdire.checks.registry import get_check
-from voirdire.findings import Figure, Finding, Status
-from voirdire.report import outline, saving, tabular, words
+from voirdire.findings import Example, Figure, Finding, Status
+from voirdire.report import outline, rendering, saving, tabular, words
+from voirdire.report.cases import payload
+from voirdire.report.cases.index import CaseIndex
 from voirdire.report.envelope import Envelope
 from voirdire.report.templating import environment
 
+# For the findings. The cases have limits of their own.
 MOST_BYTES = 4_900_000
 _MEDIA = {"csv": "text/csv", "svg": "image/svg+xml"}
 # More findings than this with their evidence unfolded, and the page is too long to scan.
@@ -57,9 +61,13 @@ _LIMITS = (
 class Page:
     """What the templates need to know beside the report itself."""
 
-    def __init__(self, whole: Envelope, caps: PageLimits, stems: dict[int, str]) -> None:
-        self.whole, self.caps, self._stems = whole, caps, stems
-        ranked = outline.worst_first(whole.findings)[: caps.findings]
+    def __init__(self, whole: Envelope, caps: PageLimits, cases: CaseIndex, held: payload.Payload) -> None:
+        self.whole, self.caps, self.cases, self.payload = whole, caps, cases, held
+        named = saving.named_figures(whole.findings).items()
+        self._names = {id(figure): (stem, judge) for stem, (figure, judge) in named}
+        self.idle = outline.without_bearing(whole)
+        self.relevant = [finding for finding in whole.findings if finding.check not in self.idle]
+        ranked = outline.worst_first(self.relevant)[: caps.findings]
         kept = set(map(id, ranked))
         self.report = whole.model_copy(update={"findings": [f for f in whole.findings if id(f) in kept]})
         self.groups = outline.groups(self.report)
@@ -73,6 +81,11 @@ class Page:
 
     def anchor(self, finding: Finding) -> str:
         return f"finding-{self._indexes[id(finding)]}"
+
+    def entry_of(self, example: Example) -> int | None:
+        """The example's number in the case browser, if that has it."""
+        place = self.cases.examples.get(id(example))
+        return self.payload.entries.get(place) if place else None
 
     def scale_of(self, finding: Finding) -> str:
         return f" ({finding.scale})" if self._several_scales and finding.scale else ""
@@ -96,27 +109,36 @@ class Page:
 
     def downloads(self, figure: Figure) -> list[tuple[str, Markup | None]]:
         """A figure's file names, each with the file as a `data:` address unless it is too large to embed."""
-        stem, most = self._stems[id(figure)], self.caps.download_bytes
+        (stem, judge), most = self._names[id(figure)], self.caps.download_bytes
         columns, rows = tabular.data_of(figure)
         if not most or len(columns) * len(rows) > most // 10:
             return [(f"{stem}.csv", None)]
         found = (
-            (name, text.encode(errors="replace")) for name, text in saving.files_of(stem, figure).items()
+            (name, text.encode(errors="replace")) for name, text in saving.files_of(stem, figure, judge).items()
         )
         return [(name, _address(name, data) if len(data) <= most else None) for name, data in found]
 
 
-def to_html(report: Envelope, *, framed: bool = False) -> str:
-    style = files("voirdire.report").joinpath("templates/page.css").read_text(encoding="utf-8")
-    style_hash = b64encode(sha256(style.encode()).digest()).decode()
-    stems = {id(figure): stem for stem, figure in saving.named_figures(report.findings).items()}
+def to_html(report: Envelope, cases: CaseIndex, *, framed: bool = False, save_notes: Sequence[str] = ()) -> str:
+    style = _source("page.css") + _source("browser.css") + rendering.STYLE
+    script = rendering.SCRIPT + _source("browser.js")
+    held = payload.Payload(cases, payload.FRAME if framed else payload.PAGE, report.seed)
+    case_data = held.encoded() if cases.lists else ""
+    given = {
+        "style": Markup(style),
+        "style_hash": _hash(style),
+        "script": Markup(script),
+        "script_hash": _hash(script),
+        "case_data": Markup(case_data),
+        "framed": framed,
+        "save_notes": save_notes,
+    }
     for caps in _LIMITS:
         template = environment(caps.characters).get_template("page.html.jinja")
-        page = Page(report, caps, stems)
         pieces, size = [], 0
-        for piece in template.generate(page=page, style=Markup(style), style_hash=style_hash, framed=framed):
+        for piece in template.generate(given, page=Page(report, caps, cases, held)):
             pieces.append(piece)
-            size += len(piece.encode())
+            size += 0 if piece == case_data else len(piece.encode())
             if size > MOST_BYTES and caps is not _LIMITS[-1]:
                 break
         else:
@@ -124,13 +146,22 @@ def to_html(report: Envelope, *, framed: bool = False) -> str:
     return "".join(pieces)
 
 
-def to_frame(report: Envelope) -> str:
+def to_frame(report: Envelope, cases: CaseIndex) -> str:
     """The page in a sandboxed frame, so that its styles and a notebook's leave each other alone."""
-    page = escape(to_html(report, framed=True))
+    page = escape(to_html(report, cases, framed=True))
     return (
-        f'<iframe title="voirdire report" sandbox="allow-downloads" srcdoc="{page}" '
+        f'<iframe title="voirdire report" sandbox="allow-scripts allow-downloads" srcdoc="{page}" '
         'style="width:100%;height:720px;border:1px solid #8884;resize:vertical"></iframe>'
     )
+
+
+def _source(name: str) -> str:
+    return files("voirdire.report").joinpath("templates", name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    """How a content policy names the one style or script that it allows."""
+    return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"
 
 
 def _address(name: str, data: bytes) -> Markup:

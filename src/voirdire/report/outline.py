@@ -9,9 +9,10 @@ from voirdire.checks.registry import find_check, get_check
 from voirdire.findings import Finding, Intervals, Listing, NextStep, Status
 from voirdire.report import words
 from voirdire.report.envelope import Envelope
-from voirdire.text import truncated
+from voirdire.text import counted, truncated
 
 WORST_FIRST = (Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.INFO, Status.SKIPPED)
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,71 @@ def status_counts(findings: Iterable[Finding]) -> str:
 def wants_labels(finding: Finding) -> bool:
     asks = bool(finding.figures) or (finding.next_step is not None and finding.next_step.command == "label")
     return finding.status == Status.SKIPPED and asks
+
+
+def without_bearing(report: Envelope) -> dict[str, list[Finding]]:
+    """An audit's checks that do not apply to data of this kind, with their findings.
+
+    Such a check was skipped for every judge, nothing went wrong in it, and no command would make it run.
+    """
+    if not is_audit(report) or report.stopped or all(f.status == Status.SKIPPED for f in report.findings):
+        return {}
+    by_check: dict[str, list[Finding]] = {}
+    for finding in report.findings:
+        by_check.setdefault(finding.check, []).append(finding)
+
+    def is_idle(finding: Finding) -> bool:
+        has_more = finding.tried or spelled_step(finding) or finding.figures or finding.examples or finding.metrics
+        return finding.status == Status.SKIPPED and not has_more
+
+    return {
+        check: findings
+        for check, findings in by_check.items()
+        if check not in report.not_run and not get_check(check).always_shown and all(map(is_idle, findings))
+    }
+
+
+def verdict(report: Envelope) -> tuple[Status, str]:
+    """The worst status among the findings, and a sentence that says what has it."""
+    idle = without_bearing(report)
+    found = by_status(finding for finding in report.findings if finding.check not in idle)
+    status, checks = next(iter(found.items()))
+    if not is_audit(report):
+        worst = next(iter(checks.values()))[0]
+        return status, f"{status_counts(report.findings)}. {words.heading(worst.check)}: {worst.summary}"
+    if status in (Status.INFO, Status.SKIPPED):
+        return status, "No check could pass or fail on this data, so nothing shows that the judge can be trusted."
+    everyone = {finding.judge for finding in report.findings} - {None}
+    judges = {finding.judge for alike in checks.values() for finding in alike} - {None}
+    promises = [words.promise(check) for check in checks]
+    if len(judges) == 1:
+        subject = truncated(str(*judges), 80)
+    elif judges:
+        subject = f"{len(judges):,} of {len(everyone):,} judges"
+    else:
+        subject = "The set-up"
+    # With several judges, a check in the list may be only one judge's.
+    if len(judges) > 1 and len(checks) > 1:
+        verb = {Status.FAIL: "fail a check", Status.INCONCLUSIVE: "have an open question"}.get(status)
+        names = _listed([words.spaced(check) for check in checks], "or")
+        sentence = f"{subject} {verb}: {names}." if verb else f"{subject} pass every check that could run."
+    else:
+        claim = {
+            Status.FAIL: "cannot be trusted to",
+            Status.INCONCLUSIVE: f"{'are' if len(judges) > 1 else 'is'} not yet known to",
+            Status.PASS: "can be trusted to",
+        }[status]
+        sentence = f"{subject} {claim} {_listed(promises, 'and' if status == Status.PASS else 'or')}."
+    if status != Status.FAIL and (unchecked := len(found.get(Status.SKIPPED, ()))):
+        sentence += f" {counted(unchecked, 'check')} did not run."
+    return status, sentence
+
+
+def _listed(parts: list[str], conjunction: str) -> str:
+    """As in `a, b or c`, or `a, b, c (and 2 more)`."""
+    if len(parts) > _MOST_LISTED:
+        return f"{', '.join(parts[:_MOST_LISTED])} (and {len(parts) - _MOST_LISTED:,} more)"
+    return f"{', '.join(parts[:-1])} {conjunction} {parts[-1]}" if parts[1:] else parts[0]
 
 
 def by_status(findings: Iterable[Finding]) -> dict[Status, dict[str, list[Finding]]]:

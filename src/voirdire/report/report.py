@@ -14,9 +14,18 @@ from voirdire.errors import InputError
 from voirdire.files import write_text
 from voirdire.findings import Example, Finding, Status
 from voirdire.report import frames, html, markdown, outline, saving
+from voirdire.report.cases.finders import diff_cases, table_cases
+from voirdire.report.cases.index import CaseIndex
+from voirdire.report.cases.lists import VALUES, CaseList
 from voirdire.report.envelope import Envelope, read_envelope
+from voirdire.report.own_files import OwnFiles
+from voirdire.table import schema
 from voirdire.table.rubric import Rubric
 from voirdire.table.table import Table
+
+# The commands whose findings are about the table that is saved with them.
+_WITH_TABLE = ("audit", "demo", "grade", "bench")
+_FLIPS_WITHOUT_TEXT = {*schema.CASE_KEY, *VALUES, "judge", "criterion", "category", "scale", "weight", "error_kind"}
 
 
 class Report(Envelope, arbitrary_types_allowed=True):
@@ -27,6 +36,10 @@ class Report(Envelope, arbitrary_types_allowed=True):
     rubric: SkipJsonSchema[InstanceOf[Rubric] | None] = Field(default=None, exclude=True, repr=False)
     # Further files that `save` writes into the folder, by relative name.
     files: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)
+    # Every case whose verdict changed, in a report of `diff`.
+    flips: SkipJsonSchema[pl.DataFrame | None] = Field(default=None, exclude=True, repr=False)
+    # What the last `save` has to say of files in the folder that were not voirdire's to replace.
+    save_notes: SkipJsonSchema[list[str]] = Field(default=[], exclude=True, repr=False)
     # Where `read` found it.
     folder: SkipJsonSchema[Path | None] = Field(default=None, exclude=True, repr=False)
 
@@ -38,9 +51,8 @@ class Report(Envelope, arbitrary_types_allowed=True):
         try:
             # A report saved under another name may lie beside the table of some other run.
             folder = file.parent if file.name == saving.JSON else None
-            return cls.model_validate(
-                envelope | {"table": None, "rubric": None, "files": {}, "folder": folder}
-            )
+            unsaved = {"table": None, "rubric": None, "files": {}, "flips": None, "save_notes": []}
+            return cls.model_validate(envelope | unsaved | {"folder": folder})
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(
@@ -49,7 +61,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
             ) from error
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the report in every form, with its table and figures, and return the page's path."""
+        """Write the report in every form, with its table, cases and figures, and return the page's path."""
         folder = Path(folder)
         # What may have been paid for goes first.
         if self.table is not None:
@@ -59,8 +71,14 @@ class Report(Envelope, arbitrary_types_allowed=True):
             write_text(folder / name, text)
         write_text(folder / saving.JSON, json.dumps(self.to_dict(), ensure_ascii=False, indent=1) + "\n")
         write_text(folder / saving.MARKDOWN, self.to_markdown())
-        write_text(folder / saving.PAGE, self.to_html())
-        saving.save_figures(self.findings, folder)
+        inputs = [source.name for source in self.inputs]
+        own, figures = OwnFiles(folder, inputs), OwnFiles(folder / saving.FIGURES, inputs)
+        lists, table = self._cases()
+        names = saving.save_cases(lists, own)
+        saving.save_figures(self.findings, figures)
+        self.save_notes = [*own.notes, *figures.notes]
+        cases = CaseIndex(lists, self.findings, table, names)
+        write_text(folder / saving.PAGE, html.to_html(self, cases, save_notes=self.save_notes))
         return folder / saving.PAGE
 
     def finding(self, check: str, judge: str | None = None, scale: str | None = None) -> Finding:
@@ -102,8 +120,8 @@ class Report(Envelope, arbitrary_types_allowed=True):
         return self.model_dump(mode="json")
 
     def to_html(self) -> str:
-        """One page that needs no network and no scripts."""
-        return html.to_html(self)
+        """One page that needs no network. Its findings can be read with no script; its case browser is one."""
+        return html.to_html(self, self._index())
 
     def to_markdown(self) -> str:
         """A summary that fits in a comment on a pull request."""
@@ -120,8 +138,12 @@ class Report(Envelope, arbitrary_types_allowed=True):
             )
             for finding in self.findings
         ]
-        table = None if self.table is None else self.table.without_text()
-        return self.model_copy(update={"findings": findings, "table": table, "folder": None})
+        table = self._table()
+        table = None if table is None else table.without_text()
+        flips = self._flips()
+        if flips is not None:
+            flips = flips.select(column for column in flips.columns if column in _FLIPS_WITHOUT_TEXT)
+        return self.model_copy(update={"findings": findings, "table": table, "flips": flips, "folder": None})
 
     @property
     def in_vain(self) -> bool:
@@ -147,7 +169,27 @@ class Report(Envelope, arbitrary_types_allowed=True):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return html.to_frame(self)
+        return html.to_frame(self, self._index())
+
+    def _table(self) -> Table | None:
+        """The table that the findings are about. Another command's report may lie beside an audit's table."""
+        is_saved = self.folder is not None and (self.folder / saving.TABLE).is_file()
+        return self.require_table() if is_saved and self.command in _WITH_TABLE else self.table
+
+    def _flips(self) -> pl.DataFrame | None:
+        if self.flips is None and self.folder is not None and self.command == "diff":
+            return saving.read_flips(self.folder)
+        return self.flips
+
+    def _cases(self) -> tuple[list[CaseList], Table | None]:
+        if (flips := self._flips()) is not None:
+            return diff_cases(flips), None
+        table = self._table()
+        return ([] if table is None else table_cases(table, self.findings)), table
+
+    def _index(self) -> CaseIndex:
+        lists, table = self._cases()
+        return CaseIndex(lists, self.findings, table)
 
 
 def _bare(example: Example) -> Example:

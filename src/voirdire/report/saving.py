@@ -1,17 +1,20 @@
-"""The files of a report's folder, and each figure's own: its data as CSV, and its plot as SVG."""
+"""The files of a report's folder: its cases as CSV, and each figure's data as CSV and plot as SVG."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
-from hashlib import sha256
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import IO
 
-from voirdire import files
+import polars as pl
+
 from voirdire.findings import Figure, Finding, Listing
+from voirdire.report.cases.lists import CaseList, Kind, joined
+from voirdire.report.own_files import OwnFiles
 from voirdire.report.svg import to_svg
 from voirdire.report.tabular import data_of
 from voirdire.table.text import text_hash
-from voirdire.table.writing import csv_text
+from voirdire.table.writing import csv_text, escape_formulas, unescape_formulas
 
 PAGE = "report.html"
 JSON = "report.json"
@@ -19,13 +22,12 @@ MARKDOWN = "report.md"
 TABLE = "table.parquet"
 FIGURES = "figures"
 _LONGEST_PART = 44
-# The hash and name of each file that voirdire put among the figures, in the form that `sha256sum -c` reads.
-_MANIFEST = ".voirdire.sha256"
+_BATCH_BYTES = 8_000_000
 
 
-def named_figures(findings: Iterable[Finding]) -> dict[str, Figure]:
-    """Every figure under a file stem that is safe on any system and the same from run to run."""
-    named: dict[str, Figure] = {}
+def named_figures(findings: Iterable[Finding]) -> dict[str, tuple[Figure, str | None]]:
+    """Every figure and its judge, under a file stem that is safe on any system and the same from run to run."""
+    named: dict[str, tuple[Figure, str | None]] = {}
     uses: dict[str, int] = {}
     for finding in findings:
         for figure in finding.figures:
@@ -33,15 +35,15 @@ def named_figures(findings: Iterable[Finding]) -> dict[str, Figure]:
             stem = "_".join(_slug(part) for part in parts if part)
             uses[stem] = uses.get(stem, 0) + 1
             # No slug holds two hyphens in a row, so this can't be another figure's name.
-            named[stem if uses[stem] == 1 else f"{stem}--{uses[stem]}"] = figure
+            named[stem if uses[stem] == 1 else f"{stem}--{uses[stem]}"] = figure, finding.judge
     return named
 
 
-def files_of(stem: str, figure: Figure) -> dict[str, str]:
+def files_of(stem: str, figure: Figure, judge: str | None) -> dict[str, str]:
     """The text of each of a figure's files, by name."""
     texts = {f"{stem}.csv": csv_text(*data_of(figure))}
     if not isinstance(figure, Listing):
-        texts[f"{stem}.svg"] = to_svg(figure)
+        texts[f"{stem}.svg"] = to_svg(figure, judge)
     return texts
 
 
@@ -53,32 +55,42 @@ def _slug(text: str) -> str:
     return f"{slug[: _LONGEST_PART - 7].rstrip('-')}-{text_hash(text)[:6]}".lstrip("-")
 
 
-def save_figures(findings: Iterable[Finding], folder: Path) -> None:
-    named = named_figures(findings).items()
-    texts = {name: text for stem, figure in named for name, text in files_of(stem, figure).items()}
-    _replace_figures(folder / FIGURES, texts)
+def save_figures(findings: Iterable[Finding], own: OwnFiles) -> None:
+    texts = {
+        name: text for stem, each in named_figures(findings).items() for name, text in files_of(stem, *each).items()
+    }
+    own.replace({name: partial(_write_text, text) for name, text in texts.items()})
 
 
-def _replace_figures(folder: Path, texts: dict[str, str]) -> None:
-    """Write these files and remove an earlier run's, but never one that someone else added or edited."""
-    manifest = folder / _MANIFEST
-    earlier: set[str] = set()
-    with suppress(OSError):
-        earlier = set(manifest.read_text(encoding="utf-8", errors="replace").splitlines())
-    lines = {_line(name, text.encode(errors="replace")) for name, text in texts.items()}
-    if not (earlier or lines):
-        return
-    # Listed before they are written, so that a run that is killed halfway leaves no file unaccounted for.
-    files.write_text(manifest, "".join(f"{line}\n" for line in sorted(earlier | lines)))
-    for name, text in texts.items():
-        files.write_text(folder / name, text)
-    stale = {line.partition("  ")[2] for line in earlier} - set(texts)
-    for path in folder.iterdir():
-        with suppress(OSError):
-            if path.name in stale and _line(path.name, path.read_bytes()) in earlier:
-                path.unlink()
-    files.write_text(manifest, "".join(f"{line}\n" for line in sorted(lines)))
+def save_cases(lists: Sequence[CaseList], own: OwnFiles) -> dict[Kind, str]:
+    """Write a CSV file for each kind of case that there is, and return their names."""
+    kinds = {f"{each.kind.stem}.csv": each.kind for each in lists if each.kind.stem}
+    written = own.replace(
+        {
+            name: partial(_write_cases, [each for each in lists if each.kind is kind])
+            for name, kind in kinds.items()
+        }
+    )
+    return {kind: written[name] for name, kind in kinds.items()}
 
 
-def _line(name: str, content: bytes) -> str:
-    return f"{sha256(content).hexdigest()}  {name}"
+def read_flips(folder: Path) -> pl.DataFrame | None:
+    """Return the flips that `diff` saved in that folder, unless they are gone or were edited."""
+    path = OwnFiles(folder).find(f"{Kind.FLIP.stem}.csv")
+    if path is None:
+        return None
+    return pl.DataFrame([unescape_formulas(c) for c in pl.read_csv(path.read_bytes(), infer_schema=False)])
+
+
+def _write_text(text: str, file: IO[bytes]) -> None:
+    file.write(text.encode(errors="replace"))
+
+
+def _write_cases(lists: Sequence[CaseList], file: IO[bytes]) -> None:
+    frame = joined(lists)
+    # A row repeats its case's texts, so the file may be far larger than the table in memory.
+    size = frame.select(pl.sum_horizontal(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())).item()
+    file.write(csv_text(frame.columns, []).encode())
+    for part in frame.iter_slices(max(1, _BATCH_BYTES * frame.height // (size + 1))):
+        safe = pl.DataFrame([escape_formulas(cells) for cells in part])
+        file.write(safe.write_csv(include_header=False).encode())

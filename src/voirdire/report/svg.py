@@ -20,7 +20,7 @@ _ROW = 19
 _PLOT_WIDTH = 300
 
 
-def to_svg(figure: Intervals | Chart | Matrix) -> str:
+def to_svg(figure: Intervals | Chart | Matrix, judge: str | None = None) -> str:
     match figure:
         case Intervals():
             layout = _intervals(figure)
@@ -29,6 +29,8 @@ def to_svg(figure: Intervals | Chart | Matrix) -> str:
         case Matrix():
             layout = _matrix(figure)
     title = words.one_line(figure.title, 120)
+    if judge is not None:
+        title += f" · judge: {words.one_line(judge, 120)}"
     if layout["shown"] < layout["in_all"]:
         title += f" (showing {layout['shown']:,} of {layout['in_all']:,})"
     layout["width"] = round(max(layout["width"], text_width(title, 15) + _MARGIN) + _MARGIN)

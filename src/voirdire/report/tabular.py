@@ -54,7 +54,7 @@ def _data_of(figure: Figure) -> tuple[list[str], list[list[Cell]]]:
             return [corner, *figure.columns], [[name, *values] for name, values in named]
         case Intervals():
             details = detail_names(figure)
-            return ["label", figure.axis, "low", "high", "group", *details], [
+            return [figure.label_title, figure.axis, "low", "high", "group", *details], [
                 [row.label, row.value, row.low, row.high, row.group, *map(row.details.get, details)]
                 for row in figure.rows
             ]
@@ -101,6 +101,11 @@ def brief_columns(figure: Listing | Intervals, most_rows: int, most_columns: int
 
 
 _WORST = 8
+
+
+def slice_of(finding: Finding, label: str) -> dict[str, str]:
+    """The slice that a row of `worst_slices` stands for."""
+    return next((m.where for m in finding.metrics if m.where and words.slice_name(m.where) == label), {})
 
 
 def worst_slices(finding: Finding) -> Intervals | None:

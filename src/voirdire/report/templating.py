@@ -6,6 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from voirdire.report import geometry, outline, tabular, words
+from voirdire.report.cases.quotes import quotes_in
+from voirdire.report.rendering import render_text
 from voirdire.report.word_diff import word_diff
 from voirdire.text import counted, truncated
 
@@ -28,6 +30,8 @@ def environment(most_characters: int) -> Environment:
         lstrip_blocks=True,
     )
     jinja.globals.update(
+        render_text=render_text,
+        quotes_in=quotes_in,
         truncated=truncated,
         geometry=geometry,
         word_diff=word_diff,

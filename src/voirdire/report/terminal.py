@@ -137,9 +137,10 @@ class Terminal:
 
     def _skipped(self, report: Envelope, ran: list[Finding]) -> None:
         """One line for all judges. Only missing labels, or the very thing asked for, are spelled out."""
+        idle = outline.without_bearing(report)
         skipped: dict[str, list[Finding]] = {}
         for finding in report.findings:
-            if finding.status == Status.SKIPPED:
+            if finding.status == Status.SKIPPED and finding.check not in idle:
                 skipped.setdefault(finding.check, []).append(finding)
         asked_about = len(skipped) <= 3 and not (ran and outline.is_audit(report))
         names, folded = [], []
@@ -160,6 +161,8 @@ class Terminal:
         best = max(outline.next_steps(folded), key=lambda step: len(step.findings), default=None)
         if best and best.command and best.command not in self._said:
             self.say_whole(f"To run {len(best.findings)} of them: {best.command}", "cyan", _INDENT)
+        if idle:
+            self.say(f"No bearing on this data: {', '.join(map(words.spaced, idle))}.", "dim")
 
     def _table(self, figure: Listing | Intervals) -> None:
         columns = brief_columns(figure, _ROWS, most_columns=max(3, self._console.width // 20))

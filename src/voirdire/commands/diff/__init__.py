@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import polars as pl
+
 from voirdire.commands.diff.audits import (
     Audit,
     AuditSnapshot,
@@ -12,7 +14,7 @@ from voirdire.commands.diff.audits import (
     read_audit,
     shared_cases,
 )
-from voirdire.commands.diff.changes import causes_finding, flips_finding, summary_causes_finding
+from voirdire.commands.diff.changes import causes_finding, flips_finding, flips_frame, summary_causes_finding
 from voirdire.commands.diff.metrics import change_findings, metric_changes, summary_changes
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
@@ -30,13 +32,14 @@ def diff(run: Run, old: Any, new: Any) -> Report:
     if out and (out / saving.JSON).exists() and out.resolve() in folders:
         raise InputError(f"{option('out', str(out))} would overwrite one of the audits. Name another folder.")
     if isinstance(before, AuditSnapshot) and isinstance(after, AuditSnapshot):
-        findings = _diff_tables(run, before, after)
+        findings, flips = _diff_tables(run, before, after)
     else:
-        findings = _diff_summaries(run, before, after)
-    return run.report(findings, title=f"{before.name} → {after.name}")
+        findings, flips = _diff_summaries(run, before, after), None
+    return run.report(findings, title=f"{before.name} → {after.name}").model_copy(update={"flips": flips})
 
 
-def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> list[Finding]:
+def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> tuple[list[Finding], pl.DataFrame]:
+    """Return the findings, and every case whose verdict changed."""
     seed = run.options.seed
     shared = shared_cases(old.table, new.table)
     judges = match_judges(old, new)
@@ -63,7 +66,8 @@ def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> list[Findi
         if alone := [judge for judge in audit.judges if judge not in seen]:
             warn(f"Not compared, for want of a counterpart: {', '.join(alone)} in {audit.name}.")
     changes = [change for aligned in compared for change in metric_changes(aligned, seed, old.ran)]
-    return [*change_findings(changes), *(flips_finding(aligned, seed) for aligned in compared), causes]
+    flips = [flips_finding(aligned, seed) for aligned in compared]
+    return [*change_findings(changes), *flips, causes], flips_frame(compared)
 
 
 def _diff_summaries(run: Run, *audits: Audit) -> list[Finding]:

@@ -1,6 +1,6 @@
 """What lies behind the metrics' changes: flipped verdicts, and changes to the judge, rubric or data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Literal
 
@@ -11,17 +11,30 @@ from voirdire.checks.probing.results import differ
 from voirdire.checks.registry import get_check
 from voirdire.commands.diff.audits import AlignedAudits, AuditSnapshot, case_keys
 from voirdire.findings import Example, Finding, Listing, Metric, Status
+from voirdire.report.cases.lists import CaseList, Kind, joined
 from voirdire.report.report import Report
 from voirdire.spelling import command_name
 from voirdire.stats.estimate import bonferroni_widen
 from voirdire.stats.resampling import rate, rate_change
+from voirdire.table.schema import looked_up
 from voirdire.table.scoring import response_scores
 from voirdire.table.table import Table
-from voirdire.text import truncated
+
+_MOVE = (
+    pl.when(pl.col("new").is_null())
+    .then(pl.lit("verdict lost"))
+    .when(pl.col("old").is_null())
+    .then(pl.lit("verdict gained"))
+    .when(pl.col("harm") > 0)
+    .then(pl.lit("away from the label"))
+    .when(pl.col("harm") < 0)
+    .then(pl.lit("towards the label"))
+    .otherwise(pl.lit("changed"))
+)
 
 
 def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
-    """Say which cases got another verdict, and whether the scores moved with them."""
+    """Say how many cases got another verdict, and whether the scores moved with them."""
     rows = _side_by_side(aligned)
     usable = rows.drop_nulls(["old", "new"])
     before, after = usable.select(aligned.scale.unit(pl.col("old", "new")))
@@ -55,6 +68,25 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
     )
 
 
+def flips_frame(compared: Sequence[AlignedAudits]) -> pl.DataFrame:
+    """Return every flipped case, most harmful first, with its texts and both verdicts and their reasons."""
+    lists = []
+    for aligned in compared:
+        rows = _flipped(_side_by_side(aligned))
+        for table, name in ((aligned.old, "rationale"), (aligned.new, "second_rationale")):
+            reasons = table.verdicts.select("case", pl.col("rationale").alias(name)).drop_nulls()
+            rows = looked_up(rows, reasons.unique("case", keep="first"), "case")
+        rows = rows.select(
+            "case", "label", "rationale", "second_rationale", verdict="old", second_verdict="new", error_kind=_MOVE
+        )
+        lists.append(CaseList(Kind.FLIP, "flips", aligned.judge, aligned.scale, aligned.new.cases, rows))
+    return joined(lists).drop("check")
+
+
+def _flipped(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.filter("flipped").sort("harm", descending=True, maintain_order=True)
+
+
 def _side_by_side(aligned: AlignedAudits) -> pl.DataFrame:
     """One row per case: `old`, `new`, `label`, `flipped`, and `harm`, its move away from the label."""
     old, new = (
@@ -86,7 +118,7 @@ def _score_changes(aligned: AlignedAudits, usable: pl.DataFrame) -> Iterator[Met
 
 
 def _examples(aligned: AlignedAudits, rows: pl.DataFrame) -> list[Example]:
-    worst = rows.filter("flipped").sort("harm", descending=True, maintain_order=True).head(MOST_EXAMPLES)
+    worst = _flipped(rows).head(MOST_EXAMPLES)
     reasons = aligned.new.verdicts.drop_nulls("rationale").join(worst, on="case", how="semi")
     rationale = dict(reasons.select("case", "rationale").iter_rows())
 
@@ -130,7 +162,7 @@ def causes_finding(
     listing = Listing(
         title="What changed",
         columns=["part", "change", "count", "for instance"],
-        rows=[[part, what, count, truncated(instance, 300)] for part, what, count, instance in found],
+        rows=[list(row) for row in found],
     )
     return Finding(
         check="changes",
