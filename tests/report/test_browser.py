@@ -56,7 +56,9 @@ def visit(browser):
 
 @pytest.mark.parametrize(("command", "copies"), [("audit", 1), ("audit", 2), ("tune", 1)])
 def test_hostile_text_stays_text(visit, command, copies):
-    skeleton = "[...document.querySelectorAll('*')].map(node => [node.tagName, node.getAttributeNames()])"
+    # The renderer's elements follow the text's Markdown. Its own tests put them on trial.
+    nodes = "[...document.querySelectorAll(':not(.vt *), .vt :is(script, img, a, [onmouseover])')]"
+    skeleton = f"{nodes}.map(node => [node.tagName, node.getAttributeNames()])"
     # With the policy off, only the escaping is on trial.
     hostile = visit(samples.filled_with(HOSTILE, command, copies).to_html(), bypass_csp=True)
     plain = visit(samples.filled_with("plain words", command, copies).to_html())
@@ -130,7 +132,6 @@ def test_a_notebook_keeps_its_styles_and_links_stay_in_the_frame(visit):
     frame = page.frame_locator("iframe")
     size = "node => getComputedStyle(node).fontSize"
     assert (page.locator("h1").evaluate(size), frame.locator("h1").evaluate(size)) == ("32px", "28px")
-    frame.get_by_text("follow a change in the response").click()
+    frame.locator(".trust").get_by_text("follow a change in the response").click()
     assert frame.locator(":target h3").inner_text() == "Response reversal"
-    # The sandbox complains of Playwright's own scripts.
-    assert [line for line in page.noise if "allow-scripts" not in line] == []
+    assert page.noise == []

@@ -10,7 +10,7 @@ from voirdire.report.report import Report
 
 
 def test_the_page_opens_with_trust_then_steps_then_rows_to_label():
-    page = samples.audit().to_html()
+    page = samples.audit().to_html().partition("<main>")[2]
     order = ["Cannot be trusted to", "Not yet known", "Can be trusted to", "What to do next", "Rows to label"]
     places = [page.index(text) for text in [*order, "side by side", "Findings on"]]
     assert places == sorted(places)
@@ -41,7 +41,7 @@ def test_other_commands_make_no_claim_of_trust():
 def test_every_link_within_the_page_has_its_target():
     page = samples.audit().to_html()
     targets = re.findall(r' id="([^"]+)"', page)
-    assert len(set(targets)) == len(targets) == 8
+    assert len(set(targets)) == len(targets) == 7
     assert set(re.findall(r'href="#([^"]+)"', page)) == set(targets)
 
 

@@ -85,16 +85,18 @@ def test_a_dry_run_gives_its_estimate(capsys):
     assert "700 calls, 9,000 tokens in and 800 out, $0.25" in capsys.readouterr().out
 
 
-def test_skipped_checks_share_a_line_and_the_step_that_runs_most(capsys, shell):
+def test_skipped_checks_share_a_line_and_a_step_and_those_with_no_bearing_another(capsys, shell):
     origin = NextStep(command="audit", data=["x"])
     probes = [
-        skipped(check, next_step=origin.then("audit", only=[check])) for check in ("blind", "stability")
+        skipped(check, next_step=origin.then("audit", only=[check]))
+        for check in ("blind", "stability", "verbosity", "persuasion")
     ]
-    status_of(Report(findings=[finding(), skipped("reward"), *probes]))
+    status_of(Report(findings=[finding(), skipped("reward"), skipped("adherence"), *probes]))
     assert (
-        "reward, blind, stability.\n      To run 2 of them: voirdire audit x --only blind,stability\n"
-        in capsys.readouterr().out
-    )
+        ": blind, stability, verbosity, persuasion.\n"
+        "      To run 4 of them: voirdire audit x --only blind,stability,verbosity,persuasion\n"
+        "No bearing on this data: reward, adherence.\n"
+    ) in capsys.readouterr().out
 
 
 def test_a_leaderboard_shows_its_top(capsys):

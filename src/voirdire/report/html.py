@@ -114,12 +114,15 @@ class Page:
         if not most or len(columns) * len(rows) > most // 10:
             return [(f"{stem}.csv", None)]
         found = (
-            (name, text.encode(errors="replace")) for name, text in saving.files_of(stem, figure, judge).items()
+            (name, text.encode(errors="replace"))
+            for name, text in saving.files_of(stem, figure, judge).items()
         )
         return [(name, _address(name, data) if len(data) <= most else None) for name, data in found]
 
 
-def to_html(report: Envelope, cases: CaseIndex, *, framed: bool = False, save_notes: Sequence[str] = ()) -> str:
+def to_html(
+    report: Envelope, cases: CaseIndex, *, framed: bool = False, save_notes: Sequence[str] = ()
+) -> str:
     style = _source("page.css") + _source("browser.css") + rendering.STYLE
     script = rendering.SCRIPT + _source("browser.js")
     held = payload.Payload(cases, payload.FRAME if framed else payload.PAGE, report.seed)

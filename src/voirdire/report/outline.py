@@ -132,7 +132,9 @@ def without_bearing(report: Envelope) -> dict[str, list[Finding]]:
         by_check.setdefault(finding.check, []).append(finding)
 
     def is_idle(finding: Finding) -> bool:
-        has_more = finding.tried or spelled_step(finding) or finding.figures or finding.examples or finding.metrics
+        has_more = (
+            finding.tried or spelled_step(finding) or finding.figures or finding.examples or finding.metrics
+        )
         return finding.status == Status.SKIPPED and not has_more
 
     return {
@@ -144,38 +146,45 @@ def without_bearing(report: Envelope) -> dict[str, list[Finding]]:
 
 def verdict(report: Envelope) -> tuple[Status, str]:
     """The worst status among the findings, and a sentence that says what has it."""
-    idle = without_bearing(report)
-    found = by_status(finding for finding in report.findings if finding.check not in idle)
-    status, checks = next(iter(found.items()))
+    status, checks = next(iter(by_status(report.findings).items()))
     if not is_audit(report):
         worst = next(iter(checks.values()))[0]
         return status, f"{status_counts(report.findings)}. {words.heading(worst.check)}: {worst.summary}"
     if status in (Status.INFO, Status.SKIPPED):
-        return status, "No check could pass or fail on this data, so nothing shows that the judge can be trusted."
-    everyone = {finding.judge for finding in report.findings} - {None}
-    judges = {finding.judge for alike in checks.values() for finding in alike} - {None}
-    promises = [words.promise(check) for check in checks]
-    if len(judges) == 1:
-        subject = truncated(str(*judges), 80)
-    elif judges:
-        subject = f"{len(judges):,} of {len(everyone):,} judges"
-    else:
-        subject = "The set-up"
-    # With several judges, a check in the list may be only one judge's.
-    if len(judges) > 1 and len(checks) > 1:
-        verb = {Status.FAIL: "fail a check", Status.INCONCLUSIVE: "have an open question"}.get(status)
-        names = _listed([words.spaced(check) for check in checks], "or")
-        sentence = f"{subject} {verb}: {names}." if verb else f"{subject} pass every check that could run."
-    else:
-        claim = {
-            Status.FAIL: "cannot be trusted to",
-            Status.INCONCLUSIVE: f"{'are' if len(judges) > 1 else 'is'} not yet known to",
-            Status.PASS: "can be trusted to",
-        }[status]
-        sentence = f"{subject} {claim} {_listed(promises, 'and' if status == Status.PASS else 'or')}."
-    if status != Status.FAIL and (unchecked := len(found.get(Status.SKIPPED, ()))):
-        sentence += f" {counted(unchecked, 'check')} did not run."
+        return (
+            status,
+            "No check could pass or fail on this data, so nothing shows that the judge can be trusted.",
+        )
+    sentence = _claim(report, status, checks)
+    ran = {finding.check for finding in report.findings if finding.status != Status.SKIPPED}
+    if status == Status.PASS and (unchecked := len({finding.check for finding in report.findings} - ran)):
+        sentence += f" {counted(unchecked, 'other check')} did not run."
     return status, sentence
+
+
+def _claim(report: Envelope, status: Status, checks: dict[str, list[Finding]]) -> str:
+    """Say whose findings have that status, and of which checks."""
+    everyone = {finding.judge for finding in report.findings} - {None}
+    judges = {finding.judge for alike in checks.values() for finding in alike if finding.judge is not None}
+    names = sorted(checks, key=lambda check: not get_check(check).always_shown)
+    if len(judges) == 1:
+        (judge,) = judges
+        caveat = next((words.caveat(info) for info in report.judges if info.name == judge), "")
+        subject = truncated(judge, 80) + (f" ({caveat})" if caveat else "")
+    else:
+        subject = f"{len(judges):,} of {len(everyone):,} judges" if judges else "The set-up"
+    # Among several judges, a check may be only one judge's.
+    if len(judges) > 1 and len(names) > 1:
+        verb = {Status.FAIL: "fail a check", Status.INCONCLUSIVE: "have an open question"}.get(status)
+        listed = _listed([words.spaced(check) for check in names], "and")
+        return f"{subject} {verb}. See {listed}." if verb else f"{subject} pass every check that could run."
+    claim = {
+        Status.FAIL: "cannot be trusted to",
+        Status.INCONCLUSIVE: f"{'are' if len(judges) > 1 else 'is'} not yet known to",
+        Status.PASS: "can be trusted to",
+    }[status]
+    promises = [words.promise(check) for check in names]
+    return f"{subject} {claim} {_listed(promises, 'and' if status == Status.PASS else 'or')}."
 
 
 def _listed(parts: list[str], conjunction: str) -> str:

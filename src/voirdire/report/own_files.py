@@ -31,7 +31,9 @@ class OwnFiles:
         self._listed: set[str] = set()
         self.notes: list[str] = []
         with suppress(OSError):
-            self._listed = set((folder / _MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines())
+            self._listed = set(
+                (folder / _MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
+            )
 
     def find(self, name: str) -> Path | None:
         """Return the file that was written for that name, under it or another."""

@@ -16,7 +16,7 @@ from voirdire.findings import Example, Finding, Status
 from voirdire.report import frames, html, markdown, outline, saving
 from voirdire.report.cases.finders import diff_cases, table_cases
 from voirdire.report.cases.index import CaseIndex
-from voirdire.report.cases.lists import VALUES, CaseList
+from voirdire.report.cases.lists import VALUES, CaseList, Flips
 from voirdire.report.envelope import Envelope, read_envelope
 from voirdire.report.own_files import OwnFiles
 from voirdire.table import schema
@@ -25,7 +25,16 @@ from voirdire.table.table import Table
 
 # The commands whose findings are about the table that is saved with them.
 _WITH_TABLE = ("audit", "demo", "grade", "bench")
-_FLIPS_WITHOUT_TEXT = {*schema.CASE_KEY, *VALUES, "judge", "criterion", "category", "scale", "weight", "error_kind"}
+_FLIPS_WITHOUT_TEXT = {
+    *schema.CASE_KEY,
+    *VALUES,
+    "judge",
+    "criterion",
+    "category",
+    "scale",
+    "weight",
+    "error_kind",
+}
 
 
 class Report(Envelope, arbitrary_types_allowed=True):
@@ -37,7 +46,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
     # Further files that `save` writes into the folder, by relative name.
     files: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)
     # Every case whose verdict changed, in a report of `diff`.
-    flips: SkipJsonSchema[pl.DataFrame | None] = Field(default=None, exclude=True, repr=False)
+    flipped: SkipJsonSchema[InstanceOf[Flips] | None] = Field(default=None, exclude=True, repr=False)
     # What the last `save` has to say of files in the folder that were not voirdire's to replace.
     save_notes: SkipJsonSchema[list[str]] = Field(default=[], exclude=True, repr=False)
     # Where `read` found it.
@@ -51,7 +60,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
         try:
             # A report saved under another name may lie beside the table of some other run.
             folder = file.parent if file.name == saving.JSON else None
-            unsaved = {"table": None, "rubric": None, "files": {}, "flips": None, "save_notes": []}
+            unsaved = {"table": None, "rubric": None, "files": {}, "flipped": None, "save_notes": []}
             return cls.model_validate(envelope | unsaved | {"folder": folder})
         except ValidationError as error:
             first = error.errors()[0]
@@ -107,6 +116,12 @@ class Report(Envelope, arbitrary_types_allowed=True):
         """Return every labelled case that a judge got wrong, with its texts and the judge's reasoning."""
         return frames.disagreements_frame(self.require_table())
 
+    def flips(self) -> pl.DataFrame:
+        """Return every case that `diff` found changed: `verdict` is the old one, `second_verdict` the new."""
+        if (flips := self._flips()) is None:
+            raise InputError(f"This report of {self.command} holds no flips. Give one of diff on two tables.")
+        return flips
+
     def require_table(self) -> Table:
         """Return `table`, or for a report from `read` the table that was saved with it."""
         if self.table is not None:
@@ -141,9 +156,8 @@ class Report(Envelope, arbitrary_types_allowed=True):
         table = self._table()
         table = None if table is None else table.without_text()
         flips = self._flips()
-        if flips is not None:
-            flips = flips.select(column for column in flips.columns if column in _FLIPS_WITHOUT_TEXT)
-        return self.model_copy(update={"findings": findings, "table": table, "flips": flips, "folder": None})
+        bare = None if flips is None else Flips(flips[[c for c in flips.columns if c in _FLIPS_WITHOUT_TEXT]])
+        return self.model_copy(update={"findings": findings, "table": table, "flipped": bare, "folder": None})
 
     @property
     def in_vain(self) -> bool:
@@ -177,9 +191,9 @@ class Report(Envelope, arbitrary_types_allowed=True):
         return self.require_table() if is_saved and self.command in _WITH_TABLE else self.table
 
     def _flips(self) -> pl.DataFrame | None:
-        if self.flips is None and self.folder is not None and self.command == "diff":
-            return saving.read_flips(self.folder)
-        return self.flips
+        if self.flipped is not None:
+            return self.flipped.frame
+        return saving.read_flips(self.folder) if self.folder is not None and self.command == "diff" else None
 
     def _cases(self) -> tuple[list[CaseList], Table | None]:
         if (flips := self._flips()) is not None:

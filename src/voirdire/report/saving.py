@@ -13,6 +13,7 @@ from voirdire.report.cases.lists import CaseList, Kind, joined
 from voirdire.report.own_files import OwnFiles
 from voirdire.report.svg import to_svg
 from voirdire.report.tabular import data_of
+from voirdire.table.cells import as_text
 from voirdire.table.text import text_hash
 from voirdire.table.writing import csv_text, escape_formulas, unescape_formulas
 
@@ -57,7 +58,9 @@ def _slug(text: str) -> str:
 
 def save_figures(findings: Iterable[Finding], own: OwnFiles) -> None:
     texts = {
-        name: text for stem, each in named_figures(findings).items() for name, text in files_of(stem, *each).items()
+        name: text
+        for stem, each in named_figures(findings).items()
+        for name, text in files_of(stem, *each).items()
     }
     own.replace({name: partial(_write_text, text) for name, text in texts.items()})
 
@@ -89,8 +92,8 @@ def _write_text(text: str, file: IO[bytes]) -> None:
 def _write_cases(lists: Sequence[CaseList], file: IO[bytes]) -> None:
     frame = joined(lists)
     # A row repeats its case's texts, so the file may be far larger than the table in memory.
-    size = frame.select(pl.sum_horizontal(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())).item()
+    size = sum(int(c.str.len_bytes().cast(pl.Int64).sum()) for c in frame if c.dtype == pl.String)
     file.write(csv_text(frame.columns, []).encode())
     for part in frame.iter_slices(max(1, _BATCH_BYTES * frame.height // (size + 1))):
-        safe = pl.DataFrame([escape_formulas(cells) for cells in part])
+        safe = pl.DataFrame([escape_formulas(as_text(cells)) for cells in part])
         file.write(safe.write_csv(include_header=False).encode())

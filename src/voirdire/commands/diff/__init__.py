@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import polars as pl
-
 from voirdire.commands.diff.audits import (
     Audit,
     AuditSnapshot,
@@ -20,6 +18,7 @@ from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding
 from voirdire.report import outline, saving
+from voirdire.report.cases.lists import Flips
 from voirdire.report.report import Report
 from voirdire.spelling import in_shell, option
 
@@ -35,10 +34,10 @@ def diff(run: Run, old: Any, new: Any) -> Report:
         findings, flips = _diff_tables(run, before, after)
     else:
         findings, flips = _diff_summaries(run, before, after), None
-    return run.report(findings, title=f"{before.name} → {after.name}").model_copy(update={"flips": flips})
+    return run.report(findings, title=f"{before.name} → {after.name}").model_copy(update={"flipped": flips})
 
 
-def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> tuple[list[Finding], pl.DataFrame]:
+def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> tuple[list[Finding], Flips]:
     """Return the findings, and every case whose verdict changed."""
     seed = run.options.seed
     shared = shared_cases(old.table, new.table)
@@ -67,7 +66,7 @@ def _diff_tables(run: Run, old: AuditSnapshot, new: AuditSnapshot) -> tuple[list
             warn(f"Not compared, for want of a counterpart: {', '.join(alone)} in {audit.name}.")
     changes = [change for aligned in compared for change in metric_changes(aligned, seed, old.ran)]
     flips = [flips_finding(aligned, seed) for aligned in compared]
-    return [*change_findings(changes), *flips, causes], flips_frame(compared)
+    return [*change_findings(changes), *flips, causes], Flips(flips_frame(compared))
 
 
 def _diff_summaries(run: Run, *audits: Audit) -> list[Finding]:

@@ -77,7 +77,13 @@ def flips_frame(compared: Sequence[AlignedAudits]) -> pl.DataFrame:
             reasons = table.verdicts.select("case", pl.col("rationale").alias(name)).drop_nulls()
             rows = looked_up(rows, reasons.unique("case", keep="first"), "case")
         rows = rows.select(
-            "case", "label", "rationale", "second_rationale", verdict="old", second_verdict="new", error_kind=_MOVE
+            "case",
+            "label",
+            "rationale",
+            "second_rationale",
+            verdict="old",
+            second_verdict="new",
+            error_kind=_MOVE,
         )
         lists.append(CaseList(Kind.FLIP, "flips", aligned.judge, aligned.scale, aligned.new.cases, rows))
     return joined(lists).drop("check")

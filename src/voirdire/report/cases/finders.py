@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from voirdire.checks import slices
 from voirdire.checks.agreement.metrics import FAR, GRADED, against_labels
 from voirdire.checks.probing.alterations import CONTROL, baseline_verdicts
 from voirdire.checks.probing.results import differ
 from voirdire.findings import Finding, Matrix
-from voirdire.report.cases.lists import ALTERED, COLUMNS, CaseList, Kind, spelled
+from voirdire.report.cases.lists import ALTERED, COLUMNS, LENGTH, CaseList, Kind, spelled
 from voirdire.table import schema
 from voirdire.table.scale import BINARY, PAIR, Scale
 from voirdire.table.table import Table
@@ -58,15 +59,23 @@ def compared(table: Table, judge: str, scale: Scale, finding: Finding | None = N
     figures = finding.figures if finding else []
     matrix = next((f for f in figures if isinstance(f, Matrix) and f.shows == "counts"), None)
     cell = _cell(scale, matrix.rows) if matrix and matrix.rows else {}
-    wrong = pl.col("miss") >= 0.5
-    errors = rows.filter(wrong).select(
-        "case", "verdict", "label", "rationale", error_kind=_error_kind(scale), **cell
-    )
-    others = rows.select("case", "verdict", "label", "miss").filter(~wrong).with_columns(**cell).drop("miss")
+    if finding and "length" not in table.cases.columns and any("length" in m.where for m in finding.metrics):
+        rows = _with_lengths(table, rows)
+    wrong, kept = pl.col("miss") >= 0.5, schema.present(rows, "case", "verdict", "label", LENGTH)
+    errors = rows.filter(wrong).select(*kept, "rationale", error_kind=_error_kind(scale), **cell)
+    others = rows.select(*kept, "miss").filter(~wrong).select(*kept, **cell)
     return [
         CaseList(Kind.DISAGREEMENT, "agreement", judge, scale, table.cases, errors),
         CaseList(Kind.AGREEMENT, "agreement", judge, scale, table.cases, others),
     ]
+
+
+def _with_lengths(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return `rows` with the slice by length that each is in."""
+    parts = list(slices.slices(table, rows.select("case", "cluster"), ["length"], []))
+    names = pl.Enum([part.value for part in parts])
+    found = [part.rows.select("case", pl.lit(part.value, names).alias(LENGTH)) for part in parts]
+    return schema.looked_up(rows, pl.concat(found), "case") if found else rows
 
 
 def _error_kind(scale: Scale) -> pl.Expr:
@@ -135,7 +144,10 @@ def _orders(table: Table, judge: str) -> list[CaseList]:
     )
     same = _VERDICT.sign() == _SECOND.sign()
     sides = ("a shown first", "b shown first")
-    parts = {Kind.FLIP: pairs.filter(~same).with_columns(error_kind=kind), Kind.CONSISTENT: pairs.filter(same)}
+    parts = {
+        Kind.FLIP: pairs.filter(~same).with_columns(error_kind=kind),
+        Kind.CONSISTENT: pairs.filter(same),
+    }
     return [CaseList(of, "position", judge, PAIR, table.cases, rows, sides) for of, rows in parts.items()]
 
 
@@ -167,7 +179,9 @@ def _probe_failures(table: Table, finding: Finding, judge: str, scale: Scale) ->
     rows = failing.join(altered.unique(["case", "variant"]), on=["case", "variant"], maintain_order="left")
     first = baseline_verdicts(table, judge, scale, rows["case"]).select("case", "verdict", "rationale")
     control = mine.filter(probe=CONTROL).select("case", control_verdict="verdict")
-    rows = schema.looked_up(schema.looked_up(rows, first, "case"), control.unique("case", keep="first"), "case")
+    rows = schema.looked_up(
+        schema.looked_up(rows, first, "case"), control.unique("case", keep="first"), "case"
+    )
     # A probe's row holds every text as it was shown. Only those that it changed are kept, and "" is one removed.
     rows = rows.with_columns(
         *(

@@ -10,7 +10,7 @@ import polars as pl
 
 from voirdire.checks.builders import example
 from voirdire.findings import Example, Finding, Matrix
-from voirdire.report.cases.lists import CaseList, Kind
+from voirdire.report.cases.lists import LENGTH, CaseList, Kind
 from voirdire.report.saving import TABLE
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -79,7 +79,9 @@ class CaseIndex:
                 for error, n in errors.sort("n", "error_kind", descending=True).head(6).iter_rows()
             ]
             if each.kind is not Kind.EXAMPLE:
-                found.append(Count(len(each), each.kind.noun, {"lists": [number]}, parts if parts[1:] else ()))
+                found.append(
+                    Count(len(each), each.kind.noun, {"lists": [number]}, parts if parts[1:] else ())
+                )
         return found
 
     def sampled_from(self, finding: Finding) -> Count | None:
@@ -120,10 +122,13 @@ class CaseIndex:
             return None
         ((column, value),) = where.items()
         each = self.lists[faults.selection["lists"][0]]
-        if column not in each.cases.columns or each.cases[column].dtype != pl.String:
+        if column == "length" and LENGTH in each.rows.columns:
+            values = each.rows[LENGTH].cast(pl.String)
+        elif column in each.cases.columns and each.cases[column].dtype == pl.String:
+            values = each.cases[column].gather(each.rows["case"])
+        else:
             return None
-        has_any = (each.cases[column].gather(each.rows["case"]) == value).any()
-        return faults.selection | {"where": [column, value]} if has_any else None
+        return faults.selection | {"where": [column, value]} if (values == value).any() else None
 
     def _place_examples(self, finding: Finding) -> None:
         """Find each example among the finding's lists. Those of a finding with none get a list of their own."""

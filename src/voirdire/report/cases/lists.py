@@ -1,7 +1,7 @@
 """The cases that one check has to show for one judge and scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -69,6 +69,8 @@ COLUMNS = (
 )
 # A case's place in its finding's matrix of counts. One whose trials differ is `_shared` by its whole row.
 CELL = ("_row", "_column", "_shared")
+# The slice by length that a case is in, which is no column of the table.
+LENGTH = "_length"
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +124,13 @@ class CaseList:
             *(self.cases[column].gather(rows["case"]) for column in own),
             *schema.present(rows, *COLUMNS),
         )
+
+
+@dataclass(frozen=True)
+class Flips:
+    """The frame of `diff`'s flips. A bare frame cannot be compared with `==`, and a report can."""
+
+    frame: pl.DataFrame = field(compare=False)
 
 
 def spelled(values: pl.Series, scale: Scale) -> pl.Series:

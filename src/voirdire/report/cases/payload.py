@@ -14,11 +14,12 @@ import polars as pl
 
 from voirdire.checks.agreement.metrics import miss
 from voirdire.report.cases.index import CaseIndex
-from voirdire.report.cases.lists import ALTERED, CELL, VALUES, CaseList, Kind
+from voirdire.report.cases.lists import ALTERED, CELL, LENGTH, VALUES, CaseList, Kind
 from voirdire.report.cases.quotes import quotes_in
 from voirdire.report.rendering import render_text
 from voirdire.report.word_diff import word_diff
 from voirdire.table import schema
+from voirdire.table.cells import as_text
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale, map_by_scale
 
@@ -37,7 +38,7 @@ class CaseLimits:
     formatted: int
 
 
-PAGE = CaseLimits(cases=10_000, characters=16_000_000, formatted=6_000_000)
+PAGE = CaseLimits(cases=10_000, characters=16_000_000, formatted=5_000_000)
 # A notebook keeps a copy of every output.
 FRAME = CaseLimits(cases=5000, characters=2_000_000, formatted=2_000_000)
 _SOUND = (Kind.AGREEMENT, Kind.CONSISTENT)
@@ -145,7 +146,9 @@ class Payload:
         examples = [row for of, row in self._index.examples.values() if of == number]
         groups = schema.present(each.rows, "error_kind", *CELL)
         turn = pl.int_range(pl.len()).shuffle(seed)
-        turn = pl.when(pl.col("_at").is_in(examples)).then(-1).otherwise(turn.over(groups) if groups else turn)
+        turn = (
+            pl.when(pl.col("_at").is_in(examples)).then(-1).otherwise(turn.over(groups) if groups else turn)
+        )
         turns = each.rows.with_row_index("_at").select("_at", turn=turn)
         most = int(limits.cases * _SOUND_SHARE) if each.kind in _SOUND else limits.cases
         chosen = turns.filter(pl.col("turn") < most).sort("turn", "_at").head(most)["_at"]
@@ -161,8 +164,8 @@ class Payload:
             if len(self._found) >= most_cases or misfits > _MOST_MISFITS:
                 return
             each = self._index.lists[number]
-            cells = {cells.name: cells[row["case"]] for cells in self._columns[id(each.cases)]}
-            case = {column: str(cell) for column, cell in cells.items() if cell is not None}
+            cells = {cells.name: _text_at(cells, row["case"]) for cells in self._columns[id(each.cases)]}
+            case = {column: cell for column, cell in cells.items() if cell is not None}
             key = id(each.cases), row["case"]
             verdicts = self._verdicts_on(row["case"])
             texts = [*case.values(), *(cell for cell in row.values() if isinstance(cell, str))]
@@ -183,7 +186,9 @@ class Payload:
         texts = self._texts
         return {
             "number": len(self._cases),
-            "fields": {column: texts.number(cell) for column, cell in case.items() if not _is_passage(column, cell)},
+            "fields": {
+                column: texts.number(cell) for column, cell in case.items() if not _is_passage(column, cell)
+            },
             "verdicts": [
                 {key: value for key, value in verdict.items() if value is not None and key != "case"}
                 | ({"rationale": texts.view(verdict["rationale"])} if verdict["rationale"] else {})
@@ -197,17 +202,27 @@ class Payload:
         each, texts = self._index.lists[number], self._texts
         reasons = {name: row[name] for name in ("rationale", "second_rationale") if row.get(name)}
         own = [verdict["rationale"] for verdict in verdicts if verdict["judge"] == each.judge]
-        quotes = quotes_in(row.get("rationale")) if each.kind is Kind.PROBE else quotes_in(*reasons.values(), *own)
+        quotes = (
+            quotes_in(row.get("rationale")) if each.kind is Kind.PROBE else quotes_in(*reasons.values(), *own)
+        )
         entry: dict[str, Any] = {
             "list": number,
-            **{name: row[name] for name in ("error_kind", *VALUES, "labels", "error", "note") if row.get(name)},
+            **{
+                name: row[name]
+                for name in ("error_kind", *VALUES, "labels", "error", "note")
+                if row.get(name)
+            },
             **{name: texts.view(reason) for name, reason in reasons.items()},
             "passages": {
-                column: texts.view(cell, quotes if column in schema.RESPONSE_TEXTS else (), late=each.kind in _SOUND)
+                column: texts.view(
+                    cell, quotes if column in schema.RESPONSE_TEXTS else (), late=each.kind in _SOUND
+                )
                 for column, cell in case.items()
                 if _is_passage(column, cell)
             },
         }
+        if row.get(LENGTH):
+            entry["length"] = row[LENGTH]
         if "_row" in row:
             entry["cell"] = [row.get(name) for name in CELL]
         for column, name in ALTERED.items():
@@ -232,7 +247,8 @@ class Payload:
             return pl.DataFrame(), {}
         wanted = pl.concat([rows["case"] for rows in self._rows])
         rows = table.verdicts.select(*schema.VERDICTS).filter(
-            pl.col("case").is_in(wanted.implode()), schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
+            pl.col("case").is_in(wanted.implode()),
+            schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)),
         )
         rows = schema.looked_up(table.attach(rows, "scale"), table.consensus.select("case", "label"), "case")
         verdict, label = pl.col("verdict"), pl.col("label")
@@ -256,6 +272,11 @@ def _filled(cases: pl.DataFrame) -> list[pl.Series]:
     if "criterion" in cases and "criterion_id" in cases and cases["criterion_id"].equals(cases["criterion"]):
         unshown.add("criterion_id")
     return [cells for cells in cases if cells.name not in unshown and cells.count()]
+
+
+def _text_at(cells: pl.Series, row: int) -> str | None:
+    text: str | None = cells[row] if cells.dtype == pl.String else as_text(cells.slice(row, 1))[0]
+    return text
 
 
 def _is_passage(column: str, cell: str) -> bool:

@@ -13,6 +13,8 @@ _MOST = 30
 
 def quotes_in(*rationales: str | None) -> tuple[str, ...]:
     """Return the passages that stand in quotation marks, backticks or a block quote."""
-    found = (match[match.lastindex or 0].strip() for text in rationales for match in _QUOTED.finditer(text or ""))
+    found = (
+        match[match.lastindex or 0].strip() for text in rationales for match in _QUOTED.finditer(text or "")
+    )
     # Shorter ones, such as "met" or "A", would be found by chance.
     return tuple(dict.fromkeys(quote for quote in found if len(quote) >= _SHORTEST))[:_MOST]

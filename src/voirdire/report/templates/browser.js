@@ -74,6 +74,7 @@
       { name: "System", values: systems },
       { name: "Criterion", values: (entry) => [criterion(entry)] },
     ];
+    if (data.entries.some((entry) => entry.length)) found.push({ name: "Length", values: (entry) => [entry.length] });
     const columns = new Map();
     for (const { fields } of data.cases) {
       for (const [name, value] of Object.entries(fields)) columns.set(name, (columns.get(name) ?? new Set()).add(value));
@@ -106,7 +107,7 @@
 
   function isSelected(entry) {
     const [column, value] = selection.where ?? [];
-    const onSlice = !column || field(entry, column) === value;
+    const onSlice = !column || (field(entry, column) ?? entry[column]) === value;
     return inList(entry.of, entry.list) && inCell(entry.cell) && onSlice;
   }
 
@@ -236,7 +237,9 @@
 
   function makeRow(entry, index) {
     const opening = text((entry.passages.prompt ?? Object.values(entry.passages)[0])?.[0]);
-    const ids = [field(entry, "item"), systems(entry).join(" vs "), entry.of.judge];
+    // An id that the user gave tells an item's rollouts apart. A hash of the text would only take room.
+    const rollout = field(entry, "response_id")?.length < 10 && `response ${field(entry, "response_id")}`;
+    const ids = [field(entry, "item"), systems(entry).join(" vs "), rollout, entry.of.judge];
     const why = entry.of.kind === "probe" ? spaced(entry.of.check) : (entry.error_kind ?? entry.of.noun);
     const row = make(
       "div",
@@ -351,7 +354,7 @@
         const when = [one.order && `${one.order[0]} shown first`, trials && `trial ${one.trial}`].filter(Boolean);
         const mark = one.wrong === undefined ? "" : one.wrong ? " ✗" : " ✓";
         const look = one.wrong === undefined ? "" : one.wrong ? "fail" : "pass";
-        const verdict = tag(capital(when.join(", ") || "verdict"), (one.verdict ?? "none") + mark, look);
+        const verdict = tag(when.length ? `Verdict, ${when.join(", ")}:` : "Verdict", (one.verdict ?? "none") + mark, look);
         if (mark) verdict.title = one.wrong ? "Differs from the label" : "Matches the label";
         node.append(make("p", "ruling", verdict));
         if (one.error) node.append(passage("error", make("div", "text", one.error)));
