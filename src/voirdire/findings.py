@@ -187,6 +187,7 @@ class Finding(BaseModel):
     notes: list[str] = []
     metrics: list[Metric] = []
     examples: list[Example] = Field(default=[], description="A sample. The report's CSV files hold all.")
+    example_count: int | None = Field(default=None, description="How many cases that sample is drawn from.")
     failing: list[tuple[int, str]] = Field(
         default=[], description="Every failure of a probe: the case's number in the table, and the variant."
     )

@@ -1,4 +1,4 @@
-"""A small graded table with every kind of case. Its judges are simulated, and its counts follow from the code."""
+"""A small graded table with every kind of case. Its judges are simulated."""
 
 import base64
 import gzip

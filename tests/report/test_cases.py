@@ -181,6 +181,23 @@ def test_a_case_that_is_too_long_for_the_page_leaves_room_for_the_others(report,
     assert not [text for text, _ in data["texts"] if "Step 1," in text]
 
 
+@pytest.mark.parametrize(
+    ("known", "words"),
+    [
+        ({"example_count": 40}, "A sample: 2 of 40 cases."),
+        ({"example_count": 2}, "All that there are: 2 cases."),
+        ({}, "A sample of 2. There may be more."),
+    ],
+)
+def test_examples_with_no_table_say_what_they_are_a_sample_of(known, words):
+    assert words in Report(findings=[finding(examples=[samples.probe_example()] * 2, **known)]).to_html()
+
+
+def test_a_report_of_the_first_release_gets_a_page_with_its_cases():
+    page = Report.read(Path(__file__).parents[1] / "releases" / "0.1.0" / "report").to_html()
+    assert data_of(page)["entries"]
+
+
 def test_a_board_s_files_name_the_systems_and_the_judge():
     board = samples.leaderboard(3).model_copy(update={"label_title": "system"})
     Report(findings=[finding("ranking", judge="gpt-x", figures=[board])]).save(OUT)

@@ -135,7 +135,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
         return self.model_dump(mode="json")
 
     def to_html(self) -> str:
-        """One page that needs no network. Its findings can be read with no script; its case browser is one."""
+        """One page that needs no network. Only its case browser needs a script."""
         return html.to_html(self, self._index())
 
     def to_markdown(self) -> str:

@@ -27,7 +27,7 @@ _BATCH_BYTES = 8_000_000
 
 
 def named_figures(findings: Iterable[Finding]) -> dict[str, tuple[Figure, str | None]]:
-    """Every figure and its judge, under a file stem that is safe on any system and the same from run to run."""
+    """Each figure and its judge, under a file stem that is safe anywhere and the same in every run."""
     named: dict[str, tuple[Figure, str | None]] = {}
     uses: dict[str, int] = {}
     for finding in findings:

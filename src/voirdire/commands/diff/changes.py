@@ -65,6 +65,7 @@ def flips_finding(aligned: AlignedAudits, seed: int) -> Finding:
             *_score_changes(aligned, usable),
         ],
         examples=_examples(aligned, rows),
+        example_count=count,
     )
 
 

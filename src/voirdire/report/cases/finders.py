@@ -182,7 +182,7 @@ def _probe_failures(table: Table, finding: Finding, judge: str, scale: Scale) ->
     rows = schema.looked_up(
         schema.looked_up(rows, first, "case"), control.unique("case", keep="first"), "case"
     )
-    # A probe's row holds every text as it was shown. Only those that it changed are kept, and "" is one removed.
+    # A probe's row holds every text as it was shown. Keep those that it changed, with "" for one removed.
     rows = rows.with_columns(
         *(
             pl.when(pl.col(name).ne_missing(table.cases[column].gather(rows["case"])))

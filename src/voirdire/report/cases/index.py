@@ -131,7 +131,7 @@ class CaseIndex:
         return faults.selection | {"where": [column, value]} if (values == value).any() else None
 
     def _place_examples(self, finding: Finding) -> None:
-        """Find each example among the finding's lists. Those of a finding with none get a list of their own."""
+        """Find each example in the finding's list, or else give them a list of their own."""
         faults = self.sampled_from(finding)
         if faults is not None:
             number = faults.selection["lists"][0]

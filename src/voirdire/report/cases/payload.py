@@ -141,7 +141,7 @@ class Payload:
         }
 
     def _drawn(self, number: int, limits: CaseLimits, seed: int) -> pl.DataFrame:
-        """A list's rows in the order in which they are taken: examples, then at random from each cell by turns."""
+        """A list's rows in the order of taking: examples, then at random from each cell by turns."""
         each = self._index.lists[number]
         examples = [row for of, row in self._index.examples.values() if of == number]
         groups = schema.present(each.rows, "error_kind", *CELL)

@@ -48,6 +48,8 @@
   const capital = (name) => name[0].toUpperCase() + name.slice(1);
   const number = (n) => n.toLocaleString("en-US");
   const short = (value, most) => (value.length > most ? `${value.slice(0, most - 1)}…` : value);
+  // A mean of trials or annotators comes with all its digits.
+  const rounded = (value) => value.replace(/\d+\.\d{5,}(?![\de])/g, (digits) => Number(Number(digits).toPrecision(3)));
   const safe = (value) => String(value).replace(UNSAFE, "\ufffd");
 
   function make(tag, look, ...children) {
@@ -231,8 +233,8 @@
 
   function outcome(entry) {
     const second = entry.of.sides.length ? ` → ${entry.second_verdict ?? "none"}` : "";
-    const verdict = (entry.verdict || second) && `${short(entry.verdict ?? "none", 8)}${short(second, 11)}`;
-    return [verdict, entry.label && `label ${short(entry.label, 6)}`].filter(Boolean).join(", ");
+    const verdict = (entry.verdict || second) && `${entry.verdict ?? "none"}${second}`;
+    return rounded([verdict, entry.label && `label ${entry.label}`].filter(Boolean).join(", "));
   }
 
   function makeRow(entry, index) {
@@ -311,7 +313,7 @@
     }
   }
 
-  const tag = (name, value, look = "") => make("span", look, `${name} `, make("b", "", value));
+  const tag = (name, value, look = "") => make("span", look, `${name} `, make("b", "", rounded(value)));
   const reasoning = (view) => view && passage("the judge's reasoning", body(view));
 
   function changed(runs, mark) {
