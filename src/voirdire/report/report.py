@@ -60,7 +60,13 @@ class Report(Envelope, arbitrary_types_allowed=True):
         try:
             # A report saved under another name may lie beside the table of some other run.
             folder = file.parent if file.name == saving.JSON else None
-            unsaved = {"table": None, "rubric": None, "files": {}, "flipped": None, "save_notes": []}
+            unsaved: dict[str, Any] = {
+                "table": None,
+                "rubric": None,
+                "files": {},
+                "flipped": None,
+                "save_notes": [],
+            }
             return cls.model_validate(envelope | unsaved | {"folder": folder})
         except ValidationError as error:
             first = error.errors()[0]
