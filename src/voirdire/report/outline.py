@@ -9,9 +9,10 @@ from voirdire.checks.registry import find_check, get_check
 from voirdire.findings import Finding, Intervals, Listing, NextStep, Status
 from voirdire.report import words
 from voirdire.report.envelope import Envelope
-from voirdire.text import truncated
+from voirdire.text import counted, truncated
 
 WORST_FIRST = (Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.INFO, Status.SKIPPED)
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,80 @@ def status_counts(findings: Iterable[Finding]) -> str:
 def wants_labels(finding: Finding) -> bool:
     asks = bool(finding.figures) or (finding.next_step is not None and finding.next_step.command == "label")
     return finding.status == Status.SKIPPED and asks
+
+
+def without_bearing(report: Envelope) -> dict[str, list[Finding]]:
+    """An audit's checks that do not apply to data of this kind, with their findings.
+
+    Such a check was skipped for every judge, nothing went wrong in it, and no command would make it run.
+    """
+    if not is_audit(report) or report.stopped or all(f.status == Status.SKIPPED for f in report.findings):
+        return {}
+    by_check: dict[str, list[Finding]] = {}
+    for finding in report.findings:
+        by_check.setdefault(finding.check, []).append(finding)
+
+    def is_idle(finding: Finding) -> bool:
+        has_more = (
+            finding.tried or spelled_step(finding) or finding.figures or finding.examples or finding.metrics
+        )
+        return finding.status == Status.SKIPPED and not has_more
+
+    return {
+        check: findings
+        for check, findings in by_check.items()
+        if check not in report.not_run and not get_check(check).always_shown and all(map(is_idle, findings))
+    }
+
+
+def verdict(report: Envelope) -> tuple[Status, str]:
+    """The worst status among the findings, and a sentence that says what has it."""
+    status, checks = next(iter(by_status(report.findings).items()))
+    if not is_audit(report):
+        worst = next(iter(checks.values()))[0]
+        return status, f"{status_counts(report.findings)}. {words.heading(worst.check)}: {worst.summary}"
+    if status in (Status.INFO, Status.SKIPPED):
+        return (
+            status,
+            "No check could pass or fail on this data, so nothing shows that the judge can be trusted.",
+        )
+    sentence = _claim(report, status, checks)
+    ran = {finding.check for finding in report.findings if finding.status != Status.SKIPPED}
+    if status == Status.PASS and (unchecked := len({finding.check for finding in report.findings} - ran)):
+        sentence += f" {counted(unchecked, 'other check')} did not run."
+    return status, sentence
+
+
+def _claim(report: Envelope, status: Status, checks: dict[str, list[Finding]]) -> str:
+    """Say whose findings have that status, and of which checks."""
+    everyone = {finding.judge for finding in report.findings} - {None}
+    judges = {finding.judge for alike in checks.values() for finding in alike if finding.judge is not None}
+    names = sorted(checks, key=lambda check: not get_check(check).always_shown)
+    if len(judges) == 1:
+        (judge,) = judges
+        caveat = next((words.caveat(info) for info in report.judges if info.name == judge), "")
+        subject = truncated(judge, 80) + (f" ({caveat})" if caveat else "")
+    else:
+        subject = f"{len(judges):,} of {len(everyone):,} judges" if judges else "The set-up"
+    # Among several judges, a check may be only one judge's.
+    if len(judges) > 1 and len(names) > 1:
+        verb = {Status.FAIL: "fail a check", Status.INCONCLUSIVE: "have an open question"}.get(status)
+        listed = _listed([words.spaced(check) for check in names], "and")
+        return f"{subject} {verb}. See {listed}." if verb else f"{subject} pass every check that could run."
+    claim = {
+        Status.FAIL: "cannot be trusted to",
+        Status.INCONCLUSIVE: f"{'are' if len(judges) > 1 else 'is'} not yet known to",
+        Status.PASS: "can be trusted to",
+    }[status]
+    promises = [words.promise(check) for check in names]
+    return f"{subject} {claim} {_listed(promises, 'and' if status == Status.PASS else 'or')}."
+
+
+def _listed(parts: list[str], conjunction: str) -> str:
+    """As in `a, b or c`, or `a, b, c (and 2 more)`."""
+    if len(parts) > _MOST_LISTED:
+        return f"{', '.join(parts[:_MOST_LISTED])} (and {len(parts) - _MOST_LISTED:,} more)"
+    return f"{', '.join(parts[:-1])} {conjunction} {parts[-1]}" if parts[1:] else parts[0]
 
 
 def by_status(findings: Iterable[Finding]) -> dict[Status, dict[str, list[Finding]]]:
