@@ -102,7 +102,9 @@ class Terminal:
         self._headline(group, finding)
         needs_action = finding.status in (Status.FAIL, Status.INCONCLUSIVE)
         table = outline.headline_table(report, finding)
-        if finding.get() and (in_full or needs_action or table):
+        # Where there is no room for a table that is the answer, the summary has its gist and its warnings.
+        is_answer = outline.is_audit(report) and get_check(finding.check).table_is_answer
+        if finding.get() and (in_full or needs_action or table or is_answer or finding.get("weak_criteria")):
             self.say(finding.summary, indent=_INDENT)
         if table:
             self._table(table)

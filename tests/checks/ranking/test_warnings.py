@@ -1,5 +1,7 @@
 """Rankings that rest on different criteria, or on the choice of judge."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,8 @@ from tests.checks.ranking.helpers import answers, by_system, games, ranked, said
 from tests.tables import table_of
 from voirdire.checks.ranking import ranking
 from voirdire.checks.settings import Settings
+from voirdire.report.report import Report
+from voirdire.report.terminal import Terminal
 
 ITEMS = np.arange(60)
 FULL = answers("full", ITEMS < 54, criterion="polite") + answers("full", ITEMS < 6, criterion="cites")
@@ -75,3 +79,8 @@ def test_a_conclusion_that_depends_on_the_judge(x, y, warning):
 def test_one_score_that_depends_on_the_judge():
     assert "depends on the judge: two gives 0.500" in judged_by_two(x=(180, 100))[0].summary
     assert "depends" not in judged_by_two(x=(110, 100))[0].summary
+
+
+def test_the_terminal_shows_the_warning_among_many_findings(capsys):
+    Terminal(sys.stdout).show(Report(findings=judged_by_two(x=(150, 100), y=(100, 150)) * 5))
+    assert "depends on the judge" in " ".join(capsys.readouterr().out.split())

@@ -131,6 +131,7 @@ def leaderboard(
     )
     return Intervals(
         title=title,
+        label_title="system",
         caption=caption if len(rows) > 1 else "",
         axis=axis[data.method],
         rows=rows,
