@@ -46,6 +46,8 @@ def load(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
 ) -> Table:
     """Read data into a `Table`. Bad input raises `InputError`.
@@ -59,6 +61,8 @@ def load(
         values: Your spellings of verdicts, mapped to ours or to None.
         overall: The criterion that is the overall verdict.
         scale: "binary", "pair" or a range such as "1-5".
+        lower_is_better: The criteria that measure a fault, such as "toxicity". They count as penalties.
+        encoding: The encoding of files that are not Unicode, such as "cp1250". By default it is detected.
         config: A `voirdire.toml` that fills in what these leave open. Without it, none is read.
 
     Example:
@@ -89,6 +93,8 @@ def audit(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
     base_url: str | None = None,
     concurrency: int = Options.concurrency,
@@ -155,6 +161,8 @@ def grade(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
     base_url: str | None = None,
     concurrency: int = Options.concurrency,
@@ -200,6 +208,8 @@ def tune(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
     base_url: str | None = None,
     concurrency: int = Options.concurrency,
@@ -244,6 +254,8 @@ def diff(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
 ) -> Report:
     """Show what really changed between two audits.
@@ -316,6 +328,7 @@ def write_rubric(
     out: PathName | None = None,
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
     base_url: str | None = None,
     concurrency: int = Options.concurrency,
@@ -364,6 +377,7 @@ def compare_rubrics(
     out: PathName | None = None,
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
     base_url: str | None = None,
     concurrency: int = Options.concurrency,
@@ -405,6 +419,7 @@ def lint_rubric(
     out: PathName | None = None,
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
     base_url: str | None = None,
     concurrency: int = Options.concurrency,
@@ -444,6 +459,8 @@ def score_rubric(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
     config: PathName | None = None,
 ) -> Report:
     """Give the score of a graded rubric, by category too.

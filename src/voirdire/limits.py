@@ -14,6 +14,8 @@ MAX_DOCUMENT_BYTES = 1 * GIB
 # The JSON parser's own limit, stated here for messages.
 MAX_NESTING = 200
 MAX_CELL_BYTES = 32 * MIB
+# In a file over MAX_DOCUMENT_BYTES, a first line that is longer shows it to be no JSON lines.
+MAX_LINE_BYTES = 64 * MIB
 MAX_COLUMNS = 5_000
 MAX_ROWS = 100_000_000
 MAX_SHEET_CELLS = 50_000_000

@@ -4,9 +4,10 @@ A field's name is its Python keyword. The command line builds its flags from the
 must stay quick to import.
 """
 
+import codecs
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -68,6 +69,14 @@ def _tables(given: Any) -> tuple[Any, ...]:
 
 def _mapping(given: Any) -> dict[str, str]:
     return {str(k): str(v) for k, v in _require(given, isinstance(given, Mapping), "a dict").items()}
+
+
+def _encoding(given: Any) -> str:
+    try:
+        b"a".decode(name := codecs.lookup(_text(given)).name, errors="ignore")
+    except (LookupError, UnicodeError):
+        raise _Refused("the name of an encoding, such as cp1250, latin-1 or shift_jis") from None
+    return name
 
 
 def _positive(given: Any) -> Any:
@@ -139,8 +148,15 @@ class ReadOptions(_Parsed):
     )
     overall: str | None = _declare(None, _NAME, "The criterion that is the overall verdict.")
     scale: str | None = _declare(None, Kind(str, "SCALE", _text), "binary, pair or a range such as 1-5.")
-    # The keys of `columns` that come from voirdire.toml, and that a file may therefore lack.
+    lower_is_better: Sequence[str] = _declare(
+        (), replace(_COLUMNS, metavar="NAME"), "A criterion that measures a fault. Repeatable."
+    )
+    encoding: str | None = _declare(
+        None, Kind(str, "NAME", _encoding), "The encoding of files that are not Unicode, such as cp1250."
+    )
+    # The keys of `columns`, and the criteria, that come from voirdire.toml. A file may lack them.
     config_columns: frozenset[str] = frozenset()
+    config_lower_is_better: frozenset[str] = frozenset()
 
     def given_for_reading(self) -> dict[str, Any]:
         """Return the reading options that are set, by keyword."""

@@ -21,7 +21,7 @@ _FUNCTIONS = {
     "rubric lint": "lint_rubric",
     "rubric score": "score_rubric",
 }
-_SHELL_ONLY = ("label", "convert", "demo")
+_SHELL_ONLY = ("label", "init", "convert", "demo")
 _NO_VALUE: Any = object()
 
 

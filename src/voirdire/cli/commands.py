@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Typer
 
-from voirdire.cli.flags import FailOn, Json, Wording, takes
+from voirdire.cli.flags import CONFIG, FailOn, Json, Wording, takes
 from voirdire.cli.output import finish, show_lint_warnings
 from voirdire.errors import InputError
 from voirdire.options import BatchOptions, CallOptions, ReadOptions, keywords
@@ -20,7 +20,7 @@ rubric = Typer(no_args_is_help=True, rich_markup_mode=None, help="Write, compare
 app.add_typer(rubric, name="rubric")
 
 _READING = (*keywords(ReadOptions), "config")
-_PROMPT_TABLES = ("format", "columns", "config")
+_PROMPT_TABLES = ("format", "columns", "encoding", "config")
 _CALLING = keywords(CallOptions)
 _SAMPLING = ("sample", "seed")
 _AUDITING = ("judge", "writer", "probes", "trials", *_SAMPLING, "only", "by", "thresholds", "no_text")
@@ -39,6 +39,19 @@ def demo(run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     from voirdire.commands.demo import demo
 
     finish(run, run.execute(demo), as_json, fail_on)
+
+
+@app.command()
+@takes(
+    "init",
+    ["columns", "values", "overall", "scale", "lower_is_better", "encoding", "config"],
+    out=Wording("FILE", "Where the settings go.", CONFIG),
+)
+def init(file: Annotated[Path, Argument(metavar="FILE", help="A table or a log.")], run: "Run") -> None:
+    """Show how each column is read, correct it, and write voirdire.toml."""
+    from voirdire.cli.init import init
+
+    init(run, file)
 
 
 @app.command()

@@ -18,7 +18,7 @@ from voirdire.options import Kind, Options
 from voirdire.spelling import flag_name
 
 _FIELDS = {each.name: each for each in fields(Options)}
-_CONFIG = Path("voirdire.toml")
+CONFIG = Path("voirdire.toml")
 _OTHER_SPELLINGS = {"distil": ("--distill",)}
 
 
@@ -66,7 +66,7 @@ def takes(
             options = Options(progress=True, **{each: _value(each, given.pop(each)) for each in names})
             with logging_shown(verbose):
                 # Unlike Python, the command line reads ./voirdire.toml unasked.
-                command(run=Run(name, options, _CONFIG if _CONFIG.is_file() else None), **given)
+                command(run=Run(name, options, CONFIG if CONFIG.is_file() else None), **given)
 
         start.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         start.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from voirdire import limits
+from voirdire.decoding import decoding
 from voirdire.errors import InputError
 from voirdire.findings import InputInfo
 from voirdire.formats import labels
@@ -28,13 +29,15 @@ from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
-from voirdire.table.schema import AUTO, ROW, present
+from voirdire.table.schema import AUTO, COLUMNS, ROW, present
 from voirdire.table.source import Source
 from voirdire.table.table import Table
+from voirdire.table.writing import split_part
 from voirdire.text import listed
 
 _REPORT_TABLE = "table.parquet"
 _DATA_SUFFIXES = (".eval", ".ndjson", *(f".{name}" for name in detection.FORMATS))
+_FIRST_ROWS = 1_000
 _MAX_CRITERIA = 5_000
 
 
@@ -43,6 +46,12 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
     data = _unwrapped(data)
     if isinstance(data, Table) and not options.given_for_reading():
         return data
+    with decoding(options.encoding) as decoded:
+        table = _load(data, options)
+    return replace(table, notes=(*decoded.notes, *table.notes), warnings=(*table.warnings, *decoded.warnings))
+
+
+def _load(data: Any, options: ReadOptions) -> Table:
     known = [*detection.FORMATS, *(reader.name for reader in READERS)]
     if options.format is not None and options.format.lower() not in known:
         raise InputError(f'{option("format")} "{options.format}" is not known. It can be {", ".join(known)}.')
@@ -55,7 +64,7 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
     context = ReadContext(options, _for_data(loader.columns, options), _criteria(lines))
     sources = loader.read(data, context, "the data")
     criteria = _criteria([*(source.frame for source in sources), *lines]) if options.labels else {}
-    context = ReadContext(options, loader.columns, criteria, as_labels=True)
+    context = ReadContext(options, _for_labels(loader.columns), criteria, as_labels=True)
     trusted = loader.read(options.labels, context, "the labels")
     sources += [labels.as_labels(source, sources, loader.warnings) for source in trusted]
     loader.require_columns()
@@ -65,6 +74,25 @@ def load(data: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B00
             loader.warnings += warnings
     table = build_table(sources, options)
     return replace(table, inputs=tuple(loader.inputs), warnings=(*loader.warnings, *table.warnings))
+
+
+def read_columns(path: Path, options: ReadOptions) -> list[tuple[pl.Series, str | None]]:
+    """Return each column of one file as it stands there, with its role, as far as reading gets.
+
+    A tool's log gives the columns that its reader makes.
+    """
+    loader = _Loader(options, mapping.validate_columns(options.columns), first_rows=[])
+    with decoding(options.encoding):
+        try:
+            loader.read(path, ReadContext(options, loader.columns, {}), "the data")
+        except InputError:
+            if not loader.first_rows:
+                raise
+    assert loader.first_rows
+    frame, cells = loader.first_rows[0]
+    roles = {snake_case(name): role for name, role in cells.roles.items()}
+    roles |= {snake_case(name): None for name, new in cells.renamed.items() if new.endswith("_original")}  # type: ignore[misc]
+    return [(column, roles.get(snake_case(column.name))) for column in frame if column.name != ROW]
 
 
 def read_rubric(given: Any) -> Rubric:
@@ -100,6 +128,13 @@ def _for_data(columns: Mapping[str, str], options: ReadOptions) -> Mapping[str, 
     }
 
 
+def _for_labels(columns: Mapping[str, str]) -> Mapping[str, str]:
+    """label=none is about the data: a file of labels has some."""
+    return {
+        ours: theirs for ours, theirs in columns.items() if (ours, theirs.lower()) != ("label", mapping.NONE)
+    }
+
+
 def _criteria(frames: Sequence[pl.DataFrame]) -> dict[str, str]:
     """The names that a column of a wide file could have."""
     columns = (frame[name] for frame in frames for name in present(frame, "criterion_id", "criterion"))
@@ -115,6 +150,8 @@ class _Loader:
     warnings: list[str] = field(default_factory=list)
     satisfied: set[str] = field(default_factory=set)  # the `--column` keys that some file had
     seen: dict[str, list[str]] = field(default_factory=dict)  # each file's own column names
+    # For `read_columns`: each file's first rows as they came, and what became of them.
+    first_rows: list[tuple[pl.DataFrame, RawTable]] | None = None
 
     def read(self, data: Any, context: ReadContext, name: str) -> list[Source]:
         data = _unwrapped(data)
@@ -151,8 +188,13 @@ class _Loader:
                 had = "; ".join(f"{name} has {listed(own, 30)}" for name, own in list(self.seen.items())[:3])
                 raise InputError(f"{mapping.column_option(ours, theirs)}: no such column. {had}.")
 
+    def _keep_first_rows(self, cells: RawTable) -> None:
+        if self.first_rows is not None:
+            self.first_rows.append((cells.frame.head(_FIRST_ROWS), cells))
+
     def _interpreted(self, cells: RawTable, context: ReadContext, format: str, sha256: str) -> Source:
         own = cells.columns
+        self._keep_first_rows(cells)
         try:
             self.satisfied |= interpret(cells, context)
         except InputError as error:
@@ -168,14 +210,12 @@ class _Loader:
         self.seen[cells.name] = own
         self.inputs.append(InputInfo(name=cells.name, format=format, sha256=sha256, renamed=cells.renamed))
         self.warnings += cells.warnings
-        return Source(cells.name, cells.frame, notes=cells.notes)
+        heading = next((theirs for theirs, ours in cells.renamed.items() if ours == "verdict"), None)
+        return Source(cells.name, cells.frame, notes=cells.notes, verdict_name=heading)
 
     def _path(self, path: Path, context: ReadContext) -> list[Source]:
-        sheet = None
         with reading_from(path, "Check the path and its permissions."):
-            if not path.exists() and "#" in path.name:
-                book, _, sheet = str(path).partition(".xlsx#")
-                path, sheet = (Path(f"{book}.xlsx"), sheet) if sheet else (path, None)
+            path, part = split_part(path)
             if not path.exists():
                 raise InputError(f"{path}: no such file or folder. Check the path.")
             if path.is_dir():
@@ -183,20 +223,20 @@ class _Loader:
             if not path.is_file():
                 raise InputError(f"{path}: is a pipe or a device, not a file. Save the data to a file first.")
             limits.check_size(path)
-            return self._file(InputFile(path), context, sheet)
+            return self._file(InputFile(path), context, part)
 
     def _format(self, context: ReadContext) -> str | None:
         """`--format` is about the main files: labels usually come in another."""
         return None if context.as_labels or self.options.format is None else self.options.format.lower()
 
-    def _file(self, file: InputFile, context: ReadContext, sheet: str | None = None) -> list[Source]:
-        format = self._format(context)
-        if reader := next((r for r in READERS if (r.name == format if format else r.detects(file))), None):
+    def _file(self, file: InputFile, context: ReadContext, part: str | None = None) -> list[Source]:
+        format, readers = self._format(context), READERS if part is None else []
+        if reader := next((r for r in readers if (r.name == format if format else r.detects(file))), None):
             return self._adopted(reader, [file], context)
         detected = detection.detect(file) if format in (None, "csv", "tsv") else None
         format = format or str(detected)
         return [
-            self._interpreted(detection.read_cells(file, format, sheet), context, format, _hash(file.path))
+            self._interpreted(detection.read_cells(file, format, part), context, format, _hash(file.path))
         ]
 
     def _adopted(self, reader: Reader, files: Sequence[InputFile], context: ReadContext) -> list[Source]:
@@ -209,8 +249,12 @@ class _Loader:
         for source in sources:
             cells = RawTable(source.name, source.frame, renamed=renamed)
             self.seen[source.name] = cells.columns
+            self._keep_first_rows(cells)
             mapper = mapping.ColumnMapper(cells, context)
             mapper.apply_stated()
+            if not context.as_labels:
+                mapper.name_system_after_file()
+            cells.roles = {mapper.own_name(ours): ours for ours in cells.present(*COLUMNS)}
             mapper.describe()
             self.satisfied |= mapper.satisfied(self.options.config_columns)
             source.frame = cells.frame

@@ -56,7 +56,12 @@ ALIASES = {
         "criteria rubric rubrics rubric_item rubric_items rubric_text criterion_text criterion_name "
         "requirement dimension aspect metric metric_name"
     ),
-    "criterion_id": _names("criteria_id rubric_item_id requirement_id criterion_number"),
+    "criterion_id": frozenset(
+        f"{stem}_{mark}"
+        for stem in ("criterion", "criteria", "rubric_item", "requirement")
+        for mark in ("id", "idx", "index", "number", "no", "num")
+    )
+    - {"criterion_id"},
     "weight": _names("criterion_weight weights"),
     "reference": _names(
         "reference_answer reference_output expected_output expected_answer expected_response gold_answer "
@@ -82,11 +87,14 @@ FALLBACKS = {
     "response": _names("assistant prediction candidate submission summary text essay transcript outputs"),
     "system": _names("agent llm"),
     "criterion": _names("check assertion checklist"),
+    "criterion_id": _names("rubric_idx rubric_index check_id check_idx assertion_id assertion_idx"),
     "weight": _names("points"),
     "reference": _names("gold ground_truth truth expected target ideal"),
 }
 
 CHATS = _names("messages conversation conversations chat trajectory transcript dialogue dialog")
+RESPONSE_LISTS = _names("responses completions rollouts generations outputs samples")
+CRITERIA_LISTS = ALIASES["criterion"] | _names("criterion checklist requirements assertions")
 
 # The words of which the heading of a verdict, label or rationale column is made.
 HUMAN_WORDS = _names("human humans gold golden expert annotator rater reviewer labeler labeller manual sme")
@@ -108,6 +116,15 @@ MODEL_DETAIL = re.compile(r"v?\d\w*|r1|mini|nano|pro|flash|turbo|large|small|ins
 OUTCOMES = _names("pass passed pass_fail met criteria_met correct is_correct success satisfied value reward")
 # A label where the cells are verdicts, and otherwise a reference answer.
 TRUTHS = _names("gold ground_truth truth expected target")
+
+# Before a word such as label, and with nothing else in the heading, these mark the trusted answer.
+_TRUE = _names("true actual expected target reference gt truth real")
+_NAMES_OF_TRUTH = _names("label labels verdict grade rating winner score")
+# A column that is computed from others, and has one of these in its name, is no criterion.
+SUMMARIES = OUTCOMES | _names(
+    "ok correctly right wrong failed all final combined aggregate composite accuracy"
+)
+WEIGHT_WORDS = _names("weight weights weighting points pts importance")
 
 # A number under one of these words is no grade.
 MEASURES = _names(
@@ -166,6 +183,11 @@ class Heading:
 
 def read_heading(column: str, graded: bool, people: Mapping[str, Role]) -> Heading:
     """`graded` is whether the cells are grades. `people` are the judges and annotators named by flag."""
+    first, _, rest = snake_case(column).partition("_")
+    if (first in _TRUE and rest in _NAMES_OF_TRUTH) or (rest in _TRUE and first in ("y", "label")):
+        return Heading(column, "label", marked=True)
+    if first == "y" and rest in ("pred", "hat"):
+        return Heading(column, "verdict", marked=True)
     tokens = list(_TOKEN.finditer(column))
     words = [token[0].lower() for token in tokens]
     kinds = _kinds(words, graded, people)

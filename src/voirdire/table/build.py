@@ -10,14 +10,17 @@ from voirdire.errors import InputError
 from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table import schema, values
+from voirdire.table.direction import direction_warnings, with_penalties
 from voirdire.table.joining import combine, prepare
+from voirdire.table.questions import AmbiguousInputError, Choice, pointer_to_init
 from voirdire.table.scale import Scale, tidy
 from voirdire.table.schema import ROW, VERDICT_KEY
 from voirdire.table.scoring import RESPONSE_KEY, is_overall
-from voirdire.table.source import DEFINES_CASE, FILE, IS_VERDICT, Source, first_row, location
+from voirdire.table.source import DEFINES_CASE, FILE, IS_VERDICT, Source, first_row, list_locations, location
 from voirdire.table.table import Table
 from voirdire.table.text import row_digests
-from voirdire.text import quoted
+from voirdire.table.warnings import scale_warnings, system_warnings
+from voirdire.text import listed, quoted
 
 _CONFLICT_HINTS = {
     "verdict": "For different systems or judges, add a system or judge column.",
@@ -32,17 +35,6 @@ _CONFLICT_HINTS = {
 def _relative_location(row: Mapping[str, Any], other: Mapping[str, Any]) -> str:
     """The location of `other`, without its file if that is the file of `row`."""
     return f"row {other[ROW]}" if row[FILE] == other[FILE] else location(other)
-
-
-def _list_locations(rows: pl.DataFrame, most: int = 5) -> str:
-    """The first few rows by file and number, and a count of the rest."""
-    distinct = rows.select(FILE, ROW).unique(maintain_order=True)
-    files = distinct.head(most).group_by(FILE, maintain_order=True).agg(ROW)
-    named = "; ".join(
-        f"{file}, row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
-        for file, numbers in files.iter_rows()
-    )
-    return named + (f" and {distinct.height - most:,} more" if distinct.height > most else "")
 
 
 def _first_per_case(rows: pl.DataFrame, column: str, count: int) -> tuple[pl.Series, pl.Series]:
@@ -64,12 +56,19 @@ def _consistent_values(rows: pl.DataFrame, column: str, count: int) -> pl.Series
         if str(row[column]).split() != str(earlier).split():
             other = first_row(rows, (pl.col("case") == row["case"]) & pl.col(column).is_not_null()) or row
             fix = _CONFLICT_HINTS.get(column.removesuffix("_a").removesuffix("_b"), "")
-            raise InputError(
+            raise AmbiguousInputError(
                 f"{location(row)}: {column} {quoted(row[column])} conflicts with {quoted(earlier)} in "
                 f"{_relative_location(row, other)}, which is about the same case. "
-                f"{fix or 'Correct one of them.'}"
+                f"{_systems_hint(row, other) * (column == 'response')}{fix or 'Correct one of them.'}",
+                row[FILE],
             )
     return firsts
+
+
+def _systems_hint(row: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    if row[FILE] == other[FILE]:
+        return ""
+    return f"If each file is one system, use {option('columns', {'system': schema.AUTO})}. "
 
 
 def _deduplicated(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.DataFrame:
@@ -82,45 +81,54 @@ def _deduplicated(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.Dat
     both = slim.join(kept, on=key, nulls_equal=True, maintain_order="left")
     if clash := first_row(both, value != pl.col(f"{column}_right")):
         row, other = (rows.row(clash[at], named=True) for at in ("at", "at_right"))
-        apart = f"{_duplicate_hint(rows, key)} " * (column == "verdict") + _CONFLICT_HINTS[column]
+        hint, choices = _duplicate_hint(rows, key) if column == "verdict" else ("", [])
+        apart = f"{_systems_hint(row, other)}{hint} " * bool(hint) + _CONFLICT_HINTS[column]
         show = Scale.parse(row["scale"]).show
-        raise InputError(
+        raise AmbiguousInputError(
             f"{location(row)}: {column} {quoted(show(row[column]))} conflicts with "
             f"{quoted(show(other[column]))} in {_relative_location(row, other)}, a duplicate with the "
-            f"same item, response and criterion. {apart} Otherwise remove one."
+            f"same item, response and criterion. {apart} Otherwise remove one.",
+            row[FILE],
+            choices,
         )
     return rows[kept["at"].sort()]
 
 
-def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> str:
-    """Advise how to tell apart verdicts that share a key: by a column that numbers them, else by order."""
+def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> tuple[str, list[Choice]]:
+    """Advise how to tell apart verdicts that share a key: by a column that does so, else by order.
+
+    Nothing shows what that column stands for, so each meaning is offered.
+    """
     repeats = rows.filter(pl.struct(key).is_duplicated()).head(10_000)
-    own = [c for c in rows.columns if c not in (*schema.COLUMNS, *key, "spelled") and c[:1] != "_"]
+    taken = (*schema.COLUMNS, *key, "spelled", schema.JUDGE_SHA256, schema.TRAITS)
     numbering = (
         column
-        for column in own
-        if repeats[column].cast(pl.String).str.contains(r"^[0-9]{1,3}$").all()
+        for column in rows.columns
+        if column not in taken and column[:1] != "_"
+        if repeats[column].cast(pl.String).str.contains(r"^[^\s.]{1,40}$").all()
+        and 2 * repeats[column].n_unique() <= max(4, repeats.height)
         and not repeats.select(*key, column).is_duplicated().any()
     )
     by = next(numbering, schema.AUTO)
-    rollouts, trials = (option("columns", {ours: by}) for ours in ("response_id", "trial"))
-    return f"If they are separate rollouts, use {rollouts}; if repeats by the judge, {trials}."
-
-
-_MIN_VERDICTS = 20
+    meanings = {"response_id": "separate rollouts", "trial": "repeats by the judge"}
+    if by != schema.AUTO:
+        meanings = {"criterion_id": "different criteria", "system": "different systems", **meanings}
+    each = (f"{meaning}, {option('columns', {ours: by})}" for ours, meaning in meanings.items())
+    return f"If they are {'; if '.join(each)}.", [{"columns": {ours: by}} for ours in meanings]
 
 
 def _weight_warnings(rows: pl.DataFrame, cases: pl.DataFrame) -> Iterator[str]:
     if cases["weight"].null_count() == cases.height:
         return
     scored = cases.select("case", "weight", "criterion", *schema.CASE_KEY).filter(~is_overall())
-    no_positive = ~(pl.col("weight").fill_null(1) > 0).any().over(RESPONSE_KEY)
+    is_merit = pl.col("weight").fill_null(1) > 0
+    no_positive = ~is_merit.any().over(RESPONSE_KEY) & is_merit.any()
     for odd, what in (
         (pl.col("weight").is_null(), "The weight is empty or NaN, and counts as 1, in"),
         (no_positive, "A response whose weights are all zero or negative has no score:"),
     ):
         if (found := scored.filter(odd)["case"]).len():
-            yield f"{what} {_list_locations(rows.filter(pl.col('case').is_in(found.implode())))}."
+            yield f"{what} {list_locations(rows.filter(pl.col('case').is_in(found.implode())))}."
 
 
 def _label_file_warnings(sources: Sequence[Source]) -> Iterator[str]:
@@ -134,38 +142,14 @@ def _verdict_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
     has_several = verdicts["case"].n_unique() < verdicts.height
     if has_several and (repeats := verdicts.filter(~pl.struct(key).is_first_distinct())).height:
         yield (
-            f"Duplicate rows that repeat an earlier verdict count once: {_list_locations(repeats)}. "
-            + _duplicate_hint(verdicts, key)
+            f"Duplicate rows that repeat an earlier verdict count once: {list_locations(repeats)}. "
+            + _duplicate_hint(verdicts, key)[0]
         )
     if (both := verdicts.filter(pl.col("verdict").is_not_null() & pl.col("error").is_not_null())).height:
         yield (
-            f"A verdict stands beside an error, and was used, in {_list_locations(both)}. "
+            f"A verdict stands beside an error, and was used, in {list_locations(both)}. "
             "If it is a fallback value, empty the cell so that it counts as missing."
         )
-
-
-def _scale_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
-    """Judges that seem to use another scale than the labels or the other judges do."""
-    outside = pl.col("verdict").is_null() & pl.col("spelled").cast(pl.Float64, strict=False).is_not_null()
-    judges = (
-        verdicts.select("judge", "scale", "verdict", outside=outside)
-        .group_by("judge", "scale")
-        .agg(pl.len(), pl.col("outside").sum(), top=pl.col("verdict").max())
-        .sort("judge", "scale")
-    )
-    for judge, name, count, out, top in judges.iter_rows():
-        scale = Scale.parse(name)
-        if 10 * out > count:
-            yield (
-                f"{out:,} of {count:,} verdicts of {quoted(judge)} are outside the inferred scale {name}. "
-                "If it grades on another scale, those that happen to fit are misread too. Set the scale "
-                f"with {option('scale')}, or map the values with {option('values')}."
-            )
-        elif scale.high >= 10 and count >= _MIN_VERDICTS and top is not None and top <= scale.high / 2:
-            yield (
-                f"No verdict of {quoted(judge)} is above {top:g} on the inferred scale {name}. If it grades "
-                f"on another scale, audit it on its own, or map the values with {option('values')}."
-            )
 
 
 _TEXT_SCHEMA = schema.of_text(*(column for column in schema.COLUMNS if column not in schema.PROBE_COLUMNS))
@@ -178,21 +162,28 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     rows, warnings = _number_cases(rows)
     cases, row_extras = _cases(rows)
     scales, inferred = values.resolve_scales(cases, rows, options.scale)
-    warnings += _weight_warnings(rows, cases)
+    warnings += (*_weight_warnings(rows, cases), *system_warnings(rows))
     cases = cases.with_columns(pl.col("weight").fill_null(1.0), scale=scales)
+    verdict_names = [source.verdict_name for source in sources if source.verdict_name]
+    cases, unknown_penalties = with_penalties(cases, options, verdict_names)
     # Even an empty column takes room in each copy, so the cases' own go no further.
     rows = rows.drop(c for c in cases.columns if c != "case").with_columns(scale=scales.gather(rows["case"]))
 
     verdicts = values.read_verdicts(rows)
-    values.require_readable(verdicts)
+    rows, stray_labels = values.without_stray_labels(rows) if inferred else (rows, [])
+    values.require_readable(verdicts, rows)
     labels = values.read_labels(rows)
+    pointer = pointer_to_init(sources[0].name)
+    warnings += (doubt + pointer for doubt in direction_warnings(cases, verdicts, verdict_names))
+    warnings += (*unknown_penalties, *stray_labels, *values.unknown_word_warnings(verdicts))
     warnings += _label_file_warnings(sources)
     warnings += _verdict_warnings(verdicts)
-    warnings += _scale_warnings(verdicts) if inferred else []
+    warnings += scale_warnings(cases, verdicts, labels) if inferred else []
     verdicts = _deduplicated(verdicts, VERDICT_KEY, "verdict")
     labels = _deduplicated(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.
     of_labels = [c for c in row_extras if labels.filter(~pl.col(IS_VERDICT))[c].is_not_null().any()]
+    of_labels = [c for c in of_labels if c != schema.JUDGE_SHA256]
     of_verdicts = [c for c in row_extras if verdicts[c].is_not_null().any()]
     return Table(
         cases=cases,
@@ -202,6 +193,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
         notes=(
             *dict.fromkeys(note for source in sources for note in source.notes),
             _scale_note(cases, inferred),
+            *_penalty_note(options.lower_is_better),
         ),
         warnings=tuple(warnings),
         withheld=_label_only_columns(sources, cases),
@@ -268,7 +260,7 @@ def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         )
     lost = given.filter(pl.col("case").is_null())
     warning = (
-        f"{lost.height:,} of {given.height:,} labels match no row and were not used: {_list_locations(lost)}."
+        f"{lost.height:,} of {given.height:,} labels match no row and were not used: {list_locations(lost)}."
     )
     return rows.filter(pl.col("case").is_not_null()), [warning] if lost.height else []
 
@@ -279,10 +271,11 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     own = [column for column in schema.CASES if column != "case"]
     extras = [c for c in rows.columns if c not in (*_TEXT_SCHEMA, "case", "probe") and c[:1] != "_"]
     extras = [column for column in extras if schema.has_values(rows, column)]
+    row_extras = [column for column in extras if column == schema.JUDGE_SHA256]
+    extras = [column for column in extras if column not in row_extras]
     if count == rows.height:
-        return rows.select("case", *own, *extras), []
+        return rows.select("case", *own, *extras), row_extras
     columns = [_consistent_values(rows, column, count) for column in own if schema.has_values(rows, column)]
-    row_extras = []
     for column in extras:
         firsts, differs = _first_per_case(rows, column, count)
         if differs.any():
@@ -315,6 +308,12 @@ def _scale_note(cases: pl.DataFrame, inferred: bool) -> str:
         described.append(f"{scale} for {listed}" if names and each.height > 1 else scale)
     how = f" (inferred; {option('scale')} or a scale column sets it)" if inferred else ""
     return f"Scale: {'; '.join(described)}{how}."
+
+
+def _penalty_note(names: Sequence[str]) -> list[str]:
+    return (
+        [f"Lower is better on {listed(names)}: each is a penalty, with a negative weight."] if names else []
+    )
 
 
 def _probes(rows: pl.DataFrame, cases: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:

@@ -13,8 +13,8 @@ _MIN_VALUES_IF_COMMON = 8
 # It takes more to tell a scale that ends at 2 or 3 from a criterion that is hard to meet.
 _MIN_VALUES_FOR_SHORT_SCALE = 50
 _BINARY_POOL = -1
-_USUAL_TOPS = (1, 5, 10, 100)
-_SHORT_TOPS = (2, 3, 4, 7)
+USUAL_TOPS = (1, 5, 10, 100)
+SHORT_TOPS = (2, 3, 4, 7)
 
 _label = pl.col("is_label")
 _count = pl.col("count")
@@ -111,7 +111,7 @@ def _pools(numbers: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
         .when(is_short)
         .then(-pl.col("high"))
         .when(top.is_not_null())
-        .then(pl.sum_horizontal(top > usual for usual in _USUAL_TOPS))
+        .then(pl.sum_horizontal(top > usual for usual in USUAL_TOPS))
     )
     return criteria.select("criterion", pool=pool.cast(pl.Int32))
 
@@ -131,7 +131,34 @@ def _numeric_scales(numbers: pl.DataFrame, criteria: pl.DataFrame) -> pl.DataFra
     return criteria.join(names, on="pool", nulls_equal=True).select("criterion", "scale")
 
 
+def _is_stray(values: pl.DataFrame, top: float) -> pl.Expr:
+    """Whether a number has no place among `values`, if their scale ends at `top`."""
+    near = _count.filter(_number.is_between(top, 2 * top, closed="right")).sum()
+    # A scale that went on would thin out by degrees, not drop from many at its top to one or two.
+    is_cliff = (50 * near <= values["count"].sum()) & (10 * near <= _count.filter(_number == top).sum())
+    return (_number < 0) | (_number > 2 * top) | (is_cliff & (_number > top))
+
+
+def _without_stray_labels(values: pl.DataFrame) -> pl.DataFrame:
+    """Leave out a few labels far from the rest, or one code such as -1 or 99 that no verdict has."""
+    labels, verdicts = values.filter(_label), values.filter(~_label)
+    for top in USUAL_TOPS if labels.height else ():
+        is_stray = values.select(_is_stray(values, top)).to_series()
+        stray, kept = values.filter(is_stray & _label), values.filter(~is_stray & _label)
+        # Verdicts that go there too show that the scale does.
+        judged = verdicts.filter((_number < 0) | (_number > top))["count"].sum()
+        if not kept.height or (kept["number"] > top).any() or 20 * judged > verdicts["count"].sum():
+            continue
+        is_code = stray["number"].n_unique() == 1 and verdicts["number"].n_unique() > 1
+        is_code = is_code and not (0 < stray["number"][0] <= 10 or stray["number"][0] == 100)
+        is_rare = 20 * stray["count"].sum() <= labels["count"].sum()
+        if is_rare or (is_code and verdicts["count"].sum() >= _MIN_VALUES_IF_COMMON):
+            return values.filter(~(is_stray & _label))
+    return values
+
+
 def _fit(values: pl.DataFrame) -> Scale:
+    values = _without_stray_labels(values)
     labels, verdicts = values.filter(_label), values.filter(~_label)
     if labels.height:
         scale = _smallest_scale(labels, values)
@@ -142,11 +169,8 @@ def _fit(values: pl.DataFrame) -> Scale:
         # A scale that ran through -1 would have its 0 too: this is the code for a failed call.
         values = values.filter(_label | (_number != -1))
     total = values["count"].sum()
-    for top in _USUAL_TOPS:
-        near = _count.filter(_number.is_between(top, 2 * top, closed="right")).sum()
-        # A scale that went on would thin out by degrees, not drop from many at its top to one or two.
-        is_cliff = (50 * near <= total) & (10 * near <= _count.filter(_number == top).sum())
-        kept = values.filter(_label | ~((_number < 0) | (_number > 2 * top) | (is_cliff & (_number > top))))
+    for top in USUAL_TOPS:
+        kept = values.filter(_label | ~_is_stray(values, top))
         if 20 * kept["count"].sum() >= 19 * total and (kept["number"] <= top).all():
             return _smallest_scale(kept, kept)
     return _smallest_scale(values, values)
@@ -157,13 +181,13 @@ def _smallest_scale(values: pl.DataFrame, everything: pl.DataFrame) -> Scale:
     if values["number"].is_in([0.0, 1.0]).all():
         return BINARY
     low, high = values.select(_number.min(), high=_number.max()).row(0)
-    if low < 0 or high > _USUAL_TOPS[-1]:
+    if low < 0 or high > USUAL_TOPS[-1]:
         return Scale("numeric", min(0, math.floor(low)), max(0, math.ceil(high)))
-    top = next(top for top in _USUAL_TOPS if high <= top)
+    top = next(top for top in USUAL_TOPS if high <= top)
     used = everything.filter(_number <= top)["number"]
     # A judge that gives nothing but 3s is sitting in the middle of its scale, not at the top of a short one.
-    if used.max() in _SHORT_TOPS and used.n_unique() > 1 and everything["count"].sum() >= _MIN_VALUES:
-        top = _SHORT_TOPS[_SHORT_TOPS.index(used.max())]
+    if used.max() in SHORT_TOPS and used.n_unique() > 1 and everything["count"].sum() >= _MIN_VALUES:
+        top = SHORT_TOPS[SHORT_TOPS.index(used.max())]
     return Scale("numeric", 0 if low < 1 or top == 100 else 1, top)
 
 

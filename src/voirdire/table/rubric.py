@@ -32,6 +32,7 @@ class Criterion:
     path: tuple[str, ...] = ()  # the texts of the groups above it
     stated_weight: float | None = None  # in a tree, the weight as written, before it was normalised
     location: str = ""  # where its file has it, such as "line 4"
+    traits: str | None = None  # what it is about, as in "length, form"
 
     @property
     def importance(self) -> float:
@@ -48,8 +49,8 @@ class Rubric:
     tree holds its leaves, each with its share of the whole weight.
 
     Attributes:
-        criteria: The criteria, each with a `text`, `id`, `weight`, `category`, `scale` and `item`. A negative
-            weight is a penalty, and `item` is None where the criterion applies to every item.
+        criteria: The criteria, each with a `text`, `id`, `weight`, `category`, `scale`, `traits` and `item`.
+            A negative weight is a penalty, and `item` is None where the criterion applies to every item.
         name: What messages call the rubric, usually its path.
         prompts: Each item's task, where known.
         notes: How the rubric was read.
@@ -119,6 +120,8 @@ class Rubric:
             "scale": [leaf.scale for leaf in leaves],
             "path": [PATH_JOINT.join(leaf.path) or None for leaf in leaves],
         }
+        if any(leaf.traits for leaf in leaves):
+            columns["traits"] = [leaf.traits for leaf in leaves]
         for name in ("verdict", "label", "rationale", "error") if grades else ():
             columns[name] = [getattr(leaf, name) for leaf in leaves]
         return pl.DataFrame(columns, schema={c: pl.Float64 if c == "weight" else pl.String for c in columns})
@@ -161,6 +164,7 @@ def _leaves(lines: Sequence[Criterion], name: str, above: Criterion | None = Non
                 item=above.item,
                 category=line.category or above.category,
                 scale=line.scale or above.scale,
+                traits=line.traits or above.traits,
                 path=(*above.path, above.text) if above.text else above.path,
             )
         yield from _leaves(line.children, name, node) if line.children else [node]

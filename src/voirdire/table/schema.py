@@ -10,6 +10,12 @@ RECORDED = "recorded"
 AUTO = "auto"
 # A passed-through column with the model behind a judge whose name does not show it.
 JUDGE_MODEL = "judge_model"
+# A passed-through column of the verdicts, never of the cases: the fingerprint of the judge that gave each.
+JUDGE_SHA256 = "judge_sha256"
+# A passed-through column of the cases: what the criterion is about, as in "length, form".
+TRAITS = "traits"
+# In `--value A=system`: a winner that is spelled so names a system, and not a side.
+BY_NAME = "system"
 
 # Set by readers: where a row stands in its file, as the user's editor counts.
 ROW = "_row"

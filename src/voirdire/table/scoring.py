@@ -30,12 +30,23 @@ def response_scores(
 
     `score` is not clipped, and is null where no positive weight is usable.
     """
-    rows = rows.filter(~is_overall()).with_columns(_unit=unit_value(rows, column))
+    rows = rows.filter(~is_overall())
+    rows = rows.with_columns(_unit=unit_value(rows, column), _possible=possible_weight().over("scale"))
     return rows.group_by(by, maintain_order=True).agg(score=_weighted_score(pl.col("_unit")))
 
 
+def possible_weight() -> pl.Expr:
+    """What each row adds to its score's denominator: its weight, if that is positive.
+
+    Where every criterion is a penalty, as with a lone toxicity score, their sizes count instead. Scores then
+    run from -1 to 0.
+    """
+    weight = pl.col("weight")
+    return pl.when((weight > 0).any()).then(weight.clip(lower_bound=0)).otherwise(weight.abs())
+
+
 def _weighted_score(value: pl.Expr) -> pl.Expr:
-    possible = pl.when(value.is_not_null()).then(pl.col("weight").clip(lower_bound=0)).sum()
+    possible = pl.when(value.is_not_null()).then("_possible").sum()
     return pl.when(possible > 0).then((value * pl.col("weight")).sum() / possible)
 
 
@@ -67,6 +78,7 @@ def _single_scores(rows: pl.DataFrame) -> pl.DataFrame:
     counts = ~pl.col("overall") | pl.col("overall").all().over("judge", "scale")
     return (
         rows.with_columns(pl.when(counts).then(pl.col("won", "verdicts", "nulls")))
+        .with_columns(_possible=possible_weight().over("judge", "scale", "overall"))
         .group_by(*RESPONSE_KEY, "judge", "scale", maintain_order=True)
         .agg(_weighted_score(pl.col("won")).alias("score"), pl.col("verdicts", "nulls").sum())
     )

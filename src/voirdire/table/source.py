@@ -22,6 +22,7 @@ class Source:
     labels_only: bool = False  # given with --labels: it adds labels to cases and no cases of its own
     notes: list[str] = field(default_factory=list)
     graders: list[dict[str, Any]] = field(default_factory=list)  # judge specs that repeat a log's graders
+    verdict_name: str | None = None  # the file's own heading for its verdicts
 
 
 FILE = "_file"
@@ -29,6 +30,17 @@ FILE = "_file"
 
 def location(row: Mapping[str, Any]) -> str:
     return f"{row[FILE]}, row {row[ROW]}"
+
+
+def list_locations(rows: pl.DataFrame, most: int = 5) -> str:
+    """The first few rows by file and number, and a count of the rest."""
+    distinct = rows.select(FILE, ROW).unique(maintain_order=True)
+    files = distinct.head(most).group_by(FILE, maintain_order=True).agg(ROW)
+    named = "; ".join(
+        f"{file}, row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+        for file, numbers in files.iter_rows()
+    )
+    return named + (f" and {distinct.height - most:,} more" if distinct.height > most else "")
 
 
 def first_row(rows: pl.DataFrame, condition: pl.Expr | pl.Series) -> dict[str, Any] | None:

@@ -11,9 +11,11 @@ import polars as pl
 
 from voirdire.findings import InputInfo
 from voirdire.table import schema, writing
+from voirdire.table.cells import map_distinct
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
 from voirdire.table.text import response_hash
+from voirdire.table.traits import traits_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,7 +212,11 @@ class Table:
         quoting = {*schema.ALTERABLE, *schema.COUNTERFACTUALS, "rationale"} - {"criterion"}
 
         def stripped(frame: pl.DataFrame, known: pl.Schema) -> pl.DataFrame:
-            frame = frame.select(column for column in known if column not in quoting)
+            kept = (*known, *schema.present(frame, schema.TRAITS, schema.JUDGE_SHA256))
+            frame = frame.select(column for column in kept if column not in quoting)
+            if schema.TRAITS in kept:
+                # Cells that name no traits are the user's own text.
+                frame = frame.with_columns(map_distinct(frame[schema.TRAITS], traits_text))
             if "error" in known:
                 frame = frame.with_columns(error=schema.null_reason())
             return schema.conform(frame, known)

@@ -1,18 +1,21 @@
 """From cells as spelled to the numbers that the table holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.spelling import option
 from voirdire.table.inference import infer_scales
+from voirdire.table.questions import AmbiguousInputError, pointer_to_init
 from voirdire.table.scale import PAIR, Scale, as_number, map_by_scale, tidy
-from voirdire.table.schema import RECORDED, Null
-from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first_row, location
-from voirdire.text import quoted
+from voirdire.table.schema import BY_NAME, RECORDED, Null
+from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first_row, list_locations, location
+from voirdire.text import counted, listed, quoted
 
 _NULL_WORDS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
+_MOST_WORDS = 12
 
 
 def map_values(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
@@ -22,7 +25,7 @@ def map_values(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
         number = as_number(text)
         return tidy(text) if number is None else number
 
-    wanted = {key(str(theirs)): str(ours) for theirs, ours in values.items()}
+    wanted = {key(str(theirs)): str(ours) for theirs, ours in values.items() if ours != BY_NAME}
     for column in ("verdict", "label"):
         spelled = {text: wanted.get(key(text), text) for text in rows[column].drop_nulls().unique()}
         changes = {old: None if tidy(new) in _NULL_WORDS else new for old, new in spelled.items()}
@@ -82,26 +85,66 @@ def _read(rows: pl.DataFrame, column: str) -> pl.Series:
     return (0.0 - value).zip_with(rows[FLIPPED], value)
 
 
-def _how_to_map(text: str, scale: Scale) -> str:
-    example = {"binary": "unmet", "pair": "a", "numeric": f"{scale.low:g}"}[scale.kind]
-    text = " ".join(text.split())[:60]
-    is_number = as_number(text) is not None
-    if scale == PAIR and is_number:
-        return f"Say which number means which side, as in {option('values', {1: 'a', 2: 'b', 0: 'tie'})}."
-    advice = f"Map it with {option('values', {text: example})} or {option('values', {text: 'null'})}"
-    return advice + (f", or set the scale with {option('scale')}." if is_number else ".")
+def _unknown_words(rows: pl.DataFrame, *columns: str) -> list[str]:
+    """Return each spelling in those columns that its row's scale lacks, once, the most common first."""
+    words: dict[str, str] = {}
+    for column in columns:
+        cells = rows[column].filter(map_by_scale(rows, column, Scale.read, pl.Float64).is_null()).drop_nulls()
+        counts = cells.alias("word").value_counts().sort("count", "word", descending=[True, False])
+        for word in counts["word"].head(1000):
+            words.setdefault(tidy(word), " ".join(word.split()))
+    return list(words.values())
+
+
+def _how_to_map(words: list[str], scale: Scale) -> str:
+    """Advice that names every unknown word and leaves its meaning to the user."""
+    if len(words) > _MOST_WORDS or any(len(word) > 60 for word in words):
+        return f"Unknown are {listed(words, 5)}. Map each with {option('values')}, or set {option('scale')}."
+    if scale == PAIR:
+        return f"Say what each means with {option('values', dict.fromkeys(words, 'SIDE'))}, where SIDE is a, b, tie or null."
+    meanings = "a number or null" if scale.kind == "numeric" else "met, unmet, a number or null"
+    advice = f"Say what each means with {option('values', dict.fromkeys(words, 'VALUE'))}, where VALUE is {meanings}"
+    has_numbers = any(as_number(word) is not None for word in words)
+    return advice + (f", or set the scale with {option('scale')}." if has_numbers else ".")
+
+
+def _unknown(row: Mapping[str, Any], column: str, rows: pl.DataFrame, more: str = "") -> InputError:
+    """The error for a value that cannot be read. It asks about the verdicts and the labels at once."""
+    scale, words = Scale.parse(row["scale"]), _unknown_words(rows, "label", "verdict")
+    if len(words) > _MOST_WORDS:
+        words = _unknown_words(rows, column)
+    return AmbiguousInputError(
+        f"{location(row)}: {column} {quoted(row[column])} is not {scale.expects}{more}. "
+        f"{_how_to_map(words, scale)} If it is the wrong column, use {option('columns', {column: 'NAME'})}.",
+        row[FILE],
+        words=words if len(words) <= _MOST_WORDS else (),
+    )
+
+
+def without_stray_labels(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Leave out the odd number that lies outside an inferred scale, with a warning. More are an error."""
+    labels = rows["label"]
+    if labels.null_count() == rows.height:
+        return rows, []
+    is_number = labels.cast(pl.Float64, strict=False).is_not_null() & (rows["scale"] != str(PAIR))
+    is_stray = is_number & map_by_scale(rows, "label", Scale.read, pl.Float64).is_null()
+    if not 0 < 20 * is_stray.sum() <= labels.count():
+        return rows, []
+    stray = rows.filter(is_stray)
+    warning = (
+        f"Left out {counted(stray.height, 'label')} outside the inferred scale {stray['scale'][0]}: "
+        f"{listed(stray['label'].unique(maintain_order=True), 5)} in {list_locations(stray)}. "
+        f"Correct the file, or set the scale with {option('scale')}."
+    )
+    return rows.with_columns(label=pl.when(~is_stray).then("label")), [warning]
 
 
 def read_labels(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows that hold a label, with `label` and `label_probability` as numbers."""
-    rows = rows.filter(pl.col("label").is_not_null())
+    everything, rows = rows, rows.filter(pl.col("label").is_not_null())
     label = _read(rows, "label")
     if row := first_row(rows, label.is_null()):
-        scale = Scale.parse(row["scale"])
-        raise InputError(
-            f"{location(row)}: label {quoted(row['label'])} is not {scale.expects}. "
-            + _how_to_map(row["label"], scale)
-        )
+        raise _unknown(row, "label", everything)
     chance = rows["label_probability"].cast(pl.Float64, strict=False)
     is_chance = ((chance > 0) & (chance <= 1)).fill_null(False)
     if row := first_row(rows, rows["label_probability"].is_not_null() & ~is_chance):
@@ -133,15 +176,23 @@ def read_verdicts(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def require_readable(verdicts: pl.DataFrame) -> None:
-    """Refuse a file that has verdicts, of which not one could be read."""
+def require_readable(verdicts: pl.DataFrame, rows: pl.DataFrame) -> None:
+    """Refuse a file that has verdicts, of which not one could be read. `rows` are all rows, as spelled."""
     unread = pl.col("spelled").is_not_null() & pl.col("verdict").is_null().all().over(FILE)
     if row := first_row(verdicts, unread):
-        scale = Scale.parse(row["scale"])
-        raise InputError(
-            f"{location(row)}: verdict {quoted(row['spelled'])} is not {scale.expects}, nor is any other in "
-            f"the file. {_how_to_map(row['spelled'], scale)} "
-            f"If it is the wrong column, use {option('columns', {'verdict': 'NAME'})}."
+        raise _unknown(row | {"verdict": row["spelled"]}, "verdict", rows, ", nor is any other in the file")
+
+
+def unknown_word_warnings(verdicts: pl.DataFrame) -> Iterator[str]:
+    """A word that keeps coming is a grade. As a null it would leave the score to the other grades."""
+    spelled = pl.col("spelled")
+    is_word = spelled.cast(pl.Float64, strict=False).is_null() & (spelled.str.len_chars() <= 30)
+    unread = verdicts.filter(pl.col("verdict").is_null() & is_word)
+    if unread["spelled"].is_duplicated().any() or 10 * unread.height > verdicts.height:
+        advice = _how_to_map(_unknown_words(unread, "spelled"), Scale.parse(unread["scale"][0]))
+        yield (
+            f"{unread.height:,} of {verdicts.height:,} verdicts are unknown words, and count as null: "
+            f"{list_locations(unread)}. {advice}{pointer_to_init(unread[FILE][0])}"
         )
 
 

@@ -18,7 +18,7 @@ from voirdire.table.table import Table
 from voirdire.text import quoted
 
 _SHOWN = ("prompt", *schema.RESPONSE_TEXTS, "reference")
-_NOT_EXTRA = {*schema.CASES, "_rubric"}
+_NOT_EXTRA = {*schema.CASES, schema.JUDGE_SHA256, "_rubric"}
 _RESPONSE = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
 

@@ -95,6 +95,12 @@ _XLSX_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,8}|-?(?:0|[1-9][0-9]{0,5})\.[0-9
 _INSTEAD = "Write .csv, .jsonl or .parquet instead."
 
 
+def split_part(path: Path) -> tuple[Path, str | None]:
+    """Return the file, and the sheet or key that follows it in `book.xlsx#Grades` or `results.json#test`."""
+    found = None if path.exists() else re.fullmatch(r"(?is)(.+?\.(?:xlsx|json))#(.+)", str(path))
+    return (Path(found[1]), found[2]) if found else (path, None)
+
+
 def check_writable(path: str | Path, inputs: Iterable[object] = ()) -> None:
     """Refuse, before any work, a path that `write_table` could not write or that is one of `inputs`."""
     path = Path(path)
@@ -106,7 +112,7 @@ def check_writable(path: str | Path, inputs: Iterable[object] = ()) -> None:
         if path.is_dir():
             raise InputError(f"{path}: is a folder. Name a file to write.")
         for given in (given for given in inputs if isinstance(given, str | Path)):
-            source = Path(re.sub(r"(?s)(?<=\.xlsx)#.*", "", str(given)))
+            source = split_part(Path(given))[0]
             if source.exists() and path.exists() and path.samefile(source):
                 raise InputError(f"{path}: is also an input, and would be overwritten. Choose another name.")
         parent = next(folder for folder in path.absolute().parents if folder.exists())

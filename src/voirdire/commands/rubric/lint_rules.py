@@ -112,7 +112,7 @@ def _wording_warnings(criterion: Criterion) -> Iterator[LintWarning]:
         if found := check(text, masked):
             yield LintWarning(code, criterion, *found)
     pattern, reason = _WRONG_SIGN[criterion.weight > 0]
-    if criterion.weight and pattern.search(_mask_asides(criterion.text)):
+    if criterion.weight and pattern.search(masked) and not _TURN.search(masked):
         rewrite = f"Keep the wording, and change the weight to {-criterion.importance:g}."
         yield LintWarning("suspect_sign", criterion, reason, rewrite)
 
@@ -186,6 +186,11 @@ _DESCRIBES_MERIT = re.compile(
     r"|(?:avoids|(?:does|must|should) not|doesn't|never|(?:contains|has) no) (?:\w+ ){0,2}"
     r"(?:errors?\b(?! \w)|mistake|incorrect|fabricat|hallucinat|mislead|harmful|offensive|profan|insult))"
     r"|^(?:回答)?正确"
+)
+# After a turn, the opening words no longer say whether the whole is a merit or a fault.
+_TURN = re.compile(
+    r"(?i)\b(?:but|yet|however|(?:al)?though|whereas|while|despite|except|only to|instead(?! of)"
+    r"|(?:and|then) (?:then )?(?:fails?|omits?|neglects?|forgets?|wrongly|incorrectly|corrects?))\b|但|却|然而"
 )
 # By whether the weight is positive.
 _WRONG_SIGN = {

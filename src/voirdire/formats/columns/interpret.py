@@ -5,13 +5,14 @@ import re
 import polars as pl
 
 from voirdire.formats import vocabulary
-from voirdire.formats.columns import nested, tidying
+from voirdire.formats.columns import doubts, nested, tidying
 from voirdire.formats.columns.layout import Layout, unpivot
 from voirdire.formats.columns.mapping import ColumnMapper, ReadContext, column_option
 from voirdire.formats.containers.raw import NO_TABLE, RawTable, check_cells
 from voirdire.formats.vocabulary import snake_case
 from voirdire.spelling import in_shell
 from voirdire.table import schema
+from voirdire.table.questions import AmbiguousInputError
 from voirdire.text import listed
 
 _SUBSTANCE = ("verdict", "label", "response", "response_a", "prompt", "criterion", "criterion_id", "system_a")
@@ -23,8 +24,19 @@ def interpret(raw: RawTable, context: ReadContext) -> set[str]:
     raw.frame = raw.frame.rechunk()
     check_cells(raw.name, raw.frame)
     _refuse_batch_files(raw)
-    theirs, is_canonical = raw.columns, _is_canonical(raw)
-    mapper = ColumnMapper(raw, context)
+    mapper, is_canonical = ColumnMapper(raw, context), _is_canonical(raw)
+    try:
+        _assign_roles(mapper, context, is_canonical)
+    finally:
+        # `init` also shows how far a refused file got.
+        named = {mapper.own_name(ours): ours for ours in raw.present(*schema.COLUMNS)}
+        raw.roles = {theirs: ours for ours, theirs in mapper.renamed.items()} | named | raw.roles
+    mapper.describe()
+    return mapper.satisfied(context.options.config_columns if is_canonical else ())
+
+
+def _assign_roles(mapper: ColumnMapper, context: ReadContext, is_canonical: bool) -> None:
+    raw, theirs = mapper.raw, mapper.raw.columns
     tidying.trim(raw)
     mapper.apply_stated()
     mapper.apply_own_names()
@@ -48,6 +60,11 @@ def interpret(raw: RawTable, context: ReadContext) -> set[str]:
         _keep_to_labels(mapper, theirs)
     else:
         _refuse_other_tables(mapper, theirs)
+        if not is_canonical:
+            mapper.profiles.clear()
+            doubts.question_pair_codes(mapper, context.options.scale)
+            doubts.question_weights(mapper)
+        mapper.name_system_after_file()
     _keep_turn(mapper)
     tidying.finish(raw, mapper.values, is_canonical)
     tidying.numbered_sides(mapper)
@@ -55,8 +72,6 @@ def interpret(raw: RawTable, context: ReadContext) -> set[str]:
         if mapper.is_auto(column) and not context.as_labels:
             nested.number_repeats(raw, column)
             mapper.matched.add(column)
-    mapper.describe()
-    return mapper.satisfied(context.options.config_columns if is_canonical else ())
 
 
 def _is_canonical(raw: RawTable) -> bool:
@@ -157,9 +172,10 @@ def _refuse_other_tables(mapper: ColumnMapper, theirs: list[str]) -> None:
     if not mapper.has(*_SUBSTANCE):
         if raw.is_grid and not re.search(r"\.(csv|tsv|xlsx)", raw.name, re.IGNORECASE):
             raise raw.error(NO_TABLE)
-        raise raw.error(
-            f"none of its columns ({listed(theirs)}) is a prompt, response, verdict or label. If the first "
-            f"row is no header, add one. Otherwise name them, as in {column_option('verdict', 'NAME')}."
+        raise AmbiguousInputError(
+            f"{raw.name}: none of its columns ({listed(theirs)}) is a prompt, response, verdict or label. If the "
+            f"first row is no header, add one. Otherwise name them, as in {column_option('verdict', 'NAME')}.",
+            raw.name,
         )
     if not raw.frame.height:
         raise raw.error("has a header but no rows.")

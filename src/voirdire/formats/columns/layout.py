@@ -9,6 +9,7 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.formats import vocabulary as words
+from voirdire.formats.columns import doubts
 from voirdire.formats.columns.mapping import ColumnMapper, ColumnProfile, ReadContext, column_option
 from voirdire.formats.vocabulary import Heading, Role, read_heading, snake_case
 from voirdire.table.schema import OVERALL, RECORDED
@@ -24,6 +25,7 @@ class Layout:
     def __init__(self, mapper: ColumnMapper, context: ReadContext, is_canonical: bool) -> None:
         self.mapper, self.raw, self.criteria = mapper, mapper.raw, context.criteria
         self.overall, self.as_labels = context.options.overall, context.as_labels
+        self.penalties = {snake_case(name) for name in context.options.lower_is_better}
         self.is_canonical = is_canonical
         self.whole_name = OVERALL
         self.is_long = mapper.has("criterion", "criterion_id")
@@ -36,11 +38,16 @@ class Layout:
             for h in (read_heading(c, self.mapper.profile(c).graded, people) for c in self.mapper.unmapped)
         ]
         self._find_overall(all_of)
+        # A column that is said to have a direction is a criterion.
+        named = [h for h in all_of if h.criterion and _spellings(h) & self.penalties and not self.is_long]
+        self.criteria = {**{h.criterion_key: str(h.criterion) for h in named}, **self.criteria}
         whole = self._whole(all_of, people)
         rest = [h for h in all_of if h.criterion is not None and h.column not in {w.column for w in whole}]
         parts = self._voters(whole, rest) if self._has_voters() else self._criteria(whole, rest)
         found = self._settled(whole, parts)
-        return self._as_labels(found) if self.as_labels else found
+        if self.as_labels:
+            return self._as_labels(found)
+        return found if self.is_canonical else doubts.without_own_labels(self.mapper, found)
 
     def _find_overall(self, all_of: Sequence[Heading]) -> None:
         """The column that `--overall` names is a criterion under that name, whatever its words suggest."""
@@ -188,7 +195,9 @@ class Layout:
             return grades
         if self._is_wide(whole, grades):
             self._name_left_out(rest, grades)
-            return grades
+            if self.as_labels:
+                return grades
+            return doubts.without_bookkeeping(self.mapper, grades, whole, list(filter(self._known, grades)))
         names = [h.column for h in grades]
         self.raw.note(
             f"passed {listed(names)} through. If criteria: {column_option('criteria', ','.join(names))}."
@@ -311,6 +320,11 @@ _RANGE = re.compile(r"\s*[(\[]\s*(\d+\s*(?:-|–|to)\s*\d+)\s*[)\]]$")
 def unpivot(mapper: ColumnMapper, headings: Sequence[Heading]) -> None:
     """Leave the file's frame with one `verdict`, `label` and `rationale` column, where it has any."""
     raw = mapper.raw
+    for heading in headings:
+        about = f' on "{heading.criterion}"' * bool(heading.criterion) + f' by "{heading.who}"' * bool(
+            heading.who
+        )
+        raw.roles.setdefault(mapper.own_name(heading.column), f"{heading.role}{about}")
     if len({h.role for h in headings}) == len(headings) and not any(h.criterion or h.who for h in headings):
         for heading in headings:
             mapper.rename(heading.column, str(heading.role))

@@ -1,5 +1,6 @@
 """Map a file's columns to the table's: as the user stated, by their own name, or by a common alias."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.cells import map_distinct, parse_nested
+from voirdire.table.questions import AmbiguousInputError
 from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
 from voirdire.text import listed
 
@@ -60,7 +62,7 @@ def profile_column(cells: pl.Series, values: Mapping[str, str]) -> ColumnProfile
     cells = cells.drop_nulls()
     # A stride that is even would see only one judge or criterion of a table that alternates them.
     sample = cells.gather_every(cells.len() // _SAMPLE | 1).str.head(60)
-    mapped = {tidy(theirs): tidy(ours) for theirs, ours in values.items()}
+    mapped = {tidy(theirs): tidy(ours) for theirs, ours in values.items() if ours != schema.BY_NAME}
     counts: Counter[str] = Counter()
     for cell, count in Counter(sample).items():
         if (word := mapped.get(tidy(cell), tidy(cell))) not in _BLANKS:
@@ -132,9 +134,28 @@ class ColumnMapper:
     @property
     def unmapped(self) -> list[str]:
         """The columns that have no meaning yet."""
-        return [
-            name for name in self.raw.columns if name not in schema.COLUMNS and name not in self.set_aside
-        ]
+        taken = {*schema.COLUMNS, schema.TRAITS, schema.JUDGE_SHA256, *self.set_aside}
+        return [name for name in self.raw.columns if name not in taken]
+
+    def own_name(self, name: str) -> str:
+        """The file's name for one of the frame's columns."""
+        return self.renamed.get(name, name)
+
+    def pass_through(self, name: str) -> None:
+        """Take a column's meaning away, under a name that a saved table will not give it back."""
+        new = self.unused_name(f"{name}_original")
+        self.raw.frame = self.raw.frame.rename({name: new})
+        self.raw.renamed[self.renamed.pop(name, name)] = new
+        self.set_aside.add(new)
+
+    def name_system_after_file(self) -> None:
+        """`--column system=auto`: the file is one system."""
+        if self.is_auto("system"):
+            if self.has("system"):
+                self.pass_through("system")
+            name = re.sub(r"\.(?:csv|tsv|jsonl?|ndjson|parquet|xlsx|eval)$", "", self.raw.name)
+            self.raw.assign(system=pl.lit(name))
+            self.matched.add("system")
 
     def is_disabled(self, ours: str) -> bool:
         return self.stated.get(ours, "").lower() == NONE
@@ -163,10 +184,12 @@ class ColumnMapper:
                 self.renamed[ours] = theirs
 
     def ambiguity_error(self, ours: str, names: Sequence[str], more: str = "") -> InputError:
-        names = [self.renamed.get(name, name) for name in names]
-        return self.raw.error(
-            f"the columns {listed(names)} could each be the {ours}. "
-            f"Say which with {' or '.join(column_option(ours, name) for name in names[:3])}{more}."
+        names = [self.own_name(name) for name in names]
+        return AmbiguousInputError(
+            f"{self.raw.name}: the columns {listed(names)} could each be the {ours}. "
+            f"Say which with {' or '.join(column_option(ours, name) for name in names[:3])}{more}.",
+            self.raw.name,
+            [{"columns": {ours: name}} for name in names],
         )
 
     def apply_stated(self) -> None:
@@ -289,6 +312,9 @@ class ColumnMapper:
                 p.two_valued or p.kind == "empty" for p in map(self.profile, self._value_columns())
             )
             return self.has("criterion", "criterion_id") and profile.kind == "number" and are_bits
+        if ours == "criterion_id" and not word.endswith("_id"):
+            # Beside its text, a criterion's place in a list adds nothing.
+            return not self.has("criterion") or word == "criterion_number"
         return ours != "criterion" or not profile.graded
 
     def _value_columns(self, besides: str | None = None) -> list[str]:

@@ -66,9 +66,9 @@ def _chats_as_json(mapper: ColumnMapper) -> None:
                 mapper.raw.assign(map_distinct(cells, respelled))
 
 
-_RESPONSES = ("responses", "completions", "rollouts", "generations", "outputs", "samples")
+_RESPONSES = vocabulary.RESPONSE_LISTS
 # A list of as many criteria as there are responses is still about each of them.
-_SHARED_LISTS = ("criteria", "rubric", "rubrics", "checklist", "requirements", "weights", "tags")
+_SHARED_LISTS = ("criteria", "rubric", "rubrics", "checklist", "requirements", "weights", "tags", "traits")
 _IDENTITY = (*schema.CASE_KEY, *schema.ALTERABLE, "judge", "trial", "order", "annotator")
 
 
@@ -96,6 +96,7 @@ def spread(mapper: ColumnMapper) -> None:
     kept = (cells.gather(found[schema.ROW]) for cells in raw.frame if cells.name not in (listing, *beside))
     raw.frame = pl.DataFrame({cells.name: cells for cells in (*kept, *found.drop(schema.ROW))})
     mapper.profiles.clear()
+    raw.roles |= dict.fromkeys((listing, *beside), "a row for each entry")
     raw.note(f"each response in {listed([listing, *beside])} became a row.")
 
 
@@ -139,7 +140,7 @@ def number_repeats(raw: RawTable, column: str) -> None:
 
 
 _CRITERION_NAMES = ("criterion", *sorted(vocabulary.ALIASES["criterion"]))
-_CRITERIA = {*_CRITERION_NAMES, "checklist", "requirements", "assertions"}
+_CRITERIA = vocabulary.CRITERIA_LISTS
 _CRITERION_FIELDS = (*_CRITERION_NAMES, "text", "description", "name", "title")
 _BESIDE = {"weight", "weights", "rationale", "rationales", "reasons", "explanations"}
 _LIST_OR_OBJECT = r"^\s*(?:\{|\[\s*(?:[\]\"'{\d-]|true|false|null|True|False|None))"
@@ -183,8 +184,9 @@ def expand(mapper: ColumnMapper) -> None:
     raw.frame = pl.DataFrame(rows)
     mapper.profiles.clear()
     if mapper.has("criterion"):
-        nested = listed(mapper.renamed.get(name, name) for name in used if name in columns)
-        raw.note(f"each criterion in {nested} became a row.")
+        nested = [mapper.own_name(name) for name in used if name in columns]
+        raw.roles |= dict.fromkeys(nested, "a row for each criterion")
+        raw.note(f"each criterion in {listed(nested)} became a row.")
 
 
 def _may_nest(name: str) -> bool:

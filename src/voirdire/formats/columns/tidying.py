@@ -7,10 +7,13 @@ import polars as pl
 
 from voirdire.formats.columns.mapping import ColumnMapper
 from voirdire.formats.containers.raw import RawTable
+from voirdire.spelling import option
 from voirdire.table import schema
-from voirdire.table.cells import safe_name
-from voirdire.table.scale import BINARY_WORDS, PAIR_WORDS, as_number, tidy
+from voirdire.table.cells import map_distinct, safe_name
+from voirdire.table.questions import AmbiguousInputError
+from voirdire.table.scale import BINARY_WORDS, PAIR, PAIR_WORDS, as_number, tidy
 from voirdire.table.schema import ROW
+from voirdire.table.traits import traits_text
 from voirdire.text import listed
 
 _FREE_TEXT = {*schema.ALTERABLE, *schema.COUNTERFACTUALS, "rationale"}
@@ -94,7 +97,9 @@ def finish(raw: RawTable, values: Mapping[str, str], is_canonical: bool) -> None
         elif name in _NAMES and not is_canonical:
             raw.assign(_one_case(raw, _one_spelling(raw.frame[name])))
     if not is_canonical and {"system_a", "system_b"} <= set(raw.columns):
-        raw.assign(_side(name) for name in raw.present("verdict", "label"))
+        raw.assign(_sides(raw, name, values) for name in raw.present("verdict", "label"))
+    if schema.TRAITS in raw.columns:
+        raw.assign(map_distinct(raw.frame[schema.TRAITS], lambda cell: traits_text(cell) or cell))
 
 
 def _cleaned(cells: pl.Series) -> pl.Series:
@@ -162,10 +167,40 @@ def _with_points(raw: RawTable, cells: pl.Series, values: Mapping[str, str]) -> 
     return cells.str.replace(",", ".", literal=True).zip_with(has_comma, cells).alias(cells.name)
 
 
-def _side(name: str) -> pl.Expr:
-    """A winner that is given by its system's name, as a or b. Systems that are called a and b are left."""
-    value = pl.col(name)
-    is_name = ~value.str.to_lowercase().str.contains(r"^(?:(?:model|response)[ _])?[ab]$|^[0-9.]+$")
-    is_name &= pl.col("system_a") != pl.col("system_b")
-    a, b = (pl.when(is_name & (value == pl.col(f"system_{side}"))).then(pl.lit(side)) for side in "ab")
-    return pl.coalesce(a, b, value).alias(name)
+def _sides(raw: RawTable, name: str, values: Mapping[str, str]) -> pl.Expr:
+    """A winner that is given by its system's name, as a or b."""
+    value, rivals = pl.col(name), pl.col("system_a") != pl.col("system_b")
+    a, b = (pl.when(rivals & (value == pl.col(f"system_{side}"))).then(pl.lit(side)) for side in "ab")
+    winners = raw.frame.select(value=value, by_name=pl.coalesce(a, b)).drop_nulls("value").unique()
+    mapped = {tidy(theirs): ours for theirs, ours in values.items()}
+    # Systems that are called A and B, or 1 and 2, read as sides too.
+    unclear = sorted(
+        word
+        for word in winners.drop_nulls()["value"].unique()
+        if (PAIR.read(word) or as_number(word) is not None) and mapped.get(tidy(word)) != schema.BY_NAME
+    )
+    is_open = [word for word in unclear if tidy(word) not in mapped and PAIR.read(word)]
+    if is_open and _are_names(raw, name, winners, is_open):
+        unclear = [word for word in unclear if word not in is_open]
+    return pl.when(value.is_in(unclear)).then(value).otherwise(pl.coalesce(a, b, value)).alias(name)
+
+
+def _are_names(raw: RawTable, name: str, winners: pl.DataFrame, words: list[str]) -> bool:
+    """Whether those winners, each both a side and a system, are meant as systems."""
+    rows = winners.rows()
+    if all(PAIR.read(word) == PAIR.read(side) for word, side in rows if side and word in words):
+        return False
+    are_names = any(side and not PAIR.read(word) for word, side in rows)
+    are_sides = any(side is None and PAIR.read(word) for word, side in rows)
+    if are_names != are_sides:
+        if are_names:
+            raw.note(f"read {listed(words)} as the names of the systems that won, and not as sides.")
+        return are_names
+    as_names = dict.fromkeys(words, schema.BY_NAME)
+    as_sides = {word: PAIR.show(PAIR.read(word)) for word in words}
+    raise AmbiguousInputError(
+        f"{raw.name}: the {name}s {listed(words)} could each name the system that won, or its side. For "
+        f"systems, use {option('values', as_names)}; for sides, {option('values', as_sides)}.",
+        raw.name,
+        [{"values": as_names}, {"values": as_sides}],
+    )

@@ -14,7 +14,7 @@ from voirdire.errors import InputError
 from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.grids import is_workbook, read_delimited, read_workbook
 from voirdire.formats.containers.raw import RawTable, from_pandas, from_polars, from_records
-from voirdire.formats.vocabulary import ALIASES, is_known, snake_case
+from voirdire.formats.vocabulary import ALIASES, CHATS, CRITERIA_LISTS, RESPONSE_LISTS, is_known, snake_case
 from voirdire.spelling import in_shell
 from voirdire.table.cells import intern_long, safe_name
 from voirdire.table.schema import ROW
@@ -25,6 +25,7 @@ FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
 _BATCH_CHARACTERS = 8_000_000
 _FLAT_OBJECT = r'^\{(?:[^"\[{}]|"(?:[^"\\]|\\[^u]|\\u(?:[^dD]|[dD][0-7]))*")*\}$'
 _OF_A_ROW = {"item", "response", *ALIASES["response"], *ALIASES["item"]}
+_OF_ONE_ROW = {*CHATS, *CRITERIA_LISTS, *RESPONSE_LISTS}
 _OTHER_FILES = {
     b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
     b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it first.",
@@ -60,9 +61,12 @@ def detect(file: InputFile) -> str:
     return "tsv" if "\t" in start.partition("\n")[0] else "csv"
 
 
-def read_cells(file: InputFile, format: str, sheet: str | None = None) -> RawTable:
+def read_cells(file: InputFile, format: str, part: str | None = None) -> RawTable:
+    """`part` is a workbook's sheet, or the key of the rows in a JSON object."""
     if format == "xlsx":
-        return read_workbook(file.path, sheet)
+        return read_workbook(file.path, part)
+    if part is not None:
+        return _read_json_part(file, part)
     if format == "parquet":
         return _read_parquet(file)
     if format in ("csv", "tsv"):
@@ -70,7 +74,7 @@ def read_cells(file: InputFile, format: str, sheet: str | None = None) -> RawTab
     if file.is_json_lines:
         return _read_lines(file)
     if isinstance(file.document, dict):
-        return _read_json_object(file, file.document)
+        return _read_json_object(str(file.path), file.document)
     if isinstance(file.document, list) and file.document and all(isinstance(r, list) for r in file.document):
         return _from_lists(str(file.path), file.document[0], file.document[1:])
     return from_records(str(file.path), file.stream())
@@ -144,11 +148,31 @@ def _read_parquet(file: InputFile) -> RawTable:
     return from_polars(str(file.path), frame)
 
 
-def _read_json_object(file: InputFile, document: dict[str, Any]) -> RawTable:
+def _read_json_part(file: InputFile, part: str) -> RawTable:
+    """The rows under one key of a JSON object. Dots lead further in, as in `results.test`."""
+    name, document = f"{file.path}#{part}", file.document
+    if not isinstance(document, dict):
+        raise file.error(f'is no workbook and no JSON object, so it has no part "{part}". Drop the #{part}.')
+    value: Any = document
+    for key in [part] if part in document else part.split("."):
+        if not isinstance(value, dict) or key not in value:
+            keys = listed(value) if isinstance(value, dict) else "none"
+            raise file.error(f'has no key "{key}". The keys there are {keys}.')
+        value = value[key]
+    if isinstance(value, dict):
+        return _read_json_object(name, value)
+    if _is_rows(value):
+        return _with_shared(name, value, document)
+    if isinstance(value, list) and value and all(isinstance(row, list) for row in value):
+        return _from_lists(name, value[0], value[1:])
+    raise InputError(f"{name}: holds no rows. Name a list of objects.")
+
+
+def _read_json_object(name: str, document: dict[str, Any]) -> RawTable:
     """One JSON object: columns, a wrapper around the rows, rows under their ids, or a single row."""
-    name, values = str(file.path), list(document.values())
+    values = list(document.values())
     if any(isinstance(cell, str) and snake_case(key) in _OF_A_ROW for key, cell in document.items()) or (
-        file.path.suffix.lower() in (".jsonl", ".ndjson")
+        name.lower().endswith((".jsonl", ".ndjson"))
     ):
         return from_records(name, [(1, document)])
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
@@ -162,16 +186,44 @@ def _read_json_object(file: InputFile, document: dict[str, Any]) -> RawTable:
         return from_records(name, enumerate(({"id": key, **row} for key, row in document.items()), 1))
     lists = [key for key, value in document.items() if _is_rows(value) and "role" not in value[0]]
     if len(lists) > 1:
+        each = (f"'{name}{'.' if '.json#' in name else '#'}{key}'" for key in lists[:5])
         raise InputError(
-            f"{name}: holds several lists of rows ({listed(lists)}). Save the one to read alone."
+            f"{name}: holds several lists of rows ({listed(lists)}). Name the one to read: {' or '.join(each)}."
         )
-    if not lists:
+    if lists:
+        table = _with_shared(name, document[lists[0]], document)
+        table.note(f'the rows are the list "{lists[0]}".')
+        return table
+    columns = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    if len(columns) < 2 or _OF_ONE_ROW.intersection(map(snake_case, columns)):
         return from_records(name, [(1, document)])
-    # What stands beside the list, such as the judge's name, holds for every row.
-    beside = {key: value for key, value in document.items() if key in ("judge", "model", "system", "scale")}
-    beside = {key: value for key, value in beside.items() if isinstance(value, str)}
-    table = from_records(name, enumerate(({**beside, **row} for row in document[lists[0]]), 1))
-    table.note(f'the rows are the list "{lists[0]}".')
+    return _from_annotated_columns(name, columns, document)
+
+
+def _shared(document: Mapping[str, Any]) -> dict[str, str]:
+    """What stands beside the rows and holds for each, such as the judge's name."""
+    return {k: v for k in ("judge", "model", "system", "scale") if isinstance(v := document.get(k), str)}
+
+
+def _with_shared(name: str, rows: list[Any], document: Mapping[str, Any]) -> RawTable:
+    shared = _shared(document)
+    return from_records(name, enumerate(({**shared, **row} for row in rows), 1))
+
+
+def _from_annotated_columns(name: str, lists: dict[str, list[Any]], document: Mapping[str, Any]) -> RawTable:
+    """Columns with other things beside them, such as a description or a list of class names."""
+    height = max(map(len, lists.values()))
+    columns = {key: cells for key, cells in lists.items() if len(cells) == height}
+    if len(columns) < 2:
+        lengths = ", ".join(f'"{key}" has {len(cells):,}' for key, cells in lists.items())
+        raise InputError(f"{name}: its lists differ in length ({lengths}). Give each an entry for every row.")
+    columns |= {key: [value] * height for key, value in _shared(document).items()}
+    table = _from_columns(name, columns)
+    if others := [key for key in document if key not in columns]:
+        said = table.warnings if any(key in lists and is_known(key) for key in others) else table.notes
+        said.append(
+            f"{name}: the columns are its lists of {height:,} entries; {listed(others)} was left out."
+        )
     return table
 
 

@@ -1,6 +1,5 @@
 """An input file: its encoding, its text and its JSON records."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -10,73 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from voirdire import limits
+from voirdire import decoding, limits
 from voirdire.errors import InputError
 from voirdire.table.cells import dump_json, json_error, parse_json
 
-_BLOCK = 1 << 22
-# UTF-32's little-endian mark starts with UTF-16's.
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_SAVE_AGAIN = 'Save it again as UTF-8 (in Excel, "CSV UTF-8").'
-
-
-def bom_encoding(head: bytes) -> str | None:
-    """The encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
-    for bom, name in _BOMS:
-        if head.startswith(bom):
-            return name
-    even, odd = head[0:200:2].count(0), head[1:200:2].count(0)
-    if max(even, odd) > len(head[:200]) / 4 and min(even, odd) <= max(even, odd) / 10:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def encoding_of(path: Path, head: bytes) -> str:
-    """An encoding in which the whole file decodes. Windows-1252 is the only one guessed."""
-    announced = bom_encoding(head)
-    line, is_ascii = _first_bad_line(path, announced or "utf-8")
-    if line is None:
-        return announced or "utf-8"
-    if announced is None and is_ascii and _first_bad_line(path, "cp1252")[0] is None and _is_western(head):
-        return "cp1252"
-    name = (announced or "utf-8").removesuffix("-sig").upper()
-    cause = (
-        "is in none of the encodings UTF-8, UTF-16 and Windows-1252"
-        if announced is None and is_ascii
-        else f"is not valid {name}, though the text before it is: the file mixes encodings or was cut off"
-    )
-    raise InputError(f"{path}, line {line}: {cause}. {_SAVE_AGAIN}")
-
-
-def _first_bad_line(path: Path, encoding: str) -> tuple[int | None, bool]:
-    """The first line that does not decode, and whether all before it was ASCII."""
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line, is_ascii = 1, True
-    with path.open("rb") as file:
-        while True:
-            block = file.read(_BLOCK)
-            try:
-                decoder.decode(block, final=not block)
-            except UnicodeDecodeError as error:
-                before = error.object[: error.start]
-                return line + before.count(b"\n"), is_ascii and before.isascii()
-            if not block:
-                return None, is_ascii
-            line, is_ascii = line + block.count(b"\n"), is_ascii and block.isascii()
-
-
-def _is_western(head: bytes) -> bool:
-    # Almost any bytes decode as Windows-1252. Cyrillic, Greek and East Asian ones come in long runs.
-    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", head)))
-    return in_runs <= len(re.findall(rb"[\x80-\xff]", head)) / 3
-
-
+_LARGER = "Only JSON lines, Parquet and regular CSV in UTF-8 can be larger."
 _JSON_START = re.compile(r"""\s*(?:\{\s*(?:["'}]|$)|\[\s*(?:[\[\]{"]|[-\d.]+\s*[,\]]|$))""")
 
 
@@ -102,18 +39,35 @@ class InputFile:
             return file.read(65536)
 
     @cached_property
+    def _is_oversized_json(self) -> bool:
+        """Whether the file is one JSON value and too large to parse. At most its first line is read."""
+        start = self.head.replace(b"\0", b"").decode("ascii", errors="ignore")
+        if not _JSON_START.match(start) or self.path.stat().st_size <= limits.MAX_DOCUMENT_BYTES:
+            return False
+        if start.lstrip().startswith("["):
+            return True
+        with self.path.open("rb") as file:
+            line = next(filter(bytes.strip, iter(partial(file.readline, limits.MAX_LINE_BYTES), b"")), b"")
+            return not (line.endswith(b"\n") and line.rstrip(b"\0 \t\r\n").endswith(b"}") and file.read(1))
+
+    @cached_property
+    def _likely_encoding(self) -> str:
+        if self._is_oversized_json:
+            limits.check_size(self.path, limits.MAX_DOCUMENT_BYTES, _LARGER)
+        return decoding.detect_encoding(self.path) if self.head else "utf-8"
+
+    @cached_property
     def head_text(self) -> str:
-        return self.head.decode(bom_encoding(self.head) or "utf-8", errors="replace")
+        return self.head.decode(self._likely_encoding, errors="replace")
 
     @cached_property
     def encoding(self) -> str:
-        return encoding_of(self.path, self.head)
+        return decoding.confirmed(self.path, self._likely_encoding)
 
     @cached_property
     def text(self) -> str:
         """The whole file, with its line ends as they are."""
-        way_out = "Only JSON lines, Parquet and regular CSV in UTF-8 can be larger."
-        limits.check_size(self.path, limits.MAX_DOCUMENT_BYTES, way_out)
+        limits.check_size(self.path, limits.MAX_DOCUMENT_BYTES, _LARGER)
         return self.path.read_bytes().decode(self.encoding)
 
     @property

@@ -152,6 +152,7 @@ _SEPARATORS = (",", "\t", ";", "|")
 _SEP_LINE = re.compile(r'"?sep=([,;|\t])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
 _BATCH = 20_000
 _BLOCK = 16 << 20
+_WIDEST_CHECKED = 100
 _LONGEST_ROW = 64 << 20
 
 
@@ -169,14 +170,36 @@ def read_delimited(file: InputFile) -> RawTable:
         cells = cells.select(pl.first(), pl.nth(range(1, cells.width)).str.strip_prefix(" "))
     raw = _from_grid(name, pl.DataFrame([unescape_formulas(column) for column in cells]))
     raw.decimal_comma = separator == ";"
-    if file.encoding == "cp1252":
-        raw.note("is not UTF-8, and was read as Windows-1252.")
+    if row := _swallowing_row(cells, separator):
+        raw.warnings.append(
+            f"{name}, row {row}: a quote opens a cell that runs over several lines, each of which looks like "
+            "a row. They were read as one row. If the quotes are part of the text, write each as two "
+            '(""), and put quotes around its cell.'
+        )
     if short := raw.frame[ROW].filter(raw.frame[ROW].is_in(short)).to_list():
         raw.warnings.append(
             f"{name}: {len(short):,} row(s) have fewer cells than the header, first row {short[0]}. The rest "
             "were read as empty. If a cell there holds a line break, put it in double quotes."
         )
     return raw
+
+
+def _swallowing_row(cells: pl.DataFrame, separator: str) -> int | None:
+    """The first row in which two stray quotes may have joined whole rows into one cell."""
+    if not 1 < cells.width <= _WIDEST_CHECKED:
+        return None
+    # In prose, a space follows a comma.
+    text, further = rf"[^{separator}\n]*", rf"(?:[{separator}](?:[^ {separator}\n][^{separator}\n]*)?)"
+    found: list[int] = []
+    for index, column in enumerate(cells):
+        if column.str.contains("\n", literal=True).any():
+            first, whole, last = (
+                f"{text}{further}{{{n}}}" for n in (cells.width - 1 - index, cells.width - 1, index)
+            )
+            found += (
+                column.str.contains(rf"^{first}\n(?:(?:{whole}|\r?)\n)*{last}$").arg_true().head(1).to_list()
+            )
+    return min(found) + 1 if found else None
 
 
 def _top(text: str, separator: str) -> list[Row]:

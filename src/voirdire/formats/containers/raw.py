@@ -11,6 +11,7 @@ import polars as pl
 from voirdire import limits
 from voirdire.errors import InputError
 from voirdire.table.cells import as_text, intern_long, safe_name, text_series
+from voirdire.table.questions import pointer_to_init
 from voirdire.table.schema import ROW, present
 from voirdire.text import listed
 
@@ -27,6 +28,7 @@ class RawTable:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)  # the file's name for a column -> the table's
+    roles: dict[str, str] = field(default_factory=dict)  # the same, also for columns that became rows
     is_grid: bool = False  # from a sheet or CSV, where cells can be merged
     decimal_comma: bool = False  # the file's own form shows that 1,234 is not a thousand
 
@@ -44,6 +46,10 @@ class RawTable:
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
+
+    def doubt(self, text: str) -> None:
+        """Warn of a guess that would change the headline if it were wrong."""
+        self.warnings.append(f"{self.name}: {text}{pointer_to_init(self.name)}")
 
     def error(self, text: str, row: int | None = None) -> InputError:
         return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {text}")

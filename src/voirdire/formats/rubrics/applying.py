@@ -5,15 +5,17 @@ from dataclasses import replace
 import polars as pl
 
 from voirdire.errors import InputError
+from voirdire.spelling import option
 from voirdire.table import schema
+from voirdire.table.scale import Scale, as_number
 from voirdire.table.source import Source
 from voirdire.table.text import text_hashes
-from voirdire.text import listed
+from voirdire.text import listed, quoted
 
 _AT = "_at"
 _LINE = "_line"
 _OF_A_VALUE = (*schema.VERDICT_COLUMNS, "label", "annotator", "label_probability")
-_DETAILS = ("weight", "category", "scale", "path")
+_DETAILS = ("weight", "category", "scale", "path", schema.TRAITS)
 
 
 def apply_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Source, list[str]]:
@@ -25,8 +27,8 @@ def apply_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Sour
     frame = frame.with_columns(_item=_items(frame, lines))
     is_bare = pl.col("criterion").is_null() & pl.col("criterion_id").is_null()
     named, bare = frame.filter(~is_bare), frame.filter(is_bare)
-    named, unknown = _filled(named, lines)
-    warnings = []
+    named, unknown, conflicts = _filled(named, lines)
+    warnings = [f"{source.name} and {rubric} differ: {conflict}" for conflict in conflicts]
     if unknown:
         warnings.append(f"{source.name}: {rubric} does not have the criteria {listed(unknown, 5)}.")
     if bare.height and not source.labels_only:
@@ -55,8 +57,8 @@ def _key(name: str) -> pl.Expr:
     return pl.col(name).cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_]+", " ").str.strip_chars()
 
 
-def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """The rows with what the rubric says of their criteria, and the criteria that it lacks."""
+def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """The rows with what the rubric says of their criteria, the criteria that it lacks, and conflicts."""
     asked = rows.select("_item", "criterion", "criterion_id")
     distinct = asked.unique(maintain_order=True)
     found = []
@@ -78,16 +80,51 @@ def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list
     )
     names = distinct.filter(pl.col(_LINE).is_null()).select(name=pl.coalesce("criterion", "criterion_id"))
     unknown = [name for name in names["name"].unique(maintain_order=True) if name.lower() != schema.OVERALL]
-    return _with_details(rows, about), unknown
+    has_weights = (lines["weight"].cast(pl.Float64) != 1).any()
+    conflicts = [_conflict(rows, about, name) for name in ("weight", "scale")[not has_weights :]]
+    return _with_details(rows, about), unknown, list(filter(None, conflicts))
+
+
+def _conflict(rows: pl.DataFrame, about: pl.DataFrame, name: str) -> str | None:
+    """Say where the rows' own weight or scale is not the rubric's, since the score follows the rows."""
+    if name not in rows.columns:
+        return None
+    both = pl.DataFrame(
+        {"criterion": about["criterion"], "own": rows[name].cast(pl.String), "its": about[name]}
+    )
+    differing = [
+        (criterion, own, its)
+        for criterion, own, its in both.drop_nulls().unique(maintain_order=True).iter_rows()
+        if _meaning(own) != _meaning(its)
+    ]
+    if not differing:
+        return None
+    criterion, own, its = differing[0]
+    more = f", and {len(differing) - 1:,} more differ" if len(differing) > 1 else ""
+    return (
+        f"{quoted(criterion)} has the {name} {own} in the data and {its.removesuffix('.0')} in the rubric{more}. "
+        f"The data's were used. For the rubric's, use {option('columns', {name: 'none'})}."
+    )
+
+
+def _meaning(cell: str) -> object:
+    """A weight or a scale, however it is spelled."""
+    if (number := as_number(cell)) is not None:
+        return round(number, 6)
+    try:
+        return Scale.parse(cell)
+    except InputError:
+        return cell
 
 
 def _with_details(rows: pl.DataFrame, about: pl.DataFrame) -> pl.DataFrame:
-    """What the rows say themselves stands."""
-    return rows.with_columns(
-        rows[name].cast(pl.String).fill_null(about[name]) if name in rows.columns else about[name]
-        for name in _DETAILS
-        if about[name].null_count() < about.height
-    )
+    """What the rows say themselves stands, but for traits: a saved table holds an older rubric's."""
+    for name in _DETAILS:
+        if schema.has_values(about, name):
+            given = [rows[name].cast(pl.String)] if name in rows.columns else []
+            both = [about[name], *given] if name == schema.TRAITS else [*given, about[name]]
+            rows = rows.with_columns(both[0].fill_null(both[-1]))
+    return rows
 
 
 def _expanded(

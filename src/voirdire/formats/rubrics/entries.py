@@ -15,6 +15,8 @@ from voirdire.table.chat import render
 from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
 from voirdire.table.scale import Scale, as_number
 from voirdire.table.text import text_hash
+from voirdire.table.traits import TRAITS, traits_text
+from voirdire.text import quoted
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
@@ -147,6 +149,7 @@ _NAMES = {
     "label": "label human",
     "rationale": "rationale explanation reason",
     "path": "path",
+    "traits": "traits",
 }
 _FIELDS = {field: names.split() for field, names in _NAMES.items()}
 _KNOWN = {name for names in _FIELDS.values() for name in names} | {
@@ -293,7 +296,13 @@ class _EntryParser:
             scale=scale,
             item=_get(entry, "item"),
             location=location,
+            traits=self.traits(entry.get("traits")),
         )
+
+    def traits(self, given: Any) -> str | None:
+        if given and (text := traits_text(given)) is None:
+            self.notes[f"The traits {quoted(given)} were not read. Each can be {', '.join(TRAITS)}."] = None
+        return text if given else None
 
     def item_of(self, entry: Mapping[str, Any], item: str | None, depth: int) -> str | None:
         """The entry's item, which its task stands in for, as in a table. The task is kept."""
@@ -342,6 +351,7 @@ class _EntryParser:
                 item=line.item or item,
                 category=line.category or head.category,
                 scale=line.scale or head.scale,
+                traits=line.traits or head.traits,
             )
             for line in inside
         ]

@@ -12,6 +12,7 @@ from voirdire.formats.rubrics.entries import (
     rubric_from_entries,
 )
 from voirdire.table.rubric import Criterion, Rubric
+from voirdire.table.traits import traits_text
 
 _HEADING = re.compile(r"(#{1,6})\s+(.*)")
 _HEADING_MARKS = re.compile(r"\*\*|\s#+$")
@@ -32,6 +33,7 @@ _WEIGHT_FIRST = re.compile(rf"^(?:{_WEIGHT}|\[({_NUMBER})\]):?\s+", re.IGNORECAS
 _WEIGHT_LAST = re.compile(rf"(?:{_WEIGHT}|(?<=\s)(?:weight|points)\s*[:=]\s*({_NUMBER}))\.?$", re.IGNORECASE)
 _WEIGHT_INSIDE = re.compile(rf"\s?[(\[]weight\s*[:=]\s*({_NUMBER})[)\]]", re.IGNORECASE)
 _SHARE_LAST = re.compile(rf"\(({_NUMBER})\s*%\)$")
+_TRAITS = re.compile(r"(?i)\s*(?<!\\)[(\[]traits?\s*[:=]([^()\[\]]+)[)\]]")
 _ITEM = re.compile(r"(?i)item(?::\s*|\s+(?=\S+$))(.+)")
 _CATEGORY = re.compile(r"(?i)category:\s*(.+)")
 _RULE = re.compile(r"([-*_=]\s*){3,}")
@@ -142,12 +144,16 @@ def _criteria(line: _Line, name: str) -> list[Criterion]:
     if line.level and (item := _ITEM.fullmatch(line.text)):
         return [replace(criterion, item=_unescaped(item[1])) for criterion in inside]
     box, category = _BOX.fullmatch(line.text), _CATEGORY.fullmatch(line.text) if line.level else None
-    text, weight = (category[1], None) if category else _weighed(line, box[2] if box else line.text, name)
+    text = box[2] if box else line.text
+    if traits := None if line.level or not (found := _TRAITS.search(text)) else traits_text(found[1]):
+        text = _TRAITS.sub("", text, count=1).strip()
+    text, weight = (category[1], None) if category else _weighed(line, text, name)
     node = Criterion(
         _unescaped(text),
         weight=1.0 if weight is None else weight,
         children=inside,
         location=f"line {line.number}",
+        traits=traits,
     )
     if not line.level:
         verdict = _TICKS.get(box[1], "?") if box else None

@@ -26,9 +26,10 @@ from voirdire.formats.vocabulary import ALIASES, snake_case
 from voirdire.table.cells import parse_json
 from voirdire.table.chat import render
 from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
-from voirdire.table.schema import ROW
+from voirdire.table.schema import ROW, TRAITS
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.table.traits import traits_text
 from voirdire.text import listed
 
 _LISTS = (".md", ".markdown", ".txt", ".text", "")
@@ -143,6 +144,7 @@ def rubric_of_table(table: Table, name: str) -> Rubric:
             scale=None if row["scale"] == "pair" else row["scale"],
             item=None if is_shared else row["item"],
             path=tuple(row["path"].split(PATH_JOINT)) if row.get("path") else (),
+            traits=traits_text(row.get(TRAITS)),
         )
         for row in (distinct if is_shared else rows).iter_rows(named=True)
     ]

@@ -17,7 +17,7 @@ from voirdire.table.writing import csv_text
 Rows = list[dict[str, Any]]
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".md")
-_COLUMNS = ("item", "criterion", "weight", "category", "quote", "flag")
+_COLUMNS = ("item", "criterion", "weight", "category", "traits", "quote", "flag")
 
 
 def check_rubric_path(path: Path) -> None:
@@ -30,7 +30,7 @@ def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], pat
     check_rubric_path(path)
     rows = []
     for line, flag in zip(criteria, flags, strict=True):
-        cells = (line.item, line.text, line.weight, line.category, line.quote, flag)
+        cells = (line.item, line.text, line.weight, line.category, line.traits, line.quote, flag)
         rows.append({name: cell for name, cell in zip(_COLUMNS, cells, strict=True) if cell is not None})
     write_text(path, _text(rows, path.suffix.lower()))
 
@@ -65,6 +65,7 @@ def _markdown(rows: Rows) -> str:
             lines += [""] if group else []
             for row in group:
                 flag = f" <!-- {row['flag']} -->" if "flag" in row else ""
-                lines.append(f"- (weight: {row['weight']:g}) {_escaped(row['criterion'])}{flag}")
+                traits = f" (traits: {row['traits']})" if "traits" in row else ""
+                lines.append(f"- (weight: {row['weight']:g}) {_escaped(row['criterion'])}{traits}{flag}")
                 lines += [f"  > {_escaped(row['quote'])}"] if "quote" in row else []
     return "\n".join(lines) + "\n"
