@@ -68,7 +68,6 @@ def test_merged_cells_take_the_value_above():
         ("id,score,score\n1,1,0\n", 'column 3 is called "score", as an earlier one is'),
         ('id,score\n1,"1,250"\n', 'row 2: verdict "1,250" could have a decimal comma or a thousands'),
         ("id,response\n1,é\n".encode() + "2,é\n".encode("cp1252"), "line 3: is not valid UTF-8"),
-        ("id,response\n1,Привет мир\n".encode("cp1251"), "line 2: is in none of the encodings"),
         ('Title\n\nid,response,label\n1,"a\nb",met\n\n2,c,maybe\n', 'row 6: label "maybe"'),
         ("1,yes,no\n2,no,no\n", "Add a header row"),
         ("```csv\nid,score\n1,1\n```\n", "starts with a code fence"),

@@ -49,7 +49,7 @@ def test_percentages_and_numbered_winners():
     assert cells(read("id,score\n1,80%\n2,55 %\n"), "verdict scale") == [("80", "0-100"), ("55", "0-100")]
     pairs = "id,response_1,response_2,winner\n1,x,y,1\n2,x,z,{}\n"
     assert cells(read(pairs.format(2)), "verdict") == [("a",), ("b",)]
-    assert "--value 1=a --value 2=b" in refusal(pairs.format(0))
+    assert "--value 0=VALUE --value 1=VALUE" in refusal(pairs.format(0))
 
 
 def test_false_in_the_error_column_is_no_error():

@@ -112,3 +112,12 @@ def test_necessity_and_rigidity(cli, put):
     assert [(row["code"], row["place"]) for row in rows] == [("unnecessary", "line 2"), ("rigid", "line 2")]
     assert rows[1]["rewrite"] == "Can be skimmed"
     assert "1 criterion had no instruction or got no usable rating." in ran.json["warnings"]
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    ["Correctly advises rinsing but fails to say how to do it.", "Is polite while giving no answer."],
+)
+def test_a_merit_that_turns_into_a_fault_is_a_real_penalty(penalty):
+    rubric = read_rubric([{"criterion": penalty, "weight": -3}, "Names the drug."])
+    assert not rule_warnings(rubric)

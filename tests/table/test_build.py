@@ -56,7 +56,7 @@ def test_an_empty_verdict_column_is_a_table_to_grade():
     ("columns", "message"),
     [
         ({"verdict": ["met", "met"], "label": ["met", "maybe"]}, r'row 2: label "maybe".*--value maybe=null'),
-        ({"verdict": ["great", "poor"]}, r'row 1: verdict "great".*--value great=unmet'),
+        ({"verdict": ["great", "poor"]}, r'row 1: verdict "great".*--value great=VALUE --value poor=VALUE'),
         ({"item": ["1", "1"], "verdict": ["met", "unmet"]}, r"row 2: verdict .* conflicts .* row 1.*trial"),
         ({"item": ["1", "1"], "label": ["met", "unmet"]}, r"row 2: label .* conflicts .* row 1.*annotator"),
         (

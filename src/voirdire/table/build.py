@@ -105,8 +105,7 @@ def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> tuple[str, list[C
         column
         for column in rows.columns
         if column not in taken and column[:1] != "_"
-        if repeats[column].cast(pl.String).str.contains(r"^[^\s.]{1,40}$").all()
-        and 2 * repeats[column].n_unique() <= max(4, repeats.height)
+        if _is_naming(repeats[column].cast(pl.String))
         and not repeats.select(*key, column).is_duplicated().any()
     )
     by = next(numbering, schema.AUTO)
@@ -115,6 +114,12 @@ def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> tuple[str, list[C
         meanings = {"criterion_id": "different criteria", "system": "different systems", **meanings}
     each = (f"{meaning}, {option('columns', {ours: by})}" for ours, meaning in meanings.items())
     return f"If they are {'; if '.join(each)}.", [{"columns": {ours: by}} for ours in meanings]
+
+
+def _is_naming(cells: pl.Series) -> bool:
+    """Whether the cells are small numbers, or short names that recur."""
+    are_names = cells.str.contains(r"^[^\s.]{1,40}$").all() and 2 * cells.n_unique() <= cells.len()
+    return bool(are_names or cells.str.contains(r"^[0-9]{1,3}$").all())
 
 
 def _weight_warnings(rows: pl.DataFrame, cases: pl.DataFrame) -> Iterator[str]:

@@ -100,10 +100,9 @@ def _how_to_map(words: list[str], scale: Scale) -> str:
     """Advice that names every unknown word and leaves its meaning to the user."""
     if len(words) > _MOST_WORDS or any(len(word) > 60 for word in words):
         return f"Unknown are {listed(words, 5)}. Map each with {option('values')}, or set {option('scale')}."
-    if scale == PAIR:
-        return f"Say what each means with {option('values', dict.fromkeys(words, 'SIDE'))}, where SIDE is a, b, tie or null."
-    meanings = "a number or null" if scale.kind == "numeric" else "met, unmet, a number or null"
-    advice = f"Say what each means with {option('values', dict.fromkeys(words, 'VALUE'))}, where VALUE is {meanings}"
+    meanings = {"pair": "a, b, tie", "numeric": "a number", "binary": "met, unmet, a number"}[scale.kind]
+    mapping = option("values", dict.fromkeys(words, "VALUE"))
+    advice = f"Say what each means with {mapping}, where VALUE is {meanings} or null"
     has_numbers = any(as_number(word) is not None for word in words)
     return advice + (f", or set the scale with {option('scale')}." if has_numbers else ".")
 
@@ -113,9 +112,12 @@ def _unknown(row: Mapping[str, Any], column: str, rows: pl.DataFrame, more: str 
     scale, words = Scale.parse(row["scale"]), _unknown_words(rows, "label", "verdict")
     if len(words) > _MOST_WORDS:
         words = _unknown_words(rows, column)
+    advice = _how_to_map(words, scale)
+    if len(words) == 1 and (rows[column] == row[column]).sum() == 1:
+        advice += f" To leave this one out: {option('values', {words[0]: 'null'})}."
     return AmbiguousInputError(
         f"{location(row)}: {column} {quoted(row[column])} is not {scale.expects}{more}. "
-        f"{_how_to_map(words, scale)} If it is the wrong column, use {option('columns', {column: 'NAME'})}.",
+        f"{advice} If it is the wrong column, use {option('columns', {column: 'NAME'})}.",
         row[FILE],
         words=words if len(words) <= _MOST_WORDS else (),
     )

@@ -129,5 +129,6 @@ def system_warnings(rows: pl.DataFrame) -> Iterator[str]:
         yield (
             f"{listed(files)} hold different responses to the same "
             f"{counted(differing['item'].n_unique(), 'item')} and name no system, so they were pooled into "
-            f"one score. To compare them, make each file a system: {option('columns', {'system': schema.AUTO})}."
+            f"one score. To compare them, make each file a system: "
+            f"{option('columns', {'system': schema.AUTO})}."
         )

@@ -190,7 +190,8 @@ _DESCRIBES_MERIT = re.compile(
 # After a turn, the opening words no longer say whether the whole is a merit or a fault.
 _TURN = re.compile(
     r"(?i)\b(?:but|yet|however|(?:al)?though|whereas|while|despite|except|only to|instead(?! of)"
-    r"|(?:and|then) (?:then )?(?:fails?|omits?|neglects?|forgets?|wrongly|incorrectly|corrects?))\b|但|却|然而"
+    r"|(?:and|then) (?:then )?(?:fails?|omits?|neglects?|forgets?|wrongly|incorrectly|corrects?))\b"
+    r"|但|却|然而"
 )
 # By whether the weight is positive.
 _WRONG_SIGN = {

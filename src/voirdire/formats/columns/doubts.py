@@ -54,9 +54,8 @@ def without_own_labels(mapper: ColumnMapper, headings: list[Heading]) -> list[He
             mapper.pass_through(label.column)
             mapper.raw.doubt(f"{finding}, and was not read as a label. {if_human}")
         else:
-            mapper.raw.doubt(
-                f"{finding}. If it is, agreement means nothing: use {column_option('label', 'none')}. {if_human}"
-            )
+            if_own = f"If it is, agreement means nothing: use {column_option('label', 'none')}."
+            mapper.raw.doubt(f"{finding}. {if_own} {if_human}")
     return headings
 
 
@@ -97,7 +96,7 @@ def without_bookkeeping(
     values = {h.column: _numbers(sample[h.column]) for h in valued}
     kept, doubts = list(grades), {}
     # What is computed usually stands to the right of what it is computed from.
-    for heading in sorted(reversed(grades), key=lambda h: not _is_outcome(h)):
+    for heading in sorted(grades[::-1], key=lambda h: not _is_outcome(h)):
         if heading.role is not None or heading.criterion_key == OVERALL or heading in known:
             continue
         own = values.pop(heading.column)
@@ -198,7 +197,7 @@ def question_pair_codes(mapper: ColumnMapper, scale: str | None) -> None:
     text = (
         f'beside {listed(twins)}, the numbers {", ".join(words)} in "{mapper.own_name("verdict")}" may say '
         f"which side won. If they do, use {option('scale', 'pair')} and "
-        f"{option('values', dict.fromkeys(words, 'SIDE'))}, where SIDE is a, b, tie or null. "
+        f"{option('values', dict.fromkeys(words, 'VALUE'))}, where VALUE is a, b, tie or null. "
         f"If they are grades, use {option('scale', as_grades)}."
     )
     if _COMPARED.search(snake_case(twins[0])) and not mapper.has("response", "system"):

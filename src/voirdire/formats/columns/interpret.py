@@ -173,8 +173,9 @@ def _refuse_other_tables(mapper: ColumnMapper, theirs: list[str]) -> None:
         if raw.is_grid and not re.search(r"\.(csv|tsv|xlsx)", raw.name, re.IGNORECASE):
             raise raw.error(NO_TABLE)
         raise AmbiguousInputError(
-            f"{raw.name}: none of its columns ({listed(theirs)}) is a prompt, response, verdict or label. If the "
-            f"first row is no header, add one. Otherwise name them, as in {column_option('verdict', 'NAME')}.",
+            f"{raw.name}: none of its columns ({listed(theirs)}) is a prompt, response, verdict or label. "
+            "If the first row is no header, add one. Otherwise name them, as in "
+            f"{column_option('verdict', 'NAME')}.",
             raw.name,
         )
     if not raw.frame.height:

@@ -188,7 +188,8 @@ def _read_json_object(name: str, document: dict[str, Any]) -> RawTable:
     if len(lists) > 1:
         each = (f"'{name}{'.' if '.json#' in name else '#'}{key}'" for key in lists[:5])
         raise InputError(
-            f"{name}: holds several lists of rows ({listed(lists)}). Name the one to read: {' or '.join(each)}."
+            f"{name}: holds several lists of rows ({listed(lists)}). "
+            f"Name the one to read: {' or '.join(each)}."
         )
     if lists:
         table = _with_shared(name, document[lists[0]], document)

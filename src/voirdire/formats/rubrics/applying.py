@@ -102,8 +102,8 @@ def _conflict(rows: pl.DataFrame, about: pl.DataFrame, name: str) -> str | None:
     criterion, own, its = differing[0]
     more = f", and {len(differing) - 1:,} more differ" if len(differing) > 1 else ""
     return (
-        f"{quoted(criterion)} has the {name} {own} in the data and {its.removesuffix('.0')} in the rubric{more}. "
-        f"The data's were used. For the rubric's, use {option('columns', {name: 'none'})}."
+        f"{quoted(criterion)} has the {name} {own} in the data and {its.removesuffix('.0')} in the "
+        f"rubric{more}. The data's were used. For the rubric's, use {option('columns', {name: 'none'})}."
     )
 
 
