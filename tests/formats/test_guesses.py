@@ -98,7 +98,16 @@ def test_lower_is_better_holds_once_however_often_it_is_given(suffix):
 
 def test_a_lone_fault_still_ranks():
     data = csv("id,model,score", [(i, m, v) for i in range(3) for m, v in (("x", 0.1), ("y", 0.8))])
-    assert by_system(read(data, lower_is_better="score")) == {"x": -0.1, "y": -0.8}
+    table = read(data, lower_is_better="score")
+    assert (
+        by_system(table) == by_system(voirdire.load(table, lower_is_better="score")) == {"x": -0.1, "y": -0.8}
+    )
+
+
+def test_a_name_typed_another_way_is_one_system():
+    assert by_system(read("id,model,score\n1,alpha,1\n2,alpha.,0\n3,ａｌｐｈａ,1\n4,alpha,0\n")) == {
+        "alpha": 0.5
+    }
 
 
 def test_lower_is_better_in_the_config_holds_for_live_verdicts():

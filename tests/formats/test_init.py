@@ -79,6 +79,17 @@ def test_an_edited_file_is_never_overwritten(cli):
     assert tomllib.loads(Path("voirdire.new.toml").read_text())["thresholds"] == {"agreement": 0.5}
 
 
+def test_of_several_lists_it_takes_the_likeliest(cli):
+    ran = cli("init", saved('{"about": [{"x": 1}], "rows": [{"id": 1, "score": 1}]}', "a.json"))
+    assert ran.status == 0 and "voirdire audit 'a.json#rows'" in ran.out
+
+
+def test_accepting_a_doubtful_reading_ends_its_warning(typed):
+    saved("label,score,explanation\n" + "yes,1,why\nno,0,why\n" * 5)
+    assert "judge's own" in " ".join(typed("").out.split())
+    assert (loaded().labels.height, loaded().warnings) == (0, ())
+
+
 def test_quitting_writes_nothing(typed):
     saved(PLAIN)
     assert typed("q").status == 2 and not CONFIG.exists()

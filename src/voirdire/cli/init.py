@@ -20,7 +20,7 @@ from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.report.terminal import Terminal
 from voirdire.spelling import option, shell_command
-from voirdire.table.questions import AmbiguousInputError
+from voirdire.table.questions import AmbiguousInputError, SeveralTablesError
 from voirdire.text import clipped, counted, quoted
 
 _COMMON_ROLES = (
@@ -32,14 +32,14 @@ _MENU = "A column's number changes its role. s: scale, v: a value, l: lower is b
 def init(run: Run, file: Path) -> None:
     out, terminal = run.options.out or CONFIG, Terminal(sys.stdout)
     destination(out, file)
-    reading = first_reading(file, run.options)
     is_asked = sys.stdin.isatty() and sys.stdout.isatty()
-    _show(reading, terminal)
-    if is_asked:
-        try:
-            reading = _corrected(reading, terminal)
-        except (EOFError, KeyboardInterrupt):
-            raise InputError("stopped before the end, so nothing was written.") from None
+    try:
+        reading = _of_one_table(run, file, is_asked, terminal)
+        _show(reading, terminal)
+        reading = _corrected(reading, terminal) if is_asked else reading
+    except (EOFError, KeyboardInterrupt):
+        raise InputError("stopped before the end, so nothing was written.") from None
+    file = reading.path
     earlier = read_config(run.options.config or (CONFIG if CONFIG.is_file() else None), run.options.encoding)
     path = write_settings(settings_text(reading, is_asked, earlier.thresholds), out, file)
     if path != out:
@@ -50,6 +50,21 @@ def init(run: Run, file: Path) -> None:
         terminal.say_whole(f"Wrote {path}." + ("" if is_asked else " Check its guesses."), "bold")
     flags = {} if path == CONFIG else {"config": str(path)}
     terminal.say_whole(f"Then: {shell_command('audit', [str(file)], flags)}", "cyan")
+
+
+def _of_one_table(run: Run, file: Path, is_asked: bool, terminal: Terminal) -> Reading:
+    """Of a file with several sheets or lists, read the one that the user picks, or else the likeliest."""
+    try:
+        return first_reading(file, run.options)
+    except SeveralTablesError as error:
+        paths = error.paths
+    terminal.say(f"{file} holds several tables, so commands need one of these names:", "yellow")
+    for number, path in enumerate(paths, 1):
+        terminal.say_whole(f"{number}  {path}", indent=2)
+    answer = input("Which one? (Enter for the first) ").strip() if is_asked else ""
+    path = paths[_index(answer or "1", len(paths))]
+    terminal.say_whole(f"This is {path}.")
+    return _of_one_table(run, Path(path), is_asked, terminal)
 
 
 def _show(reading: Reading, terminal: Terminal) -> None:

@@ -206,6 +206,9 @@ def _guesses(reading: Reading) -> dict[str, str]:
         key = column.setting
         if key and key not in reading.options.columns and snake_case(column.name) not in {key, *stated}:
             found.setdefault(key, []).append(column.name.replace(",", " ") if key in LISTS else column.name)
+        elif key is None and snake_case(column.name) == "label" and "label" not in reading.options.columns:
+            # It was taken for the judge's own.
+            found.setdefault("label", [NONE])
     return {key: ",".join(names) for key, names in found.items()}
 
 

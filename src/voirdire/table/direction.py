@@ -51,7 +51,8 @@ def with_penalties(
         texts = (cases[column].drop_nulls().unique() for column in ("criterion", "criterion_id"))
         alike = [text for column in texts for text in column if _spellings(text) & _spellings(name)]
         named = pl.any_horizontal(pl.col("criterion", "criterion_id").is_in(alike)).fill_null(False)
-        if _words(name) in map(_words, ("verdict", *verdict_names)):
+        # A saved table has lost the heading, and has the penalty already.
+        if _words(name) in map(_words, ("verdict", *verdict_names)) or (cases["weight"] < 0).all():
             named |= pl.col("criterion_id").is_null()
         if cases.select((named & is_overall()).any()).item():
             raise InputError(

@@ -1,7 +1,7 @@
 """Input that can be read in more than one way, and the settings that would settle it."""
 
+import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from voirdire.errors import InputError
@@ -21,8 +21,16 @@ class AmbiguousInputError(InputError):
         self.question, self.choices, self.words = message, choices, words
 
 
+class SeveralTablesError(InputError):
+    """A file that holds several tables. `paths` name them as `FILE#NAME`, the likeliest first."""
+
+    def __init__(self, message: str, paths: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
 def pointer_to_init(file: str) -> str:
     """Return the sentence that ends a message about a doubtful reading. A frame gets none."""
-    if not any(Path(name).is_file() for name in (file, file.rpartition("#")[0])):
+    if not any(os.path.isfile(name) for name in (file, file.rpartition("#")[0])):  # noqa: PTH113
         return ""
     return f" To see and set how it is read: {shell_command('init', [file], {})}"

@@ -1,6 +1,7 @@
 """Warnings about rows that were read, where the reading may still not be what their author meant."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -59,10 +60,11 @@ def _widened(rows: pl.DataFrame, scale: Scale) -> str | None:
     if rows.height < _MIN_VALUES:
         return None
     few = max(1, rows.height // 50)
-    ends = [(_value > top, False) for top in USUAL_TOPS if top < scale.high][:-3:-1]
+    narrower = [replace(scale, high=top) for top in USUAL_TOPS if scale.low < top < scale.high][:-3:-1]
     if scale.low < 0 or (scale.low == 0 and 1 < scale.high < 100):
-        ends.append((_value < (0 if scale.low < 0 else 1), True))
-    for beyond, is_low in ends:
+        narrower += [replace(scale, low=0 if scale.low < 0 else 1)] if scale.high > 0 else []
+    for other in narrower:
+        beyond, is_low = ~_value.is_between(other.low, other.high), other.low > scale.low
         stray, rest = rows.filter(beyond), rows.filter(~beyond)
         if not stray.height or not rest.height:
             continue
@@ -74,10 +76,12 @@ def _widened(rows: pl.DataFrame, scale: Scale) -> str | None:
         is_code &= is_one_sided or (stray["value"][0] < 0 and scale.low != -scale.high) or _is_trit(rows)
         if is_rare or is_code:
             shown = [f"{value:g}" for value in stray["value"].unique().sort().head(5)]
+            is_few = stray["value"].n_unique() == len(shown)
+            mend = option("values", dict.fromkeys(shown, "null")) if is_few else option("scale", str(other))
             return (
-                f"The inferred scale is {scale} only because of {', '.join(shown)} in "
-                f"{list_locations(stray)}. If that is a slip or a code for no value, use "
-                f"{option('values', dict.fromkeys(shown, 'null'))}; if not, {option('scale', str(scale))}."
+                f"The inferred scale is {scale} only because of {', '.join(shown)}{', ...' * (not is_few)} "
+                f"in {list_locations(stray)}. If that is a slip or a code for no value, use {mend}; if not, "
+                f"{option('scale', str(scale))}."
             )
     return None
 

@@ -96,7 +96,7 @@ def without_bookkeeping(
     values = {h.column: _numbers(sample[h.column]) for h in valued}
     kept, doubts = list(grades), {}
     # What is computed usually stands to the right of what it is computed from.
-    for heading in sorted(grades[::-1], key=lambda h: not _is_outcome(h)):
+    for heading in sorted(grades, key=lambda h: (not _is_outcome(h), -grades.index(h))):
         if heading.role is not None or heading.criterion_key == OVERALL or heading in known:
             continue
         own = values.pop(heading.column)

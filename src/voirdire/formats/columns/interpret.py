@@ -32,7 +32,7 @@ def interpret(raw: RawTable, context: ReadContext) -> set[str]:
         named = {mapper.own_name(ours): ours for ours in raw.present(*schema.COLUMNS)}
         raw.roles = {theirs: ours for ours, theirs in mapper.renamed.items()} | named | raw.roles
     mapper.describe()
-    return mapper.satisfied(context.options.config_columns if is_canonical else ())
+    return mapper.satisfied(mapper.from_config if is_canonical else ())
 
 
 def _assign_roles(mapper: ColumnMapper, context: ReadContext, is_canonical: bool) -> None:

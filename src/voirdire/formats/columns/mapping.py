@@ -123,6 +123,7 @@ class ColumnMapper:
 
     def __init__(self, raw: RawTable, context: ReadContext) -> None:
         self.raw, self.stated, self.values = raw, context.columns, context.options.values
+        self.from_config = context.options.config_columns
         self.matched: set[str] = set()  # the keys of `stated` that this file met
         self.renamed: dict[str, str] = {}  # ours -> theirs, for the note
         self.set_aside: set[str] = set()  # columns that only pass through
@@ -150,12 +151,16 @@ class ColumnMapper:
 
     def name_system_after_file(self) -> None:
         """`--column system=auto`: the file is one system."""
-        if self.is_auto("system"):
-            if self.has("system"):
-                self.pass_through("system")
-            name = re.sub(r"\.(?:csv|tsv|jsonl?|ndjson|parquet|xlsx|eval)$", "", self.raw.name)
-            self.raw.assign(system=pl.lit(name))
-            self.matched.add("system")
+        if not self.is_auto("system"):
+            return
+        self.matched.add("system")
+        if self.has("system"):
+            # A voirdire.toml also meets saved tables, which name their systems.
+            if "system" in self.from_config:
+                return
+            self.pass_through("system")
+        name = re.sub(r"\.(?:csv|tsv|jsonl?|ndjson|parquet|xlsx|eval)$", "", self.raw.name)
+        self.raw.assign(system=pl.lit(name))
 
     def is_disabled(self, ours: str) -> bool:
         return self.stated.get(ours, "").lower() == NONE

@@ -1,6 +1,7 @@
 """Cells as people type them: stray spaces, merged cells, decimal commas, a winner given by name."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import polars as pl
@@ -131,13 +132,13 @@ def _one_case(raw: RawTable, cells: pl.Series) -> pl.Series:
         return cells
     old, new = next(iter(changes.items()))
     raw.note(
-        f"{cells.name} names that differ only in letter case or spaces are one, as {listed([old, new])}."
+        f"{cells.name} names that differ only in letter case, spaces or a full stop are one, as {listed([old, new])}."
     )
     return cells.replace(changes)
 
 
 def fold_name(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def _undecorated(cells: pl.Series) -> pl.Series:

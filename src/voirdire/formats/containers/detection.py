@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from voirdire.formats.containers.raw import RawTable, from_pandas, from_polars, 
 from voirdire.formats.vocabulary import ALIASES, CHATS, CRITERIA_LISTS, RESPONSE_LISTS, is_known, snake_case
 from voirdire.spelling import in_shell
 from voirdire.table.cells import intern_long, safe_name
+from voirdire.table.questions import SeveralTablesError
 from voirdire.table.schema import ROW
 from voirdire.text import listed
 
@@ -186,10 +188,12 @@ def _read_json_object(name: str, document: dict[str, Any]) -> RawTable:
         return from_records(name, enumerate(({"id": key, **row} for key, row in document.items()), 1))
     lists = [key for key, value in document.items() if _is_rows(value) and "role" not in value[0]]
     if len(lists) > 1:
-        each = (f"'{name}{'.' if '.json#' in name else '#'}{key}'" for key in lists[:5])
-        raise InputError(
+        lists.sort(key=lambda key: (-sum(map(is_known, document[key][0])), -len(document[key])))
+        paths = [f"{name}{'.' if '.json#' in name else '#'}{key}" for key in lists]
+        raise SeveralTablesError(
             f"{name}: holds several lists of rows ({listed(lists)}). "
-            f"Name the one to read: {' or '.join(each)}."
+            f"Name the one to read: {' or '.join(map(shlex.quote, paths[:5]))}.",
+            paths,
         )
     if lists:
         table = _with_shared(name, document[lists[0]], document)

@@ -22,6 +22,7 @@ from voirdire.formats.containers.file import InputFile
 from voirdire.formats.containers.raw import NO_TABLE, RawTable
 from voirdire.formats.vocabulary import is_known
 from voirdire.table.cells import intern_long, safe_name
+from voirdire.table.questions import SeveralTablesError
 from voirdire.table.scale import as_number
 from voirdire.table.schema import ROW
 from voirdire.table.writing import unescape_formulas
@@ -381,9 +382,10 @@ def _only_table(path: Path, book: "ExcelReader") -> RawTable:
         raise InputError(f"{path}: has no rows on any visible sheet.")
     best = [name for name, score in scores.items() if score > 2 or score == max(scores.values())]
     if len(best) > 1:
-        raise InputError(
+        raise SeveralTablesError(
             f"{path}: the sheets {listed(best)} could each be the table. Name the one to read, as in "
-            f"'{path}#{best[0]}'. Give the file once for each sheet to read several."
+            f"'{path}#{best[0]}'. Give the file once for each sheet to read several.",
+            [f"{path}#{name}" for name in sorted(best, key=lambda name: -scores[name])],
         )
     raw = _from_grid(str(path), _cells(path, book, best[0]))
     if others := [name for name in scores if name != best[0]]:

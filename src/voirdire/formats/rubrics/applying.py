@@ -54,7 +54,8 @@ def _items(frame: pl.DataFrame, lines: pl.DataFrame) -> pl.Series:
 
 
 def _key(name: str) -> pl.Expr:
-    return pl.col(name).cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_]+", " ").str.strip_chars()
+    text = pl.col(name).cast(pl.String).str.normalize("NFC")
+    return text.str.to_lowercase().str.replace_all(r"[\s_]+", " ").str.strip_chars()
 
 
 def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[str], list[str]]:

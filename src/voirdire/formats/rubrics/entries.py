@@ -51,12 +51,19 @@ def read_yaml(text: str, name: str) -> Any:
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         if "nesting depth" in cause:  # libyaml's own limit, which its look-ahead can reach first
             raise InputError(f"{name}: {_TOO_DEEP}") from error
-        raise InputError(
-            f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML ({cause}). "
-            "Indent with spaces, and put quotes around a criterion that holds a colon or starts with a sign."
-        ) from error
+        where = f"{name}, line {mark.line + 1}" if mark else name
+        raise InputError(f"{where}: not valid YAML ({cause}). {_yaml_advice(text)}") from error
     documents = [document for document in documents if document is not None]
     return documents[0] if len(documents) == 1 else documents
+
+
+def _yaml_advice(text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return "It starts with a code fence (```). Remove the first and the last line."
+    if found := re.search(r"(?m)(?:^ *-?|:)\u00a0", text):
+        line = text.count("\n", 0, found.end()) + 1
+        return f"Line {line} has a no-break space, as text from a web page does. Type a plain space there."
+    return "Indent with spaces, and put quotes around a criterion that holds a colon or starts with a sign."
 
 
 def _line(event: Any) -> str:
