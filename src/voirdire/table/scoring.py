@@ -31,7 +31,7 @@ def response_scores(
     `score` is not clipped, and is null where no positive weight is usable.
     """
     rows = rows.filter(~is_overall())
-    rows = rows.with_columns(_unit=unit_value(rows, column), _possible=possible_weight().over("scale"))
+    rows = rows.with_columns(_unit=unit_value(rows, column), _possible=possible_weight())
     return rows.group_by(by, maintain_order=True).agg(score=_weighted_score(pl.col("_unit")))
 
 

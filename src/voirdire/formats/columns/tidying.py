@@ -132,7 +132,8 @@ def _one_case(raw: RawTable, cells: pl.Series) -> pl.Series:
         return cells
     old, new = next(iter(changes.items()))
     raw.note(
-        f"{cells.name} names that differ only in letter case, spaces or a full stop are one, as {listed([old, new])}."
+        f"{cells.name} names that differ only in letter case, spaces or a full stop are one, "
+        f"as {listed([old, new])}."
     )
     return cells.replace(changes)
 
