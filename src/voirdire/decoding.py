@@ -17,8 +17,10 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", 
 # What Windows and Excel save in. Each rarer candidate would cost right answers on these.
 _CODE_PAGES = (*(f"cp125{n}" for n in range(8)), "cp874", "cp932", "cp949", "gb18030", "big5")
 _BLOCK = 1 << 22
-_PIECE = 1 << 9
-_SAMPLE = 1 << 16
+# Enough text around an accent to show its language, and too little to drown it in English.
+_PIECE = 64
+# Above the 64 bytes from each block of the largest file, and below the 200,000 that chardet looks at.
+_SAMPLE = 160_000
 
 
 @dataclass
@@ -66,13 +68,14 @@ def _stated() -> str | None:
 
 
 def _sample(path: Path) -> bytes:
-    """The start of the file, and then the pieces that are not ASCII, however far down they are."""
+    """The start of each block, and the pieces that are not ASCII, however far down they are."""
     with path.open("rb") as file:
-        sample = bytearray(file.read(_PIECE))
+        sample = bytearray()
         for block in iter(partial(file.read, _BLOCK), b""):
-            for at in () if block.isascii() else range(0, len(block), _PIECE):
-                if not (piece := block[at : at + _PIECE]).isascii():
-                    sample += piece
+            for at in range(0, _PIECE if block.isascii() else len(block), _PIECE):
+                # The second byte of a character can be ASCII, so the byte before a piece counts too.
+                if not at or not block[at - 1 : at + _PIECE].isascii():
+                    sample += block[at : at + _PIECE]
                     if len(sample) > _SAMPLE:
                         return bytes(sample)
     # chardet forgives a last character that is cut short, and would take "Café" for UTF-8.

@@ -22,6 +22,14 @@ def test_an_encoding_is_detected_and_named(encoding, text):
     assert encoding in said(table).lower()
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1251", "Ответ неверный."), ("cp932", "答えは間違いです。表示")]
+)
+def test_english_around_it_does_not_drown_an_encoding(encoding, text):
+    rows = "".join(f"{n},{'The parcel ships on Friday. ' * 9}{'x' * n},1\n{n},{text},0\n" for n in range(70))
+    assert cells(read(f"id,response,verdict\n{rows}".encode(encoding)), "response")[1] == (text,)
+
+
 def test_utf8_is_not_mentioned_and_may_hold_control_codes():
     assert "UTF" not in said(read("id,response,verdict\n1,\x1b[0m,1\n"))
 
