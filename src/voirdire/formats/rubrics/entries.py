@@ -15,6 +15,8 @@ from voirdire.table.chat import render
 from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
 from voirdire.table.scale import Scale, as_number
 from voirdire.table.text import text_hash
+from voirdire.table.traits import TRAITS, traits_text
+from voirdire.text import quoted
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
@@ -49,12 +51,19 @@ def read_yaml(text: str, name: str) -> Any:
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         if "nesting depth" in cause:  # libyaml's own limit, which its look-ahead can reach first
             raise InputError(f"{name}: {_TOO_DEEP}") from error
-        raise InputError(
-            f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML ({cause}). "
-            "Indent with spaces, and put quotes around a criterion that holds a colon or starts with a sign."
-        ) from error
+        where = f"{name}, line {mark.line + 1}" if mark else name
+        raise InputError(f"{where}: not valid YAML ({cause}). {_yaml_advice(text)}") from error
     documents = [document for document in documents if document is not None]
     return documents[0] if len(documents) == 1 else documents
+
+
+def _yaml_advice(text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return "It starts with a code fence (```). Remove the first and the last line."
+    if found := re.search(r"(?m)(?:^ *-?|:)\u00a0", text):
+        line = text.count("\n", 0, found.end()) + 1
+        return f"Line {line} has a no-break space, as text from a web page does. Type a plain space there."
+    return "Indent with spaces, and put quotes around a criterion that holds a colon or starts with a sign."
 
 
 def _line(event: Any) -> str:
@@ -147,6 +156,7 @@ _NAMES = {
     "label": "label human",
     "rationale": "rationale explanation reason",
     "path": "path",
+    "traits": "traits",
 }
 _FIELDS = {field: names.split() for field, names in _NAMES.items()}
 _KNOWN = {name for names in _FIELDS.values() for name in names} | {
@@ -293,7 +303,13 @@ class _EntryParser:
             scale=scale,
             item=_get(entry, "item"),
             location=location,
+            traits=self.traits(entry.get("traits")),
         )
+
+    def traits(self, given: Any) -> str | None:
+        if given and (text := traits_text(given)) is None:
+            self.notes[f"The traits {quoted(given)} were not read. Each can be {', '.join(TRAITS)}."] = None
+        return text if given else None
 
     def item_of(self, entry: Mapping[str, Any], item: str | None, depth: int) -> str | None:
         """The entry's item, which its task stands in for, as in a table. The task is kept."""
@@ -342,6 +358,7 @@ class _EntryParser:
                 item=line.item or item,
                 category=line.category or head.category,
                 scale=line.scale or head.scale,
+                traits=line.traits or head.traits,
             )
             for line in inside
         ]
