@@ -7,6 +7,7 @@ import polars as pl
 
 from voirdire.commands.run import Run
 from voirdire.findings import JudgeInfo
+from voirdire.formats.tools.base import LOGGED_GRADER
 from voirdire.judges import Judge, Result, Runner, Task
 from voirdire.table import schema
 from voirdire.table.case import Case
@@ -66,6 +67,24 @@ def grading_tasks(table: Table, trials: Iterable[int]) -> pl.DataFrame:
     return pl.concat(each).select(_KEY)
 
 
+def own_cases(table: Table, judge: str) -> pl.Series:
+    """Return the cases that a live judge is asked about: all, unless it repeats one of a log's graders.
+
+    Such a judge leaves out the other graders' cases. Its prompt does not fit them, and their text may not be
+    meant for its provider.
+    """
+    cases, verdicts = table.cases["case"], table.verdicts
+    marked = table.cases if LOGGED_GRADER in table.cases.columns else verdicts
+    marks = (
+        schema.conform(marked, schema.of_text(LOGGED_GRADER)).select("case", judge=LOGGED_GRADER).drop_nulls()
+    )
+    if judge not in marks["judge"] and all(grader["name"] != judge for grader in table.graders):
+        return cases
+    claims = pl.concat([marks, verdicts.select("case", "judge")])
+    own = claims.filter(pl.col("judge") == judge)["case"]
+    return cases.filter(cases.is_in(own.implode()) | ~cases.is_in(claims["case"].implode()))
+
+
 def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool = True) -> pl.DataFrame:
     """Return the grading tasks that have no recorded verdict from this judge."""
     settled = pl.col("verdict").is_not_null() | ~schema.null_reason().is_in(_WORTH_ASKING)
@@ -74,6 +93,7 @@ def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool =
     numbers = mine["trial"].unique().sort().head(trials).to_list()
     first_new = max(numbers, default=-1) + 1
     wanted = grading_tasks(table, [*numbers, *range(first_new, first_new + trials)][:trials])
+    wanted = wanted.filter(pl.col("case").is_in(own_cases(table, judge).implode()))
     key = _KEY if both_orders else ["case", "trial"]
     retried = wanted.join(mine.filter(~settled), on=_KEY, how="semi", nulls_equal=True)
     absent = wanted.join(mine.filter(settled), on=key, how="anti", nulls_equal=True)

@@ -13,6 +13,7 @@ from voirdire.checks.settings import Settings
 from voirdire.commands.choices import read_thresholds
 from voirdire.commands.config import read_config
 from voirdire.commands.label import label_step
+from voirdire.decoding import decoding
 from voirdire.errors import InputError
 from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
 from voirdire.judges import Judge, Runner, Writer, resolve_judge, resolve_writer
@@ -43,12 +44,13 @@ class Run:
     def __init__(self, command: str, options: Options, default_config: Path | None = None) -> None:
         self.command = command
         self._given = options
-        self._config = read_config(options.config or default_config)
+        self._config = read_config(options.config or default_config, options.encoding)
         self.options = self._config.fill_in(options)
         self.inputs: list[InputInfo] = []
         self.judge_infos: list[JudgeInfo] = []
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self._decoded = self._config.decoded  # names the files that were not UTF-8
         self.stopped: str | None = None
         self.folder: Path | None = None  # where `save` puts the report
         self.written: list[Path] = []  # other files that the command wrote, for the command line to name
@@ -64,7 +66,8 @@ class Run:
         """Run `command`, and close its connections and its store however it ends."""
         self._arguments += args
         try:
-            report = command(self, *args, **kw)
+            with decoding(self.options.encoding, self._decoded):
+                report = command(self, *args, **kw)
         finally:
             if self._runner is not None:
                 self._runner.close()
@@ -185,8 +188,8 @@ class Run:
             inputs=self.inputs,
             judges=list({info.name: info for info in self.judge_infos}.values()),
             findings=list(findings),
-            notes=list(dict.fromkeys(self.notes)),
-            warnings=list(dict.fromkeys(self.warnings)),
+            notes=list(dict.fromkeys([*self._decoded.notes, *self.notes])),
+            warnings=list(dict.fromkeys([*self.warnings, *self._decoded.warnings])),
             stopped=self.stopped,
             table=table,
         )

@@ -176,7 +176,7 @@ class _Loader:
     def _together(self, paths: Sequence[Path], context: ReadContext) -> tuple[list[Source], list[Path]]:
         """Several logs of a tool whose ids count within one log, and the paths that they were."""
         for reader in READERS if len(paths) > 1 else ():
-            if reader.read_together and self._format(context) in (None, reader.name):
+            if reader.read_together and self._may_use(reader, context):
                 logs = [path for path in paths if _is_log_of(reader, path)]
                 if len(logs) > 1:
                     return self._adopted(reader, [InputFile(path) for path in logs], context), logs
@@ -229,9 +229,16 @@ class _Loader:
         """`--format` is about the main files: labels usually come in another."""
         return None if context.as_labels or self.options.format is None else self.options.format.lower()
 
+    def _may_use(self, reader: Reader, context: ReadContext) -> bool:
+        """Whoever names the verdict's column of an export is reading it as a plain table."""
+        if format := self._format(context):
+            return reader.name == format
+        return not (reader.is_table and self.columns.keys() & {"verdict", "criteria"})
+
     def _file(self, file: InputFile, context: ReadContext, part: str | None = None) -> list[Source]:
         format, readers = self._format(context), READERS if part is None else []
-        if reader := next((r for r in readers if (r.name == format if format else r.detects(file))), None):
+        readers = [reader for reader in readers if self._may_use(reader, context)]
+        if reader := next((r for r in readers if format or r.detects(file)), None):
             return self._adopted(reader, [file], context)
         detected = detection.detect(file) if format in (None, "csv", "tsv") else None
         format = format or str(detected)
@@ -259,16 +266,18 @@ class _Loader:
             self.satisfied |= mapper.satisfied(self.options.config_columns)
             source.frame = cells.frame
             source.notes = [*notes, *source.notes, *cells.notes]
-        self.inputs += (
-            InputInfo(name=str(p), format=reader.name, sha256=_hash(p), renamed=renamed) for p in paths
-        )
+        for path in paths:
+            # A folder's hash leaves out hidden files, which are all that DeepEval's has.
+            read = Path(sources[0].name)
+            digest = _hash(read if path in read.parents and read.name.startswith(".") else path)
+            self.inputs.append(InputInfo(name=str(path), format=reader.name, sha256=digest, renamed=renamed))
         return sources
 
     def _folder(self, folder: Path, context: ReadContext) -> list[Source]:
         if (folder / "report.json").is_file() and (folder / _REPORT_TABLE).is_file():
             return self._file(InputFile(folder / _REPORT_TABLE), context)
-        file, format = InputFile(folder), self._format(context)
-        if reader := next((r for r in READERS if format in (None, r.name) and r.detects(file)), None):
+        file = InputFile(folder)
+        if reader := next((r for r in READERS if self._may_use(r, context) and r.detects(file)), None):
             return self._adopted(reader, [file], context)
         sources, taken = self._together(list(_files_in(folder)), context)
         passed: list[str] = []
@@ -293,7 +302,7 @@ class _Loader:
 def _is_log_of(reader: Reader, path: Path) -> bool:
     """A file that cannot be read is none, and gets its message when its turn comes."""
     try:
-        is_candidate = path.is_dir() or (path.is_file() and path.suffix in (".eval", ".json"))
+        is_candidate = path.is_dir() or (path.is_file() and path.suffix in _DATA_SUFFIXES)
         return is_candidate and reader.detects(InputFile(path))
     except (InputError, OSError):
         return False

@@ -10,6 +10,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
+from voirdire.decoding import read_text
 from voirdire.errors import InputError
 from voirdire.judges.base import Judge, Writer
 from voirdire.judges.function import FunctionJudge, FunctionWriter
@@ -130,11 +131,11 @@ def _named(text: str, base_url: str | None, folder: Path, inside: tuple[Path, ..
 
 def _read(path: Path) -> JudgeSpec:
     try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        keys = tomllib.loads(read_text(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not TOML in UTF-8 ({error}). Mend that line.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not TOML ({error}). Mend that line.") from error
     if "members" in keys:
         keys.setdefault("name", path.stem)
     try:

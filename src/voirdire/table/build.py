@@ -200,7 +200,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
             _scale_note(cases, inferred),
             *_penalty_note(options.lower_is_better),
         ),
-        warnings=tuple(warnings),
+        warnings=(*(warning for source in sources for warning in source.warnings), *warnings),
         withheld=_label_only_columns(sources, cases),
         graders=tuple(grader for source in sources for grader in source.graders),
     )

@@ -21,6 +21,7 @@ class Source:
     frame: pl.DataFrame
     labels_only: bool = False  # given with --labels: it adds labels to cases and no cases of its own
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     graders: list[dict[str, Any]] = field(default_factory=list)  # judge specs that repeat a log's graders
     verdict_name: str | None = None  # the file's own heading for its verdicts
 

@@ -2,6 +2,7 @@
 
 import csv
 import getpass
+import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
+from voirdire.decoding import read_text
 from voirdire.errors import InputError
 from voirdire.files import write_text
 from voirdire.table.sampling import DEFAULT_BUDGET, Sample, draw_sample
@@ -65,11 +67,10 @@ def read_entries(path: Path) -> list[LabelEntry]:
         "Choose another file with --save."
     )
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            header, *rows = list(csv.reader(file)) or [_OWN_COLUMNS]
+        header, *rows = list(csv.reader(io.StringIO(read_text(path), newline=""))) or [_OWN_COLUMNS]
     except FileNotFoundError:
         return []
-    except (UnicodeDecodeError, csv.Error) as error:
+    except csv.Error as error:
         raise InputError(f"{path} {foreign}") from error
     except OSError as error:
         raise InputError(

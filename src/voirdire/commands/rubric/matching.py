@@ -1,7 +1,9 @@
 """Matching the criteria of two rubrics: by TF-IDF, by sentence embeddings or by a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -176,6 +178,19 @@ def is_local(spec: str) -> bool:
     return _is_minilm(spec) or Path(spec).is_dir() or spec.startswith((".", "/"))
 
 
+def _tokenizer(vocabulary: Path) -> Callable[[list[str]], Any]:
+    """Return a function that encodes a batch, padded and truncated."""
+    library: Any = import_module("tokenizers")
+    tokenizer = library.Tokenizer.from_file(str(vocabulary))
+    # Version 1 changed these calls, and transformers, and so TRL, still needs an earlier one.
+    if hasattr(tokenizer, "compile"):
+        settings = {"padding": library.Padding(), "truncation": library.Truncation(_MOST_TOKENS)}
+        return partial(tokenizer.compile().encode_batch, **settings)
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    return partial(tokenizer.encode_batch)
+
+
 def encode(spec: str, texts: Sequence[str]) -> Floats:
     """Embed each text with a local ONNX model, as the mean of its tokens' vectors."""
     if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
@@ -185,20 +200,19 @@ def encode(spec: str, texts: Sequence[str]) -> Floats:
             f"{option('embeddings', 'ollama/MODEL')}."
         )
     import onnxruntime
-    from tokenizers import Padding, Tokenizer, Truncation
 
     model, vocabulary = (
         _download_minilm() if _is_minilm(spec) and not Path(spec).is_dir() else _model_files(Path(spec))
     )
     try:
         session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
-        tokenizer = Tokenizer.from_file(str(vocabulary)).compile()
+        tokenize = _tokenizer(vocabulary)
         # Texts of like length share a batch, so that little of it is padding.
         order = np.argsort([len(text) for text in texts], kind="stable")
         rows = []
         for start in range(0, len(order), _BATCH):
             batch = [texts[index] for index in order[start : start + _BATCH]]
-            tokens = tokenizer.encode_batch(batch, padding=Padding(), truncation=Truncation(_MOST_TOKENS))
+            tokens = tokenize(batch)
             ids = np.array([each.ids for each in tokens], dtype=np.int64)
             mask = np.array([each.attention_mask for each in tokens], dtype=np.int64)
             given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}

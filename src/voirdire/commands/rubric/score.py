@@ -41,6 +41,7 @@ def score(run: Run, graded: Any) -> Report:
     graded, name = (path, str(path)) if path else (graded, "the data")
     # Any of these options asks for the reading that tables get.
     as_table = options.format or options.labels or options.rubric is not None or options.columns
+    as_table = as_table or options.lower_is_better
     rubric = None if as_table or _is_table_data(graded) else read_rubric_file(graded)
     if rubric is None:
         table = run.load(graded.to_frame(grades=True) if isinstance(graded, Rubric) else graded)

@@ -7,6 +7,7 @@ import polars as pl
 from voirdire.checks.builders import FEWEST_TO_TUNE
 from voirdire.checks.registry import get_check
 from voirdire.commands.label import label_step
+from voirdire.commands.grading import own_cases
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.report import (
@@ -110,6 +111,8 @@ def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], lis
 
 def _live_search(run: Run, table: Table, scorecard: Scorecard, threshold: float) -> tuple[Search, list[str]]:
     options, judge = run.options, option("judge")
+    for live in run.judges:
+        scorecard = scorecard.where(pl.col("case").is_in(own_cases(table, live.name).implode()))
     if options.today:
         raise InputError(
             f"{option('today')} picks among recorded judges. With {judge}, the first one is today's."

@@ -139,7 +139,7 @@ def source_of(path: Path, rows: Sequence[Row], notes: Iterable[str] = ()) -> Sou
 
 def warn(source: Source, text: str) -> None:
     """Say something that bears on the headline."""
-    source.notes.append(f"{source.name}: {text}")
+    source.warnings.append(f"{source.name}: {text}")
 
 
 def warn_of_ungraded(source: Source, count: int, total: int) -> None:
