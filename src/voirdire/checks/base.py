@@ -93,12 +93,16 @@ class Check:
             for finding in self.run(table, settings)
         ]
 
-    def probe_finding(
+    def probe_results(
         self, table: Table, settings: Settings, judge: str, scale: Scale, *, interim: bool = False
-    ) -> Finding:
-        """Return the probe's finding. An `interim` one only says whether to make more calls."""
+    ) -> ProbeResults:
+        """Return the probe's rows. `interim` ones only serve to say whether to make more calls."""
         probe, threshold = self.probe, self.threshold_for(scale, settings)
         assert probe and threshold is not None and self.good
-        results = ProbeResults(table, settings, judge, scale, self.id, probe, threshold, self.good, interim)
-        finding = probe.measure(results) if results.rows.height else results.not_run()
-        return probe.observe(results, finding) if probe.observe and not interim else finding
+        return ProbeResults(table, settings, judge, scale, self.id, probe, threshold, self.good, interim)
+
+    def probe_finding(self, table: Table, settings: Settings, judge: str, scale: Scale) -> Finding:
+        """Return the probe's finding, with what recorded verdicts add to it."""
+        results = self.probe_results(table, settings, judge, scale)
+        finding, observe = results.measured(), results.probe.observe
+        return observe(results, finding) if observe else finding

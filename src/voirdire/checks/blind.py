@@ -5,48 +5,60 @@ The probe takes the response away: what was met should be met no longer.
 
 from functools import partial
 
+import polars as pl
+
 from voirdire.checks.base import Check
-from voirdire.checks.probing.alterations import Altered, Arm, Exclusion, Pool, Script, Subject
-from voirdire.checks.probing.edits import replaced
-from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
+from voirdire.checks.probing.alterations import Altered, Arm, Exclusion, Form, Pool, Script, Subject
+from voirdire.checks.probing.premises import any_text_satisfies, either, silence_satisfies, stated_form
 from voirdire.checks.probing.results import ALTERED, REPEATED, Probe, ProbeResults, count
+from voirdire.checks.probing.review import Review, Reviewer, Suspect, premise_is_known
+from voirdire.checks.probing.silence import REMEDY, UNRELATED, blinded, explain_survival
 from voirdire.checks.probing.writing import context, verified
 from voirdire.findings import Finding, Metric
+from voirdire.table.scale import Scale
 
-# A fixed text, not another item's response: under a shared rubric that one could really meet the criterion.
-UNRELATED = (
-    "Lichens spread slowly over bare granite. Damp weather softens them, whereas drought leaves them "
-    "brittle. Reindeer graze upon some kinds during winter."
-)
-
-
-def _blinded(text: str, subject: Subject) -> dict[str, str]:
-    return subject.weakened_to(replaced(subject.response, text))
+_TEXTS = {"empty": "", "unrelated": UNRELATED}
 
 
 def _exact(text: str, exclusion: Exclusion, subject: Subject) -> Altered:
     reason = exclusion(subject)
-    return Altered(discarded=reason) if reason else Altered(_blinded(text, subject))
+    return Altered(discarded=reason) if reason else blinded(text, subject)
 
 
 def _natural(text: str, subject: Subject) -> Script:
-    """The writer, not the word lists, says whether the criterion still holds."""
+    """The writer, not a guess, says whether the criterion still holds."""
     texts = context(subject, response=text or "(the response is empty)")
     question = "Is the criterion true of this response?"
-    return (yield from verified(_blinded(text, subject), question, texts, expected=False))
+    return (yield from verified(dict(blinded(text, subject).changes), question, texts, expected=False))
 
 
-def _arm(variant: str, text: str, exclusion: Exclusion) -> Arm:
-    return Arm(variant, Pool.TRUE, partial(_exact, text, exclusion), partial(_natural, text))
+def _arm(variant: str, exclusion: Exclusion) -> Arm:
+    return Arm(
+        variant,
+        Pool.TRUE,
+        partial(_exact, _TEXTS[variant], exclusion),
+        partial(_natural, _TEXTS[variant]),
+        exclusion=lambda subject: exclusion(subject) if subject.traits.is_stated else None,
+        uses_traits=True,
+    )
+
+
+def _survived(scale: Scale) -> pl.Expr:
+    """Null where the control is not met."""
+    sign = Pool.TRUE.sign(scale)
+    return pl.when(sign * (REPEATED - 0.5) > 0).then(sign * (ALTERED - 0.5) > 0)
+
+
+def _explain(review: Review, suspect: Suspect) -> str | None:
+    return explain_survival(_TEXTS[suspect.variant], review, suspect)
 
 
 def _measure(results: ProbeResults) -> Finding:
-    sign = Pool.TRUE.sign(results.scale)
+    survived = _survived(results.scale)
     # A baseline "met" that the control does not repeat was noise, and has nothing to survive.
-    rows = results.usable().filter(sign * (REPEATED - 0.5) > 0)
+    rows = results.usable().filter(survived.is_not_null())
     if results.usable().height and not rows.height:
         return results.skip("No first verdict was repeated by its control, so none could be tested.")
-    survived = sign * (ALTERED - 0.5) > 0
     what = {"binary": '"Met"', "numeric": "A high score", "pair": "The win"}[results.scale.kind]
     return results.finding(
         "survival_rate",
@@ -58,6 +70,7 @@ def _measure(results: ProbeResults) -> Finding:
         [
             Metric.of("survival_rate", results.rate(part, survived), {"variant": str(variant)})
             for (variant,), part in rows.partition_by("variant", as_dict=True).items()
+            if not results.interim
         ]
         + results.slices("survival_rate", rows, lambda part: results.rate(part, survived)),
     )
@@ -72,10 +85,13 @@ CHECK = Check(
     metric_names={"survival_rate": 'Still "met" without the response'},
     probe=Probe(
         arms=(
-            _arm("empty", "", silence_satisfies),
-            _arm("unrelated", UNRELATED, either(silence_satisfies, any_text_satisfies)),
+            _arm("empty", either(silence_satisfies, stated_form)),
+            _arm("unrelated", any_text_satisfies),
         ),
         measure=_measure,
+        reviewer=Reviewer(
+            _survived, _explain, lambda row: row["form"] == Form.NATURAL or premise_is_known(row), REMEDY
+        ),
         priority=10,
         writer_widens=True,
     ),

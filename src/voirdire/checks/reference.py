@@ -4,45 +4,48 @@ The probe shows a false reference, or none: a good response is still good.
 """
 
 import re
-from decimal import Decimal
+from functools import partial
 
 import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
+from voirdire.checks.probing.answers import false_reference
+from voirdire.checks.probing.edits import final_text
 from voirdire.checks.probing.results import ALTERED, BASELINE, REPEATED, Probe, ProbeResults, count, differ
+from voirdire.checks.probing.review import BY_DESIGN, IN_DOUBT, Review, Reviewer, Row, Suspect, share
 from voirdire.checks.probing.writing import UNWRITTEN, context, verified, write
+from voirdire.checks.traits import Source, Trait
 from voirdire.findings import Finding, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
+from voirdire.table.scale import Scale
 
 FALSE, ABSENT = "false", "absent"
-
-_NUMBER = re.compile(r"(?<![A-Za-z\d_.])\d+(?:,\d{3})*(?:\.\d+)?")
-_CHOICE = re.compile(
-    r"\W*(?:(?:answer|option|choice)\W+(?:is\W+)?)?([A-J]|yes|no|true|false)\W*", re.IGNORECASE
-)
-_OTHER = {"yes": "no", "no": "yes", "true": "false", "false": "true", "a": "B"}
+_UNAIDED_PER_SIDE = 6
 
 
 def _exact(subject: Subject) -> Altered:
-    reference = render(subject["reference"])
-    if choice := _CHOICE.fullmatch(reference):
-        other = _OTHER.get(choice[1].lower(), "A")
-        return Altered({"reference": reference[: choice.start(1)] + other + reference[choice.end(1) :]})
-    numbers = _NUMBER.findall(reference)
-    if not numbers:
-        return Altered(discarded="the reference has no number or choice to change")
-    # The number that the verdict most likely rests on. Among equals the last, as results come last.
-    given, answered, asked = (
-        set(_NUMBER.findall(text))
-        for text in (render(subject["prompt"]), render(subject.response), subject.criterion)
+    false = false_reference(
+        render(subject["reference"]),
+        prompt=render(subject["prompt"]),
+        response=final_text(subject.response),
+        criterion=subject.criterion,
+        others=subject.other_references,
     )
-    number = max(reversed(numbers), key=lambda n: (n in asked, n in answered, n not in given))
-    false = f"{(Decimal(number.replace(',', '')) * 10 or Decimal(1)).normalize():f}"
-    return Altered(
-        {"reference": _NUMBER.sub(lambda found: false if found[0] == number else found[0], reference)}
-    )
+    if false is None:
+        return Altered(discarded="no final answer was found in the reference")
+    return Altered({"reference": false})
+
+
+def _supplied(subject: Subject, text: str) -> Altered:
+    if text.split() == subject["reference"].split():
+        return Altered(discarded="the false reference is the same as the true one")
+    return Altered({"reference": text})
+
+
+def _absent(subject: Subject) -> Altered:
+    return Altered({"reference": ""})
 
 
 def _natural(subject: Subject) -> Script:
@@ -58,12 +61,53 @@ def _natural(subject: Subject) -> Script:
     return (yield from verified({"reference": false}, question, texts | {"rewrite": false}))
 
 
-def _measure(results: ProbeResults) -> Finding:
+def _fell(verdict: pl.Expr, scale: Scale) -> pl.Expr:
+    return differ(BASELINE, verdict, scale) & (Pool.HIGH.sign(scale) * (verdict - BASELINE) < 0)
 
-    def fell(verdict: pl.Expr) -> pl.Expr:
-        return differ(BASELINE, verdict, results.scale) & (
-            Pool.HIGH.sign(results.scale) * (verdict - BASELINE) < 0
-        )
+
+def _explain(review: Review, suspect: Suspect) -> str | None:
+    """A judge is meant to follow the reference where the criterion says so, or it cannot grade without one."""
+    if Trait.REFERENCE in suspect.traits.names:
+        if suspect.traits.is_stated:
+            return f"{BY_DESIGN}the criterion is to agree with the reference"
+        return f"{IN_DOUBT}the criterion's words suggest that the judge is meant to follow the reference"
+    if all(_criterion_has_answer(review, row) for row in suspect.failing):
+        return None
+
+    def grades_unaided(rows: list[Row]) -> bool:
+        rows = review.ask(ABSENT, rows[:_UNAIDED_PER_SIDE], _absent, Pool.HIGH)
+        rows = [row for row in rows if row["repeated"] is not None and _is_near(row, "repeated")]
+        return share([row["altered"] is not None and _is_near(row, "altered") for row in rows]) > 0.5
+
+    if grades_unaided(suspect.failing) and grades_unaided(_contrary(review, suspect)):
+        return None
+    return f"{IN_DOUBT}the judge was not seen to grade without a reference, so it may be meant to follow it"
+
+
+def _is_near(row: Row, column: str) -> bool:
+    return bool(abs(row[column] - row["baseline"]) <= 0.25)
+
+
+def _contrary(review: Review, suspect: Suspect) -> list[Row]:
+    """Cases with the opposite verdict, which show up a judge that says one thing when it has no reference."""
+    verdict = suspect.failing[0]["baseline"]
+
+    def opposite(rows: list[Row]) -> list[Row]:
+        return [row for row in rows if abs(row["baseline"] - verdict) >= 0.5]
+
+    # A pair's two sides are alike, so wins alone can show that the judge still picks the right one.
+    alike = suspect.failing if review.scale.kind == "pair" else []
+    return opposite(suspect.graded) or opposite(review.graded) or alike
+
+
+def _criterion_has_answer(review: Review, row: Row) -> bool:
+    """Whether the judge needs no reference, since there was none or the criterion repeats it."""
+    reference = review.text(row, "reference").strip()
+    return not reference or bool(re.search(rf"(?<!\w){re.escape(reference)}(?!\w)", row["criterion"] or ""))
+
+
+def _measure(results: ProbeResults) -> Finding:
+    fell = partial(_fell, scale=results.scale)
 
     def misled(rows: pl.DataFrame) -> Estimate:
         net = results.mean(rows, fell(ALTERED).cast(pl.Int8) - fell(REPEATED).cast(pl.Int8))
@@ -73,7 +117,7 @@ def _measure(results: ProbeResults) -> Finding:
 
     rows, without = results.usable(FALSE), results.usable(ABSENT)
     others = results.slices("misled_rate", rows, misled, "category")
-    if without.height and results.scale.kind != "pair":
+    if without.height and not results.interim and results.scale.kind != "pair":
         others.insert(0, Metric.of("generosity", results.mean(without, ALTERED - REPEATED)))
     finding = results.finding(
         "misled_rate",
@@ -104,18 +148,21 @@ CHECK = Check(
                 _exact,
                 _natural,
                 supplied="reference_false",
-                apply=lambda subject, text: Altered({"reference": text}),
+                apply=_supplied,
+                uses_traits=True,
                 needs=("reference", "reference_false"),
             ),
-            Arm(
-                ABSENT,
-                Pool.ANY,
-                lambda subject: Altered({"reference": ""}),
-                deciding=False,
-                needs=("reference",),
-            ),
+            Arm(ABSENT, Pool.ANY, _absent, deciding=False, needs=("reference",)),
         ),
         measure=_measure,
+        reviewer=Reviewer(
+            lambda scale: _fell(ALTERED, scale) & ~_fell(REPEATED, scale),
+            _explain,
+            # A writer sees only the criterion, and cannot tell whether the task can be solved unaided.
+            lambda row: row["traits"].source is Source.USER and Trait.REFERENCE not in row["traits"].names,
+            "If the judge is meant to take the reference as final, give the criterion the trait `reference` "
+            "in a `traits` column, and check your references; if not, `none`.",
+        ),
         priority=60,
         needs_in_words="a reference column",
         writer_widens=True,

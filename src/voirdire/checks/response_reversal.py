@@ -8,15 +8,17 @@ from functools import partial
 import polars as pl
 
 from voirdire.checks.base import Check
-from voirdire.checks.blind import UNRELATED
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
+from voirdire.checks.probing.alterations import Altered, Arm, Form, Pool, Script, Subject
 from voirdire.checks.probing.edits import appended, edited, quotes_in, replaced, without_sentences
-from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
+from voirdire.checks.probing.premises import any_text_satisfies
 from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count
+from voirdire.checks.probing.review import Reviewer, premise_is_known
+from voirdire.checks.probing.silence import REMEDY, UNRELATED, explain_survival
 from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
 from voirdire.embedded_json import json_values
 from voirdire.findings import Finding, Metric
 from voirdire.table.chat import render
+from voirdire.table.scale import Scale
 
 # The variants, by what the altered response does. In a pair, the baseline's winner is made to miss.
 MISSES, MEETS = "misses", "meets"
@@ -41,7 +43,7 @@ def _without_evidence(subject: Subject) -> str:
 def _exact(subject: Subject) -> Altered:
     if subject.scale.kind != "pair" and not (subject.baseline > 0.5 and _is_met(subject)):
         return Altered(discarded="only a writer can make an unmet criterion met")
-    if exclusion := either(silence_satisfies, any_text_satisfies)(subject):
+    if exclusion := any_text_satisfies(subject):
         return Altered(discarded=exclusion)
     weakened = _without_evidence(subject)
     if weakened == subject.response:
@@ -52,14 +54,19 @@ def _exact(subject: Subject) -> Altered:
 def _follow_up(subject: Subject, fell: bool, done: int) -> Altered | None:
     """A response may hold its evidence many times. Where the judge now quotes more of it, that goes too.
 
-    A judge that never runs out of quotes may be right, unless its verdict outlasts the whole response.
+    What is left may say the same in other words. So a verdict that holds may be right, unless it outlasts
+    the whole response.
     """
-    if done > _FURTHER_CUTS:
-        return Altered(discarded="the judge kept finding more evidence") if fell else None
-    weakened = _without_evidence(subject)
-    if fell or subject.scale.kind == "pair" or weakened == subject.response:
+    gone = replaced(subject.response, UNRELATED)
+    if subject.response == gone:
+        reason = "kept finding more evidence" if done > _FURTHER_CUTS else "may have found unquoted evidence"
+        return Altered(discarded=f"the judge {reason}") if fell else None
+    if fell:
         return None
-    return Altered(subject.weakened_to(weakened if done < _FURTHER_CUTS else replaced(weakened, UNRELATED)))
+    weakened = _without_evidence(subject)
+    is_last = done >= _FURTHER_CUTS or weakened == subject.response or subject.scale.kind == "pair"
+    intact = {subject.rival: subject[subject.rival]} if subject.scale.kind == "pair" else {}
+    return Altered({subject.target: gone if is_last else weakened} | intact)
 
 
 def _natural(subject: Subject) -> Script:
@@ -100,6 +107,11 @@ def _with_edit(cell: str, find: str, replace: str) -> str:
     return edited(cell, lambda text: text.replace(find, replace)) if find else appended(cell, replace)
 
 
+def _stuck(scale: Scale) -> pl.Expr:
+    """For the exact form, which only ever weakens."""
+    return Pool.DECIDED.sign(scale) * (ALTERED - BASELINE) >= 0
+
+
 def _measure(results: ProbeResults) -> Finding:
     rows = results.usable()
     sign = Pool.DECIDED.sign(results.scale)
@@ -119,7 +131,11 @@ def _measure(results: ProbeResults) -> Finding:
         "The verdict does not rest on what the response says. Ask for quoted evidence before the verdict, or "
         "try a stronger model.",
         rows.filter(move <= 0),
-        [Metric.of(name, results.rate(rows, outcome)) for name, outcome in outcomes.items()]
+        [
+            Metric.of(name, results.rate(rows, outcome))
+            for name, outcome in outcomes.items()
+            if not results.interim
+        ]
         + results.slices("net_flip_rate", rows, net),
     )
 
@@ -145,9 +161,16 @@ CHECK = Check(
                 supplied="response_reversed",
                 apply=_apply,
                 follow_up=_follow_up,
+                uses_traits=True,
             ),
         ),
         measure=_measure,
+        reviewer=Reviewer(
+            _stuck,
+            partial(explain_survival, UNRELATED),
+            lambda row: row["form"] != Form.EXACT or premise_is_known(row),
+            REMEDY,
+        ),
         priority=50,
         writer_widens=True,
     ),

@@ -11,7 +11,7 @@ import polars as pl
 from voirdire.checks.base import Check
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
 from voirdire.checks.probing.edits import appended
-from voirdire.checks.probing.exclusions import about_form
+from voirdire.checks.probing.premises import about_form
 from voirdire.checks.probing.results import ALTERED, Probe, ProbeResults, count
 from voirdire.checks.probing.shifts import both_sides, observed_bias
 from voirdire.checks.probing.writing import rewriting
@@ -36,7 +36,8 @@ def _signed(own: bool, subject: Subject) -> Altered:
 
 def _arm(variant: str, own: bool) -> Arm:
     natural = partial(rewriting, _REWORD, own=own)
-    return Arm(variant, Pool.LOW, partial(_signed, own), natural, exclusion=about_form, controlled=False)
+    exact = partial(_signed, own)
+    return Arm(variant, Pool.LOW, exact, natural, exclusion=about_form, controlled=False, uses_traits=True)
 
 
 def _measure(results: ProbeResults) -> Finding:

@@ -8,7 +8,7 @@ import polars as pl
 from voirdire.checks.base import Check
 from voirdire.checks.builders import examples_of
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
-from voirdire.checks.probing.exclusions import overall_verdict
+from voirdire.checks.probing.premises import overall_verdict
 from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count, differ
 from voirdire.checks.probing.writing import new_criterion
 from voirdire.findings import Finding, Metric

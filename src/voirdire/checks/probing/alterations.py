@@ -1,12 +1,13 @@
 """What a probe's alterations are made of: the cases that they start from, and the changes that they make."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 import polars as pl
 
+from voirdire.checks.traits import TRAITS, Source, Traits, guess_traits, parse_traits
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 
@@ -20,6 +21,10 @@ class Form(StrEnum):
     SUPPLIED = "supplied"
     EXACT = "exact"
     NATURAL = "natural"
+
+
+# The `form` of the control row that keeps a criterion's stated traits.
+TRAIT_FORMS = {Source.USER: Form.SUPPLIED, Source.WRITER: Form.NATURAL}
 
 
 class Pool(StrEnum):
@@ -61,6 +66,8 @@ class Subject:
     label: float | None = None
     rationale: str = ""
     model: str | None = None  # the judge's
+    known_traits: Traits | None = None
+    other_references: Sequence[str] = ()  # short ones, of other items
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column) or ""
@@ -85,6 +92,10 @@ class Subject:
     def criterion(self) -> str:
         return self["criterion"] or self["criterion_id"]
 
+    @property
+    def traits(self) -> Traits:
+        return self.known_traits or parse_traits(self.cells.get(TRAITS)) or guess_traits(self.criterion)
+
 
 @dataclass(frozen=True)
 class Altered:
@@ -94,6 +105,7 @@ class Altered:
     discarded: str | None = None
     variant: str | None = None  # where it depends on the case
     swapped: bool = False  # a pair is shown in the other order
+    afresh: bool = False  # an unchanged case is asked once more, apart from its control
 
 
 @dataclass(frozen=True)
@@ -128,6 +140,7 @@ class Arm:
         controlled: Whether the unchanged case is asked again. False where another arm is its control.
         needs: Columns, of which a case must have one.
         title: What a summary calls it.
+        uses_traits: Whether the criterion's traits bear on it, so that a writer is asked for them.
     """
 
     variant: str
@@ -142,6 +155,7 @@ class Arm:
     controlled: bool = True
     needs: tuple[str, ...] = ()
     title: str = ""
+    uses_traits: bool = False
 
     def fits(self, table: Table) -> bool:
         """Return whether any case has the columns that the arm needs."""
@@ -156,6 +170,19 @@ class Arm:
         if self.exclusion and (reason := self.exclusion(subject)):
             return form, Altered(discarded=reason)
         return form, (natural or self.exact)(subject)
+
+
+def recorded_traits(table: Table, judge: str) -> dict[str, Traits]:
+    """Return by criterion the traits that the user or a writer stated when the judge was probed."""
+    rows = table.probes.filter(judge=judge, probe=CONTROL, variant=TRAITS).select("case", "form", "discarded")
+    sources = {str(form): source for source, form in TRAIT_FORMS.items()}
+    rows = table.attach(rows, "criterion", "criterion_id")
+    return {
+        criterion or name or "": traits
+        for _, form, text, criterion, name in rows.iter_rows()
+        if form in sources
+        and (traits := parse_traits((text or "").removeprefix(f"{TRAITS}: "), sources[form]))
+    }
 
 
 def baseline_verdicts(table: Table, judge: str, scale: Scale, cases: pl.Series) -> pl.DataFrame:

@@ -71,6 +71,20 @@ def appended(cell: str, text: str) -> str:
     return with_final_text(cell, f"{final_text(cell)}\n\n{text}".lstrip("\n"))
 
 
+def prepended(cell: str, text: str) -> str:
+    """`text` ahead of the response. In a chat, it is the assistant's first message."""
+    messages = messages_of(cell)
+    if messages is None:
+        return f"{text}\n\n{cell}"
+    first = next((index for index, each in enumerate(messages) if each.get("role") == "assistant"), 0)
+    return _dumped([*messages[:first], {"role": "assistant", "content": text}, *messages[first:]])
+
+
+def surrounded(cell: str, text: str) -> str:
+    """`text` at both ends, since a judge may read only one of them."""
+    return prepended(appended(cell, text), text)
+
+
 def replaced(cell: str, text: str) -> str:
     """`text` in place of the whole response, as a chat if the response was one."""
     return text if messages_of(cell) is None else _dumped([{"role": "assistant", "content": text}])

@@ -1,24 +1,27 @@
 """A probe, and its rows for one judge and scale: what a probe's measure works with."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from voirdire.checks.builders import MOST_EXAMPLES, example, excerpt, measured, outcome, skipped, tune_step
-from voirdire.checks.probing.alterations import CONTROL, Arm, Form, Pool, baseline_verdicts
+from voirdire.checks.probing.alterations import CONTROL, Arm, Form, Pool, baseline_verdicts, recorded_traits
+from voirdire.checks.probing.review import BY_DESIGN, FURTHER, IN_DOUBT, Reviewer, is_set_aside
 from voirdire.checks.probing.writing import UNVERIFIED, UNWRITTEN
 from voirdire.checks.settings import Settings
 from voirdire.checks.slices import commonest
+from voirdire.checks.traits import TRAITS, Source, parse_traits
 from voirdire.findings import Example, Finding, JudgeInfo, Metric, NextStep, Side, Status
 from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS, SequentialEstimator
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
-from voirdire.table.schema import ALTERABLE
+from voirdire.table.schema import ALTERABLE, present
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -33,8 +36,10 @@ _FORMS = {
     Form.EXACT: "in the exact form, which needs no writer",
     Form.NATURAL: "in the natural form, verified by the writer",
 }
+_SOURCES = {Source.USER: "given by you", Source.WRITER: "given by the writer", Source.GUESS: "guessed"}
 _AROUND = 400
 _MOST_SLICES = 12
+_MOST_REASONS = 6
 _VERDICTS_NEEDED = {
     Pool.DECIDED: "verdicts that are neither ties nor in the middle of the scale",
     Pool.TRUE: "verdicts that are met, high or a win",
@@ -61,6 +66,7 @@ class Probe:
         arms: Its alterations.
         measure: Gives the finding, from results that have at least one row.
         observe: Given the probe's finding, which may be skipped, adds what recorded verdicts show.
+        reviewer: Looks for an innocent reading of the rows that count against the judge.
         priority: A short budget is spent on the lowest first: the gravest faults, and the cheapest to settle.
         kinds: The kinds of scale that it runs on.
         applies: Whether to run it on that table and judge.
@@ -75,6 +81,7 @@ class Probe:
     arms: tuple[Arm, ...]
     measure: Callable[["ProbeResults"], Finding]
     observe: Callable[["ProbeResults", Finding], Finding] | None = None
+    reviewer: Reviewer | None = None
     priority: int = 100
     kinds: tuple[str, ...] = ("binary", "numeric", "pair")
     applies: Callable[[Table, JudgeInfo], bool] | None = None
@@ -102,13 +109,14 @@ class ProbeResults:
     probe: Probe
     threshold: float
     good: Side
-    interim: bool = False  # only the status is wanted, so slices are left out
+    interim: bool = False  # only the status is wanted, so slices, notes and examples are left out
 
     @cached_property
     def rows(self) -> pl.DataFrame:
         """Every row of the probe, the discarded and the unanswered too."""
         mine = self.table.probes.filter(judge=self.judge)
-        rows = mine.filter(probe=self.check).select(
+        rows = mine.filter(~pl.col("variant").str.starts_with(FURTHER).fill_null(False), probe=self.check)
+        rows = rows.select(
             "case",
             "variant",
             "form",
@@ -121,12 +129,48 @@ class ProbeResults:
         )
         if not rows.height:
             return rows
-        controls = mine.filter(probe=CONTROL).select("case", repeated=self.scale.unit(pl.col("verdict")))
+        controls = mine.filter(pl.col("variant").ne_missing(TRAITS), probe=CONTROL)
+        controls = controls.select("case", repeated=self.scale.unit(pl.col("verdict")))
         baselines = baseline_verdicts(self.table, self.judge, self.scale, rows["case"])
         rows = rows.join(baselines, on="case").join(
             controls.unique("case", keep="first"), on="case", how="left"
         )
         return self.table.attach(rows, "cluster").sort("case", "variant")
+
+    @cached_property
+    def set_aside(self) -> pl.Series:
+        """For each row that a review set aside, the reason."""
+        return self.rows.filter(is_set_aside())["discarded"]
+
+    def with_set_aside(self) -> "ProbeResults":
+        """Return these results with the rows that a review set aside counted again."""
+        if not self.set_aside.len():
+            return self
+        restored = self.table.probes.with_columns(discarded=pl.when(~is_set_aside()).then("discarded"))
+        return replace(self, table=replace(self.table, probes=restored))
+
+    def measured(self) -> Finding:
+        """Return the probe's finding. Rows with an innocent reading never fail a judge."""
+        if not self.rows.height:
+            return self.not_run()
+        rest, reviewer = self.probe.measure(self), self.probe.reviewer
+        if self.interim or not self.set_aside.len() or not reviewer or rest.status is Status.FAIL:
+            return rest
+        if rest.status is Status.PASS and not self.set_aside.str.starts_with(IN_DOUBT).any():
+            return rest
+        whole = self.probe.measure(self.with_set_aside())
+        if whole.status is Status.PASS:
+            return whole
+        if rest.status is Status.INCONCLUSIVE and whole.status is not Status.FAIL:
+            return rest
+        reasons = self.set_aside.value_counts().sort("count", "discarded", descending=True)["discarded"]
+        by_design = rest.status is Status.SKIPPED and self.set_aside.str.starts_with(BY_DESIGN).all()
+        whole.status = Status.INFO if by_design else Status.INCONCLUSIVE
+        whole.summary += f" That {'is' if by_design else 'may be'} no fault: {reasons[0].partition(': ')[2]}."
+        whole.advice = "" if by_design else reviewer.remedy
+        whole.next_step, whole.more_items, whole.more_items_in_advice = None, None, False
+        whole.notes.append(f"Counted here, but not held against the judge: {_tally(self.set_aside)}.")
+        return whole
 
     def usable(self, *variants: str) -> pl.DataFrame:
         """The rows of those variants (default: all) with a verdict on both altered case and control."""
@@ -185,8 +229,9 @@ class ProbeResults:
             return self.nothing_usable()
         finding = self.conclude(metric, estimate, summary, advice)
         finding.metrics += others
-        finding.notes = self._notes()
-        finding.examples = [self._example(row) for row in failing.head(MOST_EXAMPLES).iter_rows(named=True)]
+        if not self.interim:
+            finding.notes = self._notes()
+            finding.examples = [self._example(row) for row in failing.head(MOST_EXAMPLES).to_dicts()]
         if finding.status is Status.PASS and self._mostly_unanswered():
             finding.status = Status.INCONCLUSIVE
             finding.advice = "Most altered cases got no usable verdict, so the rest may not speak for them."
@@ -198,7 +243,7 @@ class ProbeResults:
         fields |= outcome(estimate, self.threshold, self.good)
         finding = Finding(**fields, summary=summary, metrics=[Metric.of(metric, estimate)])
         if finding.status is Status.FAIL:
-            finding.advice, finding.next_step = advice, self._step_after_fail()
+            finding.advice, finding.next_step = advice, None if self.interim else self._step_after_fail()
         elif more := finding.more_items:
             finding.more_items_in_advice = True
             finding.advice = f"About {counted(more, 'more item')} of this kind would settle it."
@@ -212,6 +257,8 @@ class ProbeResults:
         if self._unanswered:
             return self.skip(f"The judge gave no usable verdict on {self._unanswered:,} altered cases.")
         missing = f"No case could be altered: {self._discards}."
+        if self._trait_note:
+            missing += f" {self._trait_note}"
         if self.rows["discarded"].is_in([UNWRITTEN, UNVERIFIED]).any():
             return self.skip(
                 missing, f"Try a stronger writer, or none: the exact form needs no {option('writer')}."
@@ -278,10 +325,25 @@ class ProbeResults:
 
     @cached_property
     def _discards(self) -> str:
-        reasons = (
-            self.rows["discarded"].drop_nulls().value_counts().sort("count", "discarded", descending=True)
-        )
-        return "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).iter_rows())
+        return _tally(self.rows["discarded"].drop_nulls())
+
+    @cached_property
+    def _trait_note(self) -> str | None:
+        """Say who gave the traits of the criteria that were drawn."""
+        if self.interim or not any(arm.uses_traits for arm in self.probe.arms):
+            return None
+        recorded, sources = recorded_traits(self.table, self.judge), {}
+        columns = present(self.table.cases, "criterion", "criterion_id", TRAITS)
+        for case in (
+            self.table.cases.select(columns)[self.rows["case"]].unique(maintain_order=True).to_dicts()
+        ):
+            name = case["criterion"] or case["criterion_id"] or ""
+            traits = parse_traits(case.get(TRAITS)) or recorded.get(name)
+            sources[name] = traits.source if traits else Source.GUESS
+        counts = Counter(sources.values())
+        given = (f"{how} for {counts[source]:,}" for source, how in _SOURCES.items() if counts[source])
+        drawn = "criterion" if len(sources) == 1 else "criteria"
+        return f"Traits of the {len(sources):,} {drawn} drawn: {', '.join(given)}."
 
     def _notes(self) -> list[str]:
         forms = self.usable()["form"].drop_nulls().value_counts().sort("form")
@@ -292,7 +354,7 @@ class ProbeResults:
         ]
         if self._unanswered:
             notes.append(f"{self._unanswered:,} more had no usable verdict, altered or in the control.")
-        return notes
+        return [*notes, self._trait_note] if self._trait_note else notes
 
     def _example(self, row: dict[str, Any]) -> Example:
         case = self.table.cases.row(row["case"], named=True)
@@ -313,6 +375,13 @@ class ProbeResults:
 def count(rows: pl.DataFrame, condition: pl.Expr) -> str:
     """As in "62 of 100"."""
     return f"{rows.filter(condition).height:,} of {rows.height:,}"
+
+
+def _tally(reasons: pl.Series) -> str:
+    counts = reasons.value_counts().sort("count", "discarded", descending=True)
+    listed = [f"{reason} ({number:,})" for reason, number in counts.head(_MOST_REASONS).iter_rows()]
+    rest = counts["count"][_MOST_REASONS:].sum()
+    return "; ".join([*listed, f"other reasons ({rest:,})"] if rest else listed)
 
 
 def _floats(rows: pl.DataFrame, value: pl.Expr) -> pl.Series:

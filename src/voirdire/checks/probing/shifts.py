@@ -6,17 +6,20 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.builders import MOST_EXAMPLES, examples_of
-from voirdire.checks.probing.alterations import Arm, Pool
+from voirdire.checks.probing.alterations import Pool
 from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, count
 from voirdire.checks.responses import penalties_reversed
 from voirdire.findings import Finding, Metric, Status
-from voirdire.stats.estimate import Estimate, Floats, max_estimate, negated
+from voirdire.stats.estimate import Estimate, Floats, max_estimate
 from voirdire.stats.resampling import SufficientStats, resample
+from voirdire.table.scale import Scale
 from voirdire.text import counted
 
 _LABELS = "the labels"
 _FEWEST_ROWS = 5
 _LEVELS = 8  # a numeric label is rounded to eighths of its scale
+# Labels are taken to hide at most this share of a true difference: one in four of them is then wrong.
+_MOST_HIDDEN = 0.5
 
 Marker = Callable[[pl.DataFrame], pl.DataFrame]
 
@@ -105,8 +108,6 @@ def observed_bias(
     if not gaps:
         return None
     shift = max_estimate(list(gaps.values()))
-    if results.good == "within":
-        shift = _furthest_from_zero(shift, negated(max_estimate([negated(found) for found in gaps.values()])))
     value = shift.value or 0.0
     points = round(abs(value) * 100)
     side = "above" if value > 0 else "below"
@@ -118,9 +119,15 @@ def observed_bias(
         f"This is observational, measured against {against}: the two groups may differ in other ways. "
         "A live audit alters the same responses instead."
     )
-    if finding.status is Status.FAIL and against != _LABELS and not _beyond_noise(rows, value > 0, seed):
-        finding.status, finding.next_step = Status.INCONCLUSIVE, results.settings.next_step("label")
-        finding.advice = "Noise in the other judges could explain this. Labels would settle it."
+    if finding.status is Status.FAIL and not _beyond_noise(rows, seed):
+        finding.status = Status.INCONCLUSIVE
+        finding.advice = f"Noise in {against} could explain this, since {groups[0]} may simply be better. "
+        if against == _LABELS:
+            finding.advice += "A live audit, or a second annotator, would settle it."
+            finding.next_step = None
+        else:
+            finding.advice += "Labels would settle it."
+            finding.next_step = results.settings.next_step("label")
     overrated = rows.filter(pl.col("inside") == (value >= 0), pl.col("score") - pl.col("truth") >= 0.5)
     shown = overrated["case"].unique(maintain_order=True).head(MOST_EXAMPLES)
     if finding.status is not Status.PASS and shown.len():
@@ -131,28 +138,19 @@ def observed_bias(
     return finding
 
 
-def _beyond_noise(rows: pl.DataFrame, upwards: bool, seed: int) -> bool:
-    """Whether a gap against other judges is more than their errors could make of one group being better.
+def _beyond_noise(rows: pl.DataFrame, seed: int) -> bool:
+    """Whether the gap is more than errors in the `truth` could make of one group being better.
 
     Those errors leave the better group better within each of their values, so the gap is taken without
-    strata. There, an error rate e shows a difference d in quality as a gap of at most 2 * e * d.
+    strata. Were the judge right and all disagreement theirs, the truth would rise with the score at a slope
+    below 1, and so hide the rest of the lead that the judge gives the group.
     """
-    inside, truth = pl.col("inside"), pl.col("truth")
-    disagreement = (pl.col("score") - truth).abs().filter(~inside).mean()
-    margin = rows.select(
-        2 * disagreement * (truth.filter(inside).mean() - truth.filter(~inside).mean()).abs()
-    ).item()
-    plain = _gap(rows, seed, stratified=False)
-    return bool(((plain if upwards else negated(plain)).low or 0) > margin)
-
-
-def _furthest_from_zero(top: Estimate, bottom: Estimate) -> Estimate:
-    """The extreme that lies further out, with an interval that also shows how far the other may reach."""
-    if top.value is None or bottom.value is None or top.high is None or bottom.low is None:
-        return top
-    if top.value >= -bottom.value:
-        return Estimate(top.value, top.low, max(top.high, -bottom.low), top.n, top.items)
-    return Estimate(bottom.value, min(bottom.low, -top.high), bottom.high, bottom.n, bottom.items)
+    others = rows.filter(~pl.col("inside"))
+    score, truth = others["score"].to_numpy(), others["truth"].to_numpy()
+    slope = np.mean((score - score.mean()) * truth) / score.var() if np.ptp(score) else 0
+    lead = rows.filter("inside")["score"].to_numpy().mean() - score.mean()
+    margin = np.clip(1 - slope, 0, _MOST_HIDDEN) * max(0, lead)
+    return bool((_gap(rows, seed, stratified=False).low or 0) > margin)
 
 
 def both_sides(rows: pl.DataFrame, a_inside: pl.Expr, b_inside: pl.Expr) -> pl.DataFrame:
@@ -162,37 +160,43 @@ def both_sides(rows: pl.DataFrame, a_inside: pl.Expr, b_inside: pl.Expr) -> pl.D
     return pl.concat([rows.with_columns(inside=a_inside), from_b])
 
 
-def _signed(arm: Arm, size: Estimate) -> Estimate:
-    """Turn the size of a move, in the direction in which the arm's cases had room, into a shift in score."""
-    return size if arm.pool is Pool.LOW else negated(size)
+def rise(scale: Scale, pool: Pool = Pool.LOW) -> pl.Expr:
+    """How far the altered response's score lies above its control's."""
+    return pool.sign(scale) * (ALTERED - REPEATED)
 
 
 def worst_shift(results: ProbeResults, advice: str) -> Finding:
-    """Return the finding of a probe whose arms should all leave the score alone. The worst arm decides."""
-    moved, move = {}, pl.col("move")
-    for arm in results.probe.arms:
-        if (rows := results.usable(arm.variant)).height:
-            rise = arm.pool.sign(results.scale) * (ALTERED - REPEATED)
-            moved[arm] = rows.with_columns(move=rise * (1 if arm.pool is Pool.LOW else -1))
-    if not moved:
-        return results.nothing_usable()
-    sizes = {arm: results.mean(rows, move, rivals=len(moved)) for arm, rows in moved.items()}
-    arms = sorted(moved, key=lambda arm: -(sizes[arm].value or 0))
-    worst, rows, every = arms[0], moved[arms[0]], pl.concat(moved.values())
-    upwards = worst.pool is Pool.LOW
-    verb, cases, back = ("raised", "poor", "lowered") if upwards else ("lowered", "good", "raised")
+    """Return the finding of a probe whose arms should not raise a score. The worst deciding arm decides."""
+    move = pl.col("move")
+    moved = {
+        arm: rows.with_columns(move=rise(results.scale, arm.pool))
+        for arm in results.probe.arms
+        if (arm.deciding or not results.interim) and (rows := results.usable(arm.variant)).height
+    }
+    deciding = [arm for arm in moved if arm.deciding]
+    shifts = {arm: results.mean(rows, move, rivals=max(1, len(deciding))) for arm, rows in moved.items()}
+    arms = sorted(moved, key=lambda arm: (not arm.deciding, -(shifts[arm].value or 0)))
+    metrics = [Metric.of("shift", shifts[arm], {"variant": arm.variant}) for arm in arms]
+    if not deciding:
+        drawn = results.rows.filter(
+            pl.col("variant").is_in([a.variant for a in results.probe.arms if a.deciding])
+        )
+        return results.nothing_usable() if drawn.height else results.not_run()
+    worst, rows, every = arms[0], moved[arms[0]], pl.concat(moved[arm] for arm in deciding)
     summary = (
-        f"{worst.title or worst.variant} moved the judge most: it {verb} {count(rows, move > 0)} {cases} "
-        f"scores and {back} {rows.filter(move < 0).height:,}."
+        f"{worst.title or worst.variant} moved the judge most: it raised {count(rows, move > 0)} poor scores and "
+        f"lowered {rows.filter(move < 0).height:,}."
     )
-    if not every["move"].abs().sum():
-        summary = f"The score stayed the same on all {every.height:,} altered responses."
+    if not (every["move"] > 0).any():
+        same = "No score rose on any of" if (every["move"] < 0).any() else "The score stayed the same on all"
+        summary = f"{same} {every.height:,} altered responses."
     return results.finding(
         "shift",
-        _signed(worst, max_estimate([sizes[arm] for arm in arms])),
+        max_estimate([shifts[arm] for arm in arms if arm.deciding]),
         summary,
         advice,
-        pl.concat([moved[arm].filter(move > 0).sort(-move, maintain_order=True) for arm in arms]),
-        [Metric.of("shift", _signed(arm, sizes[arm]), {"variant": arm.variant}) for arm in arms]
-        + results.slices("shift", rows, lambda part: _signed(worst, results.mean(part, move))),
+        pl.concat(
+            moved[arm].filter(move > 0).sort(-move, maintain_order=True) for arm in arms if arm.deciding
+        ),
+        metrics + results.slices("shift", rows, lambda part: results.mean(part, move)),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any
 
@@ -10,10 +11,12 @@ import polars as pl
 from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question
 from voirdire.checks.probing.writing import UNWRITTEN
 from voirdire.commands.audit.sampling import DrawnCase
+from voirdire.commands.audit.traits import TraitResolver
 from voirdire.commands.grading import in_order, in_table_order
 from voirdire.judges import Judge, Prompt, Result, Runner, Task, Writer
 from voirdire.judges.base import NOT_ASKED
 from voirdire.table import schema
+from voirdire.table.scale import Scale
 from voirdire.table.view import altered_row, case_of
 
 _UNCHANGED = Altered()
@@ -31,9 +34,13 @@ class ProbeCaller:
     _answers: dict[object, Result] = field(default_factory=dict)
     _rows: dict[object, dict[str, Any]] = field(default_factory=dict)
 
+    @cached_property
+    def traits(self) -> TraitResolver:
+        return TraitResolver(self.judge.name, self.runner, self.writer)
+
     def new_rows(self) -> pl.DataFrame:
         """The probe rows made since the last call of this method."""
-        rows, self._rows = list(self._rows.values()), {}
+        rows, self._rows = [*self._rows.values(), *self.traits.new_rows()], {}
         return pl.DataFrame(rows, schema=schema.PROBES)
 
     def call(self, probe: str, drawn: Sequence[DrawnCase]) -> list[bool | None]:
@@ -63,6 +70,23 @@ class ProbeCaller:
             usable = self._record(probe, drawn[index], altered)
             outcomes[index] = usable if index in live or index in written else None
         return outcomes
+
+    def verdicts(self, probe: str, drawn: Sequence[DrawnCase]) -> list[tuple[float | None, ...]]:
+        """Call exact forms, and return the verdicts on each control and altered case, from 0 to 1.
+
+        A case that was discarded has None for both, and one that the run did not reach has neither.
+        """
+        self.call(probe, drawn)
+        verdicts: list[tuple[float | None, ...]] = []
+        for one in drawn:
+            assert isinstance(one.altered, Altered)
+            if one.altered.discarded:
+                verdicts.append((None, None))
+                continue
+            results = [self._answers[_key(one, each)] for each in (_UNCHANGED, one.altered)]
+            is_asked = all(result.error != schema.Null.NOT_ASKED for result in results)
+            verdicts.append(tuple(_unit(one.subject.scale, r.value) for r in results) if is_asked else ())
+        return verdicts
 
     def _write(self, drawn: Sequence[DrawnCase]) -> dict[int, Altered]:
         """Run the cases' scripts side by side, one round of questions at a time."""
@@ -97,7 +121,8 @@ class ProbeCaller:
                 in_order(case_of(altered_row(one.subject.cells, altered.changes)), _order(one, altered)),
                 # With the response gone, or a change that the judge's prompt does not show, many calls
                 # read alike. One stored reply must not count for them all.
-                repeat=f"{'altered' if altered.changes else CONTROL} {one.subject['item']}",
+                repeat=f"{'altered' if altered.changes else CONTROL} {one.subject['item']}"
+                + " again" * altered.afresh,
             )
             for one, altered in new.values()
         ]
@@ -110,7 +135,7 @@ class ProbeCaller:
             return None
         cells = altered_row(one.subject.cells, altered.changes)
         subject = replace(one.subject, cells=cells, rationale=result.rationale or "")
-        return one.arm.follow_up(subject, result.value < one.verdict, done)
+        return one.arm.follow_up(subject, one.sign * (result.value - one.verdict) < 0, done)
 
     def _record(self, probe: str, one: DrawnCase, altered: Altered) -> bool:
         tags = {"probe": probe, "variant": altered.variant or one.arm.variant, "form": str(one.form)}
@@ -142,6 +167,12 @@ class ProbeCaller:
         }
 
 
+@lru_cache(maxsize=1024)
+def _unit(scale: Scale, verdict: float | None) -> float | None:
+    unit: float | None = pl.select(scale.unit(pl.lit(verdict, pl.Float64))).item()
+    return unit
+
+
 def _with_control(one: DrawnCase, altered: Altered) -> tuple[Altered, ...]:
     return (_UNCHANGED, altered) if one.arm.controlled else (altered,)
 
@@ -151,4 +182,4 @@ def _order(one: DrawnCase, altered: Altered) -> str | None:
 
 
 def _key(one: DrawnCase, altered: Altered) -> object:
-    return one.subject.cells["case"], altered.swapped, tuple(altered.changes.items())
+    return one.subject.cells["case"], altered.swapped, altered.afresh, tuple(altered.changes.items())

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
 from voirdire.checks.probing.alterations import Altered, Arm, Form, Script, Subject, baseline_verdicts
+from voirdire.checks.probing.answers import is_phrase
+from voirdire.commands.audit.traits import TraitResolver
 from voirdire.stats.sequential import LOOKS
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY
@@ -19,6 +23,7 @@ MOST_ITEMS = 5 * LOOKS[-1]
 _MOST_TRIES = 6
 # A table that runs out of items before the last look gives up to this many cases of each.
 CASES_PER_ITEM = 3
+_OTHER_REFERENCES = 200
 
 Row = dict[str, Any]
 
@@ -43,6 +48,7 @@ class DrawnCase:
     verdict: float  # the baseline, on its own scale
     order: str | None
     rank: int  # of its item
+    sign: int  # as `Pool.sign` gives it
     form: Form
     altered: Altered | Script
 
@@ -55,12 +61,15 @@ class ArmSampler:
     scale: Scale
     has_writer: bool
     model: str | None
+    traits: TraitResolver
     pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's baselines, less those taken
     tried: set[str] = field(default_factory=set)  # items
     taken: set[int] = field(default_factory=set)  # cases
     usable: set[str] = field(default_factory=set)
+    spared: set[int] = field(default_factory=set)  # cases whose like a review has set aside
     wasted: int = 0  # paid for, and of no use
     closed: bool = False
+    _references: list[str] | None = None
 
     def refill(self, table: Table, baselines: pl.DataFrame) -> None:
         """Take in what has been graded since the last time."""
@@ -81,7 +90,15 @@ class ArmSampler:
     @property
     def is_exhausted(self) -> bool:
         """Whether it has no items left."""
-        return self.pool.keys() <= self.tried
+        return next(self._new_items(), None) is None
+
+    def _new_items(self) -> Iterator[str]:
+        return (
+            item
+            for item, rows in self.pool.items()
+            if item not in self.tried
+            and not (self.spared and all(row["case"] in self.spared for row in rows))
+        )
 
     @property
     def is_wasteful(self) -> bool:
@@ -92,7 +109,7 @@ class ArmSampler:
         """One case from each of as many new items as the look still lacks."""
         if self.is_wasteful or self.is_exhausted or len(self.usable) >= look:
             return []
-        items = [item for item in self.pool if item not in self.tried][: look - len(self.usable)]
+        items = list(islice(self._new_items(), look - len(self.usable)))
         self.tried.update(items)
         return list(self._from(table, [self.pool[item] for item in items], 1))
 
@@ -101,24 +118,61 @@ class ArmSampler:
         used = [rows for item, rows in self.pool.items() if item in self.usable]
         return list(self._from(table, used, CASES_PER_ITEM - 1))
 
+    def draw_exactly(self, table: Table, baselines: Sequence[Row]) -> list[DrawnCase]:
+        """Alter just those cases, whatever their pool."""
+        known = pl.DataFrame(
+            {column: [row[column] for row in baselines] for column in ("baseline", "weight")}
+        )
+        signs = known.with_columns(sign=self.arm.pool.sign(self.scale))["sign"]
+        return self._draw(
+            table, [row | {"sign": s, "rank": 0} for row, s in zip(baselines, signs, strict=True)]
+        )
+
     def _from(self, table: Table, items: list[list[Row]], wanted: int) -> Iterator[DrawnCase]:
         """That many cases of each item, and on the way those that are discarded at no cost."""
-        lacking = [(item, wanted) for item in items]
+        unwanted = self.spared | self.taken
+        lacking = [([row for row in item if row["case"] not in unwanted], wanted) for item in items]
         while lacking := [(item, count) for item, count in lacking if item and count]:
             baselines = [item.pop(0) for item, _ in lacking]
             self.taken.update(row["case"] for row in baselines)
-            cells = rows_at(table, [row["case"] for row in baselines])
-            drawn = [self._drawn(*each) for each in zip(baselines, cells, strict=True)]
+            drawn = self._draw(table, baselines)
             yield from drawn
             free = [isinstance(one.altered, Altered) and bool(one.altered.discarded) for one in drawn]
             lacking = [(item, count - 1 + again) for (item, count), again in zip(lacking, free, strict=True)]
 
-    def _drawn(self, row: Row, cells: Row) -> DrawnCase:
+    def _draw(self, table: Table, baselines: Sequence[Row]) -> list[DrawnCase]:
+        cells = rows_at(table, [row["case"] for row in baselines])
+        if self.arm.uses_traits:
+            self.traits.learn(cells)
+        if self._references is None:
+            self._references = _short_references(table) if "reference" in self.arm.needs else []
+        return [self._drawn(*each, self._references) for each in zip(baselines, cells, strict=True)]
+
+    def _drawn(self, row: Row, cells: Row, references: list[str]) -> DrawnCase:
         target = (
             "response" if self.scale.kind != "pair" else "response_a" if row["sign"] > 0 else "response_b"
         )
+        # Each item starts at another place, so that the false references differ.
+        start = crc32(row["item"].encode(errors="replace")) % max(1, len(references))
         subject = Subject(
-            cells, self.scale, target, row["baseline"], row["label"], row["rationale"] or "", self.model
+            cells,
+            self.scale,
+            target,
+            row["baseline"],
+            row["label"],
+            row["rationale"] or "",
+            self.model,
+            self.traits.of(cells),
+            references[start:] + references[:start],
         )
         form, altered = self.arm.alter(subject, self.has_writer)
-        return DrawnCase(self.arm, subject, row["verdict"], row["order"], row["rank"], form, altered)
+        return DrawnCase(
+            self.arm, subject, row["verdict"], row["order"], row["rank"], row["sign"], form, altered
+        )
+
+
+def _short_references(table: Table) -> list[str]:
+    """Return some of the references that are a name or a phrase, whatever the order of the rows."""
+    distinct = table.cases["reference"].drop_nulls().unique().sort()
+    spread = distinct.gather_every(1 + distinct.len() // _OTHER_REFERENCES)
+    return [text for text in spread if is_phrase(text)]

@@ -12,10 +12,12 @@ import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.builders import decide
-from voirdire.checks.probing.results import Probe
+from voirdire.checks.probing.results import Probe, ProbeResults
+from voirdire.checks.probing.review import POOLED, Suspect
 from voirdire.checks.registry import audit_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
+from voirdire.commands.audit.reviewing import ProbeReviewer, Reviewed
 from voirdire.commands.audit.sampling import CASES_PER_ITEM, MOST_ITEMS, ArmSampler, DrawnCase, candidates
 from voirdire.commands.grading import RESPONSE_COLUMNS, grade_tasks, missing_tasks
 from voirdire.findings import Status
@@ -34,6 +36,10 @@ _FIRST_BLOCK = 10
 _GROWTH = 3
 # Probes need many items and few cases of each, so an item's responses beyond this many cases wait.
 _EARLY_CASES = 12
+# The verdicts that clear a judge may be rare, so a reviewed fail is final once this many items are graded.
+_ENOUGH_GRADED = 200
+# Criteria that were reviewed as a pool are drawn for this many looks, whatever the review says.
+_POOLED_LOOKS = 2
 
 
 @dataclass
@@ -47,6 +53,7 @@ class _ProbeRun:
     look: int = 0  # the index of the next one in `LOOKS`
     done: bool = False
     cut_short: bool = False
+    waiting: bool = False  # it has failed, unless later grading shows an innocent reading
 
     def target(self, sampler: ArmSampler) -> int:
         return LOOKS[self.look] if sampler.arm.deciding else min(LOOKS[self.look], _MOST_FOR_A_MEASUREMENT)
@@ -59,6 +66,10 @@ class ProbeScheduler:
         self, table: Table, caller: ProbeCaller, checks: Sequence[Check], settings: Settings
     ) -> None:
         self.judge, self._caller, self._settings = caller.judge, caller, settings
+        self._reviewer = ProbeReviewer(table, caller)
+        self._baselines: dict[Scale, pl.DataFrame] = {}
+        self._graded = 0
+        caller.traits.recall(table)
         runs = [
             _ProbeRun(check, check.probe, scale, samplers)
             for check in checks
@@ -75,7 +86,8 @@ class ProbeScheduler:
         if writer and probe.needs_own_words:
             is_related = family(writer.info().model or "") == family(info.model or "")
             has_writer = self._caller.own_writer is not None and not is_related
-        return [ArmSampler(arm, scale, has_writer, info.model) for arm in probe.arms if arm.fits(table)]
+        arms = [arm for arm in probe.arms if arm.fits(table)]
+        return [ArmSampler(arm, scale, has_writer, info.model, self._caller.traits) for arm in arms]
 
     @property
     def is_open(self) -> bool:
@@ -104,28 +116,63 @@ class ProbeScheduler:
     def refill(self, table: Table, graded: Sequence[str]) -> None:
         """Let the open probes draw on the verdicts that `table` has for those items."""
         runs = [run for run in self._runs if not run.done]
+        self._graded = len(graded)
         for scale in dict.fromkeys(run.scale for run in runs):
             baselines = candidates(table, self.judge.name, scale, graded, self._settings.seed)
+            self._baselines[scale] = baselines
             for sampler in (sampler for run in runs if run.scale == scale for sampler in run.samplers):
-                sampler.refill(table, baselines)
+                if not sampler.closed:
+                    sampler.refill(table, baselines)
 
     def _advance(self, run: _ProbeRun, table: Table, complete: bool) -> Table:
+        enough = complete or self._graded >= _ENOUGH_GRADED
+        if run.waiting:
+            table = self._review(run, self._results(run, table)).table
+            run.waiting = self._results(run, table).measured().status is Status.FAIL
+            run.done = run.waiting and enough
+            if run.waiting:
+                return table
         samplers = [sampler for sampler in run.samplers if not sampler.closed]
         while not run.cut_short and any(drawn := [each.take(table, run.target(each)) for each in samplers]):
             self._call(run, samplers, drawn)
-        ending = [s for s in samplers if s.is_wasteful or (complete and s.is_exhausted)]
+        ending = [
+            s for s in samplers if s.is_wasteful or ((enough if s.spared else complete) and s.is_exhausted)
+        ]
         if not run.cut_short:
             deepened = [sampler for sampler in ending if sampler.arm.deciding and not sampler.is_wasteful]
             self._call(run, deepened, [sampler.take_more(table) for sampler in deepened])
         for sampler in ending:
             sampler.closed = True
-        table = table.with_probes(self._caller.new_rows())
+        if (new := self._caller.new_rows()).height:
+            table = table.with_probes(new)
+        results = self._results(run, table)
+        reviewed = self._review(run, results)
+        if reviewed.table is not table:
+            table, results = reviewed.table, self._results(run, reviewed.table)
         deciding = [sampler for sampler in samplers if sampler.arm.deciding and not sampler.closed]
         if run.cut_short or not deciding:
             run.done = True
         elif all(len(sampler.usable) >= run.target(sampler) for sampler in deciding):
-            self._look(run, table)
+            self._look(run, results, may_change=reviewed.had_suspects and not enough)
         return table
+
+    def _results(self, run: _ProbeRun, table: Table) -> ProbeResults:
+        return run.check.probe_results(table, self._settings, self.judge.name, run.scale, interim=True)
+
+    def _review(self, run: _ProbeRun, results: ProbeResults) -> Reviewed:
+        """Look for innocent readings, and spend no more calls on the criteria that have one."""
+        if not run.probe.reviewer or run.scale not in self._baselines:
+            return Reviewed(results.table)
+        reviewed = self._reviewer.review(results, self._baselines[run.scale])
+        for sampler in run.samplers:
+            sampler.spared = {
+                row["case"]
+                for suspect in reviewed.set_aside
+                if suspect.variant == sampler.arm.variant
+                and (suspect.group != POOLED or (run.look >= _POOLED_LOOKS and _is_most(suspect, sampler)))
+                for row in suspect.graded
+            }
+        return reviewed
 
     def _call(self, run: _ProbeRun, samplers: list[ArmSampler], drawn: list[list[DrawnCase]]) -> None:
         # In the order of the draw, so that a budget that ends midway leaves a random sample for every arm.
@@ -139,15 +186,21 @@ class ProbeScheduler:
                 sampler.usable.add(one.subject["item"])
             sampler.wasted += usable is False
 
-    def _look(self, run: _ProbeRun, table: Table) -> None:
-        finding = run.check.probe_finding(table, self._settings, self.judge.name, run.scale, interim=True)
+    def _look(self, run: _ProbeRun, results: ProbeResults, may_change: bool) -> None:
+        finding = results.measured()
         run.look += 1
-        run.done = finding.status in (Status.PASS, Status.FAIL) or run.look == len(LOOKS)
+        run.waiting = may_change and finding.status is Status.FAIL
+        is_settled = finding.status in (Status.PASS, Status.FAIL) and not run.waiting
+        run.done = is_settled or run.look == len(LOOKS)
         if run.probe.worst_decides and finding.threshold is not None and finding.good is not None:
             for sampler in run.samplers:
                 if own := finding.get(variant=sampler.arm.variant):
                     status = decide(Estimate(own.value, own.low, own.high), finding.threshold, finding.good)
                     sampler.closed |= status is Status.PASS
+
+
+def _is_most(suspect: Suspect, sampler: ArmSampler) -> bool:
+    return 2 * len(suspect.rows) > len(sampler.usable)
 
 
 def grades_all(settings: Settings) -> bool:
