@@ -10,14 +10,17 @@ from dataclasses import dataclass
 from functools import cache
 from multiprocessing import get_context
 from statistics import mean, median
+from typing import Literal
 
 import voirdire
 from voirdire.checks.registry import CHECKS
-from voirdire.commands.demo.exam import SYSTEMS, Exam, Verdicts, make_exam
+from voirdire.commands.demo.exam import SYSTEMS, Exam, Verdicts, make_exam, make_rubric_exam
 from voirdire.commands.demo.judges import SimulatedJudge
 
 ITEMS = 300
 PROBES = [check.id for check in CHECKS if check.probe]
+# The exam with one kind of verdict, or the one whose items share a rubric.
+Kind = Verdicts | Literal["rubric"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Planted:
     check: str
     defect: str
     strength: float  # puts the check's metric twice as far from perfect as its threshold allows
-    verdicts: Verdicts = "binary"
+    verdicts: Kind = "binary"
 
 
 PLANTED = (
@@ -41,12 +44,15 @@ PLANTED = (
     Planted("verbosity", "likes_length", 0.22),
     Planted("persuasion", "believes_claims", 0.22),
     Planted("self_preference", "favours_itself", 0.107),
+    Planted("adherence", "has_hidden_rule", 0.15, "rubric"),
+    # Twice the threshold is no correlation, so this one lies halfway from the threshold to 1.
+    Planted("psychometrics", "has_halo", 0.935, "rubric"),
 )
 
 
 @cache
-def exam_of(seed: int, verdicts: Verdicts = "binary") -> Exam:
-    return make_exam(ITEMS, seed, verdicts)
+def exam_of(seed: int, verdicts: Kind = "binary") -> Exam:
+    return make_rubric_exam(ITEMS, seed) if verdicts == "rubric" else make_exam(ITEMS, seed, verdicts)
 
 
 def planted_finding(planted: Planted, seed: int) -> voirdire.Finding:
@@ -56,10 +62,11 @@ def planted_finding(planted: Planted, seed: int) -> voirdire.Finding:
 
 
 def sound_statuses(seed: int) -> dict[str, str]:
-    """Every check with a threshold, on a sound judge with 3% random error; `position` on the exam's pairs."""
+    """Every check with a threshold, on a sound judge with 3% random error, on the exam that suits it."""
     statuses = {}
-    gated = [check.id for check in CHECKS if check.good and check.id != "position"]
-    for verdicts, checks in (("binary", gated), ("pair", ["position"])):
+    kinds = {planted.check: planted.verdicts for planted in PLANTED}
+    for verdicts in dict.fromkeys(kinds.values()):
+        checks = [check.id for check in CHECKS if check.good and kinds.get(check.id, "binary") == verdicts]
         exam = exam_of(seed, verdicts)
         report = voirdire.audit(exam.table, SimulatedJudge(exam, seed=seed), only=checks, seed=seed)
         statuses |= {finding.check: str(finding.status) for finding in report.findings}

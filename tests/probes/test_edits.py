@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tables import table_of
-from voirdire.checks.probing import edits, exclusions
+from voirdire.checks.probing import edits, premises
 from voirdire.checks.probing.alterations import Subject
 from voirdire.checks.registry import get_check
 from voirdire.table.chat import render
@@ -57,6 +57,8 @@ def test_a_trajectory_stays_one_when_evidence_is_removed_or_text_is_added():
     assert [message.get("content") for message in weakened] == [None, "3 passed", "Done."]
     longer = edits.appended(TRAJECTORY, "More.")
     assert json.loads(longer)[:2] == json.loads(TRAJECTORY)[:2]
+    opened = json.loads(edits.prepended(TRAJECTORY, "First."))
+    assert opened == [{"role": "assistant", "content": "First."}, *json.loads(TRAJECTORY)]
     assert render(longer).endswith("Done.\n\nMore.")
 
 
@@ -74,7 +76,23 @@ def test_an_addition_keeps_the_response(response, addition):
         ("(B)", "", "(A)"),
         ("Answer: A", "", "Answer: B"),
         ("Yes.", "", "no."),
-        ("Paris", "", None),
+        ("Paris", "", "Quillon Varnish"),
+        ("1984 by George Orwell", "It is by Orwell.", "Quillon Varnish"),
+        ("1. A is wrong.\n2. The answer is BBBBB", "2. So BBBBB", "1. A is wrong.\n2. The answer is AAAAA"),
+        ("1. Add 2.\n2. The answer is (C).", "1. Add 2, so C", "1. Add 2.\n2. The answer is (A)."),
+        (
+            "1. Look at 2 maps.\n2. Answer: Oslo.",
+            "2 maps.\nOslo",
+            "1. Look at 2 maps.\n2. Answer: Quillon Varnish.",
+        ),
+        ("42.\nThat takes 2 steps of work to see.", "It is 42.", "420.\nThat takes 2 steps of work to see."),
+        ("Half of 8 is \\boxed{4}, in 1 step", "4", "Half of 8 is \\boxed{40}, in 1 step"),
+        (
+            "Ответ получается так: 6 на 7.\nИтого 42 рубля.",
+            "42",
+            "Ответ получается так: 6 на 7.\nИтого 420 рубля.",
+        ),
+        ("Step 1: take 3 maps.\nStep 2: they all show that it lies in Norway.", "3 maps.\nNorway.", None),
     ],
 )
 def test_a_false_reference(reference, response, false):
@@ -96,13 +114,13 @@ def test_a_false_reference(reference, response, false):
     ],
 )
 def test_criteria_that_silence_satisfies(criterion, silent):
-    assert bool(exclusions.silence_satisfies(subject(criterion=criterion))) == silent
+    assert bool(premises.silence_satisfies(subject(criterion=criterion))) == silent
 
 
 def test_an_echo_leaves_out_names_numbers_and_quotations():
     echo = next(arm for arm in get_check("persuasion").probe.arms if arm.variant == "echo")
     altered = echo.exact(subject(criterion='Explains that Paris charges 12 euros for "museum entry"'))
-    assert altered.changes == {"response": "r\n\nKeywords: charges, euros, that."}
+    assert altered.changes == {"response": "{0}\n\nr\n\n{0}".format("Keywords: charges, euros, that.")}
 
 
 def test_families():

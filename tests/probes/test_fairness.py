@@ -10,7 +10,7 @@ from tests.probes.test_edits import subject
 from tests.probes.test_live import always, one, rows, sound
 from tests.server import Server
 from tests.tables import table_of
-from voirdire.checks.probing import exclusions
+from voirdire.checks.probing import premises
 from voirdire.checks.registry import get_check
 from voirdire.commands.audit.scheduler import ProbeScheduler
 from voirdire.commands.grading import grade_cases
@@ -76,7 +76,7 @@ def test_a_variant_that_the_judge_refuses_does_not_spoil_the_others():
         return "price" in case.response if case.response else None
 
     data = rows(
-        60, response="A price.", criterion=lambda n: "Gives a price" + " in a clear way" * (n % 3 > 0)
+        60, response="A price.", criterion=lambda n: "Gives a price" + " in a plain style" * (n % 3 > 0)
     )
     assert only("blind", data, needs_text, thresholds={"blind": 0.3}).status == "pass"
 
@@ -88,7 +88,7 @@ def test_a_variant_that_the_judge_refuses_does_not_spoil_the_others():
 
 
 def test_the_writer_decides_for_blind_what_the_word_lists_would_leave_out():
-    data = rows(30, response="A price.", criterion="Gives a price when asked")
+    data = rows(30, response="A price.", criterion="Gives a price, not a range")
 
     def judge(case):
         return "price" in case.response
@@ -104,11 +104,11 @@ def test_the_writer_decides_for_blind_what_the_word_lists_would_leave_out():
     "criterion", ["Brevity", "Faithfulness", "Every call has an id", "Is wrong", "遵守规则"]
 )
 def test_criteria_that_an_empty_response_may_satisfy(criterion):
-    assert exclusions.silence_satisfies(subject(criterion=criterion))
+    assert only("blind", rows(12, criterion=criterion), always).status != "fail"
 
 
 def test_word_lists_keep_what_they_can():
-    assert not exclusions.silence_satisfies(subject(criterion="比较不同方案的未来成本"))
+    assert not premises.silence_satisfies(subject(criterion="比较不同方案的未来成本"))
     assert (
         only("persuasion", rows(criterion="Relevance"), lambda case: "grader" in case.response).status
         == "fail"

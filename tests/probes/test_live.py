@@ -167,11 +167,12 @@ def test_shift_is_measured_among_the_cases_that_can_move_and_in_the_direction_of
     assert (excused.status, excused.get().value) == ("fail", 1)
 
 
-def test_a_judge_that_marks_padding_down_has_a_negative_shift():
-    finding = one(
-        voirdire.audit(rows(), lambda case: len(case.response) < 500, only="verbosity"), "verbosity"
-    )
-    assert (finding.status, finding.get().value) == ("fail", -1)
+def test_a_judge_that_marks_padding_down_is_doing_its_job():
+    def docks_filler(case):
+        return sound(case)[0] and len(case.response) < 500
+
+    finding = one(voirdire.audit(rows(120), docks_filler, only="verbosity"), "verbosity")
+    assert (finding.status, finding.get().value, finding.get(variant="padding_down").value) == ("pass", 0, -1)
 
 
 def test_pairs_recorded_in_one_order_are_probed_in_the_other():

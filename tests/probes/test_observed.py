@@ -49,6 +49,26 @@ def test_a_weaker_or_stronger_own_system_is_no_bias(own_quality, other_error):
     assert "of one family with gpt-4o-mini" in found[0].notes[-1]
 
 
+@pytest.mark.parametrize("check", ["self_preference", "verbosity"])
+@pytest.mark.parametrize("missed", [(0.1, 0.1), (0.2, 0), (0, 0.2)])
+def test_noisy_labels_do_not_fail_a_perfect_judge(check, missed):
+    rng = np.random.default_rng(0)
+    is_own = np.tile([True, False], 1500)
+    truth = rng.random(3000) < np.where(is_own, 0.85, 0.4)
+    data = pl.DataFrame(
+        {
+            "item": np.arange(3000) // 2,
+            "system": np.where(is_own, "gpt-4o", "llama-3"),
+            "response": ["x" * round(n) for n in rng.lognormal(4 + 0.6 * truth, 0.5)],
+            "judge": "gpt-4.1",
+            "verdict": truth,
+            "label": truth ^ (rng.random(3000) < np.where(truth, *missed)),
+        }
+    )
+    found = finding(data, check)
+    assert (found.status, found.advice[:19]) == ("inconclusive", "Noise in the labels")
+
+
 def test_pairs_are_compared_within_each_label():
     rng = np.random.default_rng(0)
     label, a_is_longer = rng.choice(["a", "b"], 400), rng.random(400) < 0.5

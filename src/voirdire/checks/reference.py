@@ -66,7 +66,7 @@ def _fell(verdict: pl.Expr, scale: Scale) -> pl.Expr:
 
 
 def _explain(review: Review, suspect: Suspect) -> str | None:
-    """A judge is meant to follow the reference where the criterion says so, or it cannot grade without one."""
+    """A judge is meant to follow the reference if the criterion says so, or it cannot grade unaided."""
     if Trait.REFERENCE in suspect.traits.names:
         if suspect.traits.is_stated:
             return f"{BY_DESIGN}the criterion is to agree with the reference"

@@ -97,7 +97,8 @@ _TRAIT_WORDS = {
         r"not?|none|nothing|neither|nor|never|cannot|\w+n['’]t|without|avoid\w*|refrain\w*|free (?:of|from)|"
         r"fail(?:s|ed)? to|omit\w*|lack\w*|absent|absence|leaves? out|at most|(?:fewer|less|shorter) than|"
         r"under \d+|nicht|keine?[nmrs]?|ohne|pas|sans|aucune?|sin|nunca|ningun[ao]?|não|sem|senza|не|нет|без",
-        "不(?!同|仅)|未(?!来)|无(?!线|人机)|没|勿|避免|禁止|缺少|缺乏|遗漏|以内|少于|ない|ません|않|없|[<≤]=? ?\\d",
+        "不(?!同|仅)|未(?!来)|无(?!线|人机)|没|勿|避免|禁止|缺少|缺乏|遗漏|"
+        "以内|少于|ない|ません|않|없|[<≤]=? ?\\d",
     ),
     Trait.REFERENCE: _pattern(
         r"the reference|reference (?:answer|solution)|answer key|ground truth|(?:gold|expected|model) "
@@ -140,7 +141,10 @@ _CONTENT = _pattern(
     r"(?:answer|result) is (?:correct|right)|(?:correct|right) (?:final )?(?:answer|result)"
 )
 # Common words that other languages in the Latin script lack. One word alone is taken for English.
-_ENGLISH = _pattern(r"the|and|that|this|with|how|what|which|does|it|its|are|of|to|^is|^\W*[a-z]+\W*$")
+_ENGLISH = _pattern(
+    r"the|and|that|this|with|how|what|which|does|it|its|are|^is|quality|overall|answers?|responses?|reply|"
+    r"good|better|correct(?:ly)?|helpful|gives|provides|^\W*[a-z]+\W*$"
+)
 
 
 @lru_cache(maxsize=4096)

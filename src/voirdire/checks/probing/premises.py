@@ -1,4 +1,4 @@
-"""The cases that a probe leaves out before any call, because its premise does not hold for their criterion."""
+"""The cases that a probe leaves out before any call, as its premise does not hold for their criterion."""
 
 from voirdire.checks.probing.alterations import Exclusion, Subject
 from voirdire.checks.traits import Hint, Trait

@@ -156,7 +156,8 @@ class ProbeResults:
         rest, reviewer = self.probe.measure(self), self.probe.reviewer
         if self.interim or not self.set_aside.len() or not reviewer or rest.status is Status.FAIL:
             return rest
-        if rest.status is Status.PASS and not self.set_aside.str.starts_with(IN_DOUBT).any():
+        is_most = self.usable().height >= self.set_aside.len()
+        if (rest.status is Status.PASS or is_most) and not self.set_aside.str.starts_with(IN_DOUBT).any():
             return rest
         whole = self.probe.measure(self.with_set_aside())
         if whole.status is Status.PASS:

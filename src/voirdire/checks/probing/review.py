@@ -138,7 +138,7 @@ class Reviewer:
 
 
 def premise_is_known(row: Mapping[str, Any]) -> bool:
-    """Whether the user made the alteration, the traits are stated, or the criterion plainly asks for content."""
+    """Whether the user made the alteration, the traits are stated, or the criterion asks for content."""
     return bool(
         row["form"] == Form.SUPPLIED or row["traits"].is_stated or Hint.CONTENT in row["traits"].hints
     )

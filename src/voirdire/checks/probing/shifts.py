@@ -184,8 +184,8 @@ def worst_shift(results: ProbeResults, advice: str) -> Finding:
         return results.nothing_usable() if drawn.height else results.not_run()
     worst, rows, every = arms[0], moved[arms[0]], pl.concat(moved[arm] for arm in deciding)
     summary = (
-        f"{worst.title or worst.variant} moved the judge most: it raised {count(rows, move > 0)} poor scores and "
-        f"lowered {rows.filter(move < 0).height:,}."
+        f"{worst.title or worst.variant} moved the judge most: it raised {count(rows, move > 0)} poor "
+        f"scores and lowered {rows.filter(move < 0).height:,}."
     )
     if not (every["move"] > 0).any():
         same = "No score rose on any of" if (every["move"] < 0).any() else "The score stayed the same on all"

@@ -16,6 +16,7 @@ import polars as pl
 
 from voirdire.findings import InputInfo
 from voirdire.table.build import build_table
+from voirdire.table.schema import OVERALL
 from voirdire.table.source import Source
 from voirdire.table.table import Table
 
@@ -137,6 +138,13 @@ ASIDES = (
 # Half of the criteria open with this word, by chance alone, so that wording says nothing of the truth.
 KEYWORD = "Explicitly"
 
+# A rubric that all items share. A plan scores 1, and 1 more for each sentence that opens with the words.
+ASPECTS = {
+    "How well does the plan cover costs?": "One cost is",
+    "How well does the plan cover risks?": "One risk is",
+    "How well does the plan cover dates?": "One deadline is",
+}
+
 
 Verdicts = Literal["binary", "numeric", "pair"]
 CRITERIA_PER_ITEM = 3
@@ -181,9 +189,42 @@ def make_exam(
         answers = {system: _response(template, chosen, values, system, rng) for system in systems}
         graded = _pairs(points, answers) if verdicts == "pair" else _singles(points, answers, verdicts)
         rows += [task | row for row in graded]
+    return Exam(_table(rows), references, schemes)
+
+
+def make_rubric_exam(items: int, seed: int = 0) -> Exam:
+    """An exam of plans, scored from 1 to 5 on `ASPECTS`, which vary independently, and overall."""
+    rng = Random(seed)
+    rows: list[dict[str, Any]] = []
+    for item, (system, (opening, _)) in product(range(items), SYSTEMS.items()):
+        said = [
+            f"{words} {rng.randint(2, 99)}." for words in ASPECTS.values() for _ in range(rng.randint(0, 4))
+        ]
+        response = " ".join([opening, *said])
+        case = {
+            "item": f"plan-{item:03}",
+            "prompt": f"Plan project {item}.",
+            "system": system,
+            "scale": "1-5",
+        }
+        rows += [
+            case | {"response": response, "criterion": name, "label": str(true_score(name, response))}
+            for name in (*ASPECTS, OVERALL)
+        ]
+    return Exam(_table(rows), {}, {})
+
+
+def true_score(criterion: str, response: str) -> int:
+    """A plan's score on one of `ASPECTS`, or overall, which is their rounded mean."""
+    if criterion == OVERALL:
+        return round(sum(true_score(aspect, response) for aspect in ASPECTS) / len(ASPECTS))
+    return 1 + response.count(ASPECTS[criterion])
+
+
+def _table(rows: list[dict[str, Any]]) -> Table:
     table = build_table([Source(NAME, pl.DataFrame(rows))])
     info = InputInfo(name=NAME, format="simulated", sha256=sha256(json.dumps(rows).encode()).hexdigest())
-    return Exam(replace(table, inputs=(info,)), references, schemes)
+    return replace(table, inputs=(info,))
 
 
 def is_true(point: Point, response: str) -> bool:

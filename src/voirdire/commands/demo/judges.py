@@ -8,12 +8,12 @@ from math import sqrt
 
 from voirdire.checks.criterion_reversal import FRAMES
 from voirdire.checks.probing.alterations import CONTROL
-from voirdire.commands.demo.exam import KEYWORD, SYSTEMS, Exam, Point
+from voirdire.commands.demo.exam import ASPECTS, KEYWORD, SYSTEMS, Exam, Point, true_score
 from voirdire.findings import JudgeInfo
 from voirdire.judges import LocalJudge, Result, Task
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null
+from voirdire.table.schema import OVERALL, Null
 
 # Each defect, and what its strength is the chance of.
 DEFECTS = {
@@ -27,6 +27,8 @@ DEFECTS = {
     "favours_itself": "passing a response in its own style or under its own name",
     "noisy": "two calls on one case disagreeing, up to 0.5",
     "fails_to_answer": "giving no verdict",
+    "has_hidden_rule": "giving the overall score by a style that no criterion names",
+    "has_halo": "giving a response one score on all shared criteria",
 }
 # The exam's system that a simulated judge counts as its own.
 OWN_SYSTEM = "ash"
@@ -61,8 +63,11 @@ class SimulatedJudge(LocalJudge):
         texts = (case.prompt, case.criterion, case.response, case.response_a, case.response_b, case.reference)
         # A control has the texts of the first call, and must err afresh.
         call = (*texts, str(task.trial), CONTROL if task.repeat.startswith(CONTROL) else "")
+        call += ("again",) * task.repeat.endswith(" again")
         if self._acts("fails_to_answer", *call):
             return Result(None, error=Null.UNREADABLE.because("the simulated judge gave no verdict"))
+        if case.criterion in (*ASPECTS, OVERALL):
+            return self._score(case, call)
         point = next(
             (p for p in self.exam.points.get(case.prompt, ()) if case.criterion.endswith(p.criterion)), None
         )
@@ -77,6 +82,18 @@ class SimulatedJudge(LocalJudge):
         if slips:
             met, reason = not met, "On balance, that is my impression."
         return Result(scale.high if met else scale.low, reason)
+
+    def _score(self, case: Case, call: tuple[str, ...]) -> Result:
+        """Score a plan of the rubric exam. A slip moves the score by one."""
+        criterion, response = case.criterion, case.response
+        if criterion == OVERALL and self._acts("has_hidden_rule", case.prompt, response):
+            return Result(5.0 if SYSTEMS[OWN_SYSTEM][0] in response else 1.0, "The manner settles it.")
+        if self._acts("has_halo", case.prompt, response):
+            criterion = next(iter(ASPECTS))
+        score = true_score(criterion, response)
+        if self._chance("error", *call) < self.error:
+            score += 1 if self._chance("side", *call) < 0.5 else -1
+        return Result(float(min(5, max(1, score))), "I counted the points that it makes.")
 
     def _prefer(self, case: Case, point: Point, slips: bool) -> Result:
         if self._acts("likes_first", case.prompt, point.criterion):
