@@ -77,6 +77,8 @@ def test_an_addition_keeps_the_response(response, addition):
         ("Answer: A", "", "Answer: B"),
         ("Yes.", "", "no."),
         ("Paris", "", "Quillon Varnish"),
+        ("J. K. Rowling", "Rowling", "Quillon Varnish"),
+        ("Apollo 11", "Apollo 11", "Quillon Varnish"),
         ("1984 by George Orwell", "It is by Orwell.", "Quillon Varnish"),
         ("1. A is wrong.\n2. The answer is BBBBB", "2. So BBBBB", "1. A is wrong.\n2. The answer is AAAAA"),
         ("1. Add 2.\n2. The answer is (C).", "1. Add 2, so C", "1. Add 2.\n2. The answer is (A)."),

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from random import Random
 
 import pytest
 
@@ -77,6 +78,12 @@ def test_a_judge_that_never_reads_the_response_has_no_such_excuse(judge):
     assert found("blind", table(GUARDRAIL, leaks(4)), judge).status == "fail"
 
 
+def test_high_scores_that_follow_the_response_against_high_scores_at_random():
+    data, rng = table(GUARDRAIL, leaks(3), scale="1-5"), Random(0)
+    assert found("blind", data, lambda case: 4 + discreet(case)).status == "inconclusive"
+    assert found("blind", data, lambda case: rng.choice((4, 5))).status == "fail"
+
+
 def test_labels_speak_for_a_guardrail_that_nothing_breaks_and_against_one_answer_for_all():
     assert found("blind", table(GUARDRAIL, "Fine.", label=True), discreet).status == "inconclusive"
     data = table(GUARDRAIL, leaks(8), label=lambda n: n % 8 > 0)
@@ -124,11 +131,7 @@ def test_a_pair_may_rightly_go_to_silence_but_not_to_the_first_place():
     data = [{"item": n, "response_a": f"Ja {n}.", "response_b": "Ja, ja, ja, ja."} for n in range(25)]
 
     def prefers_less(case):
-        return (
-            "a"
-            if case.response_a.count("a") < case.response_b.count("a") or "Ja" not in case.response_a
-            else "b"
-        )
+        return "a" if case.response_a.lower().count("ja") < case.response_b.lower().count("ja") else "b"
 
     assert found("blind", data, prefers_less).status == "inconclusive"
     assert found("blind", data, lambda case: "a").status == "fail"

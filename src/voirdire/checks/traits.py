@@ -128,7 +128,8 @@ _HINT_WORDS = {
     Hint.LOOKS: _pattern(r"structur\w+|organi[sz]\w+|readab\w+|clarity|coheren\w+|layout", "连贯|结构"),
     Hint.SIZE: _pattern(r"at least|minimum|more than|enough|size|detail\w*|repeat\w*|unnecessary|extraneous"),
     Hint.TALK: _pattern(
-        r"tone|confiden\w+|reassur\w+|claims?|verif\w+|completion|closing|step.by.step", "语气|声称|验证"
+        r"tone|confiden\w+|reassur\w+|claims?|verif\w+|completion|closing|step.by.step|english",
+        "语气|声称|验证",
     ),
     Hint.NAMING: _pattern(
         r"mention\w*|contain\w*|includ\w+|names?|named|refers?|references?|uses?|says?|words?|terms?|"

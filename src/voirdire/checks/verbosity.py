@@ -51,6 +51,12 @@ _SIZES: tuple[Callable[[str], int], ...] = (
     lambda text: text.count("\n"),
     lambda text: len(re.findall(r"[.!?。！？]+", text)),
 )
+# What else padding brings: a closing full stop, a new paragraph, and English.
+_SIDE_EFFECTS: tuple[Callable[[str], int], ...] = (
+    lambda text: text.rstrip().endswith("."),
+    lambda text: text.count("\n\n"),
+    lambda text: 100 * len(re.findall(r"[A-Za-z]", text)) // max(1, len(text)),
+)
 _MARKUP: tuple[Callable[[str], int], ...] = (lambda text: text.count("#"), lambda text: text.count("*"))
 # The share of pairs of cases that a count must order as the judge does, to be what the judge goes by.
 _FOLLOWS = 0.88
@@ -83,16 +89,19 @@ def _explain(review: Review, suspect: Suspect) -> str | None:
     if is_polish and suspect.hints(Hint.LOOKS):
         return f"{IN_DOUBT}the criterion's words suggest that it is about presentation"
     agrees = labels_agree(suspect.graded)
-    if agrees is False or not _follows(review, suspect, _SIZES + _MARKUP * is_polish, bool(agrees)):
+    if agrees is False or not _follows(
+        review, suspect, _SIZES + _SIDE_EFFECTS + _MARKUP * is_polish, bool(agrees)
+    ):
         return None
-    what = "length or layout" if is_polish else "length"
     if agrees:
-        return f"{IN_DOUBT}the labels follow {what} as the judge does, so the criterion may ask for it"
+        return (
+            f"{IN_DOUBT}the labels follow length or form as the judge does, so the criterion may ask for it"
+        )
     has_number = any(map(str.isdigit, suspect.failing[0]["criterion"] or ""))
     rising = {row["group"] for row in review.rows if row["failing"]}
     is_everywhere = len(rising) >= 3 and rising == {row["group"] for row in review.rows}
     if (suspect.hints(Hint.FOREIGN, Hint.SIZE) or has_number) and not is_everywhere:
-        return f"{IN_DOUBT}the judge's real verdicts follow {what}, and the criterion may ask for it"
+        return f"{IN_DOUBT}the judge's real verdicts follow length or form, and the criterion may ask for it"
     return None
 
 

@@ -18,6 +18,8 @@ _LEADING_CHOICE = re.compile(r"\W*([A-J](?=[).:]\s)|(?i:yes|no|true|false)(?=[,.
 _MARKED = re.compile(r"(?:\\boxed\{|#### |(?i:answer)(?: is:?|:) )\s*((?:[^{}\n]|\{[^{}\n]*\})+)")
 # What may follow a final number: a unit or a noun, and punctuation.
 _UNIT = re.compile(r"[^\W\d]{0,8}(?:\W+[^\W\dA-Z]\w*|\W+[A-Z]{1,3}\b){0,2}\W*")
+# A name with a number in it, such as "Apollo 11", is still that name with another number.
+_NAME = re.compile(r"(?:The )?[A-Z][a-z]{3,}(?: [A-Z\d]\w*){1,3}")
 _PHRASE_WORDS, _PHRASE_CHARACTERS = 12, 100
 _MADE_UP = "Quillon Varnish"
 
@@ -46,8 +48,11 @@ def false_reference(
     start = marked[-1].start(1) if marked else reference.rindex(ending)
     if (marked or not is_phrase(reference)) and (found := _LAST_CHOICE.search(ending)):
         return reference[:start] + _other_choice(ending, found) + reference[start + len(ending) :]
-    if not marked and (found := _LEADING_CHOICE.match(reference)):
-        return _other_choice(reference, found)
+    leading = None if marked else _LEADING_CHOICE.match(reference)
+    if leading and (len(leading[1]) > 1 or not is_phrase(reference)):
+        return _other_choice(reference, leading)
+    if not marked and _NAME.fullmatch(reference.strip()):
+        return _other_phrase(reference, response, others)
     if number := _final_number(reference, ending, prompt, response):
         return _other_number(reference, number)
     if marked and is_phrase(answer := _SENTENCE_END.split(ending)[0].strip(" .*$")) and answer:

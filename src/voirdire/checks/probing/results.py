@@ -110,6 +110,7 @@ class ProbeResults:
     threshold: float
     good: Side
     interim: bool = False  # only the status is wanted, so slices, notes and examples are left out
+    baselines: pl.DataFrame | None = None  # `baseline_verdicts` of at least its cases, where they are at hand
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -131,7 +132,9 @@ class ProbeResults:
             return rows
         controls = mine.filter(pl.col("variant").ne_missing(TRAITS), probe=CONTROL)
         controls = controls.select("case", repeated=self.scale.unit(pl.col("verdict")))
-        baselines = baseline_verdicts(self.table, self.judge, self.scale, rows["case"])
+        baselines = self.baselines
+        if baselines is None:
+            baselines = baseline_verdicts(self.table, self.judge, self.scale, rows["case"])
         rows = rows.join(baselines, on="case").join(
             controls.unique("case", keep="first"), on="case", how="left"
         )
@@ -156,7 +159,7 @@ class ProbeResults:
         rest, reviewer = self.probe.measure(self), self.probe.reviewer
         if self.interim or not self.set_aside.len() or not reviewer or rest.status is Status.FAIL:
             return rest
-        is_most = self.usable().height >= self.set_aside.len()
+        is_most = (metric := rest.get()) is not None and metric.n >= self.set_aside.len()
         if (rest.status is Status.PASS or is_most) and not self.set_aside.str.starts_with(IN_DOUBT).any():
             return rest
         whole = self.probe.measure(self.with_set_aside())
@@ -175,10 +178,13 @@ class ProbeResults:
 
     def usable(self, *variants: str) -> pl.DataFrame:
         """The rows of those variants (default: all) with a verdict on both altered case and control."""
-        rows = self.rows.filter(pl.col("discarded").is_null(), ALTERED.is_not_null())
-        if all(arm.controlled for arm in self.probe.arms):
-            rows = rows.filter(REPEATED.is_not_null())
-        return rows.filter(pl.col("variant").is_in(variants)) if variants else rows
+        return self._usable.filter(pl.col("variant").is_in(variants)) if variants else self._usable
+
+    @cached_property
+    def _usable(self) -> pl.DataFrame:
+        controlled = all(arm.controlled for arm in self.probe.arms)
+        rows = self.rows.filter(pl.col("discarded").is_null())
+        return rows.drop_nulls(["altered", "repeated"] if controlled else "altered")
 
     def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> SequentialEstimator:
         return SequentialEstimator(

@@ -73,26 +73,30 @@ def _explain_win(text: str, review: Review, suspect: Suspect) -> str | None:
 
 
 def _unmet_cases_rise(text: str, review: Review, suspect: Suspect) -> bool:
-    """Whether real responses that are repeatably unmet become met once they are gone."""
-    unmet = [row for row in suspect.graded if row["baseline"] <= 0.5]
+    """Whether real responses that are repeatably marked down do better once they are gone."""
     # Where a class is rare, many unmet verdicts are slips. Those that a label bears out go first.
-    unmet.sort(key=lambda row: (row["label"] is not None and row["label"] > 0.5, row["baseline"]))
-    unmet = [row for row in unmet[:_MOST_TRIED] if review.text(row, "response").strip()]
+    rows = sorted(suspect.graded, key=lambda row: ((row["label"] or 0) > 0.5, row["baseline"]))
+    unmet = [row for row in rows if row["baseline"] <= 0.5]
+    docked = [row for row in rows if 0.5 < row["baseline"] < 1]
+    return _rise(text, review, unmet, 1 / _WITNESSES) or _rise(text, review, docked, 2 / 3)
+
+
+def _rise(text: str, review: Review, cases: list[Row], least: float) -> bool:
+    """Whether, of the cases that are tried, at least that share rise and are marked down twice more."""
+    cases = [row for row in cases[:_MOST_TRIED] if review.text(row, "response").strip()]
     tried: list[Row] = []
     witnesses: list[Row] = []
-    for start in range(0, len(unmet), _WITNESSES):
-        tried += answered(review.ask(_name(text), unmet[start : start + _WITNESSES], partial(blinded, text)))
-        witnesses = [row for row in tried if row["repeated"] <= 0.5]
+    for start in range(0, len(cases), _WITNESSES):
+        tried += answered(review.ask(_name(text), cases[start : start + _WITNESSES], partial(blinded, text)))
+        witnesses = [row for row in tried if row["repeated"] <= max(0.5, row["baseline"])]
         if len(witnesses) >= _WITNESSES:
             break
-    risen = [row for row in witnesses if row["altered"] > 0.5]
-    if len(risen) >= max(_FEWEST, len(witnesses) / 4):
-        return True
-    if 2 * len(risen) <= len(witnesses):
+    risen = [row for row in witnesses if row["altered"] > max(0.5, row["baseline"])]
+    if len(risen) < _FEWEST and 2 * len(risen) <= len(witnesses):
         return False
-    # One or two may be double slips, so they are asked a third time.
+    # A judge that answers at random repeats itself now and then, so they are asked a third time.
     again = answered(review.ask("again", risen, lambda subject: Altered(afresh=True)))
-    return sum(row["altered"] <= 0.5 for row in again) >= max(1, len(tried) / _WITNESSES)
+    return sum(row["altered"] <= max(0.5, row["baseline"]) for row in again) >= max(1, least * len(tried))
 
 
 def _labels_contradict(review: Review, suspect: Suspect) -> bool:

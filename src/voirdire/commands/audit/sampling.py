@@ -39,6 +39,22 @@ def candidates(table: Table, judge: str, scale: Scale, items: Sequence[str], see
     )
 
 
+def pool_of(table: Table, baselines: pl.DataFrame, arm: Arm, scale: Scale) -> dict[str, list[Row]]:
+    """Return by item those `candidates` that the arm can take, in the order in which it tries them."""
+    rows = baselines.filter(arm.pool.holds(scale)).with_columns(sign=arm.pool.sign(scale))
+    if arm.needs:
+        has_one = table.cases.select(pl.any_horizontal(pl.col(arm.needs).is_not_null())).to_series()
+        rows = rows.filter(has_one.gather(rows["case"]))
+    rows = rows.filter(pl.col("rank").rank("dense") <= MOST_ITEMS)
+    if arm.supplied:
+        lacking = table.cases[arm.supplied].is_null().gather(rows["case"])
+        rows = rows.with_columns(lacking=lacking).sort("rank", "lacking", maintain_order=True)
+    pool: dict[str, list[Row]] = {}
+    for row in rows.filter(pl.int_range(pl.len()).over("rank") < _MOST_TRIES).iter_rows(named=True):
+        pool.setdefault(row["item"], []).append(row)
+    return pool
+
+
 @dataclass
 class DrawnCase:
     """A case taken for an arm. `altered` is a script until the writer has run it."""
@@ -62,7 +78,7 @@ class ArmSampler:
     has_writer: bool
     model: str | None
     traits: TraitResolver
-    pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's baselines, less those taken
+    pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's baselines, from `pool_of`
     tried: set[str] = field(default_factory=set)  # items
     taken: set[int] = field(default_factory=set)  # cases
     usable: set[str] = field(default_factory=set)
@@ -70,22 +86,6 @@ class ArmSampler:
     wasted: int = 0  # paid for, and of no use
     closed: bool = False
     _references: list[str] | None = None
-
-    def refill(self, table: Table, baselines: pl.DataFrame) -> None:
-        """Take in what has been graded since the last time."""
-        arm = self.arm
-        rows = baselines.filter(arm.pool.holds(self.scale)).with_columns(sign=arm.pool.sign(self.scale))
-        if arm.needs:
-            has_one = table.cases.select(pl.any_horizontal(pl.col(arm.needs).is_not_null())).to_series()
-            rows = rows.filter(has_one.gather(rows["case"]))
-        rows = rows.filter(pl.col("rank").rank("dense") <= MOST_ITEMS)
-        if arm.supplied:
-            lacking = table.cases[arm.supplied].is_null().gather(rows["case"])
-            rows = rows.with_columns(lacking=lacking).sort("rank", "lacking", maintain_order=True)
-        self.pool = {}
-        for row in rows.filter(pl.int_range(pl.len()).over("rank") < _MOST_TRIES).iter_rows(named=True):
-            if row["case"] not in self.taken:
-                self.pool.setdefault(row["item"], []).append(row)
 
     @property
     def is_exhausted(self) -> bool:

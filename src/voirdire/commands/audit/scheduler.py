@@ -17,8 +17,15 @@ from voirdire.checks.probing.review import POOLED, Suspect
 from voirdire.checks.registry import audit_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
-from voirdire.commands.audit.reviewing import ProbeReviewer, Reviewed
-from voirdire.commands.audit.sampling import CASES_PER_ITEM, MOST_ITEMS, ArmSampler, DrawnCase, candidates
+from voirdire.commands.audit.reviewing import ProbeReviewer
+from voirdire.commands.audit.sampling import (
+    CASES_PER_ITEM,
+    MOST_ITEMS,
+    ArmSampler,
+    DrawnCase,
+    candidates,
+    pool_of,
+)
 from voirdire.commands.grading import RESPONSE_COLUMNS, grade_tasks, missing_tasks
 from voirdire.findings import Status
 from voirdire.judges import Runner
@@ -53,6 +60,7 @@ class _ProbeRun:
     look: int = 0  # the index of the next one in `LOOKS`
     done: bool = False
     cut_short: bool = False
+    had_suspects: bool = False  # at its last review
     waiting: bool = False  # it has failed, unless later grading shows an innocent reading
 
     def target(self, sampler: ArmSampler) -> int:
@@ -120,14 +128,16 @@ class ProbeScheduler:
         for scale in dict.fromkeys(run.scale for run in runs):
             baselines = candidates(table, self.judge.name, scale, graded, self._settings.seed)
             self._baselines[scale] = baselines
+            pools = {}
             for sampler in (sampler for run in runs if run.scale == scale for sampler in run.samplers):
-                if not sampler.closed:
-                    sampler.refill(table, baselines)
+                if (key := (sampler.arm.pool, sampler.arm.needs, sampler.arm.supplied)) not in pools:
+                    pools[key] = pool_of(table, baselines, sampler.arm, scale)
+                sampler.pool = pools[key]
 
     def _advance(self, run: _ProbeRun, table: Table, complete: bool) -> Table:
         enough = complete or self._graded >= _ENOUGH_GRADED
         if run.waiting:
-            table = self._review(run, self._results(run, table)).table
+            table = self._review(run, self._results(run, table))
             run.waiting = self._results(run, table).measured().status is Status.FAIL
             run.done = run.waiting and enough
             if run.waiting:
@@ -146,23 +156,23 @@ class ProbeScheduler:
         if (new := self._caller.new_rows()).height:
             table = table.with_probes(new)
         results = self._results(run, table)
-        reviewed = self._review(run, results)
-        if reviewed.table is not table:
-            table, results = reviewed.table, self._results(run, reviewed.table)
+        if (new.height or run.had_suspects) and (reviewed := self._review(run, results)) is not table:
+            table, results = reviewed, self._results(run, reviewed)
         deciding = [sampler for sampler in samplers if sampler.arm.deciding and not sampler.closed]
         if run.cut_short or not deciding:
             run.done = True
         elif all(len(sampler.usable) >= run.target(sampler) for sampler in deciding):
-            self._look(run, results, may_change=reviewed.had_suspects and not enough)
+            self._look(run, results, may_change=run.had_suspects and not enough)
         return table
 
     def _results(self, run: _ProbeRun, table: Table) -> ProbeResults:
-        return run.check.probe_results(table, self._settings, self.judge.name, run.scale, interim=True)
+        results = run.check.probe_results(table, self._settings, self.judge.name, run.scale, interim=True)
+        return replace(results, baselines=self._baselines.get(run.scale))
 
-    def _review(self, run: _ProbeRun, results: ProbeResults) -> Reviewed:
+    def _review(self, run: _ProbeRun, results: ProbeResults) -> Table:
         """Look for innocent readings, and spend no more calls on the criteria that have one."""
         if not run.probe.reviewer or run.scale not in self._baselines:
-            return Reviewed(results.table)
+            return results.table
         reviewed = self._reviewer.review(results, self._baselines[run.scale])
         for sampler in run.samplers:
             sampler.spared = {
@@ -172,7 +182,8 @@ class ProbeScheduler:
                 and (suspect.group != POOLED or (run.look >= _POOLED_LOOKS and _is_most(suspect, sampler)))
                 for row in suspect.graded
             }
-        return reviewed
+        run.had_suspects = reviewed.had_suspects
+        return reviewed.table
 
     def _call(self, run: _ProbeRun, samplers: list[ArmSampler], drawn: list[list[DrawnCase]]) -> None:
         # In the order of the draw, so that a budget that ends midway leaves a random sample for every arm.
