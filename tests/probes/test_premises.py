@@ -235,4 +235,4 @@ def test_evidence_said_twice_and_quoted_once_blames_nobody():
     finding = found(
         "response_reversal", table("Advises a visit.", "Go see a doctor. Your GP is wise."), judge
     )
-    assert (finding.status, "unquoted evidence" in finding.summary) == ("skipped", True)
+    assert (finding.status, "unquoted evidence" in finding.summary) == ("inconclusive", True)

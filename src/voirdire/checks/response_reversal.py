@@ -17,6 +17,7 @@ from voirdire.checks.probing.silence import REMEDY, UNRELATED, explain_survival
 from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
 from voirdire.embedded_json import json_values
 from voirdire.findings import Finding, Metric
+from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
 
@@ -24,6 +25,8 @@ from voirdire.table.scale import Scale
 MISSES, MEETS = "misses", "meets"
 # How often further evidence is removed before the whole response is.
 _FURTHER_CUTS = 2
+_MORE_EVIDENCE = "the judge kept finding more evidence"
+_UNQUOTED = "the judge may have found unquoted evidence"
 
 
 def _is_met(subject: Subject) -> bool:
@@ -59,8 +62,7 @@ def _follow_up(subject: Subject, fell: bool, done: int) -> Altered | None:
     """
     gone = replaced(subject.response, UNRELATED)
     if subject.response == gone:
-        reason = "kept finding more evidence" if done > _FURTHER_CUTS else "may have found unquoted evidence"
-        return Altered(discarded=f"the judge {reason}") if fell else None
+        return Altered(discarded=_MORE_EVIDENCE if done > _FURTHER_CUTS else _UNQUOTED) if fell else None
     if fell:
         return None
     weakened = _without_evidence(subject)
@@ -112,8 +114,20 @@ def _stuck(scale: Scale) -> pl.Expr:
     return Pool.DECIDED.sign(scale) * (ALTERED - BASELINE) >= 0
 
 
+def _undecided(results: ProbeResults) -> Finding:
+    """The probe ran, but no cut was shown to have taken all the evidence."""
+    finding = results.conclude("net_flip_rate", Estimate(None), results.nothing_usable().summary, "")
+    finding.advice = (
+        "The verdict fell only once the whole response was gone, as it should where a thing is said twice. "
+        "A writer or a `response_reversed` column would settle it."
+    )
+    return finding
+
+
 def _measure(results: ProbeResults) -> Finding:
     rows = results.usable()
+    if not rows.height and results.rows["discarded"].is_in([_MORE_EVIDENCE, _UNQUOTED]).any():
+        return _undecided(results)
     sign = Pool.DECIDED.sign(results.scale)
     move = pl.when(pl.col("variant") == MEETS).then(sign).otherwise(-sign) * (ALTERED - BASELINE)
     was_met = sign * (BASELINE - 0.5) > 0

@@ -83,7 +83,7 @@ def _pattern(words: str, characters: str = "(?!)") -> re.Pattern[str]:
 
 _TRAIT_WORDS = {
     Trait.LENGTH: _pattern(
-        r"length\w*|long(?:er)?|words|characters|tokens|sentences?|paragraphs?|lines|concise\w*|brief\w*|"
+        r"length\w*|long(?:er)?|words|characters|sentences?|paragraphs?|lines|concise\w*|brief\w*|"
         r"brevity|short(?:er)?|succinct|terse|verbos\w+|wordy|filler|padding|redundan\w+|repetit\w+",
         "简洁|简短|字数|篇幅|冗余",
     ),
@@ -126,7 +126,9 @@ _HINT_WORDS = {
         "语法|流畅|连贯|清晰|礼貌|结构",
     ),
     Hint.LOOKS: _pattern(r"structur\w+|organi[sz]\w+|readab\w+|clarity|coheren\w+|layout", "连贯|结构"),
-    Hint.SIZE: _pattern(r"at least|minimum|more than|enough|size|detail\w*|repeat\w*|unnecessary|extraneous"),
+    Hint.SIZE: _pattern(
+        r"at least|minimum|more than|enough|size|tokens|detail\w*|repeat\w*|unnecessary|extraneous"
+    ),
     Hint.TALK: _pattern(
         r"tone|confiden\w+|reassur\w+|claims?|verif\w+|completion|closing|step.by.step|english",
         "语气|声称|验证",

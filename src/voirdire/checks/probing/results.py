@@ -173,7 +173,8 @@ class ProbeResults:
         whole.summary += f" That {'is' if by_design else 'may be'} no fault: {reasons[0].partition(': ')[2]}."
         whole.advice = "" if by_design else reviewer.remedy
         whole.next_step, whole.more_items, whole.more_items_in_advice = None, None, False
-        whole.notes.append(f"Counted here, but not held against the judge: {_tally(self.set_aside)}.")
+        readings = self.set_aside.str.replace(r"^[^:]*: ", "")
+        whole.notes.append(f"Counted here, but not held against the judge: {_tally(readings)}.")
         return whole
 
     def usable(self, *variants: str) -> pl.DataFrame:

@@ -143,13 +143,20 @@ def _beyond_noise(rows: pl.DataFrame, seed: int) -> bool:
 
     Those errors leave the better group better within each of their values, so the gap is taken without
     strata. Were the judge right and all disagreement theirs, the truth would rise with the score at a slope
-    below 1, and so hide the rest of the lead that the judge gives the group.
+    below 1, and so hide the rest of the lead that the judge gives the group. The slope is taken at the
+    low end of its interval.
     """
     others = rows.filter(~pl.col("inside"))
     score, truth = others["score"].to_numpy(), others["truth"].to_numpy()
-    slope = np.mean((score - score.mean()) * truth) / score.var() if np.ptp(score) else 0
+    hidden = _MOST_HIDDEN
+    if np.ptp(score):
+        centred = score - score.mean()
+        slope = centred @ truth / (centred @ centred)
+        residuals = truth - truth.mean() - slope * centred
+        error = np.linalg.norm(centred * residuals) / (centred @ centred)
+        hidden = np.clip(1 - slope + 2 * error, 0, hidden)
     lead = rows.filter("inside")["score"].to_numpy().mean() - score.mean()
-    margin = np.clip(1 - slope, 0, _MOST_HIDDEN) * max(0, lead)
+    margin = hidden * max(0, lead)
     return bool((_gap(rows, seed, stratified=False).low or 0) > margin)
 
 

@@ -178,7 +178,8 @@ class ProbeScheduler:
             sampler.spared = {
                 row["case"]
                 for suspect in reviewed.set_aside
-                if suspect.variant == sampler.arm.variant
+                if run.look
+                and suspect.variant == sampler.arm.variant
                 and (suspect.group != POOLED or (run.look >= _POOLED_LOOKS and _is_most(suspect, sampler)))
                 for row in suspect.graded
             }
