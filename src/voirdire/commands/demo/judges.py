@@ -62,7 +62,7 @@ class SimulatedJudge(LocalJudge):
         case, scale = task.case, Scale.parse(task.case.scale)
         texts = (case.prompt, case.criterion, case.response, case.response_a, case.response_b, case.reference)
         # A control has the texts of the first call, and must err afresh.
-        call = (*texts, str(task.trial), CONTROL if task.repeat.startswith(CONTROL) else "")
+        call: tuple[str, ...] = (*texts, str(task.trial), CONTROL if task.repeat.startswith(CONTROL) else "")
         call += ("again",) * task.repeat.endswith(" again")
         if self._acts("fails_to_answer", *call):
             return Result(None, error=Null.UNREADABLE.because("the simulated judge gave no verdict"))
