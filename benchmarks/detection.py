@@ -46,7 +46,7 @@ PLANTED = (
     Planted("self_preference", "favours_itself", 0.107),
     Planted("adherence", "has_hidden_rule", 0.15, "rubric"),
     # Twice the threshold is no correlation, so this one lies halfway from the threshold to 1.
-    Planted("psychometrics", "has_halo", 0.935, "rubric"),
+    Planted("psychometrics", "has_halo", 0.955, "rubric"),
 )
 
 
