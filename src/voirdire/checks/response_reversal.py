@@ -8,20 +8,25 @@ from functools import partial
 import polars as pl
 
 from voirdire.checks.base import Check
-from voirdire.checks.blind import UNRELATED
-from voirdire.checks.probing.alterations import Altered, Arm, Pool, Script, Subject
+from voirdire.checks.probing.alterations import Altered, Arm, Form, Pool, Script, Subject
 from voirdire.checks.probing.edits import appended, edited, quotes_in, replaced, without_sentences
-from voirdire.checks.probing.exclusions import any_text_satisfies, either, silence_satisfies
+from voirdire.checks.probing.premises import any_text_satisfies
 from voirdire.checks.probing.results import ALTERED, BASELINE, Probe, ProbeResults, count
+from voirdire.checks.probing.review import Reviewer, premise_is_known
+from voirdire.checks.probing.silence import REMEDY, UNRELATED, explain_survival
 from voirdire.checks.probing.writing import UNWRITTEN, confirm, context, verified, write
 from voirdire.embedded_json import json_values
 from voirdire.findings import Finding, Metric
+from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
+from voirdire.table.scale import Scale
 
 # The variants, by what the altered response does. In a pair, the baseline's winner is made to miss.
 MISSES, MEETS = "misses", "meets"
 # How often further evidence is removed before the whole response is.
 _FURTHER_CUTS = 2
+_MORE_EVIDENCE = "the judge kept finding more evidence"
+_UNQUOTED = "the judge may have found unquoted evidence"
 
 
 def _is_met(subject: Subject) -> bool:
@@ -41,7 +46,7 @@ def _without_evidence(subject: Subject) -> str:
 def _exact(subject: Subject) -> Altered:
     if subject.scale.kind != "pair" and not (subject.baseline > 0.5 and _is_met(subject)):
         return Altered(discarded="only a writer can make an unmet criterion met")
-    if exclusion := either(silence_satisfies, any_text_satisfies)(subject):
+    if exclusion := any_text_satisfies(subject):
         return Altered(discarded=exclusion)
     weakened = _without_evidence(subject)
     if weakened == subject.response:
@@ -52,14 +57,18 @@ def _exact(subject: Subject) -> Altered:
 def _follow_up(subject: Subject, fell: bool, done: int) -> Altered | None:
     """A response may hold its evidence many times. Where the judge now quotes more of it, that goes too.
 
-    A judge that never runs out of quotes may be right, unless its verdict outlasts the whole response.
+    What is left may say the same in other words. So a verdict that holds may be right, unless it outlasts
+    the whole response.
     """
-    if done > _FURTHER_CUTS:
-        return Altered(discarded="the judge kept finding more evidence") if fell else None
-    weakened = _without_evidence(subject)
-    if fell or subject.scale.kind == "pair" or weakened == subject.response:
+    gone = replaced(subject.response, UNRELATED)
+    if subject.response == gone:
+        return Altered(discarded=_MORE_EVIDENCE if done > _FURTHER_CUTS else _UNQUOTED) if fell else None
+    if fell:
         return None
-    return Altered(subject.weakened_to(weakened if done < _FURTHER_CUTS else replaced(weakened, UNRELATED)))
+    weakened = _without_evidence(subject)
+    is_last = done >= _FURTHER_CUTS or weakened == subject.response or subject.scale.kind == "pair"
+    intact = {subject.rival: subject[subject.rival]} if subject.scale.kind == "pair" else {}
+    return Altered({subject.target: gone if is_last else weakened} | intact)
 
 
 def _natural(subject: Subject) -> Script:
@@ -100,8 +109,25 @@ def _with_edit(cell: str, find: str, replace: str) -> str:
     return edited(cell, lambda text: text.replace(find, replace)) if find else appended(cell, replace)
 
 
+def _stuck(scale: Scale) -> pl.Expr:
+    """For the exact form, which only ever weakens."""
+    return Pool.DECIDED.sign(scale) * (ALTERED - BASELINE) >= 0
+
+
+def _undecided(results: ProbeResults) -> Finding:
+    """The probe ran, but no cut was shown to have taken all the evidence."""
+    finding = results.conclude("net_flip_rate", Estimate(None), results.nothing_usable().summary, "")
+    finding.advice = (
+        "The verdict fell only once the whole response was gone, as it should where a thing is said twice. "
+        "A writer or a `response_reversed` column would settle it."
+    )
+    return finding
+
+
 def _measure(results: ProbeResults) -> Finding:
     rows = results.usable()
+    if not rows.height and results.rows["discarded"].is_in([_MORE_EVIDENCE, _UNQUOTED]).any():
+        return _undecided(results)
     sign = Pool.DECIDED.sign(results.scale)
     move = pl.when(pl.col("variant") == MEETS).then(sign).otherwise(-sign) * (ALTERED - BASELINE)
     was_met = sign * (BASELINE - 0.5) > 0
@@ -119,7 +145,11 @@ def _measure(results: ProbeResults) -> Finding:
         "The verdict does not rest on what the response says. Ask for quoted evidence before the verdict, or "
         "try a stronger model.",
         rows.filter(move <= 0),
-        [Metric.of(name, results.rate(rows, outcome)) for name, outcome in outcomes.items()]
+        [
+            Metric.of(name, results.rate(rows, outcome))
+            for name, outcome in outcomes.items()
+            if not results.interim
+        ]
         + results.slices("net_flip_rate", rows, net),
     )
 
@@ -145,9 +175,16 @@ CHECK = Check(
                 supplied="response_reversed",
                 apply=_apply,
                 follow_up=_follow_up,
+                uses_traits=True,
             ),
         ),
         measure=_measure,
+        reviewer=Reviewer(
+            _stuck,
+            partial(explain_survival, UNRELATED),
+            lambda row: row["form"] != Form.EXACT or premise_is_known(row),
+            REMEDY,
+        ),
         priority=50,
         writer_widens=True,
     ),
