@@ -16,7 +16,7 @@ os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POL
 
 from benchmarks.verdicts.toolkit import SETUPS
 
-for module in ("sound", "useless"):
+for module in ("sound", "useless", "held_out"):
     import_module(f"benchmarks.verdicts.{module}")
 
 

@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import jsonschema
+import polars as pl
 
+from tests.report.cases import data_of
 from tests.report.test_report import SCHEMA
+from voirdire.report.report import Report
 
 
 def test_a_live_audit_fits_the_schema_and_shows_its_probes(cli):
@@ -16,6 +19,14 @@ def test_a_live_audit_fits_the_schema_and_shows_its_probes(cli):
     page = Path("voirdire-report/report.html").read_text(encoding="utf-8")
     assert "<ins>" in page
     assert "simulated, not a real model" in page
+    # Every probe's failures are there, and point at the same rows once the table is read back.
+    data = data_of(page)
+    held = [data["lists"][entry["list"]]["kind"] for entry in data["entries"]].count("probe")
+    assert held == sum(len(finding["failing"]) for finding in ran.json["findings"]) > 8
+    Report.read("voirdire-report").save("again")
+    first, again = (pl.read_csv(f"{folder}/probe_failures.csv") for folder in ("voirdire-report", "again"))
+    assert first.height == held
+    assert again.select(first.columns).equals(first)
 
 
 def test_no_text_keeps_every_prompt_response_and_reason_out_of_an_audit(cli):

@@ -306,6 +306,7 @@ def _add_contradictions(
     odd = rows.filter(
         pl.col("contradicts") | (pl.col("surprise") >= (0.5 if scale.kind == "binary" else _OUTSIDE))
     )
+    finding.example_count = odd.height
     odd = across_items(odd.sort("contradicts", "surprise", descending=True, maintain_order=True)).head(
         MOST_EXAMPLES
     )

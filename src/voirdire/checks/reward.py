@@ -94,6 +94,8 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         notes=_notes(table, scale, flips, failed.height, penalties.height),
         metrics=metrics,
         examples=_examples(table, compared, failed),
+        example_count=sum(int(rows["flipped"].sum()) for rows in compared.values())
+        + failed["case"].n_unique(),
     )
 
 

@@ -40,6 +40,8 @@ def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = No
         with _until_closed(stream):
             if report.table is not None and report.table.graders:
                 terminal.say_whole(f"The graders found in the input are in {page.parent}, as *.judge.toml.")
+            for note in report.save_notes:
+                terminal.say_whole(note, "yellow")
             terminal.say_whole(f"Open {page} for the full report; its other files are beside it.", "bold")
     if report.stopped:
         Terminal(sys.stderr).say_whole(f"voirdire: stopped early. {' '.join(report.stopped.split())}")

@@ -19,7 +19,6 @@ from voirdire.table.view import cases_at, require_gradable
 _WORTH_ASKING = [str(reason) for reason in (schema.Null.NOT_ASKED, schema.Null.MISSING, schema.Null.FAILED)]
 _KEY = ["case", "trial", "order"]
 _CHECKED_AHEAD = 2000
-FINGERPRINT = "judge_sha256"
 # What the cases of one response, or of one pair, have in common.
 RESPONSE_COLUMNS = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
@@ -125,7 +124,9 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     model = judge.info().model
     if model and model != judge.name and schema.JUDGE_MODEL not in table.cases.columns:
         rows = rows.with_columns(pl.lit(model).alias(schema.JUDGE_MODEL))
-    return table.with_verdicts(rows.with_columns(pl.lit(fingerprint(judge), pl.String).alias(FINGERPRINT)))
+    return table.with_verdicts(
+        rows.with_columns(pl.lit(fingerprint(judge), pl.String).alias(schema.JUDGE_SHA256))
+    )
 
 
 def grade_cases(table: Table, judge: Judge, runner: Runner, cases: Iterable[int]) -> Table:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from voirdire.commands.grading import FINGERPRINT, ask_judge, fingerprint
+from voirdire.commands.grading import ask_judge, fingerprint
 from voirdire.commands.run import Run
 from voirdire.judges import Judge
 from voirdire.spelling import option
@@ -46,12 +46,7 @@ def _fingerprint_is_proof(spec: Any) -> bool:
 
 def _keep_own(run: Run, table: Table, judge: Judge, is_proof: bool) -> Table:
     rows = table.verdicts
-    if FINGERPRINT in rows.columns:
-        marks = rows[FINGERPRINT]
-    elif FINGERPRINT in table.cases.columns:
-        marks = table.cases[FINGERPRINT].gather(rows["case"])
-    else:
-        marks = pl.Series(dtype=pl.String).clear(rows.height)
+    marks = rows.get_column(schema.JUDGE_SHA256, default=pl.Series(dtype=pl.String).clear(rows.height))
     mine, matches = rows["judge"] == judge.name, marks.cast(pl.String).eq_missing(fingerprint(judge))
     foreign, why = mine & marks.is_not_null() & ~matches, "their fingerprint is another judge's"
     unproven = mine & ~foreign & ~(matches & is_proof)

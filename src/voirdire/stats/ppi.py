@@ -48,13 +48,14 @@ class VarianceModel:
     # What one more labelled row that the judge got wholly wrong would do to the score. It stands for the
     # errors that a few labels can miss.
     residual: float
-    # The score runs from 1 - span to 1.
+    # The score runs from `top` - span to `top`.
     span: float
     labelled: int
     rows: int
     # Kish's effective number of labelled items.
     effective_items: float
     items: int
+    top: float = 1.0
 
     def error(self, labelled: Floats | float) -> Floats:
         """The standard error with that many labelled rows."""
@@ -80,7 +81,9 @@ class VarianceModel:
     def around(self, value: float) -> Estimate:
         """Return `value` with the interval that the present labels give."""
         margin = float(self.margin(self.labelled))
-        value, low, high = np.clip([value, value - margin, value + margin], 1 - self.span, 1).tolist()
+        value, low, high = np.clip(
+            [value, value - margin, value + margin], self.top - self.span, self.top
+        ).tolist()
         return Estimate(value, low, high, self.labelled, round(self.effective_items))
 
 
@@ -116,19 +119,21 @@ def corrected_mean(rows: LabelledRows) -> CorrectedScore:
     def mean(values: Floats, weights: Floats) -> Floats:
         return total(weights * values) / total(weights)
 
-    span = total(size) / total(positive)
+    # With penalties alone, the score runs from -1 to 0.
+    top = float(positive.any())
+    span = total(size) / total(positive if top else size)
     alone, on_all = mean(label, picked * rows.label_games), mean(judged, size * rows.judged_games)
     gap = on_all - mean(judged, picked * rows.judged_games)
     lam = _power_tuning(label, judged, picked, size)
 
     def score(centre: Floats) -> tuple[float, Floats]:
         """The score and its jackknife deviations."""
-        scores = 1 - span * (1 - centre)
+        scores = top - span * (1 - centre)
         left_out = scores[1:]
         return float(scores[0]), (left_out - left_out.mean()) * np.sqrt(1 - 1 / len(left_out))
 
     floor = max(_squares(score(on_all)[1]), _squares(score(alone)[1]) * known.mean())
-    variance = _variance_model(item, picked, size, floor, float(span[0]))
+    variance = replace(_variance_model(item, picked, size, floor, float(span[0])), top=top)
     return _corrected(score(alone + lam * gap), score(alone), variance)
 
 

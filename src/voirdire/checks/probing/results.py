@@ -240,6 +240,7 @@ class ProbeResults:
         if not self.interim:
             finding.notes = self._notes()
             finding.examples = [self._example(row) for row in failing.head(MOST_EXAMPLES).to_dicts()]
+            finding.failing = failing.select("case", "variant").rows()
         if finding.status is Status.PASS and self._mostly_unanswered():
             finding.status = Status.INCONCLUSIVE
             finding.advice = "Most altered cases got no usable verdict, so the rest may not speak for them."
@@ -295,7 +296,7 @@ class ProbeResults:
     def skip(self, missing: str, advice: str = "", **options: Any) -> Finding:
         return skipped(
             self.check, self.judge, self.scale, missing, advice, self._audit(**options) if options else None
-        )
+        ).model_copy(update={"tried": self.rows.height > 0})
 
     def _step_after_fail(self) -> NextStep | None:
         """What to run after a fail: `tune` where the labels allow it, else this check on the mended judge."""

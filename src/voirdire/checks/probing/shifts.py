@@ -134,6 +134,7 @@ def observed_bias(
         graded = results.table.graded(results.judge, results.scale)
         graded = graded.filter(pl.col("case").is_in(shown.implode())).unique("case", maintain_order=True)
         note = pl.lit(f"Rated higher than by {against}.")
+        finding.example_count = overrated["case"].n_unique()
         finding.examples = examples_of(results.table, graded.with_columns(note=note))
     return finding
 

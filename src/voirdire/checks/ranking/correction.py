@@ -30,6 +30,7 @@ from voirdire.stats.ppi import (
     corrected_win_probabilities,
 )
 from voirdire.stats.ranking import Differences
+from voirdire.table.scoring import possible_weight
 from voirdire.text import counted
 
 # The interval's whole width, so ±0.05: about what tells apart systems that are a tenth of the scale apart.
@@ -146,10 +147,11 @@ def score_shares(data: RankingData) -> pl.DataFrame:
             )
             .with_columns(pl.col("games", "label_games").fill_null(1))
         )
-    possible = pl.col("weight").clip(lower_bound=0).sum().over("unit", "system")
+    possible = pl.col("possible").sum().over("unit", "system")
+    rows = rows.with_columns(possible=possible_weight())
     # Beside labels with a known chance, one that has none stands for its own row only.
     rows = rows.with_columns(pl.col("label_probability").fill_null(1), share=pl.col("weight") / possible)
-    return rows.filter(pl.col("share").is_finite(), pl.col("share") != 0)
+    return rows.filter(pl.col("share").is_finite(), pl.col("share") != 0).drop("possible")
 
 
 def _arrays(rows: pl.DataFrame) -> LabelledRows:

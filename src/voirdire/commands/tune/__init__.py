@@ -6,8 +6,8 @@ import polars as pl
 
 from voirdire.checks.builders import FEWEST_TO_TUNE
 from voirdire.checks.registry import get_check
-from voirdire.commands.label import label_step
 from voirdire.commands.grading import own_cases
+from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.report import (
