@@ -36,8 +36,8 @@ def reserve_stdout() -> None:
     That keeps child processes and C libraries out of it. It is never undone, since those, and a function
     that timed out, may write until the process ends.
     """
-    shared = sys.stdout
-    if not in_shell() or shared is None or shared is not sys.__stdout__ or sys.__stderr__ is None:
+    shared = sys.__stdout__
+    if not in_shell() or shared is None or sys.stdout is not shared or sys.__stderr__ is None:
         return
     shared.flush()
     own = os.fdopen(os.dup(1), "w", buffering=1, encoding=shared.encoding, errors=shared.errors)

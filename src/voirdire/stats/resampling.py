@@ -190,7 +190,8 @@ def resample(
     sizes = np.full(len(stats.pseudo), len(weight) / items)
     if stats.cells:
         sizes = pseudo_sizes(_sums(stats.rows, index), sizes)
-    sizes = np.maximum(sizes, least_pseudo_size(1.0 * np.bincount(index), np.bincount(index, weight)))
+    counts, totals = (np.bincount(index, each).astype(np.float64) for each in (None, weight))
+    sizes = np.maximum(sizes, least_pseudo_size(counts, totals))
     pseudo = (pseudo_weights(len(sizes), rng) * sizes) @ stats.pseudo
     # A row that was not seen is more likely a heavy one, so pseudo-rows have the weighted mean weight.
     padded = plain + pseudo * (weight @ weight) / weight.sum()
