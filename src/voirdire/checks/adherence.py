@@ -268,7 +268,7 @@ def _add_weights(finding: Finding, design: Design, seed: int) -> None:
             Metric.of("carried_weight", found, {"criterion": name}),
             Metric(name="stated_weight", value=share, n=found.n, where={"criterion": name}),
         ]
-        rows.append(interval_row(clipped(name), found, details={"stated": share}))
+        rows.append(interval_row(name, found, details={"stated": share}))
         wide = bonferroni_widen(found, len(carried))
         if found.value is None or wide.low is None or wide.high is None:
             continue

@@ -183,13 +183,12 @@ def _too_few(clusters: pl.Series) -> bool:
 
 
 def _heat_map(title: str, names: pl.Series, columns: Floats) -> Matrix:
-    shown = [clipped(name, 40) for name in names]
     return Matrix(
         title=title,
         caption=f"Rank correlation over {counted(len(columns), 'response')}.",
         shows="correlations",
-        rows=shown,
-        columns=shown,
+        rows=names.to_list(),
+        columns=names.to_list(),
         values=reliability.rank_correlations(columns).round(4).tolist(),
     )
 

@@ -296,7 +296,7 @@ def _without_labels(
             caption="A random sample: the rows that `voirdire label` serves, in its order.",
             columns=picked.columns,
             quotes_text=any(column in picked.columns for column in _OPENINGS.values()),
-            rows=[[clipped(cell or "", 200) for cell in row] for row in picked.iter_rows()],
+            rows=[[cell or "" for cell in row] for row in picked.iter_rows()],
         )
     )
     return finding

@@ -18,7 +18,6 @@ CHECK = "rubric_match"
 _GENERATED, _REFERENCE, CEILING = ({"rubric": side} for side in ("generated", "reference", "ceiling"))
 
 _SECOND = ", second human rubric"
-_MOST_ROWS = 2000
 _NOTES = {
     "lexical": "The lexical matcher is weak: it misses paraphrases, and matches criteria that share words "
     "but not meaning. Matches are at a TF-IDF cosine of {threshold:g} or more.",
@@ -205,12 +204,8 @@ def _unmatched(item: str | None, line: Criterion, nearest: Criterion, score: flo
 
 def _listing(title: str, caption: str, columns: list[str], rows: list[Row]) -> Listing:
     first = 0 if any(row[0] for row in rows) else 1
-    if len(rows) > _MOST_ROWS:
-        caption += f" The first {_MOST_ROWS:,} of {len(rows):,}."
-    shown = [row[first:] for row in rows[:_MOST_ROWS]]
-    return Listing(
-        title=title, caption=caption.strip() if rows else "None.", columns=columns[first:], rows=shown
-    )
+    shown = [row[first:] for row in rows]
+    return Listing(title=title, caption=caption if rows else "None.", columns=columns[first:], rows=shown)
 
 
 def _granularity(items: Sequence[Sequence[Criterion]]) -> dict[str, float]:

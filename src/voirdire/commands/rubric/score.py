@@ -32,7 +32,6 @@ LABELS = "labels"
 
 _SLICES = ("category", "system")
 _MOST_SLICES = 200
-_MOST_RESPONSES = 500
 
 
 def score(run: Run, graded: Any) -> Report:
@@ -135,10 +134,9 @@ def _finding(grader: str, rows: pl.DataFrame, seed: int) -> Finding:
         if low.value is not None and high.value is not None:
             summary += f" Graded, they could put it anywhere from {low.value:.4g} to {high.value:.4g}."
     if scores.height > 1:
-        shown = scores[[c for c in scores.columns if scores[c].count()]].head(_MOST_RESPONSES)
-        caption = f"The first {shown.height:,} of {scores.height:,}." if shown.height < scores.height else ""
+        shown = scores[[c for c in scores.columns if scores[c].count()]]
         cells = list(map(list, shown.rows()))
-        figures.append(Listing(title="Score by response", caption=caption, columns=shown.columns, rows=cells))
+        figures.append(Listing(title="Score by response", columns=shown.columns, rows=cells))
     return Finding(
         check=CHECK,
         judge=grader,
