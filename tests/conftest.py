@@ -9,6 +9,7 @@ import pytest
 # Test workers already fill the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
 SHARED_DATA = Path(os.environ.get("VOIRDIRE_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

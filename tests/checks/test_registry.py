@@ -108,7 +108,8 @@ def test_a_short_budget_goes_to_the_gravest_probes_first():
     probed = sorted((check for check in registry.CHECKS if check.probe), key=lambda c: c.probe.priority)
     assert [check.id for check in probed[:3]] == ["blind", "criterion_reversal", "stability"]
     data = rows(judge="always", verdict="met")
-    report = voirdire.audit(data, always, only="response_reversal,stability", max_calls=10)
+    # 30 calls check that the recorded verdicts are this judge's.
+    report = voirdire.audit(data, always, only="response_reversal,stability", max_calls=30 + 10)
     assert [finding.check for finding in report.findings] == ["response_reversal", "stability"]
     assert set(report.table.probes["probe"]) == {"control", "stability"}
 

@@ -204,7 +204,7 @@ def test_the_command_gates_report_folders_with_or_without_text(cli):
     assert json.loads(Path("change/report.json").read_text()) == ran.json
     assert "PRIVATE" not in ran.out
     assert "would overwrite" in cli("diff", old, new, "--out", old).err
-    assert "would overwrite" in cli("diff", "old/table.parquet", new, "--out", old).err
+    assert "is also an input" in cli("diff", "old/table.parquet", new, "--out", old).err
 
 
 def test_reports_without_their_tables_are_compared_by_their_figures(cli):

@@ -194,7 +194,8 @@ def test_pairs_recorded_in_one_order_are_probed_in_the_other():
             for n in range(500)
         ]
         report = voirdire.audit(data, judge, only="position")
-        assert (report.findings[0].get().value, report.usage.calls) == (consistency, 50)
+        # 30 calls check that the recorded verdicts are this judge's.
+        assert (report.findings[0].get().value, report.usage.calls) == (consistency, 30 + 50)
         assert report.findings[0].get("first_rate").value == 1 - consistency / 2
 
 

@@ -6,6 +6,7 @@ import pytest
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Say, Server
 from voirdire.commands.rubric.drafting import REPLY_FORMAT, QuoteIndex, built_in_procedure, split_into_parts
+from voirdire.files import remember_written
 from voirdire.formats.loading import read_rubric
 
 TASK = "Write a toast for Ada. Keep it under 90 words."
@@ -77,7 +78,7 @@ def test_quotes_that_are_not_in_the_source_are_flagged(write):
     ],
 )
 def test_unusable_output_is_said_and_overwrites_nothing(write, put, reply):
-    put("r.yaml", "- Old line")
+    remember_written(Path(put("r.yaml", "- Old line")))
     ran, _ = write(reply)
     assert ran.status == 3
     assert "nothing usable" in ran.json["findings"][0]["summary"]
@@ -206,4 +207,4 @@ def test_pdf_sources(write, put):
 
 def test_the_source_is_never_overwritten(cli, put):
     ran = cli("rubric", "write", put("task.md", TASK), "--writer", "openai/m", "--out", "task.md")
-    assert "would overwrite an input" in ran.err
+    assert "is also an input" in ran.err

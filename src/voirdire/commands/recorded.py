@@ -77,9 +77,10 @@ def _fresh_sample_differs(run: Run, table: Table, judge: Judge, recorded: pl.Dat
     however noisy the judge is. So the recorded one may be that in a third of the cases that have one.
     """
     shuffled = recorded[np.random.default_rng(run.options.seed).permutation(recorded.height)]
-    rarest = recorded["verdict"].value_counts().sort("count", "verdict")["verdict"][0]
+    by_count = recorded["verdict"].value_counts().sort("count", "verdict")["verdict"]
+    rarest, more = by_count[0], _RARE if by_count.len() > 1 else 0
     random = shuffled.head(_SAMPLE)
-    sample = pl.concat([random, shuffled.slice(_SAMPLE).filter(pl.col("verdict") == rarest).head(_RARE)])
+    sample = pl.concat([random, shuffled.slice(_SAMPLE).filter(pl.col("verdict") == rarest).head(more)])
     old = sample["verdict"].to_list()
 
     def ask(repeat: str) -> list[float | None] | None:

@@ -182,7 +182,7 @@ def test_refusals(monkeypatch):
     with pytest.raises(InputError, match=r"wanted width.*--threshold ranking=0\.05\."):
         ranked(answers("x", [1]), thresholds={"ranking": 0})
     penalties = answers("x", [1], criterion="rude", weight=-1)
-    assert ranked(penalties).status == "skipped"
+    assert ranked(penalties).get("score").value == -1
     monkeypatch.setattr(check, "MOST_SYSTEMS", 1)
     assert "--column system=" in ranked(answers("x", [1]) + answers("y", [0])).advice
 

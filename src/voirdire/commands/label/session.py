@@ -70,6 +70,8 @@ def read_entries(path: Path) -> list[LabelEntry]:
         header, *rows = list(csv.reader(io.StringIO(read_text(path), newline=""))) or [_OWN_COLUMNS]
     except FileNotFoundError:
         return []
+    except InputError as error:
+        raise InputError(f"{error} Or choose another file with --save.") from error
     except csv.Error as error:
         raise InputError(f"{path} {foreign}") from error
     except OSError as error:
