@@ -71,9 +71,10 @@ class Table:
         """Return each response's score from each judge, by the rule that the ranking uses.
 
         A score is the weight met over the positive weight, with numbers rescaled to 0..1 and trials
-        averaged. Null verdicts are left out, and the score is null if no positive weight remains. `overall`
-        counts only where the judge graded nothing else on that scale. Scales are never pooled, so a response
-        that was graded on two has a row for each.
+        averaged. Null verdicts are left out, and the score is null if no positive weight remains. Where
+        all criteria are penalties, scores run from -1 to 0. `overall` counts only where the judge graded
+        nothing else on that scale. Scales are never pooled, so a response that was graded on two has a row
+        for each.
 
         The columns are `item`, `system`, `response_id`, `judge`, `scale`, `score`, and `verdicts` and
         `nulls`, which count the usable and the null verdicts behind the score.

@@ -221,7 +221,7 @@ def rule_warnings(rubric: Rubric) -> list[LintWarning]:
 
 def _weight_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
     if criteria and all(criterion.weight <= 0 for criterion in criteria):
-        reason = "No criterion here has a positive weight, so no response gets a score."
+        reason = "No criterion here has a positive weight, so an empty response gets the best score."
         rewrite = "Add what a good response does, with a positive weight."
         yield LintWarning("suspect_sign", criteria[-1], reason, rewrite)
     usual = median([abs(criterion.importance) for criterion in criteria if criterion.importance] or [1])
