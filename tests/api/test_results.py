@@ -12,6 +12,7 @@ import pytest
 import voirdire
 
 SOURCE = Path(voirdire.__file__).parent
+ROOT = Path(__file__).parents[2]
 ROWS = [
     {"item": n, "system": "ab"[n % 2], "response": f"text {n}", "judge": judge, "label": n % 3 == 0}
     | {"verdict": (n % 3 == 0) != (n % every == 0), "rationale": f"why {n}"}
@@ -82,7 +83,7 @@ def test_out_and_no_text_do_what_their_flags_do():
 
 
 def test_every_public_name_is_there_and_documented():
-    page = (SOURCE.parents[1] / "docs" / "python.md").read_text()
+    page = (ROOT / "docs" / "python.md").read_text()
     for name in set(voirdire.__all__) - {"__version__"}:
         assert getattr(voirdire, name).__name__ == name and f"`{name}" in page
     assert not hasattr(voirdire, "Options")
@@ -99,7 +100,7 @@ def test_a_type_checker_rejects_misuse_and_accepts_use():
         "voirdire.audit('x.csv', lables='x')\n"
         "voirdire.nonesuch\n"
     )
-    cache = SOURCE.parents[1] / ".mypy_cache" / "user"
+    cache = ROOT / ".mypy_cache" / "user"
     command = [
         sys.executable,
         "-m",

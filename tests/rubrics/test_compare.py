@@ -141,6 +141,7 @@ def test_embeddings_find_a_paraphrase_that_words_miss(minilm, cli, put):
 
 
 def test_a_missing_extra_or_folder_is_named(compare, monkeypatch):
+    monkeypatch.setattr(matching, "find_spec", lambda _: True)
     assert "not a folder with model.onnx" in compare("--embeddings", "./nowhere").err
     monkeypatch.setattr(matching, "find_spec", lambda _: None)
     assert 'pip install ".[embeddings]"' in compare("--matcher", "embeddings").err

@@ -199,11 +199,11 @@ def encode(spec: str, texts: Sequence[str]) -> Floats:
             'voirdire\'s folder, run pip install ".[embeddings]". Or name an endpoint, as in '
             f"{option('embeddings', 'ollama/MODEL')}."
         )
-    import onnxruntime
-
     model, vocabulary = (
         _download_minilm() if _is_minilm(spec) and not Path(spec).is_dir() else _model_files(Path(spec))
     )
+    import onnxruntime
+
     try:
         session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
         tokenize = _tokenizer(vocabulary)
