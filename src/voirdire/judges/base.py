@@ -43,6 +43,8 @@ class Result:
     error: str | None = None
     doubtful: bool = False  # votes or members disagreed, so a cascade passes the case on
     ballots: tuple[Ballot, ...] = field(default=(), compare=False, repr=False)  # of the panels behind it
+    confidence: float | None = None  # the judge's chance that its own verdict is right
+    score: float | None = None  # the probability of "met", or the number, that a cut-off applies to
 
     def __post_init__(self) -> None:
         for name in ("rationale", "error"):

@@ -14,6 +14,10 @@ JUDGE_MODEL = "judge_model"
 JUDGE_SHA256 = "judge_sha256"
 # A passed-through column of the cases: what the criterion is about, as in "length, form".
 TRAITS = "traits"
+# A passed-through column of the verdicts: the judge's chance that its own verdict is right.
+CONFIDENCE = "confidence"
+# A passed-through column of the cases: the training step of a rollout.
+STEP = "step"
 # In `--value A=system`: a winner that is spelled so names a system, and not a side.
 BY_NAME = "system"
 
@@ -79,6 +83,8 @@ class Null(StrEnum):
     REFUSED = "refused"
     FAILED = "failed"
     SPLIT = "split"
+    # The judge was less sure than its `min_confidence`, and left the case to a person or the next judge.
+    ABSTAINED = "abstained"
     # The run ended before the judge saw the case. That is no fault of the judge.
     NOT_ASKED = "not_asked"
 
