@@ -7,7 +7,7 @@ import pytest
 import voirdire
 from benchmarks import tune as simulation
 from tests.tables import table_of
-from voirdire.commands.tune.setups import panel_verdicts
+from voirdire.commands.tune.recorded import panel_verdicts
 from voirdire.errors import InputError
 from voirdire.judges import Result
 from voirdire.judges.panel import combine

@@ -10,6 +10,8 @@ from voirdire.commands.grading import own_cases
 from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
+from voirdire.commands.tune.live import LiveSetups
+from voirdire.commands.tune.recorded import RecordedSetups
 from voirdire.commands.tune.report import (
     CHEAPER,
     WINNER,
@@ -19,7 +21,7 @@ from voirdire.commands.tune.report import (
     dry_run_finding,
 )
 from voirdire.commands.tune.search import Search
-from voirdire.commands.tune.setups import LiveSetups, RecordedSetups, pick_examples, uses_builtin_prompt
+from voirdire.commands.tune.variants import pick_examples, uses_builtin_prompt
 from voirdire.errors import InputError
 from voirdire.findings import Status
 from voirdire.judges import Judge, JudgeSpec

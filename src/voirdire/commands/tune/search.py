@@ -6,7 +6,8 @@ import polars as pl
 
 from voirdire.checks.builders import decide
 from voirdire.commands.scorecard import Scorecard
-from voirdire.commands.tune.setups import Setups, common_unit
+from voirdire.commands.tune.costs import common_unit
+from voirdire.commands.tune.setups import Setups
 from voirdire.findings import Status
 from voirdire.stats import sequential
 from voirdire.stats.estimate import Estimate
