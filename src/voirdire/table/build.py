@@ -9,7 +9,7 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.options import ReadOptions
 from voirdire.spelling import option
-from voirdire.table import schema, values
+from voirdire.table import confidence, schema, values
 from voirdire.table.direction import direction_warnings, with_penalties
 from voirdire.table.joining import combine, prepare
 from voirdire.table.questions import AmbiguousInputError, Choice, pointer_to_init
@@ -22,6 +22,7 @@ from voirdire.table.text import row_digests
 from voirdire.table.warnings import scale_warnings, system_warnings
 from voirdire.text import listed, quoted
 
+_OF_VERDICTS = (schema.CONFIDENCE, schema.SCORE)
 _CONFLICT_HINTS = {
     "verdict": "For different systems or judges, add a system or judge column.",
     "label": "If different people gave them, add an annotator column; if they are about different "
@@ -100,7 +101,7 @@ def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> tuple[str, list[C
     Nothing shows what that column stands for, so each meaning is offered.
     """
     repeats = rows.filter(pl.struct(key).is_duplicated()).head(10_000)
-    taken = (*schema.COLUMNS, *key, "spelled", schema.JUDGE_SHA256, schema.TRAITS)
+    taken = (*schema.COLUMNS, *key, "spelled", schema.JUDGE_SHA256, schema.TRAITS, *_OF_VERDICTS)
     numbering = (
         column
         for column in rows.columns
@@ -172,7 +173,8 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     verdict_names = [source.verdict_name for source in sources if source.verdict_name]
     cases, unknown_penalties = with_penalties(cases, options, verdict_names)
     # Even an empty column takes room in each copy, so the cases' own go no further.
-    rows = rows.drop(c for c in cases.columns if c != "case").with_columns(scale=scales.gather(rows["case"]))
+    rows = rows.drop(c for c in cases.columns if c not in ("case", schema.CONFIDENCE))
+    rows = rows.with_columns(scale=scales.gather(rows["case"]))
 
     verdicts = values.read_verdicts(rows)
     rows, stray_labels = values.without_stray_labels(rows) if inferred else (rows, [])
@@ -188,17 +190,24 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     labels = _deduplicated(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.
     of_labels = [c for c in row_extras if labels.filter(~pl.col(IS_VERDICT))[c].is_not_null().any()]
-    of_labels = [c for c in of_labels if c != schema.JUDGE_SHA256]
+    of_labels = [c for c in of_labels if c not in (schema.JUDGE_SHA256, schema.SCORE)]
     of_verdicts = [c for c in row_extras if verdicts[c].is_not_null().any()]
+    verdicts = _ungraded_dropped(verdicts)
+    chances, chance_notes, chance_warnings = confidence.read_confidence(verdicts)
+    warnings += chance_warnings
+    verdicts = confidence.with_confidence(verdicts.select(*schema.VERDICTS, *of_verdicts), chances)
     return Table(
-        cases=cases,
-        verdicts=_ungraded_dropped(verdicts).select(*schema.VERDICTS, *of_verdicts),
+        cases=confidence.restored(cases),
+        verdicts=verdicts.with_columns(
+            pl.col(schema.present(verdicts, schema.SCORE)).cast(pl.Float64, strict=False)
+        ),
         labels=labels.select(*schema.LABELS, *of_labels).sort("case", maintain_order=True),
         probes=_probes(probe_rows, cases, options),
         notes=(
             *dict.fromkeys(note for source in sources for note in source.notes),
             _scale_note(cases, inferred),
             *_penalty_note(options.lower_is_better),
+            *chance_notes,
         ),
         warnings=(*(warning for source in sources for warning in source.warnings), *warnings),
         withheld=_label_only_columns(sources, cases),
@@ -276,7 +285,7 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     own = [column for column in schema.CASES if column != "case"]
     extras = [c for c in rows.columns if c not in (*_TEXT_SCHEMA, "case", "probe") and c[:1] != "_"]
     extras = [column for column in extras if schema.has_values(rows, column)]
-    row_extras = [column for column in extras if column == schema.JUDGE_SHA256]
+    row_extras = [column for column in extras if column in (schema.JUDGE_SHA256, schema.SCORE)]
     extras = [column for column in extras if column not in row_extras]
     if count == rows.height:
         return rows.select("case", *own, *extras), row_extras

@@ -14,8 +14,10 @@ JUDGE_MODEL = "judge_model"
 JUDGE_SHA256 = "judge_sha256"
 # A passed-through column of the cases: what the criterion is about, as in "length, form".
 TRAITS = "traits"
-# A passed-through column of the verdicts: the judge's chance that its own verdict is right.
+# An optional Float64 column of the verdicts: the judge's chance that its own verdict is right.
 CONFIDENCE = "confidence"
+# An optional Float64 column of binary verdicts: the probability of "met", or the number, before a cut-off.
+SCORE = "verdict_score"
 # A passed-through column of the cases: the training step of a rollout.
 STEP = "step"
 # In `--value A=system`: a winner that is spelled so names a system, and not a side.

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from voirdire.findings import InputInfo
-from voirdire.table import schema, writing
+from voirdire.table import confidence, schema, writing
 from voirdire.table.cells import map_distinct
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
@@ -167,7 +167,11 @@ class Table:
     def _means(self) -> pl.DataFrame:
         return (
             self._asked.group_by("judge", "case", "order")
-            .agg(pl.col("verdict").mean(), pl.col("rationale").drop_nulls().first())
+            .agg(
+                pl.col("verdict").mean(),
+                pl.col("rationale").drop_nulls().first(),
+                *(pl.col(column).mean() for column in _numbers_of(self.verdicts)),
+            )
             .sort("case", "order")
         )
 
@@ -175,7 +179,8 @@ class Table:
         """What the judge was asked: one row per case and order, with the case's columns and `cluster`.
 
         `verdict` is the mean of the usable trials, so a binary one may be a fraction, and null where none
-        was usable. `label`, `annotators` and `label_probability` come from `consensus`.
+        was usable. `label`, `annotators` and `label_probability` come from `consensus`. Where any verdict
+        has a `schema.CONFIDENCE` or a `schema.SCORE`, those are the trials' means.
         """
         rows = self._means.filter(pl.col("judge") == judge)
         if scale is not None:
@@ -214,6 +219,7 @@ class Table:
 
         def stripped(frame: pl.DataFrame, known: pl.Schema) -> pl.DataFrame:
             kept = (*known, *schema.present(frame, schema.TRAITS, schema.JUDGE_SHA256))
+            kept += tuple(_numbers_of(frame)) if "verdict" in known else ()
             frame = frame.select(column for column in kept if column not in quoting)
             if schema.TRAITS in kept:
                 # Cells that name no traits are the user's own text.
@@ -231,7 +237,16 @@ class Table:
         )
 
 
+def _numbers_of(verdicts: pl.DataFrame) -> list[str]:
+    """Return which of the confidence and the score these verdicts have."""
+    columns = schema.present(verdicts, schema.CONFIDENCE, schema.SCORE)
+    return [c for c in columns if verdicts[c].dtype == pl.Float64 and verdicts[c].count()]
+
+
 def _merged(old: pl.DataFrame, new: pl.DataFrame, more_keys: tuple[str, ...]) -> pl.DataFrame:
+    new = new.drop(c for c in schema.present(new, schema.CONFIDENCE, schema.SCORE) if not new[c].count())
+    if confidence.has_confidence(new) and old.schema.get(schema.CONFIDENCE) == pl.String:
+        old = old.rename({schema.CONFIDENCE: confidence.PASSED})
     key = [*schema.VERDICT_KEY, *more_keys]
     kept = old.join(new.select(key), on=key, how="anti", nulls_equal=True, maintain_order="left")
     return pl.concat([kept, new], how="diagonal_relaxed")
@@ -240,6 +255,7 @@ def _merged(old: pl.DataFrame, new: pl.DataFrame, more_keys: tuple[str, ...]) ->
 def _to_long(table: Table) -> pl.DataFrame:
     """A row per verdict, which also holds its case's label where there is just one; then the other rows."""
     cases, verdicts, labels, probes = table.cases, table.verdicts, table.labels, table.probes
+    cases, labels = confidence.set_apart(cases, verdicts), confidence.set_apart(labels, verdicts)
     single = labels.filter(pl.col("case").is_unique() & pl.col("case").is_in(verdicts["case"].implode()))
     shared = set(verdicts.columns) & set(labels.columns) - {"case"}
     if shared:

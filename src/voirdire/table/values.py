@@ -14,7 +14,7 @@ from voirdire.table.schema import BY_NAME, RECORDED, Null
 from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first_row, list_locations, location
 from voirdire.text import counted, listed, quoted
 
-_NULL_WORDS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
+NULL_WORDS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
 _MOST_WORDS = 12
 
 
@@ -28,7 +28,7 @@ def map_values(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
     wanted = {key(str(theirs)): str(ours) for theirs, ours in values.items() if ours != BY_NAME}
     for column in ("verdict", "label"):
         spelled = {text: wanted.get(key(text), text) for text in rows[column].drop_nulls().unique()}
-        changes = {old: None if tidy(new) in _NULL_WORDS else new for old, new in spelled.items()}
+        changes = {old: None if tidy(new) in NULL_WORDS else new for old, new in spelled.items()}
         changes = {old: new for old, new in changes.items() if old != new}
         if changes:
             rows = rows.with_columns(pl.col(column).replace(changes))
@@ -39,7 +39,7 @@ def _without_false_errors(rows: pl.DataFrame) -> pl.DataFrame:
     """Scripts fill the error column of a good row with False, 0 or None."""
     if rows["error"].null_count() == rows.height:
         return rows
-    is_none = pl.col("error").str.to_lowercase().is_in([*_NULL_WORDS, "false", "no", "0"])
+    is_none = pl.col("error").str.to_lowercase().is_in([*NULL_WORDS, "false", "no", "0"])
     return rows.with_columns(error=pl.when(~is_none).then("error"))
 
 
