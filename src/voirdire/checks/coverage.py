@@ -128,7 +128,9 @@ def _advice(reason: str) -> str:
             "The reply ended before its verdict. Raise `max_tokens` under `options` in the judge's TOML file."
         ),
         Null.TOO_LONG: (
-            "The prompt did not fit. Use a model or server with a longer context, or shorten the response."
+            "The prompt did not fit. Use a model or server with a longer context, or grade in parts: set "
+            '`shorten = "split"` and `max_input_tokens` in the judge\'s TOML file. If they are set, the '
+            "errors in the examples say what parts could not settle."
         ),
         Null.REFUSED: (
             "The model refused. Say in the system prompt that it is grading, or use another model there."

@@ -181,7 +181,9 @@ class ModelJudge(_ModelCaller, Judge):
 
     def _unsent(self) -> Reply:
         advice = (
-            ", however short the response. Raise it" if self.spec.shorten else ". Raise it, or set shorten"
+            ", however short the response. Raise it"
+            if self.spec.shorten
+            else '. Raise it, or set shorten = "split"'
         )
         detail = f"the prompt is over max_input_tokens ({self.spec.max_input_tokens}){advice}."
         return Reply(error=Null.TOO_LONG.because(detail))

@@ -54,7 +54,7 @@ class JudgeSpec(_Keys):
     style: Style = "standard"
     criteria_per_call: Count | Literal["all"] = 1
     votes: Count = 1
-    shorten: Literal["start", "middle", "end"] | None = None
+    shorten: Literal["start", "middle", "end", "split"] | None = None
     max_input_tokens: Count | None = None
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     combine: Literal["majority", "cascade"] = "majority"

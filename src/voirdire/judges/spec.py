@@ -17,6 +17,7 @@ from voirdire.judges.function import FunctionJudge, FunctionWriter
 from voirdire.judges.model import ModelJudge, ModelWriter
 from voirdire.judges.panel import Cascade, Panel, Votes
 from voirdire.judges.schema import FewShotExample, JudgeSpec
+from voirdire.judges.splitting import SplitJudge
 from voirdire.llm.endpoints import Price
 from voirdire.llm.providers import PROVIDER_KEYS
 from voirdire.llm.user_code import load_function
@@ -69,7 +70,7 @@ def judge_from_spec(spec: JudgeSpec, values: Mapping[str, str] | None = None) ->
     elif spec.function:
         judge = FunctionJudge(load_function(spec.function), spec.name, spec.timeout, values, spec.cutoff)
     else:
-        judge = ModelJudge(spec, values)
+        judge = (SplitJudge if spec.shorten == "split" else ModelJudge)(spec, values)
     return Votes(judge, spec.votes) if spec.votes > 1 else judge
 
 

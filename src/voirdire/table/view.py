@@ -88,6 +88,9 @@ def case_of(row: Mapping[str, Any]) -> Case:
 def altered_row(row: Mapping[str, Any], changes: Mapping[str, str]) -> dict[str, Any]:
     """One of `rows_at` with some cells changed. A changed criterion changes in the rubric too."""
     altered = {**row, **changes}
+    if "criterion" in changes and schema.TRAITS in row:
+        # They describe the old criterion, and a judge that grades in parts would combine by them.
+        altered[schema.TRAITS] = None
     if "criterion" in changes and row["_rubric"]:
         old = row["criterion"] or row["criterion_id"]
         lines = f"\n{row['_rubric']}\n".replace(f"\n{old}\n", f"\n{changes['criterion']}\n", 1)

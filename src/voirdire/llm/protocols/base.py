@@ -12,7 +12,7 @@ from voirdire.llm.endpoints import Provider
 from voirdire.table.schema import Null
 
 CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
-SHORTEN = "set shorten and max_input_tokens in the judge's TOML"
+SHORTEN = 'set shorten = "split" and max_input_tokens in the judge\'s TOML'
 REFUSED = Null.REFUSED.because("the model or its provider declined to answer")
 CUT_OFF = Null.CUT_OFF.because("the reply reached its token limit. Raise max_tokens in the judge's options.")
 # One table for all protocols, since a gateway may pass on the finish reason of the provider behind it.
