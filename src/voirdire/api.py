@@ -80,6 +80,7 @@ def audit(
     probes: ProbeLike | Sequence[ProbeLike] | None = None,
     only: Names | None = None,
     by: Names | None = None,
+    epsilon: float = Options.epsilon,
     thresholds: Mapping[str, float] | None = None,
     trials: int = Options.trials,
     sample: int | None = None,
@@ -119,6 +120,7 @@ def audit(
         probes: Your own probes: functions from a `Case` to an altered one.
         only: The checks to run.
         by: Further columns to slice by.
+        epsilon: How far the judge's share of wins may trail an annotator's, for `replacement`.
         thresholds: Thresholds by check.
         trials: How often each case is graded.
         sample: How many items to use, picked at random.

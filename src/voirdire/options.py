@@ -220,6 +220,7 @@ class Options(ReadOptions, CallOptions, BatchOptions):
     no_text: bool = _declare(False, _SWITCH, "Leave prompts and responses out of the report.")
 
     # audit
+    epsilon: float = _declare(0.1, _number(float, "X", 0, 1), "How far a judge may trail an annotator.")
     probes: Sequence[Any] = _declare(
         (), Kind(list[str], "FILE.py:FN", _several), "A probe of your own. Repeatable."
     )

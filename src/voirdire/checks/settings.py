@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from voirdire.findings import NextStep
+from voirdire.options import Options
 from voirdire.table.table import Table
 
 
@@ -15,6 +16,7 @@ class Settings:
     Attributes:
         seed: Seeds samples and intervals.
         thresholds: The user's thresholds, by check id.
+        epsilon: How far behind an annotator a judge may be, and still replace them.
         by: Further columns to slice by.
         only: The ids of the checks to run; empty for all.
         origin: The run's data and reading options, which next steps repeat.
@@ -24,6 +26,7 @@ class Settings:
 
     seed: int = 0
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    epsilon: float = Options.epsilon
     by: Sequence[str] = ()
     only: Sequence[str] = ()
     origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))

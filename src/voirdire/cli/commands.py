@@ -55,7 +55,7 @@ def init(file: Annotated[Path, Argument(metavar="FILE", help="A table or a log."
 
 
 @app.command()
-@takes("audit", [*_READING, *_AUDITING, *_CALLING], out=_REPORT_FOLDER)
+@takes("audit", [*_READING, *_AUDITING, "epsilon", *_CALLING], out=_REPORT_FOLDER)
 def audit(files: Files, run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Run every check that the data allows.
 

@@ -21,6 +21,7 @@ from voirdire.checks.agreement.metrics import (
     chance_level,
     confusion_matrix,
 )
+from voirdire.checks.agreement.votes import add_effective_votes
 from voirdire.checks.base import SIGNED, Check
 from voirdire.checks.builders import across_items, examples_of, metrics_of, skipped, tune_step
 from voirdire.checks.settings import Settings
@@ -59,7 +60,9 @@ def agreement(table: Table, settings: Settings) -> list[Finding]:
             findings[judge, scale] = _finding(table, judge, scale, graded, rows, groups, settings)
             compared.setdefault(scale, {})[judge] = rows.drop("rationale")
     for scale, by_judge in compared.items():
-        add_rivals({judge: findings[judge, scale] for judge in by_judge}, by_judge, scale, settings.seed)
+        rivals = {judge: findings[judge, scale] for judge in by_judge}
+        add_rivals(rivals, by_judge, scale, settings.seed)
+        add_effective_votes(rivals, table, scale, settings.seed)
     return list(findings.values())
 
 
@@ -326,6 +329,7 @@ CHECK = Check(
         "annotator_agreement": "Agreement among the annotators",
         "baseline": "What a judge could reach without seeing the response",
         "chance": "What guessing would reach",
+        "effective_votes": "Independent votes that the judges are worth together",
         "error_overlap": "Errors in common",
         "lead_over_annotators": "Lead over a single annotator",
         "macro_balanced_accuracy": "Balanced accuracy, mean of categories",

@@ -123,6 +123,7 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
             for spec, judge in zip(options.judge, run.judges, strict=True)
         },
         only=[one_of("only", "check", name, checks) for name in options.only],
+        epsilon=options.epsilon,
         by=[_column(table, name) for name in options.by],
         thresholds=run.thresholds(checks, ignored={check.id for check in CHECKS}.difference(checks)),
     )
