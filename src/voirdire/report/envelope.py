@@ -34,6 +34,9 @@ class Envelope(BaseModel):
     not_run: list[str] = Field(
         default=[], description="Checks that were asked for by name and could not run."
     )
+    methods: str = Field(
+        default="", description="In an audit, a paragraph for a paper that says what was done."
+    )
     stopped: str | None = Field(default=None, description="Why the run ended early, if it did.")
 
 

@@ -57,6 +57,8 @@ def _pieces(report: Envelope) -> Iterator[str]:
         if lines:
             shown = "\n".join(f"- {escaped(line)}" for line in lines[:_LINES])
             yield f"\n<details><summary>{name} ({len(lines):,})</summary>\n\n{shown}\n\n</details>"
+    if report.methods:
+        yield f"\n<details><summary>Methods</summary>\n\n{escaped(report.methods, 8000)}\n\n</details>"
     facts = [f"voirdire {escaped(report.version)}", f"seed {report.seed}", words.usage_text(report.usage)]
     yield f"\n<sub>{' · '.join(filter(None, facts))} · intervals are 95%</sub>"
 

@@ -23,6 +23,7 @@ from voirdire.findings import Finding, Status
 from voirdire.judges import Judge, Writer, resolve_writer
 from voirdire.llm.budget import INTERRUPTED
 from voirdire.llm.user_code import load_function
+from voirdire.report.methods import methods_paragraph
 from voirdire.report.report import Report
 from voirdire.report.saving import TABLE as TABLE
 from voirdire.spelling import option
@@ -43,6 +44,7 @@ def audit_table(run: Run, table: Table) -> Report:
     options = run.options
     custom = [_custom_check(spec) for spec in options.probes]
     settings = _settings(run, table, custom)
+    items = table.item_count
     table = sampled(table, options.sample, options.seed)
     run.add_source(table)
     if run.judges:
@@ -64,7 +66,8 @@ def audit_table(run: Run, table: Table) -> Report:
     run.warnings += [
         f"{check} was asked for by name and could not run, which trips a gate." for check in not_run
     ]
-    return run.report(findings, table).model_copy(update={"not_run": not_run})
+    report = run.report(findings, table)
+    return report.model_copy(update={"not_run": not_run, "methods": methods_paragraph(report, table, items)})
 
 
 def _ran(check: str, findings: Sequence[Finding], table: Table, run: Run) -> bool:

@@ -1,0 +1,153 @@
+"""A paragraph for a paper's methods section, which says what one audit did and no more."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from voirdire.checks.probing.alterations import CONTROL, Form
+from voirdire.findings import Finding, JudgeInfo, Status
+from voirdire.report import words
+from voirdire.report.envelope import Envelope
+from voirdire.table.schema import Null, null_reason
+from voirdire.table.table import Table
+from voirdire.text import clipped, counted
+
+_MOST_JUDGES = 3
+_KINDS = {
+    "function": "a function",
+    "panel": "a panel",
+    "cascade": "a cascade",
+    "simulated": "a simulated judge",
+    "recorded": "recorded verdicts",
+}
+_FORMS = {
+    Form.EXACT: "by fixed rules",
+    Form.NATURAL: "by a writer model",
+    Form.SUPPLIED: "from supplied text",
+}
+_OUTCOMES = {Status.PASS: "passed", Status.FAIL: "failed", Status.INCONCLUSIVE: "was inconclusive on"}
+_NAMES = {"spearman": "Spearman correlation"}
+
+
+def methods_paragraph(report: Envelope, table: Table, items_before_sampling: int) -> str:
+    """Return the paragraph for an audit of `table`."""
+    ran = [finding for finding in report.findings if finding.status is not Status.SKIPPED]
+    if not ran:
+        return ""
+    sentences = [
+        *_data(report, table, items_before_sampling),
+        *_labels(table),
+        *_probes(table),
+        "Intervals are 95%, and treat the item as the unit of sampling.",
+        *_results(ran),
+        *_ranking(ran),
+    ]
+    if report.stopped:
+        sentences.append("The run stopped early, so these results are partial.")
+    return words.printable(" ".join(sentences))
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else parts[0]
+
+
+def _judge(info: JudgeInfo) -> str:
+    prompt = {True: " with our own prompt", False: " with voirdire's built-in prompt", None: ""}
+    kind = f"{info.model}{prompt[info.own_prompt]}" if info.kind == "model" else _KINDS.get(info.kind)
+    details = [kind, info.sha256 and f"fingerprint {info.sha256[:12]}"]
+    return f'"{clipped(info.name, 80)}" ({", ".join(filter(None, details))})'
+
+
+def _data(report: Envelope, table: Table, items_before_sampling: int) -> Iterator[str]:
+    judges = counted(len(report.judges), "judge")
+    if 0 < len(report.judges) <= _MOST_JUDGES:
+        judges = (
+            f"the judge{'s' * (len(report.judges) > 1)} {_listed([_judge(each) for each in report.judges])}"
+        )
+    yield f"We audited {judges} with voirdire {report.version} (seed {report.seed})."
+    items = counted(table.item_count, "item")
+    if items_before_sampling > table.item_count:
+        items += f", drawn at random from {items_before_sampling:,}"
+    systems = pl.concat(table.cases[column].unique() for column in ("system", "system_a", "system_b"))
+    count = systems.drop_nulls().n_unique()
+    scales = [f"{scale} scores" if scale.kind == "numeric" else f"{scale} verdicts" for scale in table.scales]
+    yield (
+        f"The data held {counted(table.cases.height, 'case')} on {items}"
+        f"{f', from {count:,} systems' * (count > 1)}, with {_listed(scales)}."
+    )
+    asked = table.verdicts.select("verdict", "error", "trial").filter(
+        null_reason().ne_missing(str(Null.NOT_ASKED))
+    )
+    if (trials := asked["trial"].n_unique()) > 1:
+        yield f"Verdicts came from {trials:,} trials."
+    abstained = asked.filter(null_reason() == str(Null.ABSTAINED)).height
+    if unusable := asked["verdict"].null_count() - abstained:
+        yield f"Unusable verdicts numbered {unusable:,} of {asked.height:,}."
+    if abstained:
+        yield f"There were {counted(abstained, 'abstention')}."
+
+
+def _labels(table: Table) -> Iterator[str]:
+    """Nothing in a table says whether people or a model gave the labels, so neither is claimed."""
+    labels = table.labels
+    if labels.is_empty():
+        yield "There were no reference labels."
+        return
+    cases, annotators = labels["case"].n_unique(), labels["annotator"].drop_nulls().n_unique()
+    items = table.clusters.gather(labels["case"]).n_unique()
+    who = f" from {counted(annotators, 'annotator')}" * (annotators > 1)
+    yield f"Reference labels{who} covered {counted(cases, 'case')} on {counted(items, 'item')}."
+    if cases < labels.height:
+        yield "Several labels on one case were combined by plurality, or for scores by their mean."
+    if (labels["label_probability"] < 1).any():
+        yield "Labelled cases were weighted by the inverse of their probability of being picked."
+
+
+def _probes(table: Table) -> Iterator[str]:
+    rows = table.probes.filter(
+        pl.col("probe") != CONTROL, pl.col("discarded").is_null(), pl.col("verdict").is_not_null()
+    )
+    if rows.height:
+        made = [how for form, how in _FORMS.items() if form in rows["form"]]
+        yield (
+            f"Probes gave {counted(rows.height, 'usable verdict')} on cases that were asked again or altered"
+            f"{f' {_listed(made)}' if made else ''}; their intervals allow for early stopping."
+        )
+
+
+def _results(ran: Sequence[Finding]) -> Iterator[str]:
+    decided = [finding for finding in ran if finding.status in _OUTCOMES]
+    judges = list(dict.fromkeys(finding.judge for finding in decided))
+    if len(judges) > _MOST_JUDGES:
+        checks = _listed(list(dict.fromkeys(words.spaced(finding.check) for finding in decided)))
+        failed = {finding.judge for finding in decided if finding.status is Status.FAIL}
+        yield f"We checked {checks}; {len(failed):,} of the {len(judges):,} judges failed at least one check."
+        return
+    several_scales = len({finding.scale for finding in decided}) > 1
+    for judge in judges:
+        subject = f'"{clipped(judge or "", 80)}"' if len(judges) > 1 else "The judge"
+        for status, verb in _OUTCOMES.items():
+            own = [_result(f, several_scales) for f in decided if (f.judge, f.status) == (judge, status)]
+            if own:
+                yield f"{subject} {verb} {_listed(own)}."
+
+
+def _result(finding: Finding, with_scale: bool) -> str:
+    name = words.spaced(finding.check) + f" on the {finding.scale} scale" * with_scale
+    if (metric := finding.get()) is None or metric.value is None:
+        return name
+    places = words.decimals_for(metric, finding.threshold)
+    interval = words.interval_text(metric.low, metric.high, places)
+    value = f"{_NAMES.get(metric.name, words.spaced(metric.name))} {words.number(metric.value, places)}"
+    required = words.requirement(finding)
+    parts = [value, interval and f"interval {interval}", required and f"needing {required}"]
+    return f"{name} ({', '.join(filter(None, parts))})"
+
+
+def _ranking(ran: Sequence[Finding]) -> Iterator[str]:
+    rankings = (finding for finding in ran if finding.check == "ranking")
+    if any(m.name == "corrected_score" and m.value is not None for f in rankings for m in f.metrics):
+        yield (
+            "Systems' scores were corrected with the labels by prediction-powered inference, which assumes "
+            "that labelled cases were picked at random."
+        )
