@@ -37,6 +37,7 @@ CHECKS = [
     declared_in("criteria"),
     declared_in("ranking"),
     declared_in("reward"),
+    declared_in("hacking"),
     # The rubric commands make these findings themselves, so the records have nothing to run.
     Check(
         id="rubric_lint", threshold_range=FRACTION, metric_names={"warning_rate": "Criteria with a warning"}

@@ -4,6 +4,8 @@ Training on several rollouts of one item learns from each rollout's advantage: i
 group. It sees one verdict at a time, so here trials are never averaged.
 """
 
+from functools import partial
+
 import polars as pl
 
 from voirdire.checks.base import Check
@@ -17,12 +19,14 @@ from voirdire.checks.responses import (
     weighted_scores,
 )
 from voirdire.checks.settings import Settings
-from voirdire.findings import Example, Finding, Metric
+from voirdire.checks.training import by_step
+from voirdire.findings import Chart, Example, Figure, Finding, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import TIED
 from voirdire.stats.regression import centred_correlation
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
+from voirdire.table.steps import training_steps
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -30,6 +34,8 @@ from voirdire.text import counted
 _MANY_FLIPS = 0.10
 _MANY_TIES = 0.30
 _FOLLOWS_LENGTH = 0.30
+# Pairs grow with the square, so a larger group gives a random sample of its rollouts.
+_MOST_PAIRED = 32
 
 _SCORE = pl.col("score")
 
@@ -64,7 +70,7 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
     }
     compared = {source: rows for source, rows in compared.items() if rows.height}
     flips = {source: column_rate(rows, "flipped", seed) for source, rows in compared.items()}
-    groups = scores.group_by("cluster", "group", "draw", maintain_order=True).agg(
+    groups = scores.group_by("cluster", "step", "group", "draw", maintain_order=True).agg(
         tied=_SCORE.max() - _SCORE.min() <= TIED
     )
     tied, length = column_rate(groups, "tied", seed), _length_correlation(table, scores, seed)
@@ -83,16 +89,21 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
             Metric.of("advantage_reversal_rate", column_rate(rows, "reversed", seed), {"versus": source}),
             Metric.of("score_change_rate", column_rate(rows, "changed", seed), {"versus": source}),
         ]
+    pairs = _ranked_pairs(compared["labels"], seed) if "labels" in compared else pl.DataFrame()
+    misranked = column_rate(pairs, "misranked", seed) if pairs.height else Estimate(None)
+    metrics.append(Metric.of("misranked_rate", misranked))
+    over_time, figures = _over_training(groups, compared.get("labels"), pairs, seed)
     wrong = (flips.get("labels", Estimate(None)).value or 0) > _MANY_FLIPS
     long = (length.low or 0) > 0 and (length.value or 0) > _FOLLOWS_LENGTH
     test_padding = settings.next_step("audit", judge, only=["verbosity"]) if long else None
     return Finding(
         **measured(CHECK.id, judge, scale, "advantage_flip_rate" if flips else "tied_group_rate"),
-        summary=_summary(first, flips, tied),
+        summary=_summary(first, flips, tied, misranked),
         advice=_advice(flips, tied, wrong, long, failed.height),
         next_step=tune_step(table, settings, judge) if wrong else test_padding,
         notes=_notes(table, scale, flips, failed.height, penalties.height),
-        metrics=metrics,
+        metrics=metrics + over_time,
+        figures=figures,
         examples=_examples(table, compared, failed),
         example_count=sum(int(rows["flipped"].sum()) for rows in compared.values())
         + failed["case"].n_unique(),
@@ -101,8 +112,11 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
 
 def _rollouts(table: Table, graded: pl.Series) -> pl.DataFrame:
     """The scored cases of groups of two or more. A `group`, and a rollout's `unit`, is its first case."""
+    steps = training_steps(table.cases)
     cases = table.cases.select(
-        "case", "system", "response_id", "weight", table.clusters, overall=is_overall()
+        *("case", "system", "response_id", "weight", table.clusters),
+        overall=is_overall(),
+        step=pl.lit(None, pl.Float64) if steps is None else steps,
     )
     return (
         cases[graded]
@@ -110,8 +124,9 @@ def _rollouts(table: Table, graded: pl.Series) -> pl.DataFrame:
         .select(
             "case",
             "cluster",
+            "step",
             weight=pl.when("overall").then(1.0).otherwise("weight"),
-            group=pl.col("case").min().over("cluster", "system"),
+            group=pl.col("case").min().over("cluster", "system", "step"),
             unit=pl.col("case").min().over("cluster", "system", "response_id"),
         )
         .filter(pl.col("unit").max().over("group") > pl.col("group"))
@@ -138,7 +153,7 @@ def _repeats(
 
 
 def _scores(rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
-    return weighted_scores(rows, "verdict", str(scale), by=("cluster", "group", "unit", "draw"))
+    return weighted_scores(rows, "verdict", str(scale), by=("cluster", "step", "group", "unit", "draw"))
 
 
 def _by_labels(table: Table, cases: pl.DataFrame, scale: Scale) -> pl.DataFrame:
@@ -169,6 +184,37 @@ def _compare_advantages(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFr
     )
 
 
+def _ranked_pairs(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Each two rollouts of a group that the labels tell apart, and whether the judge prefers the worse."""
+    is_drawn = pl.int_range(pl.len()).shuffle(seed).over("group", "draw") < _MOST_PAIRED
+    rows = rows.select("cluster", "step", "group", "draw", "score", "other").filter(is_drawn)
+    worse = rows.drop("cluster", "step")
+    pairs = rows.join(worse, on=["group", "draw"], suffix="_worse", maintain_order="left_right")
+    return pairs.filter(pl.col("other") > pl.col("other_worse") + TIED).select(
+        "cluster", "step", misranked=pl.col("score_worse") > _SCORE + TIED
+    )
+
+
+def _over_training(
+    groups: pl.DataFrame, labelled: pl.DataFrame | None, pairs: pl.DataFrame, seed: int
+) -> tuple[list[Metric], list[Figure]]:
+    """Return the rates for each stretch of training steps, and their plot."""
+    if groups["step"].drop_nulls().n_unique() < 2:
+        return [], []
+    curves = [
+        by_step(name, title, rows, partial(column_rate, column=column, seed=seed))
+        for name, title, rows, column in (
+            ("tied_group_rate", "groups that all tie", groups, "tied"),
+            ("advantage_flip_rate", "advantages that the labels change", labelled, "flipped"),
+            ("misranked_rate", "worse rollout outscores better", pairs, "misranked"),
+        )
+        if rows is not None and rows.height
+    ]
+    series = [curve for _, curve in curves]
+    chart = Chart(title="The reward over training", x_axis="training step", y_axis="share", series=series)
+    return [metric for metrics, _ in curves for metric in metrics], [chart]
+
+
 def _length_correlation(table: Table, scores: pl.DataFrame, seed: int) -> Estimate:
     """Spearman's correlation within groups, pooled."""
     rows = scores.with_columns(_SCORE.round(9), length=text_lengths(table, "response", scores["unit"]))
@@ -181,12 +227,17 @@ def _length_correlation(table: Table, scores: pl.DataFrame, seed: int) -> Estima
     )
 
 
-def _summary(first: pl.DataFrame, flips: dict[str, Estimate], tied: Estimate) -> str:
+def _summary(first: pl.DataFrame, flips: dict[str, Estimate], tied: Estimate, misranked: Estimate) -> str:
     who = {"repeat": "a repeat of the judge changes", "labels": "the labels change"}
     parts = [
         f"{who[source]} the sign of {round((found.value or 0) * found.n):,} of {found.n:,} advantages"
         for source, found in flips.items()
     ]
+    if misranked.value is not None:
+        parts.append(
+            f"a worse rollout outscores a better one in {round(misranked.value * misranked.n):,} of "
+            f"{counted(misranked.n, 'pair')}"
+        )
     parts.append(
         f"{tied.value:.0%} of the groups are all tied and teach nothing"
         if tied.value
@@ -257,6 +308,7 @@ CHECK = Check(
         "advantage_flip_rate": "Rollouts whose advantage changes sign",
         "advantage_reversal_rate": "Rollouts whose advantage is reversed",
         "length_correlation": "Correlation of score with length",
+        "misranked_rate": "Pairs in which the worse rollout scores higher",
         "tied_group_rate": "Groups whose rollouts all tie",
     },
     run=reward,

@@ -17,6 +17,7 @@ from voirdire.table.scale import Scale, tidy
 from voirdire.table.schema import ROW, VERDICT_KEY
 from voirdire.table.scoring import RESPONSE_KEY, is_overall
 from voirdire.table.source import DEFINES_CASE, FILE, IS_VERDICT, Source, first_row, list_locations, location
+from voirdire.table.steps import with_steps_apart
 from voirdire.table.table import Table
 from voirdire.table.text import row_digests
 from voirdire.table.warnings import scale_warnings, system_warnings
@@ -165,6 +166,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     """Separate the sources' rows into cases, verdicts, labels and probe rows, and read their values."""
     rows, probe_rows = _combined(sources)
     rows = values.read_weights(values.map_values(_named_overall(rows, options.overall), options.values))
+    rows, step_notes = with_steps_apart(rows)
     rows, warnings = _number_cases(rows)
     cases, row_extras = _cases(rows)
     scales, inferred = values.resolve_scales(cases, rows, options.scale)
@@ -208,6 +210,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
             _scale_note(cases, inferred),
             *_penalty_note(options.lower_is_better),
             *chance_notes,
+            *step_notes,
         ),
         warnings=(*(warning for source in sources for warning in source.warnings), *warnings),
         withheld=_label_only_columns(sources, cases),

@@ -14,6 +14,7 @@ from voirdire.table import confidence, schema, writing
 from voirdire.table.cells import map_distinct
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
+from voirdire.table.steps import as_steps
 from voirdire.table.text import response_hash
 from voirdire.table.traits import traits_text
 
@@ -220,6 +221,8 @@ class Table:
         def stripped(frame: pl.DataFrame, known: pl.Schema) -> pl.DataFrame:
             kept = (*known, *schema.present(frame, schema.TRAITS, schema.JUDGE_SHA256))
             kept += tuple(_numbers_of(frame)) if "verdict" in known else ()
+            has_steps = schema.STEP in frame.columns and as_steps(frame[schema.STEP]) is not None
+            kept += (schema.STEP,) * has_steps
             frame = frame.select(column for column in kept if column not in quoting)
             if schema.TRAITS in kept:
                 # Cells that name no traits are the user's own text.

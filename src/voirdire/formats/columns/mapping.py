@@ -98,12 +98,12 @@ def column_option(ours: str, theirs: str) -> str:
 def validate_columns(columns: Mapping[str, str]) -> dict[str, str]:
     """`--column` with our side in its own spelling."""
     for ours, theirs in columns.items():
-        if snake_case(ours) not in (*schema.COLUMNS, schema.CONFIDENCE, *LISTS):
+        if snake_case(ours) not in (*schema.COLUMNS, schema.CONFIDENCE, schema.STEP, *LISTS):
             other = snake_case(theirs)
             turned = f" Ours comes first: {column_option(other, ours)}." if other in schema.COLUMNS else ""
             raise InputError(
                 f'{column_option(ours, theirs)}: "{ours}" is no column of the table.{turned} '
-                f"It can be {', '.join((*LISTS, *schema.COLUMNS, schema.CONFIDENCE))}."
+                f"It can be {', '.join((*LISTS, *schema.COLUMNS, schema.CONFIDENCE, schema.STEP))}."
             )
     return {snake_case(ours): str(theirs) for ours, theirs in columns.items()}
 
