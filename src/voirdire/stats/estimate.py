@@ -12,6 +12,10 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 LEVEL = 0.95
+# Every count of items or labels that a finding asks for has this chance of settling it.
+POWER = 0.80
+# A true gap must be this many times an interval's margin for the interval to exclude 0 with that chance.
+POWER_STRETCH = 1 + NormalDist().inv_cdf(POWER) / NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 
 @dataclass(frozen=True)

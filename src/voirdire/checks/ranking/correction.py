@@ -93,8 +93,8 @@ def _whole(rows: pl.DataFrame, data: RankingData, width: float, *, possible: boo
     """Return the metrics of the whole score."""
     if data.method == "head_to_head":
         rows = rows.filter(pl.col("system") != data.names.index(str(data.baseline)))
-    weighted = pooled(rows) if possible and _enough(rows) else None
-    whole = None if weighted is None else corrected_mean(_arrays(weighted))
+    weighted = pooled(rows) if possible and has_enough_labels(rows) else None
+    whole = None if weighted is None else corrected_mean(labelled_rows(weighted))
     # Among several systems, the labels that the pooled score needs would read as all that are needed.
     several = rows["system"].n_unique() > 1
     metrics = _metrics(whole, rows["label"].count(), width, {})
@@ -154,14 +154,14 @@ def score_shares(data: RankingData) -> pl.DataFrame:
     return rows.filter(pl.col("share").is_finite(), pl.col("share") != 0).drop("possible")
 
 
-def _arrays(rows: pl.DataFrame) -> LabelledRows:
+def labelled_rows(rows: pl.DataFrame) -> LabelledRows:
     columns = ["share", "value", "label", "label_probability", "games", "label_games"]
     return LabelledRows(
         int_column(rows, "cluster"), *(rows[c].to_numpy() for c in columns if c in rows.columns)
     )
 
 
-def _enough(rows: pl.DataFrame) -> bool:
+def has_enough_labels(rows: pl.DataFrame) -> bool:
     labelled = rows.select(pl.col("cluster").filter(_LABELLED)).to_series()
     return labelled.len() >= min(FEWEST_ROWS, rows.height) and labelled.n_unique() >= FEWEST_ITEMS
 
@@ -183,7 +183,7 @@ _Estimates = tuple[dict[int, CorrectedScore], Differences | None, str]
 
 def _means(rows: pl.DataFrame, data: RankingData, uncorrectable: set[int], seed: int) -> _Estimates:
     parts = sorted(rows.partition_by("system", as_dict=True).items())
-    enough = {system: _arrays(part) for (system,), part in parts if _enough(part)}
+    enough = {system: labelled_rows(part) for (system,), part in parts if has_enough_labels(part)}
     short = [name for s, name in enumerate(data.names) if s not in enough and s != data.anchor]
     refusal = f"No corrected score for {_too_few(short)}" if short else ""
     found = {system: corrected_mean(own) for system, own in enough.items() if system not in uncorrectable}
@@ -202,7 +202,7 @@ def _means(rows: pl.DataFrame, data: RankingData, uncorrectable: set[int], seed:
 
 def _bradley_terry(rows: pl.DataFrame, data: RankingData, uncorrectable: set[int], seed: int) -> _Estimates:
     names, parts = data.names, _by_side(rows, data).partition_by("system", as_dict=True)
-    short = [name for s, name in enumerate(names) if (s,) not in parts or not _enough(parts[s,])]
+    short = [name for s, name in enumerate(names) if (s,) not in parts or not has_enough_labels(parts[s,])]
     if short:
         reason = f"Too few labels for {_too_few(short)}"
         return {}, None, f"No corrected scores, since each depends on all systems. {reason}"
@@ -210,7 +210,7 @@ def _bradley_terry(rows: pl.DataFrame, data: RankingData, uncorrectable: set[int
         return {}, None, "No corrected scores: the labelled pairs do not link every system to the rest."
     if uncorrectable:
         return {}, None, ""
-    found = corrected_win_probabilities(_arrays(rows), *game_sides(rows), len(names), seed)
+    found = corrected_win_probabilities(labelled_rows(rows), *game_sides(rows), len(names), seed)
     return dict(enumerate(found)), corrected_differences(found), ""
 
 
