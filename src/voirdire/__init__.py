@@ -31,6 +31,7 @@ __all__ = [
     "__version__",
     "audit",
     "bench",
+    "compare",
     "compare_rubrics",
     "diff",
     "grade",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from voirdire.api import (
         audit,
         bench,
+        compare,
         compare_rubrics,
         diff,
         grade,

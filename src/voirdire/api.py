@@ -274,6 +274,56 @@ def diff(
     return _run("diff", "diff:diff", locals(), "old", "new")
 
 
+def compare(
+    old: Data,
+    new: Data,
+    judge: Judges | None = None,
+    *,
+    by: Names | None = None,
+    thresholds: Mapping[str, float] | None = None,
+    trials: int = Options.trials,
+    sample: int | None = None,
+    seed: int = Options.seed,
+    out: PathName | None = None,
+    no_text: bool = False,
+    labels: Data | None = None,
+    rubric: RubricLike | None = None,
+    format: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    values: Mapping[Any, Any] | None = None,
+    overall: str | None = None,
+    scale: str | None = None,
+    lower_is_better: Names | None = None,
+    encoding: str | None = None,
+    config: PathName | None = None,
+    base_url: str | None = None,
+    concurrency: int = Options.concurrency,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    timeout: float = Options.timeout,
+    dry_run: bool = False,
+    store: PathName | None = Options.store,
+    executor: str = Options.executor,
+    progress: bool = False,
+) -> Report:
+    """Say whether the new version of a system is better or worse than the old, on the same items.
+
+    The finding is `comparison`, and its metric `difference` is new minus old, corrected by any labels.
+    `Report.flips()` gives the cases that changed.
+
+    Args:
+        old: The old version's responses, in any form that `load` takes.
+        new: The new version's responses to the same items.
+        judge: Grades both. Without it, their recorded verdicts are compared.
+
+    The other arguments are those of `audit`.
+
+    Example:
+        >>> compare("main.csv", "branch.csv", "judge.toml", rubric=["Gives a date."]).trips("fail")
+    """
+    return _run("compare", "compare:compare", locals(), "old", "new")
+
+
 def bench(
     name: Literal["judgebench", "ruverbench", "rubricbench", "judgeeval"],
     path: PathName,

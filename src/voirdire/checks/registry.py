@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from voirdire.checks.base import FRACTION, Check
+from voirdire.checks.base import FRACTION, SIGNED, Check
 from voirdire.checks.custom import custom_check
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.settings import Settings
@@ -38,7 +38,20 @@ CHECKS = [
     declared_in("ranking"),
     declared_in("reward"),
     declared_in("hacking"),
-    # The rubric commands make these findings themselves, so the records have nothing to run.
+    # `compare` and the rubric commands make these findings themselves, so the records have nothing to run.
+    Check(
+        id="comparison",
+        question="Is the new version really worse?",
+        good="above",
+        threshold=0.0,
+        threshold_range=SIGNED,
+        metric_names={
+            "better_cases": "Cases that got better",
+            "difference": "Difference in score, new minus old",
+            "judge_difference": "Difference by the judge alone",
+            "worse_cases": "Cases that got worse",
+        },
+    ),
     Check(
         id="rubric_lint", threshold_range=FRACTION, metric_names={"warning_rate": "Criteria with a warning"}
     ),
@@ -55,6 +68,7 @@ CHECKS = [
 # Plain words for the metrics that several checks or commands report.
 SHARED_METRIC_NAMES = {
     "accuracy": "Accuracy",
+    "detectable_difference": "Gap that this data can detect (80% power)",
     "f1": "F1",
     "flip_rate": "Verdicts that flipped",
     "generosity": "Extra leniency without the reference",

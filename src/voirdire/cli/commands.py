@@ -177,6 +177,28 @@ def diff(
     finish(run, run.execute(diff, old, new), as_json, fail_on)
 
 
+@app.command("compare")
+@takes(
+    "compare",
+    [*_READING, "judge", "trials", *_SAMPLING, "by", "thresholds", "no_text", *_CALLING],
+    out=Wording("FOLDER", "Gets the report and the graded table.", Path("voirdire-compare")),
+)
+def compare_versions(
+    old: Annotated[Path, Argument(metavar="OLD", help="The old version's responses: a table or a log.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The new version's responses to the same items.")],
+    run: "Run",
+    fail_on: FailOn = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether the new version of your system is better or worse.
+
+    Both files are graded already, or --judge grades them.
+    """
+    from voirdire.commands.compare import compare
+
+    finish(run, run.execute(compare, old, new), as_json, fail_on)
+
+
 @rubric.command()
 @takes(
     "rubric write",

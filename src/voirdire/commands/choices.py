@@ -8,6 +8,7 @@ from voirdire.checks.registry import get_check
 from voirdire.errors import InputError
 from voirdire.spelling import option
 from voirdire.table.scale import as_number
+from voirdire.table.table import Table
 
 
 def one_of(keyword: str, what: str, name: str, known: Sequence[str]) -> str:
@@ -20,6 +21,14 @@ def one_of(keyword: str, what: str, name: str, known: Sequence[str]) -> str:
     raise InputError(
         f'{option(keyword)} "{name}" is no {what} here. {hint}There are: {", ".join(dict.fromkeys(known))}.'
     )
+
+
+def column_to_slice_by(table: Table, name: str) -> str:
+    """The column to slice by, which the user may call what their file does."""
+    columns = [c.name for c in (*table.cases, *table.verdicts) if c.count() and c.name != "case"]
+    renamed = {theirs: ours for source in table.inputs for theirs, ours in source.renamed.items()}
+    known = {theirs: ours for theirs, ours in renamed.items() if ours in columns} | {c: c for c in columns}
+    return known[one_of("by", "column", name, list(known))]
 
 
 def read_thresholds(given: Mapping[str, float | str], checks: Sequence[str]) -> dict[str, float]:

@@ -76,6 +76,18 @@ def _load(data: Any, options: ReadOptions) -> Table:
     return replace(table, inputs=tuple(loader.inputs), warnings=(*loader.warnings, *table.warnings))
 
 
+def read_label_sources(
+    given: Any, tables: Sequence[Table], options: ReadOptions
+) -> tuple[list[Source], list[InputInfo]]:
+    """Read one input of labels for `tables`, without matching its rows to their cases."""
+    loader = _Loader(options, mapping.validate_columns(options.columns))
+    criteria = _criteria([table.cases for table in tables])
+    context = ReadContext(options, _for_labels(loader.columns), criteria, as_labels=True)
+    sources = loader.read(given, context, "the labels")
+    sources[0].warnings += loader.warnings
+    return sources, loader.inputs
+
+
 def read_columns(path: Path, options: ReadOptions) -> list[tuple[pl.Series, str | None]]:
     """Return each column of one file as it stands there, with its role, as far as reading gets.
 

@@ -79,6 +79,9 @@ def _group(report: Envelope, group: outline.Group) -> Iterator[str]:
     for finding in ran:
         if figure := outline.headline_table(report, finding):
             yield from _table(figure)
+        # The cases that got worse are what the reviewer of a change looks at next.
+        for listing in finding.figures if report.command == "compare" else ():
+            yield from _table(listing) if isinstance(listing, Listing) else ()
 
 
 def _finding(group: outline.Group, finding: Finding) -> str:
@@ -88,7 +91,7 @@ def _finding(group: outline.Group, finding: Finding) -> str:
         if metric
         else ""
     )
-    summary = escaped(f"{finding.summary} {words.more_items_text(finding)}")
+    summary = escaped(f"{finding.summary} {words.more_items_text(finding)}", 700)
     name = escaped(group.name_of(finding))
     return _row([_MARKS[finding.status], name, value, words.requirement(finding), summary])
 

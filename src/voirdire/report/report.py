@@ -25,6 +25,8 @@ from voirdire.table.table import Table
 
 # The commands whose findings are about the table that is saved with them.
 _WITH_TABLE = ("audit", "demo", "grade", "bench")
+# The commands that set old verdicts beside new ones, and the check that shows them.
+_FLIPS_OF = {"diff": "flips", "compare": "comparison"}
 _FLIPS_WITHOUT_TEXT = {
     *schema.CASE_KEY,
     *VALUES,
@@ -45,7 +47,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
     rubric: SkipJsonSchema[InstanceOf[Rubric] | None] = Field(default=None, exclude=True, repr=False)
     # Further files that `save` writes into the folder, by relative name.
     files: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)
-    # Every case whose verdict changed, in a report of `diff`.
+    # Every case whose verdict changed, in a report of `diff` or `compare`.
     flipped: SkipJsonSchema[InstanceOf[Flips] | None] = Field(default=None, exclude=True, repr=False)
     # What the last `save` has to say of files in the folder that were not voirdire's to replace.
     save_notes: SkipJsonSchema[list[str]] = Field(default=[], exclude=True, repr=False)
@@ -123,7 +125,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
         return frames.disagreements_frame(self.require_table())
 
     def flips(self) -> pl.DataFrame:
-        """Return every case that `diff` found changed: `verdict` is the old one, `second_verdict` the new."""
+        """Return the cases that `diff` or `compare` found changed, from `verdict` to `second_verdict`."""
         if (flips := self._flips()) is None:
             raise InputError(f"This report of {self.command} holds no flips. Give one of diff on two tables.")
         return flips
@@ -199,11 +201,11 @@ class Report(Envelope, arbitrary_types_allowed=True):
     def _flips(self) -> pl.DataFrame | None:
         if self.flipped is not None:
             return self.flipped.frame
-        return saving.read_flips(self.folder) if self.folder is not None and self.command == "diff" else None
+        return saving.read_flips(self.folder) if self.folder and self.command in _FLIPS_OF else None
 
     def _cases(self) -> tuple[list[CaseList], Table | None]:
         if (flips := self._flips()) is not None:
-            return diff_cases(flips), None
+            return diff_cases(flips, _FLIPS_OF[self.command]), None
         table = self._table()
         return ([] if table is None else table_cases(table, self.findings)), table
 

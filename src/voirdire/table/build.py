@@ -8,7 +8,7 @@ import polars as pl
 
 from voirdire.errors import InputError
 from voirdire.options import ReadOptions
-from voirdire.spelling import option
+from voirdire.spelling import command_name, option
 from voirdire.table import confidence, schema, values
 from voirdire.table.direction import direction_warnings, with_penalties
 from voirdire.table.joining import combine, prepare
@@ -70,7 +70,10 @@ def _consistent_values(rows: pl.DataFrame, column: str, count: int) -> pl.Series
 def _systems_hint(row: Mapping[str, Any], other: Mapping[str, Any]) -> str:
     if row[FILE] == other[FILE]:
         return ""
-    return f"If each file is one system, use {option('columns', {'system': schema.AUTO})}. "
+    return (
+        f"If each file is one system, use {option('columns', {'system': schema.AUTO})}, or for an old and a "
+        f"new version, {command_name('compare')}. "
+    )
 
 
 def _deduplicated(rows: pl.DataFrame, key: Sequence[str], column: str) -> pl.DataFrame:

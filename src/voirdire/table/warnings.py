@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from voirdire.spelling import option
+from voirdire.spelling import command_name, option
 from voirdire.table import schema
 from voirdire.table.inference import SHORT_TOPS, USUAL_TOPS
 from voirdire.table.questions import pointer_to_init
@@ -133,6 +133,7 @@ def system_warnings(rows: pl.DataFrame) -> Iterator[str]:
         yield (
             f"{listed(files)} hold different responses to the same "
             f"{counted(differing['item'].n_unique(), 'item')} and name no system, so they were pooled into "
-            f"one score. To compare them, make each file a system: "
+            f"one score. If one is a new version of the other, use {command_name('compare')}. To rank "
+            "them, make each file a system: "
             f"{option('columns', {'system': schema.AUTO})}."
         )

@@ -14,7 +14,7 @@ from voirdire.checks.registry import CHECKS, audit_checks, run_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
 from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
-from voirdire.commands.choices import one_of
+from voirdire.commands.choices import column_to_slice_by, one_of
 from voirdire.commands.grading import preflight, record_judges
 from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
@@ -106,14 +106,6 @@ def _custom_check(spec: Any) -> Check:
     return custom_check(name, function)
 
 
-def _column(table: Table, name: str) -> str:
-    """The column to slice by, which the user may call what their file does."""
-    columns = [c.name for c in (*table.cases, *table.verdicts) if c.count() and c.name != "case"]
-    renamed = {theirs: ours for source in table.inputs for theirs, ours in source.renamed.items()}
-    known = {theirs: ours for theirs, ours in renamed.items() if ours in columns} | {c: c for c in columns}
-    return known[one_of("by", "column", name, list(known))]
-
-
 def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
     if len({check.id for check in custom}) < len(custom):
         raise InputError("two probes have the same name. Give each function its own.")
@@ -127,7 +119,7 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
         },
         only=[one_of("only", "check", name, checks) for name in options.only],
         epsilon=options.epsilon,
-        by=[_column(table, name) for name in options.by],
+        by=[column_to_slice_by(table, name) for name in options.by],
         thresholds=run.thresholds(checks, ignored={check.id for check in CHECKS}.difference(checks)),
     )
 

@@ -36,13 +36,13 @@ def table_cases(table: Table, findings: Sequence[Finding]) -> list[CaseList]:
     return sorted(kept, key=lambda each: list(Kind).index(each.kind))
 
 
-def diff_cases(flips: pl.DataFrame) -> list[CaseList]:
+def diff_cases(flips: pl.DataFrame, check: str = "flips") -> list[CaseList]:
     """Return the lists for a frame of `diff`'s flips, which is what `flips.csv` holds."""
     own = schema.present(flips, *COLUMNS)
     cases = flips.drop("judge", "check", *own, strict=False).with_row_index("case")
     rows = flips.select("judge", "scale", *own).with_row_index("case")
     return [
-        CaseList(Kind.FLIP, "flips", judge, Scale.parse(scale), cases, part, ("Old", "New"))
+        CaseList(Kind.FLIP, check, judge, Scale.parse(scale), cases, part, ("Old", "New"))
         for (judge, scale), part in rows.partition_by(
             "judge", "scale", as_dict=True, include_key=False
         ).items()
