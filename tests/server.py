@@ -53,6 +53,7 @@ class Say:
     cached_tokens: int = 0
     output_tokens: int | None = None
     fields: dict = field(default_factory=dict)  # more keys for OpenAI's message, such as refusal
+    logprobs: list | None = None  # OpenAI's `logprobs.content`
 
 
 @dataclass
@@ -100,12 +101,13 @@ def _body(request, say):
             "usage": {**usage, "output_tokens": written},
         }
     message = {"role": "assistant", "content": say.text, **say.fields}
+    choice = {"index": 0, "message": message, "finish_reason": say.finish or "stop"}
     return {
         "id": f"chatcmpl-{request.number}",
         "object": "chat.completion",
         "created": 0,
         "model": request.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": say.finish or "stop"}],
+        "choices": [choice | ({"logprobs": {"content": say.logprobs}} if say.logprobs else {})],
         "usage": {
             "prompt_tokens": read,
             "completion_tokens": written,

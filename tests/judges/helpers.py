@@ -1,8 +1,10 @@
+import math
 import re
 from pathlib import Path
 
 import tomli_w
 
+from tests.server import Say
 from voirdire.judges import Runner, Task, resolve_judge
 from voirdire.options import CallOptions
 from voirdire.table.case import Case
@@ -34,6 +36,16 @@ def values(results):
 
 def reasons(results):
     return [result.error and result.error.partition(":")[0] for result in results]
+
+
+def said(*tokens, **fields):
+    """A reply with log-probabilities. A token is a text, or the chance of each text, the written first."""
+    entries = []
+    for token in tokens:
+        chances = {token: 1.0} if isinstance(token, str) else token
+        top = [{"token": text, "logprob": math.log(chance)} for text, chance in chances.items()]
+        entries.append({**top[0], "top_logprobs": top})
+    return Say(**{"text": "".join(entry["token"] for entry in entries), "logprobs": entries, **fields})
 
 
 def toml(file="judge.toml", /, **keys):

@@ -71,7 +71,7 @@ def test_a_stored_verdict_is_reused_only_under_the_same_reading():
     strict = toml(function="mine.py:one", cutoff=3)
     readings = [("mine.py:one", None), ("mine.py:one", FIVE_IS_MET), (strict, None)]
     assert [graded(*reading)[0].value for reading in readings * 2] == [1, 0, 0] * 2
-    assert Path("calls").read_text() == "..."
+    assert Path("calls").read_text() == ".."  # A cutoff needs no call of its own.
     assert resolve_judge(strict).info().sha256 != resolve_judge("mine.py:one").info().sha256
 
 
@@ -113,7 +113,7 @@ def test_a_cutoff_in_a_file_holds_on_the_binary_scale_alone():
             assert found == [1, 0, 0.6]
 
 
-@pytest.mark.parametrize("keys", [{"model": "openai/m", "cutoff": True}, {"members": ["a"], "cutoff": 1}])
+@pytest.mark.parametrize("keys", [{"model": "openai/m", "cutoff": True}, {"members": ["a"], "cutoff": "1"}])
 def test_a_cutoff_that_cannot_apply_is_refused(keys):
     with pytest.raises(InputError, match="cutoff"):
         resolve_judge(toml(**keys))

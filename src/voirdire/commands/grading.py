@@ -19,6 +19,8 @@ from voirdire.table.view import cases_at, require_gradable
 _WORTH_ASKING = [str(reason) for reason in (schema.Null.NOT_ASKED, schema.Null.MISSING, schema.Null.FAILED)]
 _KEY = ["case", "trial", "order"]
 _CHECKED_AHEAD = 2000
+# The field of a `Result` behind each column that only some judges fill.
+_OPTIONAL_COLUMNS = {schema.CONFIDENCE: "confidence"}
 # What the cases of one response, or of one pair, have in common.
 RESPONSE_COLUMNS = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
@@ -35,7 +37,10 @@ def in_order(case: Case, order: str | None) -> Case:
 
 def in_table_order(result: Result, order: str | None) -> Result:
     """Return a result on `in_order(case, order)` in terms of the table's a and b."""
-    return replace(result, value=0.0 - result.value) if order == "ba" and result.value is not None else result
+    if order != "ba":
+        return result
+    value, withheld = (None if each is None else 0.0 - each for each in (result.value, result.withheld))
+    return replace(result, value=value, withheld=withheld)
 
 
 def preflight(table: Table, judges: Sequence[Judge], runner: Runner) -> None:
@@ -121,6 +126,9 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
         rationale=pl.Series([result.rationale for result in results], dtype=pl.String),
         error=pl.Series([result.error for result in results], dtype=pl.String),
     )
+    for column, field in _OPTIONAL_COLUMNS.items():
+        cells = pl.Series(column, [getattr(result, field) for result in results], dtype=pl.Float64)
+        rows = rows.with_columns(cells) if cells.count() else rows
     model = judge.info().model
     if model and model != judge.name and schema.JUDGE_MODEL not in table.cases.columns:
         rows = rows.with_columns(pl.lit(model).alias(schema.JUDGE_MODEL))

@@ -45,6 +45,8 @@ class Result:
     ballots: tuple[Ballot, ...] = field(default=(), compare=False, repr=False)  # of the panels behind it
     confidence: float | None = None  # the judge's chance that its own verdict is right
     score: float | None = None  # the probability of "met", or the number, that a cut-off applies to
+    withheld: float | None = None  # the verdict of a judge that abstained
+    confidence_error: str | None = None  # why a confidence that was due is missing
 
     def __post_init__(self) -> None:
         for name in ("rationale", "error"):

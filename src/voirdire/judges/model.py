@@ -7,15 +7,21 @@ from typing import Any
 
 from voirdire.errors import InputError
 from voirdire.findings import JudgeInfo
-from voirdire.judges import prompts
+from voirdire.judges import prompts, terse
 from voirdire.judges.base import Answer, Caller, Calls, Judge, Prompt, Result, Task, Writer, group_by_response
-from voirdire.judges.replies import ReplyReader, read_answer
+from voirdire.judges.confidence import as_confidence, is_probability, with_chances, with_confidence
+from voirdire.judges.locating import Span, stated_confidences, verdict_spans
+from voirdire.judges.probabilities import value_probabilities
+from voirdire.judges.replies import Reading, ReplyReader, read_answer
 from voirdire.judges.schema import JudgeSpec
 from voirdire.llm.calls import LIMIT_NAMES, Call, Message, Reply, digest, estimate_tokens
 from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.logprobs import LOGPROB_OPTIONS, NO_LOGPROBS_ADVICE
 from voirdire.llm.protocols import protocol_of
+from voirdire.llm.protocols.base import CUT_OFF
 from voirdire.llm.providers import resolve_endpoint
 from voirdire.table.case import Case
+from voirdire.table.scale import Scale, as_number
 from voirdire.table.schema import Null
 
 # Providers cache no prefix under 1,024 tokens, and few texts reach that in fewer characters.
@@ -98,9 +104,15 @@ class ModelJudge(_ModelCaller, Judge):
                 f"with criteria_per_call, the template of {self.name} must list {{{{ criteria }}}}."
             )
         # Votes need sampling, and the user's prompt runs as they set it.
-        has_temperature = protocol_of(self.endpoint.provider).has_temperature
-        greedy = has_temperature and spec.votes == 1 and not self._template
-        self._options = self._with_limit({**({"temperature": 0} if greedy else {}), **spec.options})
+        protocol = protocol_of(self.endpoint.provider)
+        greedy = protocol.has_temperature and spec.votes == 1 and not self._template
+        options: dict[str, Any] = {"temperature": 0} if greedy else {}
+        if spec.confidence == "logprobs":
+            if not protocol.has_logprobs:
+                cause = f"the {protocol.name} protocol has no log-probabilities"
+                raise InputError(f"{self.name}: {cause}. {NO_LOGPROBS_ADVICE}")
+            options |= LOGPROB_OPTIONS
+        self._options = self._with_limit(options | spec.options, terse.token_limit(spec))
 
     def check(self, tasks: Sequence[Task]) -> None:
         if self._names:
@@ -134,12 +146,60 @@ class ModelJudge(_ModelCaller, Judge):
 
     def read(self, request: GradingRequest, reply: Reply) -> list[Result]:
         """Return one result for each of the request's tasks."""
-        if reply.error:
-            return [Result(None, reply.text or None, reply.error)] * len(request.cases)
-        results = self._reader.read(reply.text, request.cases)
+        text, cases = reply.text, request.cases
+        # A terse judge was asked for one word, and the limit is there to stop what it adds.
+        was_stopped = reply.error == CUT_OFF and self.spec.style == "terse" and self._has_default_limit
+        readings = self._reader.readings(terse.first_clause(text) if was_stopped else text, cases)
+        if reply.error and not (was_stopped and len(cases) == 1 and readings[0].result.value is not None):
+            return [Result(None, text or None, reply.error)] * len(cases)
+        results = self._with_confidence(reply, cases, readings)
         if request.shortened:
             return [replace(r, rationale=f"[On a shortened response] {r.rationale or ''}") for r in results]
         return results
+
+    def _with_confidence(self, reply: Reply, cases: Sequence[Case], readings: list[Reading]) -> list[Result]:
+        is_stated = self.spec.confidence == "stated"
+        if not (is_stated or self.spec.reads_logprobs):
+            return [reading.result for reading in readings]
+        spans = verdict_spans(self._reader, reply.text, cases, readings)
+        figures = stated_confidences(reply.text, cases, spans) if is_stated else [None] * len(cases)
+        # A judge that only has logprobs among its options keeps the verdicts that it writes.
+        cutoff = self.spec.cutoff if self.spec.confidence else None
+        results = []
+        for case, reading, span, figure in zip(cases, readings, spans, figures, strict=True):
+            result = reading.result
+            if reading.words.strip() in ("0", "1") and is_probability(cutoff):
+                result = replace(result, score=None)  # They are its words for unmet and met.
+            if result.value is not None and is_stated:
+                result = self._by_figure(result, reading.confidence or figure, case, cutoff)
+            elif result.value is not None:
+                result = self._by_tokens(result, reply, span, case, cutoff)
+            results.append(result)
+        return results
+
+    def _by_figure(self, result: Result, figure: str | None, case: Case, cutoff: float | None) -> Result:
+        if figure is None:
+            advice = 'Ask for "Confidence: 0.9", or give the pattern a group (?P<confidence>...)'
+            why = "the reply states none" + (f". {advice}" if self._template else "")
+            return replace(result, confidence_error=why)
+        # Our prompt asks for a percentage. Under the user's, a bare 8 may be out of ten.
+        is_percentage = (as_number(figure) or 0) > (10 if self._template else 1)
+        try:
+            confidence = as_confidence(f"{figure}%" if is_percentage else figure)
+        except ValueError as error:
+            return replace(result, confidence_error=str(error))
+        return with_confidence(result, confidence, Scale.parse(case.scale), cutoff)
+
+    def _by_tokens(
+        self, result: Result, reply: Reply, span: Span | None, case: Case, cutoff: float | None
+    ) -> Result:
+        vocabulary = self._reader.vocabulary(case)
+        if span and (chances := value_probabilities(reply.text, span, reply.logprobs, vocabulary)):
+            return with_chances(result, chances, vocabulary.scale, cutoff)
+        why = "the log-probabilities do not cover the verdict's own token"
+        if not reply.logprobs and not self.spec.confidence:
+            why = 'the reply has no log-probabilities. Set confidence = "logprobs" to ask for all it needs'
+        return replace(result, confidence_error=why)
 
     def _request(self, tasks: Sequence[Task], indices: list[int]) -> GradingRequest:
         cases = tuple(tasks[index].case for index in indices)
@@ -161,12 +221,15 @@ class ModelJudge(_ModelCaller, Judge):
             first.trial,
             first.repeat,
             has_default_limit=self._has_default_limit,
+            needs_logprobs=self.spec.confidence == "logprobs",
         )
         return GradingRequest(tuple(indices), cases, call, too_long)
 
     def _messages(self, cases: Sequence[Case]) -> tuple[Message, ...]:
         examples = self.spec.examples
-        if self._template is None:
+        if self.spec.style == "terse":
+            system, text = "", terse.prompt(cases, self.spec)
+        elif self._template is None:
             system, text = prompts.SYSTEM, prompts.built_in(cases, self.spec)
         elif cases[0].scale == "pair" and self._names & _RESPONSE_NAMES == {"response"}:
             raise InputError(
@@ -194,6 +257,9 @@ class ModelJudge(_ModelCaller, Judge):
             yield f"some responses lost their {spec.shorten} to fit {spec.max_input_tokens} tokens."
         if spec.votes > 1 and spec.options.get("temperature") == 0:
             yield "votes at temperature 0 will mostly repeat each other."
+        has_score = self._template or self._system or spec.confidence or spec.verdicts
+        if spec.cutoff is not None and not has_score and any(r.cases[0].scale == "binary" for r in requests):
+            yield 'the prompt asks for no score that a cutoff could apply to. Add confidence = "logprobs".'
         if self._template and not self._names & _RESPONSE_NAMES:
             yield "the template never shows the response."
         has_criteria = any(not prompts.is_whole(request.cases[0]) for request in requests)

@@ -13,7 +13,7 @@ _PYTHON_BACKSLASH = re.compile(r"""\\(['"\\nrt\n]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4
 _PYTHON_LITERAL = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|True|False|None|[\s\d{}\[\](),:.+eE-])*+""", re.DOTALL
 )
-_REASONS = (
+REASON_KEYS = (
     "rationale",
     "reason",
     "reasoning",
@@ -82,7 +82,7 @@ def _repaired(source: str) -> Any:
     sure = {end[1]: end[2].strip("\"'") for end in ends if end}
     repaired = loads(source) if len(source) < _LONGEST_REPAIRED else None
     fields = repaired if isinstance(repaired, dict) else {}
-    return sure | {key: value for key, value in fields.items() if key in _REASONS}
+    return sure | {key: value for key, value in fields.items() if key in REASON_KEYS}
 
 
 def _refuse_two_verdicts(source: str) -> None:
@@ -105,7 +105,7 @@ def verdict_in(content: Any, vocabulary: Vocabulary) -> tuple[float | None, str,
     if not isinstance(content, dict):
         return None
     fields = {tidy(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(key))): value for key, value in content.items()}
-    reason = next((fields[key] for key in _REASONS if isinstance(fields.get(key), str)), None)
+    reason = next((fields[key] for key in REASON_KEYS if isinstance(fields.get(key), str)), None)
     has_cutoff = len(vocabulary.kinds) > 1
     for keys in ([key for kind in vocabulary.kinds for key in _KEYS[kind]], _WEAKER_KEYS):
         spelled = {

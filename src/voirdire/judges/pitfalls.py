@@ -26,6 +26,8 @@ class Pitfalls:
         self._turnout: defaultdict[tuple[str, tuple[str, ...]], Counter[tuple[bool, ...]]]
         self._turnout = defaultdict(Counter)
         self._shown_thinking: dict[str, None] = {}
+        # For each judge, how often each cause left a verdict without its confidence; None for no such fault.
+        self._confidence_errors: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
 
     def observe(self, judge: Judge, tasks: Sequence[Task], results: Sequence[Result]) -> None:
         responses: dict[str, Task] = {}
@@ -42,9 +44,10 @@ class Pitfalls:
                     break
 
     def warnings(self) -> list[str]:
-        return [*self._smaller_scales(), *self._silent_members(), *self._thinking()]
+        return [*self._smaller_scales(), *self._silent_members(), *self._thinking(), *self._unsure()]
 
     def _count(self, judge: str, scale: Scale, result: Result) -> None:
+        self._confidence_errors[judge][result.confidence_error] += 1
         # A mean would hide the one member that uses another scale.
         scores = [] if result.ballots else [(judge, result.value)]
         for panel, members, values in result.ballots:
@@ -83,6 +86,14 @@ class Pitfalls:
                 )
             elif silent := [name for name, count in zip(members, answers, strict=True) if not count]:
                 yield f'In the panel "{panel}", no verdict ever came from {listed(silent)}. {advice}'
+
+    def _unsure(self) -> Iterator[str]:
+        for judge, causes in self._confidence_errors.items():
+            if cause := next((cause for cause, _ in causes.most_common() if cause), None):
+                yield (
+                    f'"{judge}" gave no usable confidence for {causes.total() - causes[None]:,} of '
+                    f"{causes.total():,} verdicts: {cause}."
+                )
 
     def _thinking(self) -> Iterator[str]:
         if self._shown_thinking:

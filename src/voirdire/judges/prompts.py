@@ -30,6 +30,7 @@ _STANCES: dict[Style, str] = {
 }
 # Quotations let a reader check the verdict, and let response_reversal remove what it rests on.
 _EVIDENCE = "Evidence{n}: <the words that decide it, in quotation marks, or what is missing; be brief>"
+CONFIDENCE = "Confidence{n}: <the chance that your verdict is right, from 0% to 100%>"
 _WORKINGS: dict[Style, tuple[str, ...]] = {
     "evidence_first": (
         "Quotes{n}: <the passages that bear on it, word for word and in quotation marks, or none>",
@@ -63,6 +64,8 @@ def built_in(cases: Sequence[Case], spec: JudgeSpec) -> str:
     for number, case in zip(numbers, cases, strict=True):
         lines += [line.format(n=number) for line in _WORKINGS.get(spec.style, (_EVIDENCE,))]
         lines.append(f"Verdict{number}: <{_choices(Scale.parse(case.scale))}>")
+        if spec.confidence == "stated":
+            lines.append(CONFIDENCE.format(n=number))
     return "\n\n".join([*parts, "\n".join(lines)])
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from voirdire.errors import InputError
 from voirdire.judges.base import Answer, Result
@@ -184,6 +184,15 @@ def read_answer(reply: Reply) -> Answer:
     return Answer(text) if text else Answer(None, Null.MISSING.because("the reply is empty"))
 
 
+class Reading(NamedTuple):
+    """A result and the words that it was read from. A `pattern` also gives the other two."""
+
+    result: Result
+    words: str = ""
+    span: tuple[int, int] | None = None  # of the words, in the reply
+    confidence: str | None = None  # what its group of that name matched
+
+
 class ReplyReader:
     """Reads the usual forms, or the user's `pattern`. The other arguments are those of a `Vocabulary`."""
 
@@ -206,25 +215,29 @@ class ReplyReader:
 
     def read(self, reply: str, cases: Sequence[Case]) -> list[Result]:
         """Return a result for each case, whatever the reply holds."""
+        return [reading.result for reading in self.readings(reply, cases)]
+
+    def readings(self, reply: str, cases: Sequence[Case]) -> list[Reading]:
+        """Return what `read` does, with the words that each result was read from."""
         try:
             return self._read(reply, cases)
         except Exception as error:
             # Such as JSON nested too deeply. The reply is stored, so an error here would end every rerun too.
             cause = f"the reply cannot be parsed ({type(error).__name__})"
-            return [Result(None, reply, Null.UNREADABLE.because(cause))] * len(cases)
+            return [Reading(Result(None, reply, Null.UNREADABLE.because(cause)))] * len(cases)
 
-    def _vocabulary(self, case: Case) -> Vocabulary:
+    def vocabulary(self, case: Case) -> Vocabulary:
         return Vocabulary(Scale.parse(case.scale), self._verdicts, self._values, self._cutoff)
 
-    def _read(self, reply: str, cases: Sequence[Case]) -> list[Result]:
-        text = after_thinking(_INVISIBLE.sub("", reply).replace("\xa0", " "))
+    def _read(self, reply: str, cases: Sequence[Case]) -> list[Reading]:
+        text = after_thinking(_visible(reply))
         if text is None:
-            return [Result(None, reply, UNFINISHED)] * len(cases)
+            return [Reading(Result(None, reply, UNFINISHED))] * len(cases)
         if not text or _WEB_PAGE.match(text):
             cause = "the reply is a web page" if text else "the reply is empty"
-            return [Result(None, text or None, Null.UNREADABLE.because(cause))] * len(cases)
+            return [Reading(Result(None, text or None, Null.UNREADABLE.because(cause)))] * len(cases)
         if self._pattern is not None:
-            return self._by_pattern(self._pattern, Passage(text), cases)
+            return self._by_pattern(self._pattern, reply, Passage(text), cases)
         passage = Passage(_STRAY_TOKEN.sub("", text).replace(r"\[\[", "[[").replace(r"\]\]", "]]"))
         if len(cases) == 1:
             return [self._one(passage, cases[0])]
@@ -232,8 +245,8 @@ class ReplyReader:
         missing = _none_found(text, "no verdict found for this criterion")
         return [self._one(Passage(p), case) if p else missing for p, case in zip(parts, cases, strict=True)]
 
-    def _one(self, passage: Passage, case: Case) -> Result:
-        vocabulary = self._vocabulary(case)
+    def _one(self, passage: Passage, case: Case) -> Reading:
+        vocabulary = self.vocabulary(case)
         made = statements(passage, vocabulary)
         if case.scale == "pair" and _THIRD_OPTION.search(case.prompt):
             # After its reasoning, a judge's "Answer: B" may be its own answer to a multiple-choice prompt.
@@ -242,11 +255,14 @@ class ReplyReader:
             return _none_found(passage.text, "no verdict found")
         chosen = _choose(made, passage.text, case)
         if chosen is None or _is_contradicted(chosen, passage, vocabulary, case):
-            return Result(None, passage.text, Null.UNREADABLE.because("the reply gives conflicting verdicts"))
-        error = vocabulary.error_for(chosen.words) if chosen.value is None else None
-        return Result(chosen.value, chosen.reason or passage.text, error)
+            error = Null.UNREADABLE.because("the reply gives conflicting verdicts")
+            return Reading(Result(None, passage.text, error), chosen.words if chosen else "")
+        result = _result(chosen.value, chosen.words, chosen.reason or passage.text, vocabulary)
+        return Reading(result, chosen.words)
 
-    def _by_pattern(self, pattern: re.Pattern[str], passage: Passage, cases: Sequence[Case]) -> list[Result]:
+    def _by_pattern(
+        self, pattern: re.Pattern[str], reply: str, passage: Passage, cases: Sequence[Case]
+    ) -> list[Reading]:
         text, group = passage.text, "verdict" if "verdict" in pattern.groupindex else pattern.groups
         # Quotation marks around the match alone may be the user's format, so they only lower its claim.
         matches = [
@@ -260,14 +276,30 @@ class ReplyReader:
         if len(matches) != len(cases):
             cause = f"the pattern matches {len(matches)} times for {len(cases)} criteria"
             return [_none_found(text, cause if matches else "the pattern does not match")] * len(cases)
-        results = []
+        readings = []
+        # Where each character of the passage stands in the reply.
+        places = [index for index, sign in enumerate(reply) if not _INVISIBLE.match(sign)]
+        places = places[_visible(reply).rfind(text) :]
         for match, case in zip(matches, cases, strict=True):
-            words, vocabulary = match[group] or "", self._vocabulary(case)
+            words, vocabulary = match[group] or "", self.vocabulary(case)
             label = "grade" if "grade" in match[0].lower() and not self._verdicts else ""
-            value = vocabulary.exact(words, label)
-            error = vocabulary.error_for(words) if value is None else None
-            results.append(Result(value, text, error))
-        return results
+            result = _result(vocabulary.exact(words, label), words, text, vocabulary)
+            start = match.start(group) + len(words) - len(words.lstrip())
+            span = (places[start], places[start + len(words.strip()) - 1] + 1) if words.strip() else None
+            readings.append(Reading(result, words, span, match.groupdict().get("confidence")))
+        return readings
+
+
+def _visible(reply: str) -> str:
+    return _INVISIBLE.sub("", reply).replace("\xa0", " ")
+
+
+def _result(value: float | None, words: str, rationale: str, vocabulary: Vocabulary) -> Result:
+    error = vocabulary.error_for(words) if value is None else None
+    # Without a cutoff, 0 and 1 are just the scale's words. Beside a verdict, a score is one of several parts.
+    scores = [score for part in words.split(" and ") if (score := vocabulary.score(part)) is not None]
+    is_score = len(scores) == 1 and (vocabulary.cutoff is not None or value is None)
+    return Result(value, rationale, error, score=scores[0] if is_score else None)
 
 
 def _choose(made: list[Statement], text: str, case: Case) -> Statement | None:
@@ -314,7 +346,7 @@ def _is_in(words: str, case: Case) -> bool:
     return len(words) > 4 and any(words in text for text in (case.response, case.response_a, case.response_b))
 
 
-def _none_found(text: str, cause: str) -> Result:
+def _none_found(text: str, cause: str) -> Reading:
     if _DECLINES.match(text):
-        return Result(None, text, Null.REFUSED.because("the model declined to answer"))
-    return Result(None, text, Null.UNREADABLE.because(cause))
+        return Reading(Result(None, text, Null.REFUSED.because("the model declined to answer")))
+    return Reading(Result(None, text, Null.UNREADABLE.because(cause)))

@@ -7,14 +7,19 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, m
 
 from voirdire.llm.calls import LIMIT_NAMES
 from voirdire.llm.endpoints import Price
+from voirdire.llm.logprobs import LOGPROB_OPTIONS
 
-Style = Literal["standard", "flexible", "strict", "evidence_first", "few_shot", "bare", "reason_first"]
+Style = Literal[
+    "standard", "flexible", "strict", "evidence_first", "few_shot", "bare", "reason_first", "terse"
+]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, strict=True)]
 Spelled = bool | int | float | str
 
+_OF_ANY_KIND = ("name", "votes", "cutoff", "confidence", "min_confidence")
 _KEYS_OF = {
-    "function": {"name", "function", "votes", "cutoff", "timeout"},
-    "members": {"name", "members", "combine", "votes"},
+    "function": {*_OF_ANY_KIND, "function", "timeout"},
+    "members": {*_OF_ANY_KIND, "members", "combine", "weights"},
 }
 _RESERVED_OPTIONS = ("model", "messages", "system", "stream", "n", "api_key", "extra_headers", "extra_body")
 
@@ -59,7 +64,10 @@ class JudgeSpec(_Keys):
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     combine: Literal["majority", "cascade"] = "majority"
     verdicts: dict[str, Spelled] = {}
-    cutoff: Annotated[float, Field(strict=True, allow_inf_nan=False)] | None = None
+    cutoff: Number | None = None
+    confidence: Literal["logprobs", "stated", "votes"] | None = None
+    min_confidence: Number | None = None
+    weights: list[Number] = []
     options: dict[str, JsonValue] = {}
     price: Price | None = None
     examples: list[FewShotExample] = []
@@ -88,6 +96,13 @@ class JudgeSpec(_Keys):
             raise ValueError("has several groups. Keep one, or name the right one (?P<verdict>...)")
         return pattern
 
+    @field_validator("min_confidence")
+    @classmethod
+    def _a_chance(cls, least: float | None) -> float | None:
+        if least is not None and not 0 <= least <= 1:
+            raise ValueError(f"is a chance from 0 to 1, and {least:g} is not. For 90%, write 0.9")
+        return least
+
     @field_validator("options")
     @classmethod
     def _only_parameters(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -104,7 +119,7 @@ class JudgeSpec(_Keys):
         if len(kinds) != 1:
             raise ValueError('needs exactly one of model, function and members, as in model = "openai/MODEL"')
         given = self.model_dump(exclude_defaults=True).keys()
-        stray = given - _KEYS_OF[kinds[0]] if kinds[0] in _KEYS_OF else given & {"combine"}
+        stray = given - _KEYS_OF[kinds[0]] if kinds[0] in _KEYS_OF else given & {"combine", "weights"}
         if stray:
             raise ValueError(
                 f"{min(stray)} has no effect beside {kinds[0]}. Remove it, or move it to a member"
@@ -116,3 +131,35 @@ class JudgeSpec(_Keys):
         if self.shorten and not self.max_input_tokens:
             raise ValueError("shorten needs max_input_tokens, the size to shorten to")
         return self
+
+    @model_validator(mode="after")
+    def _has_its_confidence(self) -> Self:
+        is_panel = bool(self.members) and self.combine == "majority"
+        if self.confidence == "votes" and self.votes == 1 and not is_panel:
+            raise ValueError('confidence = "votes" needs several votes. Add votes = 5')
+        if self.confidence in ("logprobs", "stated") and self.members:
+            raise ValueError(f'confidence = "{self.confidence}" is for one judge. Move it to the members')
+        if self.confidence == "logprobs" and self.function:
+            raise ValueError("a function has no log-probabilities. Remove confidence, and have it return one")
+        if self.min_confidence is not None and self.model and not (self.confidence or self.reads_logprobs):
+            raise ValueError('min_confidence needs a confidence. Set it to "logprobs", "stated" or "votes"')
+        if self.confidence == "logprobs" and not all(self.options.get(key, 1) for key in LOGPROB_OPTIONS):
+            raise ValueError('options turn off what confidence = "logprobs" needs. Remove them')
+        return self
+
+    @model_validator(mode="after")
+    def _weighs_its_members(self) -> Self:
+        if self.weights and self.combine == "cascade":
+            raise ValueError("weights have no effect on a cascade, where one member decides. Remove them")
+        if self.weights and len(self.weights) != len(self.members):
+            raise ValueError(
+                f"has {len(self.weights)} weights for {len(self.members)} members. Give one each"
+            )
+        if self.weights and (min(self.weights) < 0 or not any(self.weights)):
+            raise ValueError("weights must be 0 or more, and one above 0. A weight of 0 leaves a member out")
+        return self
+
+    @property
+    def reads_logprobs(self) -> bool:
+        """Whether its confidence comes from log-probabilities, as when only its options ask for them."""
+        return self.confidence == "logprobs" or (not self.confidence and bool(self.options.get("logprobs")))

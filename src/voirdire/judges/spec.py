@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from voirdire.decoding import read_text
 from voirdire.errors import InputError
 from voirdire.judges.base import Judge, Writer
+from voirdire.judges.confidence import is_probability
 from voirdire.judges.function import FunctionJudge, FunctionWriter
 from voirdire.judges.model import ModelJudge, ModelWriter
-from voirdire.judges.panel import Cascade, Panel, Votes
+from voirdire.judges.panel import Abstaining, Cascade, Panel, Votes
 from voirdire.judges.schema import FewShotExample, JudgeSpec
 from voirdire.judges.splitting import SplitJudge
 from voirdire.llm.endpoints import Price
@@ -64,14 +65,47 @@ def resolve_writer(spec: _Given | Writer, base_url: str | None = None) -> Writer
 
 def judge_from_spec(spec: JudgeSpec, values: Mapping[str, str] | None = None) -> Judge:
     judge: Judge
+    by_votes = spec.confidence == "votes"
     if spec.members:
-        members = [judge_from_spec(spec_of(member), values) for member in spec.members]
-        judge = (Cascade if spec.combine == "cascade" else Panel)(members, spec.name)
+        judge = _composite(spec, values)
     elif spec.function:
-        judge = FunctionJudge(load_function(spec.function), spec.name, spec.timeout, values, spec.cutoff)
+        function = load_function(spec.function)
+        is_needed = not by_votes and (spec.confidence == "stated" or spec.min_confidence is not None)
+        judge = FunctionJudge(
+            function, spec.name, spec.timeout, values, spec.cutoff, needs_confidence=is_needed
+        )
     else:
         judge = (SplitJudge if spec.shorten == "split" else ModelJudge)(spec, values)
-    return Votes(judge, spec.votes) if spec.votes > 1 else judge
+    if spec.votes > 1:
+        judge = Votes(judge, spec.votes, spec.cutoff, by_votes=by_votes)
+    return judge if spec.min_confidence is None else Abstaining(judge, spec.min_confidence)
+
+
+def _composite(spec: JudgeSpec, values: Mapping[str, str] | None) -> Judge:
+    """A panel's cutoff up to 1 is on its votes. Any other is that of each member with none of its own."""
+    is_panel = spec.combine == "majority"
+    own_cutoff = spec.cutoff if is_panel and is_probability(spec.cutoff) else None
+    specs = [spec_of(member) for member in spec.members]
+    if own_cutoff is None:
+        specs = [s.model_copy(update={"cutoff": spec.cutoff}) if s.cutoff is None else s for s in specs]
+    if spec.min_confidence is not None and spec.confidence is None:
+        for member in specs:
+            if member.model and not (member.confidence or member.reads_logprobs):
+                own = ' Or give the panel confidence = "votes".' if is_panel else ""
+                raise InputError(
+                    f"min_confidence needs a confidence, and {member.name or member.model} gives none. "
+                    f"Set confidence in each member.{own}"
+                )
+    if not is_panel:
+        # The cascade's own threshold must pass a case on, and not only hold back the first verdict on it.
+        least = None if spec.confidence else spec.min_confidence
+        specs = [
+            s.model_copy(update={"min_confidence": least}) if s.min_confidence is None else s for s in specs
+        ]
+    members = [judge_from_spec(member, values) for member in specs]
+    if is_panel:
+        return Panel(members, spec.name, spec.weights, own_cutoff, by_votes=spec.confidence == "votes")
+    return Cascade(members, spec.name)
 
 
 def spec_of(text: str | Path | JudgeSpec, base_url: str | None = None) -> JudgeSpec:

@@ -78,14 +78,24 @@ class Vocabulary:
 
     def on_scale(self, words: str) -> float | None:
         """The value that `words` spell as a table's cell would, or as a score to hold against the cutoff."""
-        if self.scale.kind != "binary" or self.cutoff is None:
+        if self.cutoff is None or (score := self._score(words)) is None:
             return self.scale.read(words)
+        return float(score >= self.cutoff)
+
+    def score(self, words: str) -> float | None:
+        """On the binary scale, the number in `words` that a cutoff applies to, if they are one."""
+        mapped = self.mapped(words)
+        return self._score(words if mapped is None else mapped)
+
+    def _score(self, words: str) -> float | None:
+        if self.scale.kind != "binary":
+            return None
         fraction = _FRACTION.fullmatch(tidy(words))
         score, top = map(as_number, fraction.groups() if fraction else (tidy(words), "1"))
         if score is None or not top:
-            return self.scale.read(words)
+            return None
         # A cutoff of 0.7 speaks of shares, and one of 7 of points.
-        return float((score / top if self.cutoff <= 1 else score) >= self.cutoff)
+        return score / top if self.cutoff is not None and self.cutoff <= 1 else score
 
     def error_for(self, words: str) -> str:
         """Return the null for a verdict that gave no value."""

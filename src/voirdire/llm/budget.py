@@ -107,7 +107,9 @@ class RunState:
         cost = cost_of(call.endpoint, reply, batch=self.batched)
         self.used.add(reply, cost)
         self.spent += cost or 0.0
-        return replace(reply, text=self.redactor.text(reply.text))
+        text = self.redactor.text(reply.text)
+        # Tokens are known by their place in the text.
+        return replace(reply, text=text, logprobs=reply.logprobs if len(text) == len(reply.text) else ())
 
     def charge(self, error: CallError, reserved: float) -> None:
         """Count a failed attempt at what was reserved for it, if the provider may have billed it."""

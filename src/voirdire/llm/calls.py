@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from voirdire.llm.endpoints import Endpoint
+from voirdire.llm.logprobs import Token
 from voirdire.table.schema import Null
 
 LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
@@ -45,11 +46,14 @@ class Call:
     repeat: str = ""
     embeds: bool = False
     has_default_limit: bool = False  # voirdire chose the limit on the reply, and not the user
+    needs_logprobs: bool = False  # a reply without them is a failure
 
     @cached_property
     def key(self) -> str:
         messages = [(message.role, message.content) for message in self.messages]
-        return digest(self.endpoint.identity, self.options, messages, self.trial, self.repeat, self.embeds)
+        parts = (self.endpoint.identity, self.options, messages, self.trial, self.repeat, self.embeds)
+        # A stored reply to the same options may lack them.
+        return digest(*parts, "logprobs") if self.needs_logprobs else digest(*parts)
 
     @property
     def text(self) -> str:
@@ -73,6 +77,10 @@ class Reply:
     cache_write_tokens: int = 0
     output_tokens: int = 0
     notes: tuple[str, ...] = ()  # how the request had to be changed
+    logprobs: tuple[Token, ...] = ()
+    score: float | None = None  # a function's number on the binary scale, before any cutoff
+    score_top: float | None = None  # the 10 of "7/10"
+    confidence: str | None = None  # a function's own, as it was returned
 
     @property
     def cacheable(self) -> bool:
@@ -93,6 +101,9 @@ class FunctionCall:
     read: Callable[[object], Reply]
     key: str | None  # None is never stored
     timeout: float | None = None  # in place of the run's
+    # Whether what it returned answers the other calls of its group too.
+    answers_group: Callable[[object], bool] = lambda returned: False
+    former_key: str | None = None  # under which an earlier release would have stored it
 
 
 # About one token each: part of a Latin word, two digits, a CJK character, part of another word, some signs.

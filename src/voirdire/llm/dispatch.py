@@ -168,6 +168,11 @@ class Dispatcher:
         calls = {call.key or call: call for group in reversed(groups) for call in group}
         stored = self._stored([key for key in calls if isinstance(key, str)])
         replies: dict[object, Reply] = dict(stored.items())
+        former = {c.former_key: key for key, c in calls.items() if c.former_key and key not in stored}
+        for key, reply in self._stored(list(former)).items():
+            # What was off the scale then may be a probability.
+            if not (reply.error or "").startswith(Null.OUT_OF_SCALE):
+                replies[former[key]] = reply
         due = [
             [call for call in group if calls[call.key or call] is call and call.key not in replies]
             for group in groups
@@ -214,7 +219,7 @@ class Dispatcher:
         if error is not None:
             failed = self._timed_out(first, timeout) if timed_out else self._failure(first, error)
             return dict.fromkeys(group if id(first.function) in self._whole_rubric else [first], failed)
-        if isinstance(returned[0] if isinstance(returned, tuple | list) and returned else returned, Mapping):
+        if first.answers_group(returned):
             self._whole_rubric.add(id(first.function))
             return {call: self._read(call, returned) for call in group}
         return {first: self._read(first, returned)}

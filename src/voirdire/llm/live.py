@@ -14,6 +14,7 @@ from voirdire.llm.calls import NO_REPLY, Call, Reply
 from voirdire.llm.concurrency import ConcurrencyLimiter, wait_at_most
 from voirdire.llm.endpoints import Endpoint
 from voirdire.llm.host import gc_frozen
+from voirdire.llm.logprobs import NO_LOGPROBS, NO_LOGPROBS_ADVICE
 from voirdire.llm.retries import CallError, ErrorKind, ParameterAdapter, Retries, with_lower_limit
 from voirdire.table.schema import Null
 
@@ -72,6 +73,14 @@ class _Model:
             await asyncio.sleep(start - now)
 
 
+def _lacks_logprobs(call: Call, outcome: Reply | CallError) -> bool:
+    if isinstance(outcome, Reply):
+        return outcome.error == NO_LOGPROBS
+    # "top_logprobs" may only be too high, which the user can set.
+    refused = outcome.kind is ErrorKind.OPTION and "top_logprobs" not in outcome.message
+    return call.needs_logprobs and refused and "logprobs" in outcome.message
+
+
 class LiveTransport:
     def __init__(self, state: RunState, limiter: ConcurrencyLimiter) -> None:
         self._state = state
@@ -118,6 +127,9 @@ class LiveTransport:
             if isinstance(outcome, CallError) and model.adapter.learn(outcome, self._options):
                 continue
             model.first_response.set()
+            if _lacks_logprobs(call, outcome):
+                self._state.stop(f"{label}: the server returns no log-probabilities. {NO_LOGPROBS_ADVICE}")
+                return NO_REPLY
             if isinstance(outcome, Reply):
                 return (
                     replace(outcome, notes=outcome.notes + notes) if notes and outcome.cacheable else outcome

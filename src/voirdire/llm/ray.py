@@ -20,7 +20,7 @@ from unittest.mock import patch
 from voirdire.errors import InputError
 from voirdire.llm.endpoints import Redactor
 from voirdire.llm.executor import FunctionTimeout, Outcome, ThreadExecutor
-from voirdire.llm.user_code import FileFunction, load_function, unboxed
+from voirdire.llm.user_code import FileFunction, fields_of, load_function, unboxed
 from voirdire.spelling import option
 
 _LOCAL_ENVIRONMENT = {
@@ -196,6 +196,7 @@ def _holds(path: Path, source: bytes) -> bool:
 
 def _plain(value: Any) -> object:
     """What `read_returned` would make of `value`, in built-in types."""
+    value = fields_of(value)
     if isinstance(value, Mapping):
         return {_plain(key): _plain(each) for key, each in value.items()}
     if isinstance(value, tuple | list):

@@ -10,6 +10,7 @@ from typing import Any
 
 from voirdire.errors import InputError
 from voirdire.llm.calls import Reply
+from voirdire.llm.logprobs import Token
 from voirdire.spelling import option
 
 # A store at version N has had the first N of these. Add to the end; never change one that was released.
@@ -159,7 +160,8 @@ class Store:
 def _parsed(text: str) -> Reply:
     try:
         fields = json.loads(text)
-        return Reply(**{**fields, "notes": tuple(fields.get("notes", ()))})
+        logprobs = tuple(Token(*token) for token in fields.get("logprobs", ()))
+        return Reply(**{**fields, "notes": tuple(fields.get("notes", ())), "logprobs": logprobs})
     except (ValueError, TypeError) as error:
         raise sqlite3.DatabaseError("a reply in it cannot be read") from error
 

@@ -4,7 +4,7 @@ import inspect
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial, update_wrapper
 from pathlib import Path
@@ -78,9 +78,11 @@ class UserFunction:
             return ""
 
     def _call(self, argument: object, read: Callable[[object], Reply], *asked: object) -> FunctionCall:
-        """`asked` makes the store's key. Without a version there is none, as answers could go stale."""
-        key = None if self.version is None else digest(self._identity, self.version, *asked)
-        return FunctionCall(self.name, self.function, argument, read, key, self._timeout)
+        return FunctionCall(self.name, self.function, argument, read, self._key(*asked), self._timeout)
+
+    def _key(self, *asked: object) -> str | None:
+        """Return the store's key. Without a version there is none, as answers could go stale."""
+        return None if self.version is None else digest(self._identity, self.version, *asked)
 
     def info(self) -> JudgeInfo:
         source = ""
@@ -88,6 +90,14 @@ class UserFunction:
             source = Path(self._file()).read_text(encoding="utf-8", errors="replace")
         sha256 = digest(source, self._code.__qualname__, self.version)
         return JudgeInfo(name=self.name, kind="function", sha256=sha256, own_prompt=True)
+
+
+def fields_of(value: Any) -> Any:
+    """Return the fields of an object that has a `confidence`, as a dict. Any other value stays as it is."""
+    if isinstance(value, Mapping) or not hasattr(value, "confidence"):
+        return value
+    names = [name for kind in ("_fields", "__dict__", "__slots__") for name in getattr(value, kind, ())]
+    return {name: getattr(value, name, None) for name in (*names, "confidence") if not name.startswith("_")}
 
 
 def unboxed(value: Any) -> Any:

@@ -59,6 +59,7 @@ class WireProtocol(ABC):
     chat_path: str
     embeddings_path = ""  # empty if it has no embeddings
     has_temperature = False
+    has_logprobs = False
     requires_max_tokens = False
     account_headers: tuple[str, ...] = ()  # what its SDK takes from the environment, for its provider alone
     usual_prefix = ""  # the path to try where an address without one gives 404

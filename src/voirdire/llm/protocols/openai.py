@@ -8,8 +8,10 @@ from urllib.parse import quote, urlsplit
 
 from voirdire.llm.calls import Call, Reply, estimate_tokens
 from voirdire.llm.endpoints import Provider
+from voirdire.llm.logprobs import NO_LOGPROBS, tokens_in
 from voirdire.llm.protocols.base import (
     CACHE_CONTROL,
+    CUT_OFF,
     REFUSED,
     BatchStatus,
     ResultLine,
@@ -45,7 +47,7 @@ class OpenAIProtocol(WireProtocol):
         limit_name="max_completion_tokens",
     )
     chat_path, embeddings_path = "/chat/completions", "/embeddings"
-    has_temperature = True
+    has_temperature = has_logprobs = True
     account_headers = ("OpenAI-Organization", "OpenAI-Project")
     usual_prefix = "/v1"
     batch_path, batch_cursor = "/batches", "after"
@@ -101,9 +103,15 @@ class OpenAIProtocol(WireProtocol):
         arguments = [tool["function"]["arguments"] for tool in message.get("tool_calls") or ()]
         # Gemini bills thinking as output, and counts it only in the total.
         written = max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - read)
+        text = "\n".join([text, *arguments]).strip("\n")
+        error = REFUSED if message.get("refusal") else error
+        tokens = tokens_in(text, (choice.get("logprobs") or {}).get("content"))
+        if call.needs_logprobs and tokens is None and text and error in (None, CUT_OFF):
+            error = NO_LOGPROBS
         return Reply(
-            text="\n".join([text, *arguments]).strip("\n"),
-            error=REFUSED if message.get("refusal") else error,
+            text=text,
+            error=error,
+            logprobs=tokens or (),
             input_tokens=read,
             cached_tokens=cached,
             cache_write_tokens=min(read - cached, token_count(details, "cache_write_tokens")),
