@@ -141,7 +141,7 @@ def no_verdicts(check: str) -> list[Finding]:
 
 def examples_of(table: Table, rows: pl.DataFrame) -> list[Example]:
     """The first rows as examples. Beside `case` they may have `verdict`, `label`, `rationale` and `note`."""
-    shown = rows.head(MOST_EXAMPLES).iter_rows(named=True)
+    shown = table.shown(rows).head(MOST_EXAMPLES).iter_rows(named=True)
     return [example(row | table.cases.row(row["case"], named=True), row.get("note") or "") for row in shown]
 
 

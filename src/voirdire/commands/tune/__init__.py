@@ -7,6 +7,7 @@ import polars as pl
 from voirdire.checks.builders import FEWEST_TO_TUNE
 from voirdire.checks.registry import get_check
 from voirdire.commands.grading import own_cases
+from voirdire.commands.held_out import CHOOSE, HELD_OUT, SPLIT, Split
 from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
@@ -26,12 +27,15 @@ from voirdire.errors import InputError
 from voirdire.findings import Status
 from voirdire.judges import Judge, JudgeSpec
 from voirdire.judges.spec import spec_of
+from voirdire.llm.calls import digest
 from voirdire.spelling import option
-from voirdire.stats.sequential import choosing_items
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
+from voirdire.text import counted
 
 _VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade")
+# With fewer items in a part, a choice or an interval says nothing.
+_FEWEST_IN_PART = 3
 
 
 def tune(run: Run, data: Any) -> TuneReport:
@@ -51,7 +55,13 @@ def tune(run: Run, data: Any) -> TuneReport:
     run.add_source(table)
     scorecard = _main_scorecard(run, table)
     threshold = get_check("agreement").threshold_for(scorecard.scale, settings) or 0.0
-    search, notes = (_live_search if options.judge else _recorded_search)(run, table, scorecard, threshold)
+    split = Split.read(run, table, files and files.folder)
+    search, notes = (_live_search if options.judge else _recorded_search)(
+        run, table, scorecard, threshold, split
+    )
+    is_dry = options.dry_run and bool(options.judge)
+    if not is_dry:  # before any call, so that a run that is killed goes on with the same split
+        split.save(files and files.folder)
     search.run()
     run.judge_infos += [search.setups.info(name) for name in search.held_out or [search.today]]
     run.notes += [
@@ -59,10 +69,12 @@ def tune(run: Run, data: Any) -> TuneReport:
         f'{len(search.held_out_items):,} others. Today\'s is "{search.today}".',
         *notes,
     ]
-    if options.dry_run and options.judge:
+    if is_dry:
         report = run.report([dry_run_finding(search, run.runner.planned)])
         return TuneReport(**dict(report), best_judge=search.setups.judge(search.today))
 
+    looks = _record_look(search, split)
+    split.save(files and files.folder)
     judges = {WINNER: search.setups.judge(search.winner)}
     if search.cheaper in search.gains and search.status(search.cheaper) != Status.FAIL:
         judges[CHEAPER] = search.setups.judge(search.cheaper)
@@ -71,15 +83,17 @@ def tune(run: Run, data: Any) -> TuneReport:
         run.notes.append(f"No {' or '.join(unwritten)} is written, as no file can name a Python object.")
     holders = {WINNER: "`report.best_judge`", CHEAPER: "`report.cheaper_judge`"} | paths
     # A recorded judge's spec must be completed before it can be called.
-    commands = {name: run.origin.then("audit", judge=paths.get(name)) for name in judges if options.judge}
+    audit = run.origin.then("audit", **({"split": str(files.folder / SPLIT)} if files else {}))
+    commands = {name: audit.then("audit", judge=paths.get(name)) for name in judges if options.judge}
     unlabelled = scorecard.rows["item"].n_unique() < table.item_count
     label_command = run.origin.then("label") if unlabelled else None
-    findings = TuneFindings(search, holders, commands, label_command).findings()
+    findings = TuneFindings(search, holders, commands, label_command, looks).findings()
     return TuneReport(
         **dict(run.report(list(findings))),
         best_judge=judges[WINNER],
         cheaper_judge=judges.get(CHEAPER),
         judge_files=files,
+        split=split,
     )
 
 
@@ -91,8 +105,16 @@ def _main_scorecard(run: Run, table: Table) -> Scorecard:
     return main
 
 
-def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], list[str]]:
-    """Split the labelled items at random into those to choose on and those to hold out."""
+def _record_look(search: Search, split: Split) -> int:
+    """Return how many different comparisons the held-out items have decided, with this one."""
+    if not search.gains:
+        return 0
+    finalists = [(name, search.setups.info(name).sha256) for name in search.held_out]
+    return split.record_look(digest(finalists)[:16], search.held_out_items)
+
+
+def _split(run: Run, table: Table, scorecard: Scorecard, split: Split) -> tuple[list[str], list[str]]:
+    """Return the labelled items to choose on and those to hold out, each in a random order."""
     labelled, step = set(scorecard.rows["item"]), label_step(table, run.origin)
     how = f" with `{step}`" if step else ""
     items = [item for item in item_order(table, run.options.seed) if item in labelled][: run.options.sample]
@@ -108,10 +130,31 @@ def _split(run: Run, table: Table, scorecard: Scorecard) -> tuple[list[str], lis
             f"Every label is {scorecard.scale.show(labels[0])}, so always saying so would win. "
             f"Label more rows{how}."
         )
-    return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
+    if kept := split.complete(items):
+        new = len(split.parts) - kept
+        run.notes.append(
+            f"{counted(kept, 'item')} kept the part that {split.source or 'an earlier run'} gave"
+            + (f", and {new:,} more got one at random." if new else ".")
+        )
+    choosing, held_out = split.of(CHOOSE, items), split.of(HELD_OUT, items)
+    if min(len(choosing), len(held_out)) < _FEWEST_IN_PART:
+        raise InputError(
+            f"{split.source or 'An earlier run'} leaves {counted(len(choosing), 'labelled item')} "
+            f"to choose on and {len(held_out):,} held out, and tune needs {_FEWEST_IN_PART} of each. "
+            f"Use more labelled items, or give other parts with {option('split', 'FILE')}."
+        )
+    if spent := split.chosen_on_before(held_out):
+        run.warnings.append(
+            f"{spent:,} of the {len(held_out):,} held-out items helped an earlier run to choose. "
+            "They flatter any set-up that came from that run."
+        )
+    split.record_choosing(choosing)
+    return choosing, held_out
 
 
-def _live_search(run: Run, table: Table, scorecard: Scorecard, threshold: float) -> tuple[Search, list[str]]:
+def _live_search(
+    run: Run, table: Table, scorecard: Scorecard, threshold: float, split: Split
+) -> tuple[Search, list[str]]:
     options, judge = run.options, option("judge")
     for live in run.judges:
         scorecard = scorecard.where(pl.col("case").is_in(own_cases(table, live.name).implode()))
@@ -119,7 +162,7 @@ def _live_search(run: Run, table: Table, scorecard: Scorecard, threshold: float)
         raise InputError(
             f"{option('today')} picks among recorded judges. With {judge}, the first one is today's."
         )
-    choosing, held_out = _split(run, table, scorecard)
+    choosing, held_out = _split(run, table, scorecard, split)
     sources = [
         j if callable(j) or isinstance(j, Judge) else spec_of(j, options.base_url) for j in options.judge
     ]
@@ -141,7 +184,7 @@ def _live_search(run: Run, table: Table, scorecard: Scorecard, threshold: float)
 
 
 def _recorded_search(
-    run: Run, table: Table, scorecard: Scorecard, threshold: float
+    run: Run, table: Table, scorecard: Scorecard, threshold: float, split: Split
 ) -> tuple[Search, list[str]]:
     setups = RecordedSetups(table, scorecard.scale, scorecard.rows["case"], run.options.today)
     scorecard = scorecard.where(pl.col("case").is_in(setups.cases.implode()))
@@ -152,4 +195,4 @@ def _recorded_search(
     ]
     if setups.left_out:
         notes.append(f"Left out, as they graded too few of the labelled rows: {', '.join(setups.left_out)}.")
-    return Search(setups, scorecard, threshold, *_split(run, table, scorecard)), notes
+    return Search(setups, scorecard, threshold, *_split(run, table, scorecard, split)), notes

@@ -10,6 +10,7 @@ from pydantic import Field, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
 from voirdire.checks.builders import items_to_settle
+from voirdire.commands.held_out import Split
 from voirdire.commands.scorecard import clip_change
 from voirdire.commands.tune.search import Search
 from voirdire.commands.tune.setups import TunedJudge
@@ -26,6 +27,8 @@ from voirdire.stats.sequential import CHOOSING_SHARE, best_first
 
 WINNER = "judge.toml"
 CHEAPER = "cheaper.toml"
+# How often the whole 95% interval of a gain of nothing lies above 0.
+_LUCKY_WIN = 0.025
 _DEFAULT_FOLDER = Path("voirdire-tune")
 
 
@@ -76,6 +79,7 @@ class TuneReport(Report):
     cheaper_judge: SkipJsonSchema[SkipValidation[TunedJudge | None]] = Field(None, exclude=True, repr=False)
     # Where the run's `out` put the judge files.
     judge_files: SkipJsonSchema[JudgeFiles | None] = Field(None, exclude=True, repr=False)
+    split: SkipJsonSchema[SkipValidation[Split | None]] = Field(None, exclude=True, repr=False)
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Report:
@@ -83,14 +87,18 @@ class TuneReport(Report):
         return Report.read(path)
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the report, and the judges that are specs as `judge.toml` and `cheaper.toml`.
+        """Write the report, `split.csv`, and the judges that are specs as `judge.toml` and `cheaper.toml`.
 
-        Nothing is written if that would overwrite a judge file that you wrote or edited.
+        Nothing is written if that would overwrite a judge file or a split that you wrote or edited.
         """
         own, files = self.judge_files, JudgeFiles(Path(folder))
         if self.planned is None:
+            if self.split:
+                self.split.check(files.folder)
             judges = {WINNER: self.best_judge, CHEAPER: self.cheaper_judge}
             (own if own and own.folder == files.folder else files).write(judges)
+            if self.split:
+                self.split.save(files.folder)
         return super().save(folder)
 
 
@@ -114,12 +122,14 @@ class TuneFindings:
 
     For `WINNER` and `CHEAPER`, `holders` names the file or the attribute that holds that judge, and
     `commands` has the command that audits it. Recorded judges cannot be called, and have no commands.
+    `looks` counts the different comparisons that the held-out items have decided, with this one.
     """
 
     search: Search
     holders: dict[str, str]
     commands: dict[str, NextStep]
     label_command: NextStep | None
+    looks: int = 1
 
     def findings(self) -> Iterator[Finding]:
         yield self._best()
@@ -137,6 +147,8 @@ class TuneFindings:
             advice += (
                 f" It is still short of {search.threshold:g}: try a stronger model, or clearer criteria."
             )
+        if self.looks > 1 and status == Status.PASS:
+            summary += f" This was look {self.looks} at those items, which makes a lucky win likelier."
         tested = status != Status.INFO and gain.value is not None
         return Finding(
             check="tune",
@@ -154,10 +166,12 @@ class TuneFindings:
                 f'"{name}" left {count:,} held-out verdicts missing, and they count as wrong.'
                 for name, count in search.missing.items()
                 if count
-            ],
+            ]
+            + self._describe_looks(),
             metrics=[
                 Metric.of("gain", clip_change(gain, search.scorecard.metric)),
                 *(m for name in search.held_out for m in self._metrics(name, {"setup": name})),
+                Metric(name="looks", value=self.looks),
             ],
             figures=[self._chart(), self._listing()] if search.choosing else [],
         )
@@ -199,6 +213,16 @@ class TuneFindings:
             advice = f"Keep today's set-up, which {holder} holds."
         is_worse = gain.high is not None and gain.high < 0
         return Status.INFO if is_worse else Status.INCONCLUSIVE, summary, advice
+
+    def _describe_looks(self) -> list[str]:
+        if self.looks < 2:
+            return ["This is the first look at the held-out items that is on record."] if self.looks else []
+        chance = 1 - (1 - _LUCKY_WIN) ** self.looks
+        return [
+            f"The held-out items have been looked at {self.looks} times, each time for other set-ups. If "
+            f"none were better, one look would say so by luck {_LUCKY_WIN:.1%} of the time, and that many "
+            f"looks up to about {chance:.0%}. Label new items to confirm a win after many tries."
+        ]
 
     def _cheaper(self, name: str) -> Finding:
         search, score = self.search, self.search.held_out[name]
