@@ -83,6 +83,7 @@ def audit(
     epsilon: float = Options.epsilon,
     thresholds: Mapping[str, float] | None = None,
     trials: int = Options.trials,
+    split: PathName | None = None,
     sample: int | None = None,
     seed: int = Options.seed,
     out: PathName | None = None,
@@ -123,6 +124,7 @@ def audit(
         epsilon: How far the judge's share of wins may trail an annotator's, for `replacement`.
         thresholds: Thresholds by check.
         trials: How often each case is graded.
+        split: The `split.csv` of `tune`. Its held-out items are measured, and none of their cases is shown.
         sample: How many items to use, picked at random.
         seed: Seeds the sample, the probes' order and the intervals.
         out: A folder for the report. Without it, no file is written but the call store.
@@ -200,6 +202,7 @@ def tune(
     today: str | None = None,
     vary: Names = Options.vary,
     thresholds: Mapping[str, float] | None = None,
+    split: PathName | None = None,
     sample: int | None = None,
     seed: int = Options.seed,
     out: PathName | None = None,
@@ -231,6 +234,7 @@ def tune(
         judge: The judges to start from, today's first. Without one, the recorded judges are compared.
         today: The recorded judge to beat; the first by default.
         vary: What to try, or "none" to compare just the judges given.
+        split: The `split.csv` to keep to. By default it is the one in `out`, or an earlier run's.
         out: A folder for the report and `judge.toml`, or a `.toml` file for the winner.
 
     The other arguments are those of `audit`.

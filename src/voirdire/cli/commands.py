@@ -55,7 +55,7 @@ def init(file: Annotated[Path, Argument(metavar="FILE", help="A table or a log."
 
 
 @app.command()
-@takes("audit", [*_READING, *_AUDITING, "epsilon", *_CALLING], out=_REPORT_FOLDER)
+@takes("audit", [*_READING, *_AUDITING, "split", "epsilon", *_CALLING], out=_REPORT_FOLDER)
 def audit(files: Files, run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Run every check that the data allows.
 
@@ -135,7 +135,7 @@ def bench(
 @app.command()
 @takes(
     "tune",
-    [*_READING, "judge", "today", "vary", *_SAMPLING, "thresholds", *_CALLING],
+    [*_READING, "judge", "today", "vary", "split", *_SAMPLING, "thresholds", *_CALLING],
     out=Wording(
         "PATH", "A folder for the report and judge.toml, or a .toml for the winner.", Path("voirdire-tune")
     ),

@@ -177,7 +177,11 @@ class Run:
     def report(self, findings: Sequence[Finding] = (), table: Table | None = None, title: str = "") -> Report:
         """Return the report of the run so far."""
         seed = {"seed": self.options.seed} if self.options.seed else {}
+        held_out = set(() if table is None else table.held_out)
         for finding in findings:
+            finding.examples = [example for example in finding.examples if example.item not in held_out]
+            if (step := finding.next_step) and step.command in ("audit", "tune") and self.options.split:
+                step.options.setdefault("split", str(self.options.split))
             if (step := finding.next_step) and step.command == "label" and self._loaded is not None:
                 finding.next_step = label_step(self._loaded, step.then("label", **seed))
             finding.command = finding.next_step.to_shell() if finding.next_step else None

@@ -1,6 +1,7 @@
 """A report's metrics and disagreements as polars frames."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import polars as pl
 
@@ -40,5 +41,6 @@ def metrics_frame(findings: Iterable[Finding]) -> pl.DataFrame:
 def disagreements_frame(table: Table) -> pl.DataFrame:
     """Return the cases that `agreement` counts as errors, a row for each case and judge."""
     lists = [wrong for pair in table.judges_and_scales() for wrong in compared(table, *pair)[:1]]
+    lists = [replace(each, rows=table.shown(each.rows)) for each in lists]
     none = pl.DataFrame(schema=_DISAGREEMENTS)
     return joined(lists or [CaseList(Kind.DISAGREEMENT, "agreement", "", BINARY, table.cases, none)])

@@ -46,6 +46,8 @@ class Table:
     withheld: tuple[str, ...] = ()
     inputs: tuple[InputInfo, ...] = ()
     graders: tuple[dict[str, Any], ...] = ()
+    # Items that are kept for testing a changed judge. They are measured, and `shown` leaves them out.
+    held_out: tuple[str, ...] = ()
 
     def to_polars(self) -> pl.DataFrame:
         """The long table as `voirdire convert` writes it, with values spelled out."""
@@ -128,6 +130,12 @@ class Table:
         """Return `rows`, which have a `case` column, with those columns of their cases, or `cluster`."""
         found = (self.clusters if column == "cluster" else self.cases[column] for column in columns)
         return rows.with_columns(series.gather(rows["case"]) for series in found)
+
+    def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return those of `rows`, which have a `case` column, that are not of a held-out item."""
+        if not self.held_out or rows.is_empty():
+            return rows
+        return rows.filter(~self.cases["item"].gather(rows["case"]).is_in(self.held_out))
 
     def judges_and_scales(self) -> Iterator[tuple[str, Scale]]:
         """Each judge with each scale on which it has rows: what a check gives one finding for."""

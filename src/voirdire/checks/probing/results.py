@@ -239,7 +239,8 @@ class ProbeResults:
         finding.metrics += others
         if not self.interim:
             finding.notes = self._notes()
-            finding.examples = [self._example(row) for row in failing.head(MOST_EXAMPLES).to_dicts()]
+            shown = self.table.shown(failing).head(MOST_EXAMPLES)
+            finding.examples = [self._example(row) for row in shown.to_dicts()]
             finding.failing = failing.select("case", "variant").rows()
         if finding.status is Status.PASS and self._mostly_unanswered():
             finding.status = Status.INCONCLUSIVE

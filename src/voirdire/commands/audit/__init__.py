@@ -16,6 +16,7 @@ from voirdire.commands.audit.caller import ProbeCaller
 from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
 from voirdire.commands.choices import column_to_slice_by, one_of
 from voirdire.commands.grading import preflight, record_judges
+from voirdire.commands.held_out import with_held_out
 from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
@@ -45,7 +46,7 @@ def audit_table(run: Run, table: Table) -> Report:
     custom = [_custom_check(spec) for spec in options.probes]
     settings = _settings(run, table, custom)
     items = table.item_count
-    table = sampled(table, options.sample, options.seed)
+    table = sampled(with_held_out(run, table), options.sample, options.seed)
     run.add_source(table)
     if run.judges:
         table = _grade_and_probe(run, table, settings, custom)

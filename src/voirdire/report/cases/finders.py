@@ -1,6 +1,7 @@
 """Find a report's cases: in its table, or among the flips that `diff` gave it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -32,6 +33,7 @@ def table_cases(table: Table, findings: Sequence[Finding]) -> list[CaseList]:
         if repeated and "stability" not in probed:
             lists.append(_trials(table, judge, scale))
         lists += [_probe_failures(table, f, judge, scale) for f in mine.values() if f.failing]
+    lists = [replace(each, rows=table.shown(each.rows)) for each in lists]
     kept = [each for each in lists if len(each) or each.kind is Kind.DISAGREEMENT]
     return sorted(kept, key=lambda each: list(Kind).index(each.kind))
 
