@@ -1,5 +1,6 @@
 """`compare` on two versions, as its user runs it."""
 
+import runpy
 import shlex
 from pathlib import Path
 
@@ -41,14 +42,14 @@ def compared(old, new, *args, **options):
     return report, report.finding("comparison")
 
 
-def test_the_difference_is_a_paired_t_interval():
+def test_the_difference_is_a_paired_t_interval_with_a_continuity_correction():
     rng = np.random.default_rng(0)
     old = rng.integers(2, 6, 80)
     new = np.clip(old + rng.integers(-2, 2, 80), 1, 5)
     report, finding = compared(version("a", old.tolist()), version("b", new.tolist()), scale="1-5")
     expected, found = stats.ttest_rel(new / 4, old / 4).confidence_interval(), finding.get()
     assert (found.name, finding.status) == ("difference", "fail")
-    assert (found.low, found.high) == pytest.approx(tuple(expected))
+    assert (found.low, found.high) == pytest.approx((expected.low - 0.5 / 80, expected.high + 0.5 / 80))
     assert report.flips().filter(error_kind="got worse").height == (new < old).sum()
 
 
@@ -147,6 +148,7 @@ def test_what_only_one_file_has_is_left_out():
     new = version("b", met(30) + [1] * 40, criterion=DATE)
     report, finding = compared(old, new)
     assert (finding.get().value, finding.get().n) == (0, 60)
+    assert "50% of the old version's and 40% of the new version's cases" in finding.summary
     assert "40 items" in report.warnings[0] and f'1 criterion ("{POLITE}")' in report.warnings[1]
     with pytest.raises(voirdire.InputError, match="no item in common"):
         voirdire.compare(old, version("b", met(30), item=lambda n: f"other{n}"))
@@ -252,3 +254,11 @@ def test_no_text_leaves_none_in_the_folder():
     report = voirdire.compare(old, new, no_text=True, out="out")
     assert "Cases that got worse" in report.to_markdown()
     assert not [path for path in Path("out").rglob("*.*") if b"secret" in path.read_bytes()]
+
+
+def test_equal_versions_are_seldom_called_different_though_the_judge_flatters_one():
+    """A quick part of benchmarks/compare.py."""
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "compare.py"))
+    called, setup = benchmark["called"], benchmark["Setup"]
+    assert sum(called(setup(300, labelled=100, flattery=0.6), seed) != 0 for seed in range(20)) <= 3
+    assert called(setup(300, flattery=0.6), 0) == 1

@@ -36,6 +36,7 @@ from voirdire.text import counted, listed
 
 # Both versions' rows, in the report's folder, for `label` to draw from.
 TO_LABEL = "to-label.jsonl"
+_NOTABLE_SHARE = 0.05
 
 
 def compare(run: Run, old: Any, new: Any) -> Report:
@@ -44,7 +45,9 @@ def compare(run: Run, old: Any, new: Any) -> Report:
     if options.out:
         run.check_output(options.out / TO_LABEL)
     versions, own_labels = with_labels(_load(run, old, new), options, warn)
-    joined = _sampled(join_versions(versions[0], versions[1], warn, run.notes.append), run)
+    joined = join_versions(versions[0], versions[1], warn, run.notes.append)
+    left_out = _left_out(versions, joined)
+    joined = _sampled(joined, run)
     settings = run.settings(
         by=[column_to_slice_by(joined.table, name) for name in options.by],
         thresholds=run.thresholds([CHECK]),
@@ -61,6 +64,7 @@ def compare(run: Run, old: Any, new: Any) -> Report:
         return run.report(title=title)
     results = _comparisons(table, judges, settings)
     for each in results:
+        each.finding.summary += left_out
         if each.cases is not None and (worse := each.cases.filter(error_kind=WORSE)).height:
             each.finding.figures.append(worst_listing(worse, with_prompts=not options.no_text))
     report = run.report([each.finding for each in results], table, title)
@@ -84,6 +88,17 @@ def _load(run: Run, old: Any, new: Any) -> list[Version]:
     if all(isinstance(data, str | PathLike) for data in (old, new)) and is_same(Path(old), Path(new)):
         run.warnings.append(f"{versions[0].name} is given twice, and so is compared with itself.")
     return versions
+
+
+def _left_out(versions: Sequence[Version], joined: Joined) -> str:
+    """A version that dropped the hard items can look no worse on the rest, so the summary must say so."""
+    shares = {
+        v.role: 1 - joined.table.cases.filter(system=v.role).height / v.table.cases.height for v in versions
+    }
+    parts = [
+        f"{share:.0%} of the {role} version's" for role, share in shares.items() if share >= _NOTABLE_SHARE
+    ]
+    return f" That leaves out {' and '.join(parts)} cases, which the other lacks." if parts else ""
 
 
 def _sampled(joined: Joined, run: Run) -> Joined:
@@ -174,7 +189,9 @@ def _ask_for_labels(
         given = ({"labels": earlier} if earlier else {}) | ({"seed": options.seed} if options.seed else {})
         step = label_step(table, NextStep(command="label", data=[str(options.out / TO_LABEL)], options=given))
     if step and options.out:
-        drawn = table.labels.drop_nulls("label_probability")["case"].n_unique() if own_labels else 0
+        drawn = (
+            table.labels.drop_nulls("label_probability")["case"].n_unique() if "budget" in step.options else 0
+        )
         step.options["budget"] = min(drawn + more, table.cases.height)
         file = step.options.get("out") or step.options.get("save") or str(default_file())
         instead = " in place of the earlier sheet" if "out" in step.options else ""

@@ -41,7 +41,8 @@ class Difference:
 
     def estimate(self, comparisons: int = 1) -> Estimate:
         """Return new minus old, with an interval that holds for that many `comparisons` at once."""
-        margin = float(t_margin(self.error, self.items, comparisons))
+        # Verdicts move in whole steps, so the t interval gets a continuity correction of half an item.
+        margin = float(t_margin(self.error, self.items, comparisons)) + 0.5 / self.items
         if not np.isfinite(margin):
             return Estimate(self.lead, n=self.items, items=self.items)
         low, high = max(self.lead - margin, -self.span), min(self.lead + margin, self.span)
@@ -68,7 +69,8 @@ class Corrected:
             for model, count in zip(self.variances, counts, strict=True)
         )
         error = np.sqrt(np.maximum(self.difference.error**2 - gained, least_error**2))
-        enough = gap >= POWER_STRETCH * t_margin(error, self.difference.items * growth)
+        items = self.difference.items * growth
+        enough = gap >= POWER_STRETCH * t_margin(error, items) + 0.5 / items
         more = np.sum(counts, axis=0)[enough] - sum(model.labelled for model in self.variances)
         return max(1, int(more[0])) if more.size else None
 

@@ -12,7 +12,7 @@ from voirdire.commands.compare import moves as moved
 from voirdire.commands.compare.difference import Corrected, Difference, Paired
 from voirdire.commands.compare.pairing import NEW, OLD
 from voirdire.findings import Finding, Intervals, Metric, Status
-from voirdire.spelling import option
+from voirdire.spelling import command_name, option
 from voirdire.stats.estimate import POWER_STRETCH, Estimate
 from voirdire.table.scale import Scale
 from voirdire.text import counted, quoted
@@ -54,7 +54,8 @@ def comparison(
     corrected = Corrected() if paired.identical else paired.corrected()
     deciding = corrected.difference or judged
     estimate = deciding.estimate(rivals)
-    if paired.identical and paired.unchanged.len():
+    same_responses = paired.unchanged.len() == paired.rows["slot"].n_unique()
+    if paired.identical and same_responses:
         estimate = Estimate(0.0, 0.0, 0.0, estimate.n, estimate.items)
     finding = Finding(
         **measured(CHECK, judge, scale, "difference") | outcome(estimate, threshold, "above"),
@@ -73,6 +74,9 @@ def comparison(
         finding.advice = f"Grade both versions with one {option('judge')}."
         finding.status, finding.more_items, result.is_void = Status.INCONCLUSIVE, None, True
     elif not paired.identical:
+        if same_responses:
+            finding.summary += " But the responses are the same in both files, so only the judge changed."
+            finding.notes.append(f"{command_name('diff')} shows how a judge changed.")
         _add_judge_errors(result, paired, judged, corrected, rivals)
         _add_nulls(finding, paired, is_corrected=bool(corrected.difference))
     _add_moves(result, paired, judged, corrected, scale, settings.by, rivals)
@@ -205,6 +209,8 @@ def _add_moves(
         for label, each in wholes
         if each
     ]
+    if (whole := finding.get()) and whole.low == whole.high == 0:
+        rows, moves = [("all", judged, Estimate(0.0, 0.0, 0.0), "")], []
     rows += [(str(m.slice), m.difference, m.estimate, m.direction.removeprefix("got ")) for m in moves]
     finding.figures.append(
         Intervals(

@@ -62,7 +62,7 @@ def _dealt(
     labels, problems = [each[0] for each in found], [each[1] for each in found]
     counts = [each.height for each in labels]
     if not any(counts):
-        systems = rows["system"].drop_nulls().unique(maintain_order=True) if "system" in rows.columns else []
+        systems = rows.get_column("system", default=pl.Series()).drop_nulls().unique(maintain_order=True)
         raise InputError(
             next((each[0] for each in problems if each), None)
             or f"{source.name}: its systems, {listed(systems, 4)}, name neither version. {_ADD_SYSTEM}"

@@ -42,7 +42,11 @@ def moves(paired: Paired, by: Sequence[str], notes: list[str]) -> list[Move]:
     table, rows = paired.data.table, paired.usable
     parts = list(slices(table, rows, ["criterion"], notes))
     for column in dict.fromkeys(("category", OWN_SYSTEM, *by)):
-        if column != "criterion" and table.has(column):
+        if column in by and not table.has(column):
+            notes.append(
+                f'The column "{column}" belongs to verdicts and not to cases, so it gives no slices.'
+            )
+        elif column != "criterion" and table.has(column):
             # Both versions of a case must fall in one slice, whatever each file says of it.
             own = rows.select("slot", value=table.cases[column].gather(rows["case"]))
             values = own.select(pl.col("value").drop_nulls().first().over("slot")).to_series()

@@ -63,7 +63,7 @@ def join_versions(old: Version, new: Version, warn: Say, note: Say) -> Joined:
     cases = cases.rename({"case": "_case"}).with_row_index("case")
 
     def renumbered(part: str) -> pl.DataFrame:
-        frames = [
+        frames: list[pl.DataFrame] = [
             getattr(version.table, part)
             .rename({"case": "_case"})
             .join(
