@@ -181,7 +181,7 @@ class Finding(BaseModel):
     next_step: NextStep | None = None
     command: str | None = Field(default=None, description="The next step, as a shell command.")
     more_items: int | None = Field(
-        default=None, description="About how many more items would settle the status."
+        default=None, description="About how many more items would settle the status, at 80% power."
     )
     more_items_in_advice: bool = Field(default=False, description="The advice already gives that number.")
     notes: list[str] = []
