@@ -9,7 +9,7 @@ import polars as pl
 
 from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, Interval, Metric, NextStep, Side, Status
-from voirdire.stats.estimate import Estimate
+from voirdire.stats.estimate import POWER_STRETCH, Estimate
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
 from voirdire.table.schema import RESPONSE_TEXTS
@@ -38,15 +38,18 @@ def decide(estimate: Estimate, threshold: float, good: Side) -> Status:
 
 
 def items_to_settle(estimate: Estimate, threshold: float, good: Side) -> int | None:
-    """Return about how many more items would move the interval off the threshold, at the same value."""
+    """Return about how many more items settle the status at 80% power, if the truth is the present value."""
     value, low, high = estimate.value, estimate.low, estimate.high
     if value is None or low is None or high is None or decide(estimate, threshold, good) != "inconclusive":
         return None
-    edges = (-threshold, threshold) if good == "within" else (threshold,)
-    shrink = max(
-        ((high - value if edge > value else value - low) / abs(edge - value) if edge != value else math.inf)
-        for edge in edges
-    )
+
+    def needed_shrink(edge: float) -> float:
+        near, far = (high - value, value - low) if edge > value else (value - low, high - value)
+        # The near arm must clear the edge, with room for the value to stray. A rate's near arm has the spread
+        # that it would have at the edge, so the far one says better how much it strays.
+        return (near + (POWER_STRETCH - 1) * far) / abs(edge - value) if edge != value else math.inf
+
+    shrink = max(map(needed_shrink, (-threshold, threshold) if good == "within" else (threshold,)))
     more = max(1.0, estimate.items * (shrink**2 - 1), _FEWEST_ITEMS - estimate.items)
     return None if more > _MOST_ITEMS else rounded_up(more)
 

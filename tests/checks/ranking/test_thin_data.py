@@ -51,4 +51,4 @@ def test_many_rows_that_agree_on_few_items_leave_the_corrected_score_open():
 
 def test_the_items_to_tell_two_apart_do_not_carry_the_t_of_a_tiny_sample():
     # A lead of 0.5 with a standard deviation of 0.71 is clear after about ten items.
-    assert "about 11 items" in ranked(answers("x", [1, 1]) + answers("y", [0, 1])).advice
+    assert "about 19 items" in ranked(answers("x", [1, 1]) + answers("y", [0, 1])).advice

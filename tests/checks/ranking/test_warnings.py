@@ -25,6 +25,8 @@ def test_a_system_that_lacks_a_criterion_is_compared_on_the_rest(failed):
     assert "full is ahead of skipper, 0.900 against 0.700" in finding.summary
     assert by_system(finding, "common_score") == pytest.approx({"full": 0.9, "skipper": 0.7})
     assert by_system(finding, "lacking_criteria") == {"skipper": 60, "full": 0}
+    assert by_system(finding, "tier") == {"full": 1, "skipper": 2}
+    assert by_system(finding, "own_criteria_score") == pytest.approx({"full": 0.5, "skipper": 0.7})
 
 
 def test_one_absent_row_is_a_note_and_absent_items_are_no_lack():

@@ -24,6 +24,7 @@ CHECK = Check(
         "lacking_criteria": "Criteria that only other systems were graded on",
         "length_controlled_score": "Score, controlled for length",
         "more_labels": "More labels needed",
+        "own_criteria_score": "Score on the system's own criteria",
         "score_bounds": "Score, with bounds for missing verdicts",
         "separability": "Pairs of systems told apart",
         "upset_rate": "Items won by the lower-ranked system",

@@ -6,8 +6,15 @@ from collections.abc import Mapping
 from voirdire.checks.builders import measured, skipped
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
 from voirdire.checks.ranking.judges import compare_judges
-from voirdire.checks.ranking.lacking import lacking_criteria
-from voirdire.checks.ranking.leaderboard import Section, and_list, leaderboard, rank_metrics, separability
+from voirdire.checks.ranking.lacking import Lacking, lacking_criteria
+from voirdire.checks.ranking.leaderboard import (
+    Section,
+    and_list,
+    detectable_gap_section,
+    leaderboard,
+    rank_metrics,
+    separability,
+)
 from voirdire.checks.ranking.scores import (
     MOST_GROUPS,
     NO_SYSTEM,
@@ -46,11 +53,14 @@ def ranking(table: Table, settings: Settings) -> list[Finding]:
     groups = {key: connected_groups(table, *key) for key in table.judges_and_scales()}
     skips = {key: _skip(table, *key, found) for key, found in groups.items()}
     rankings: dict[Scale, dict[str, Ranking]] = defaultdict(dict)
+    lacking: dict[tuple[str, Scale], Lacking] = {}
     for (judge, scale), found in groups.items():
         if not skips[judge, scale]:
-            rankings[scale][judge] = rank_systems(found.largest[0], settings.seed)
+            own = rank_systems(found.largest[0], settings.seed)
+            lacking[judge, scale] = lacking_criteria(own, settings.seed)
+            rankings[scale][judge] = lacking[judge, scale].fair_ranking or own
     return [
-        skips[judge, scale] or _finding(judge, scale, rankings[scale], found, settings)
+        skips[judge, scale] or _finding(judge, scale, rankings[scale], found, lacking[judge, scale], settings)
         for (judge, scale), found in groups.items()
     ]
 
@@ -74,7 +84,12 @@ def _skip(table: Table, judge: str, scale: Scale, groups: ConnectedGroups) -> Fi
 
 
 def _finding(
-    judge: str, scale: Scale, rankings: Mapping[str, Ranking], groups: ConnectedGroups, settings: Settings
+    judge: str,
+    scale: Scale,
+    rankings: Mapping[str, Ranking],
+    groups: ConnectedGroups,
+    lacking: Lacking,
+    settings: Settings,
 ) -> Finding:
     main, seed = rankings[judge], settings.seed
     several = len(main.names) > 1
@@ -84,7 +99,8 @@ def _finding(
         _unranked(groups, seed),
         rank_metrics(main),
         corrected,
-        lacking_criteria(main, corrected.leads, seed),
+        lacking,
+        detectable_gap_section(corrected.standings if corrected.standings and corrected.leads else main),
         missing_bounds(main),
         length_control(main) if main.data.items > 1 else Section(),
         compare_judges(judge, rankings, corrected),
@@ -103,9 +119,14 @@ def _finding(
     metrics = [metric for part in sections for metric in part.metrics]
     if main.names == [NO_SYSTEM]:
         metrics = _without_system(metrics)
+    headline = "separability" if several else "score"
+    if corrected.leads and any(
+        m.name == f"corrected_{headline}" and not m.where and m.value is not None for m in metrics
+    ):
+        headline = f"corrected_{headline}"
     can_label = any(main.data.table.has(column) for column in RESPONSE_TEXTS)
     return Finding(
-        **measured("ranking", judge, scale, "separability" if several else "score"),
+        **measured("ranking", judge, scale, headline),
         summary=summary_of(main, corrected, groups.count, sections),
         advice=advice_on(main, corrected, groups.count, sections),
         next_step=settings.next_step("label") if corrected.label_request and can_label else None,

@@ -1,5 +1,7 @@
 """Systems that were not graded on criteria that others were, and the ranking on those that all have."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
@@ -17,14 +19,22 @@ _ALWAYS_FAILED = 5
 _SLOT = ("cluster", "criterion")
 
 
-def lacking_criteria(ranking: Ranking, corrected: bool, seed: int) -> Section:
+@dataclass
+class Lacking(Section):
+    """The section on lacking criteria."""
+
+    # The ranking on the criteria that all have, where it overturns a clear lead and so takes the board.
+    fair_ranking: Ranking | None = None
+
+
+def lacking_criteria(ranking: Ranking, seed: int) -> Lacking:
     """Report who lacks criteria that another system has on the same item, and compare on the rest.
 
-    With `corrected`, that comparison is corrected by the labels too, where they suffice.
+    That comparison is corrected by the labels, where they suffice.
     """
     data = ranking.data
     if len(data.names) < 2 or not data.table.has("criterion_id"):
-        return Section()
+        return Lacking()
     names = criterion_names(data.table)
     rows = data.rows.with_columns(criterion=names.gather(data.rows["case"]).hash()).filter(
         pl.col("weight") != 0
@@ -34,7 +44,7 @@ def lacking_criteria(ranking: Ranking, corrected: bool, seed: int) -> Section:
     slots = had.group_by(_SLOT).agg(pl.col("case").min(), holders=pl.len()).join(present, on="cluster")
     uneven = slots.filter(pl.col("holders") < pl.col("systems"))
     if uneven.is_empty():
-        return Section()
+        return Lacking()
 
     in_item = slots.group_by("cluster").agg(of=pl.len())
     counts = (
@@ -46,7 +56,7 @@ def lacking_criteria(ranking: Ranking, corrected: bool, seed: int) -> Section:
         .with_columns(share=pl.col("lacks") / pl.col("of"))
         .sort("share", "system", descending=[True, False])
     )
-    section = Section(
+    section = Lacking(
         [
             Metric(name="lacking_criteria", value=lacks, n=of, where={"system": data.names[system]})
             for system, of, lacks, _ in counts.iter_rows()
@@ -61,7 +71,7 @@ def lacking_criteria(ranking: Ranking, corrected: bool, seed: int) -> Section:
     lacking = and_list([data.names[s] for s in counts.filter(pl.col("lacks") > 0)["system"]])
     section.notes.append(
         f"Some criteria were graded for other systems and not for {lacking}. {data.names[worst]} lacks most: "
-        f"{lacks:,} of the {of:,} on its items{example}. A score covers the system's own criteria only."
+        f"{lacks:,} of the {of:,} on its items{example}."
     )
 
     shared = rows.join(uneven, on=_SLOT, how="anti", maintain_order="left").drop("criterion")
@@ -69,18 +79,25 @@ def lacking_criteria(ranking: Ranking, corrected: bool, seed: int) -> Section:
     outcome, reordered = "No criteria are left on which to compare them all.", False
     if common is not None:
         section.metrics += per_system("common_score", common.names, common.scores)
-        section.columns["on common criteria"] = [score.value for score in common.scores]
         reordered = bool(
             (common.ahead & ~ranking.outscores).any() or (ranking.ahead & ~common.outscores).any()
         )
-        by_labels = correction(common, WANTED_WIDTH, seed) if corrected else None
-        standings = by_labels.standings if by_labels and by_labels.leads else None
+        heading, other = ("on own criteria", ranking) if reordered else ("on common criteria", common)
+        section.columns[heading] = [score.value for score in other.scores]
+        by_labels = correction(common, WANTED_WIDTH, seed)
+        standings = by_labels.standings if by_labels.leads else None
         outcome = f"On the criteria that all have, {_best_two(standings or common)}."
-    if share >= _NOTABLE_SHARE or reordered:
+    lack = f"{data.names[worst]} lacks {share:.0%} of the criteria that others have{example}"
+    if reordered:
+        section.fair_ranking = common
+        section.metrics += per_system("own_criteria_score", ranking.names, ranking.scores)
         section.warning = (
-            f"But the scores are not comparable: {data.names[worst]} lacks {share:.0%} of the criteria that "
-            f"others have{example}. {outcome}"
+            f"Scores on each system's own criteria are not comparable, and are not used: {lack}. {outcome}"
         )
+        return section
+    section.notes[-1] += " A score covers the system's own criteria only."
+    if share >= _NOTABLE_SHARE:
+        section.warning = f"But the scores are not comparable: {lack}. {outcome}"
     else:
         section.advice = ""
     return section

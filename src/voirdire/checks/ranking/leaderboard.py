@@ -9,8 +9,9 @@ import numpy as np
 from voirdire.checks.builders import interval_row
 from voirdire.checks.ranking.scores import Ranking, RankingData, Standings
 from voirdire.findings import Figure, Intervals, Metric
-from voirdire.stats.estimate import Estimate
+from voirdire.stats.estimate import POWER_STRETCH, Estimate
 from voirdire.stats.ranking import pairable, rank_ranges, shared_items
+from voirdire.stats.resampling import t_margin
 
 _MOST_NAMED = 5
 
@@ -80,6 +81,33 @@ def separability(standings: Standings, prefix: str = "") -> Metric:
     return Metric(
         name=f"{prefix}separability", value=standings.separated_pairs / pairs if pairs else None, n=pairs
     )
+
+
+def detectable_gap(standings: Standings, comparisons: int = 1) -> float | None:
+    """The true gap that the median pair of systems would show at 80% power; None if no gap would."""
+    found = standings.differences
+    upper = np.triu_indices(len(standings.names), 1)
+    if not found.pairs:
+        return None
+    error, items = found.error[upper], found.items[upper]
+    gap = float(np.median(t_margin(error, items, comparisons) + (POWER_STRETCH - 1) * t_margin(error, items)))
+    return gap if gap <= found.span else None
+
+
+def detectable_gap_section(standings: Standings) -> Section:
+    """Say what gap the data behind `standings` can detect: in one pair, and as a line between tiers."""
+    pairs = standings.differences.pairs
+    if not pairs:
+        return Section()
+    alone, among_all = detectable_gap(standings), detectable_gap(standings, pairs)
+    metrics = [Metric(name="detectable_difference", value=alone, n=pairs)]
+    if alone is None:
+        return Section(metrics, ["This data is too small to be likely to detect any gap between systems."])
+    for_tiers = (
+        f", and one of {among_all:.3f} among all pairs, as tiers need" if pairs > 1 and among_all else ""
+    )
+    note = f"At 80% power, this data detects a true gap of {alone:.3f} between two systems{for_tiers}."
+    return Section(metrics, [note])
 
 
 def rank_metrics(ranking: Ranking, **where: str) -> Section:

@@ -7,8 +7,9 @@ import numpy as np
 
 from voirdire.checks.builders import rounded_up
 from voirdire.checks.ranking.correction import Correction
-from voirdire.checks.ranking.leaderboard import Section, and_list, with_interval
+from voirdire.checks.ranking.leaderboard import Section, and_list, detectable_gap, with_interval
 from voirdire.checks.ranking.scores import NO_SYSTEM, Ranking, RankingData, Standings
+from voirdire.stats.estimate import POWER_STRETCH
 from voirdire.stats.resampling import t_margin
 from voirdire.text import counted
 
@@ -124,18 +125,20 @@ def advice_on(main: Ranking, corrected: Correction, groups: int, sections: Seque
     if len(leading.names) > leading.tiers.max():
         # What a corrected difference lacks is labels as a rule, and those are counted apart.
         more = _items_to_separate_best_two(leading) if leading is main or not corrected.label_request else ""
-        parts.append(f"Report tiers and rank ranges, not the bare order.{more}")
+        gap = detectable_gap(leading)
+        reach = f" This data can detect a gap of about {gap:.3f}." if gap else ""
+        parts.append(f"Report tiers and rank ranges, not the bare order.{reach}{more}")
     return " ".join(filter(None, [*parts, corrected.label_request]))
 
 
 def _items_to_separate_best_two(standings: Standings) -> str:
-    """About how many items would tell the best two apart, if their difference stayed put."""
+    """About how many items tell the best two apart at 80% power, if their difference is the true one."""
     a, b = standings.order[:2]
     gap = standings.differences.between(a, b)
     if not gap.value or gap.low is None or gap.low > 0 or gap.value < 0:
         return ""
     # A few items have a far larger t than the many that it would take, so that of the answer is used.
-    ratio = standings.differences.error[a, b] * gap.items**0.5 / gap.value
+    ratio = POWER_STRETCH * standings.differences.error[a, b] * gap.items**0.5 / gap.value
     items = float(t_margin(ratio, max(gap.items, (2 * ratio) ** 2, 10))) ** 2
     items = max(items, gap.items + 1)
     if items >= 1e5:

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from voirdire.checks.builders import skipped
+from voirdire.checks.builders import items_to_settle, skipped
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import audit_checks, get_check, run_checks
 from voirdire.checks.settings import Settings
@@ -222,7 +222,8 @@ def _finding(compared: MetricChange, tested: int) -> Finding:
     change = Estimate(0.0, 0.0, 0.0, new.n) if compared.change is None else compared.change(tested)
     if check in _CASE_BY_CASE:
         change = clip_change(change, old.name)
-    status, verdict = _decide(negated(change) if get_check(check).good in ("below", "within") else change)
+    gain = negated(change) if get_check(check).good in ("below", "within") else change
+    status, verdict = _decide(gain)
     gated = compared.gated
     if get_check(check).slow and status == Status.INCONCLUSIVE:
         # Its interval is too wide to rule out a small loss at any usual size, so no gate could ever pass.
@@ -250,9 +251,18 @@ def _finding(compared: MetricChange, tested: int) -> Finding:
         metric="change",
         summary=summary,
         advice=advice.get(status, "") if gated else "",
+        more_items=_items_to_decide(gain) if gated and status == Status.INCONCLUSIVE else None,
         notes=notes,
         metrics=[Metric.of("change", change), *by_audit(old, new)],
     )
+
+
+def _items_to_decide(gain: Estimate) -> int | None:
+    """About how many more items show the loss, or rule out one beyond the tolerance, whichever is first."""
+    if gain.value is None or not gain.items:
+        return None
+    edges = [0.0] * (gain.value < 0) + [-_TOLERANCE] * (gain.value > -_TOLERANCE)
+    return min(filter(None, (items_to_settle(gain, edge, "above") for edge in edges)), default=None)
 
 
 def _decide(gain: Estimate) -> tuple[Status, str]:
