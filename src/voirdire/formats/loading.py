@@ -149,7 +149,8 @@ def _for_labels(columns: Mapping[str, str]) -> Mapping[str, str]:
 
 def _criteria(frames: Sequence[pl.DataFrame]) -> dict[str, str]:
     """The names that a column of a wide file could have."""
-    columns = (frame[name] for frame in frames for name in present(frame, "criterion_id", "criterion"))
+    names = ("criterion_id", "criterion", "replaces")
+    columns = (frame[name] for frame in frames for name in present(frame, *names))
     found = (cells.drop_nulls().unique(maintain_order=True).head(_MAX_CRITERIA) for cells in columns)
     return {snake_case(name): name for cells in found for name in cells.cast(pl.String) if snake_case(name)}
 

@@ -33,6 +33,7 @@ class Criterion:
     stated_weight: float | None = None  # in a tree, the weight as written, before it was normalised
     location: str = ""  # where its file has it, such as "line 4"
     traits: str | None = None  # what it is about, as in "length, form"
+    replaces: str | None = None  # an earlier wording, which the data and its labels may still have
 
     @property
     def importance(self) -> float:
@@ -122,6 +123,8 @@ class Rubric:
         }
         if any(leaf.traits for leaf in leaves):
             columns["traits"] = [leaf.traits for leaf in leaves]
+        if any(leaf.replaces for leaf in leaves):
+            columns["replaces"] = [leaf.replaces for leaf in leaves]
         for name in ("verdict", "label", "rationale", "error") if grades else ():
             columns[name] = [getattr(leaf, name) for leaf in leaves]
         return pl.DataFrame(columns, schema={c: pl.Float64 if c == "weight" else pl.String for c in columns})

@@ -14,13 +14,14 @@ from voirdire.text import listed, quoted
 
 _AT = "_at"
 _LINE = "_line"
+_REWORDED = "_reworded"
 _OF_A_VALUE = (*schema.VERDICT_COLUMNS, "label", "annotator", "label_probability")
 _DETAILS = ("weight", "category", "scale", "path", schema.TRAITS)
 
 
 def apply_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Source, list[str]]:
     """Return the source with the rubric's criteria, and warnings. `lines` is `Rubric.to_frame()`."""
-    lines = lines.cast(pl.String).with_row_index(_LINE)
+    lines = schema.conform(lines.cast(pl.String), schema.of_text("replaces")).with_row_index(_LINE)
     frame = source.frame.with_row_index(_AT)
     absent = [name for name in ("criterion", "criterion_id") if name not in frame.columns]
     frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
@@ -29,6 +30,7 @@ def apply_rubric(source: Source, lines: pl.DataFrame, rubric: str) -> tuple[Sour
     named, bare = frame.filter(~is_bare), frame.filter(is_bare)
     named, unknown, conflicts = _filled(named, lines)
     warnings = [f"{source.name} and {rubric} differ: {conflict}" for conflict in conflicts]
+    named = _without_outdated_verdicts(named, f"{source.name}: {rubric}", warnings)
     if unknown:
         warnings.append(f"{source.name}: {rubric} does not have the criteria {listed(unknown, 5)}.")
     if bare.height and not source.labels_only:
@@ -64,7 +66,7 @@ def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list
     distinct = asked.unique(maintain_order=True)
     found = []
     by_id, by_text = "criterion_id", "criterion"
-    for mine, its in ((by_id, by_id), (by_text, by_text), (by_text, by_id)):
+    for mine, its in ((by_id, by_id), (by_text, by_text), (by_text, by_id), (by_text, "replaces")):
         offered = lines.select(_LINE, _item="item", key=_key(its)).unique(["_item", "key"], keep="none")
         for item in (pl.col("_item"), pl.lit(None, pl.String)):
             keys = distinct.select(_item=item, key=_key(mine))
@@ -73,8 +75,10 @@ def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list
     line = schema.looked_up(asked, distinct, *asked.columns)[_LINE]
     about = pl.DataFrame([column.gather(line) for column in lines])
     is_id = rows.with_columns(_id=about["criterion_id"]).select(_key("criterion") == _key("_id")).to_series()
+    is_old = rows.select(_key("criterion")).to_series() == about.select(_key("replaces")).to_series()
     rows = rows.with_columns(
-        criterion=pl.when(is_id | pl.col("criterion").is_null())
+        is_old.fill_null(False).alias(_REWORDED),
+        criterion=pl.when(is_id | is_old | pl.col("criterion").is_null())
         .then(about["criterion"])
         .otherwise("criterion"),
         criterion_id=pl.col("criterion_id").fill_null(about["criterion_id"]),
@@ -84,6 +88,21 @@ def _filled(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list
     has_weights = (lines["weight"].cast(pl.Float64) != 1).any()
     conflicts = [_conflict(rows, about, name) for name in ("weight", "scale")[not has_weights :]]
     return _with_details(rows, about), unknown, list(filter(None, conflicts))
+
+
+def _without_outdated_verdicts(rows: pl.DataFrame, where: str, warnings: list[str]) -> pl.DataFrame:
+    """A label holds for a criterion's new wording, but a verdict on the old one says nothing of the new."""
+    if "verdict" not in rows.columns:
+        return rows.drop(_REWORDED)
+    outdated = rows[_REWORDED] & rows["verdict"].is_not_null()
+    if outdated.any():
+        warnings.append(f"{where} rewords the criteria of {outdated.sum():,} verdicts, which are left out.")
+        error = pl.col("error") if "error" in rows.columns else None
+        rows = rows.with_columns(
+            pl.when(~outdated).then(pl.col(schema.present(rows, "verdict", "rationale"))).name.keep(),
+            error=pl.when(outdated).then(pl.lit(str(schema.Null.NOT_ASKED))).otherwise(error),
+        )
+    return rows.drop(_REWORDED)
 
 
 def _conflict(rows: pl.DataFrame, about: pl.DataFrame, name: str) -> str | None:
