@@ -1,0 +1,89 @@
+"""The rubric that holds rewritten criteria, and the report that saves it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import yaml
+
+from voirdire.commands.tune.report import TuneReport, is_unedited, with_checksum
+from voirdire.errors import InputError
+from voirdire.files import write_text
+from voirdire.formats.loading import read_rubric
+from voirdire.formats.rubrics.reading import rubric_of_table
+from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
+from voirdire.table.table import Table
+
+RUBRIC = "rubric.yaml"
+
+
+class CriteriaReport(TuneReport):
+    """The report of a run that set out to rewrite criteria. It also saves `best_rubric`, as `rubric.yaml`."""
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        if self.planned is not None:
+            return super().save(folder)
+        check_rubric_file(path := Path(folder) / RUBRIC, "save to another folder")
+        page = super().save(folder)
+        if self.best_rubric:
+            write_text(path, with_checksum(_to_yaml(self.best_rubric)))
+        elif not self.stopped:
+            path.unlink(missing_ok=True)  # what an earlier run left would pass for this run's advice
+        return page
+
+
+def check_rubric_file(path: Path, way_out: str) -> None:
+    """Refuse to overwrite a rubric that the user wrote or edited."""
+    if path.exists() and not is_unedited(path):
+        raise InputError(f"{path} is not as tune wrote it, and would be overwritten. Move it, or {way_out}.")
+
+
+def reworded_rubric(table: Table, given: Any, wordings: Mapping[str, str]) -> Rubric:
+    """Return the user's rubric, or else the table's, with the new `wordings` of its criteria.
+
+    Each keeps its id, and names the wording that it replaces, so that rows and labels still find it.
+    """
+    name = "the rewritten rubric"
+    own = rubric_of_table(table, name)
+    rubric = own if given is None else read_rubric(given)
+    rows = table.cases.filter(pl.col("criterion").is_in(list(wordings)))
+    by_id = dict(rows.select("criterion_id", "criterion").iter_rows())
+    texts = set(table.cases["criterion"].drop_nulls())
+
+    def old(line: Criterion) -> str:
+        """The wording in the table, which is the data's where the rubric has another for that id."""
+        return line.text if line.text in texts else by_id.get(line.id, line.text)
+
+    lacking = wordings.keys() - set(map(old, rubric.criteria))
+    lines = [*rubric.criteria, *(line for line in own.criteria if line.text in lacking)]
+    return Rubric(
+        tuple(
+            replace(line, text=wordings[old(line)], replaces=line.replaces or old(line))
+            if old(line) in wordings
+            else line
+            for line in lines
+        ),
+        name,
+    )
+
+
+def _to_yaml(rubric: Rubric) -> str:
+    rows = [
+        {
+            "item": line.item,
+            "id": None if line.id == line.text else line.id,
+            "criterion": line.text,
+            "replaces": line.replaces,
+            "weight": line.weight,
+            "category": line.category,
+            "scale": line.scale,
+            "traits": line.traits,
+            "path": PATH_JOINT.join(line.path) or None,
+        }
+        for line in rubric.criteria
+    ]
+    rows = [{key: cell for key, cell in row.items() if cell is not None} for row in rows]
+    return yaml.safe_dump({"criteria": rows}, allow_unicode=True, sort_keys=False, width=110)
