@@ -201,6 +201,8 @@ def tune(
     *,
     today: str | None = None,
     vary: Names = Options.vary,
+    writer: WriterLike | None = None,
+    only: Names | None = None,
     thresholds: Mapping[str, float] | None = None,
     split: PathName | None = None,
     sample: int | None = None,
@@ -235,6 +237,8 @@ def tune(
         today: The recorded judge to beat; the first by default.
         vary: What to try, or "none" to compare just the judges given.
         split: The `split.csv` to keep to. By default it is the one in `out`, or an earlier run's.
+        writer: The model or function that rewrites, where `vary` has "prompt" or "criteria".
+        only: The probes that a rewrite of the prompt should mend.
         out: A folder for the report and `judge.toml`, or a `.toml` file for the winner.
 
     The other arguments are those of `audit`.

@@ -139,6 +139,8 @@ def bench(
     out=Wording(
         "PATH", "A folder for the report and judge.toml, or a .toml for the winner.", Path("voirdire-tune")
     ),
+    writer=Wording("J", "The model that rewrites, for --vary prompt or criteria."),
+    only=Wording("CHECK,...", "With --vary prompt: the probe to mend."),
 )
 def tune(files: Files, run: "Run", as_json: Json = False) -> None:
     """Find a more accurate or a cheaper judge set-up. The first --judge is today's."""

@@ -27,6 +27,8 @@ from voirdire.text import counted, listed, quoted
 
 SPLIT = "split.csv"
 CHOOSE, HELD_OUT = "choose", "held_out"
+# With fewer items in a part, a choice or an interval says nothing.
+_FEWEST_IN_PART = 3
 _HISTORY = ".voirdire-splits.json"
 _PARTS = {
     **dict.fromkeys(("choose", "choosing", "train"), CHOOSE),
@@ -112,6 +114,29 @@ class Split:
                 self.rows.append({"item": item, "part": self.parts[item]})
                 self._is_changed = True
         return kept
+
+    def divide(self, run: Run, items: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Return those of `items` to choose on and those to hold out, and record the choosing."""
+        if kept := self.complete(items):
+            new = len(self.parts) - kept
+            run.notes.append(
+                f"{counted(kept, 'item')} kept the part that {self.source or 'an earlier run'} gave"
+                + (f", and {new:,} more got one at random." if new else ".")
+            )
+        choosing, held_out = self.of(CHOOSE, items), self.of(HELD_OUT, items)
+        if min(len(choosing), len(held_out)) < _FEWEST_IN_PART:
+            raise InputError(
+                f"{self.source or 'An earlier run'} leaves {counted(len(choosing), 'labelled item')} "
+                f"to choose on and {len(held_out):,} held out, and tune needs {_FEWEST_IN_PART} of each. "
+                f"Use more labelled items, or give other parts with {option('split', 'FILE')}."
+            )
+        if spent := self.chosen_on_before(held_out):
+            run.warnings.append(
+                f"{spent:,} of the {len(held_out):,} held-out items helped an earlier run to choose. "
+                "They flatter any set-up that came from that run."
+            )
+        self.record_choosing(choosing)
+        return choosing, held_out
 
     def chosen_on_before(self, items: Collection[str]) -> int:
         """Count those of `items` that helped an earlier run to choose."""

@@ -21,6 +21,7 @@ from voirdire.commands.tune.report import (
     TuneReport,
     dry_run_finding,
 )
+from voirdire.commands.tune.rewriting import REWRITTEN, is_rewriting, rewrite
 from voirdire.commands.tune.search import Search
 from voirdire.commands.tune.variants import pick_examples, uses_builtin_prompt
 from voirdire.errors import InputError
@@ -33,9 +34,7 @@ from voirdire.table.table import Table
 from voirdire.table.view import item_order
 from voirdire.text import counted
 
-_VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade")
-# With fewer items in a part, a choice or an interval says nothing.
-_FEWEST_IN_PART = 3
+_VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade", *REWRITTEN)
 
 
 def tune(run: Run, data: Any) -> TuneReport:
@@ -44,16 +43,19 @@ def tune(run: Run, data: Any) -> TuneReport:
         raise InputError(
             f'{option("vary")} "{min(unknown)}" is unknown. Give none, or some of {",".join(_VARY_CHOICES)}.'
         )
+    rewriting = is_rewriting(options)
     files = JudgeFiles.from_out(options.out) if options.out else None
     if files:  # before any call is paid for
         run.save_to(None if options.dry_run else files.folder)
         for name in () if options.dry_run else (WINNER, CHEAPER):
             run.check_output(files.path(name))
         files.check(f"give {option('out')} another name")
-    settings = run.settings(thresholds=run.thresholds(["agreement"]))
     table = run.load(data)
     run.add_source(table)
     scorecard = _main_scorecard(run, table)
+    if rewriting:
+        return rewrite(run, table, scorecard, files)
+    settings = run.settings(thresholds=run.thresholds(["agreement"]))
     threshold = get_check("agreement").threshold_for(scorecard.scale, settings) or 0.0
     split = Split.read(run, table, files and files.folder)
     search, notes = (_live_search if options.judge else _recorded_search)(
@@ -130,26 +132,7 @@ def _split(run: Run, table: Table, scorecard: Scorecard, split: Split) -> tuple[
             f"Every label is {scorecard.scale.show(labels[0])}, so always saying so would win. "
             f"Label more rows{how}."
         )
-    if kept := split.complete(items):
-        new = len(split.parts) - kept
-        run.notes.append(
-            f"{counted(kept, 'item')} kept the part that {split.source or 'an earlier run'} gave"
-            + (f", and {new:,} more got one at random." if new else ".")
-        )
-    choosing, held_out = split.of(CHOOSE, items), split.of(HELD_OUT, items)
-    if min(len(choosing), len(held_out)) < _FEWEST_IN_PART:
-        raise InputError(
-            f"{split.source or 'An earlier run'} leaves {counted(len(choosing), 'labelled item')} "
-            f"to choose on and {len(held_out):,} held out, and tune needs {_FEWEST_IN_PART} of each. "
-            f"Use more labelled items, or give other parts with {option('split', 'FILE')}."
-        )
-    if spent := split.chosen_on_before(held_out):
-        run.warnings.append(
-            f"{spent:,} of the {len(held_out):,} held-out items helped an earlier run to choose. "
-            "They flatter any set-up that came from that run."
-        )
-    split.record_choosing(choosing)
-    return choosing, held_out
+    return split.divide(run, items)
 
 
 def _live_search(

@@ -24,6 +24,7 @@ from voirdire.report.words import metric_name, number, spaced
 from voirdire.spelling import in_shell, option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import CHOOSING_SHARE, best_first
+from voirdire.table.rubric import Rubric
 
 WINNER = "judge.toml"
 CHEAPER = "cheaper.toml"
@@ -51,7 +52,7 @@ class JudgeFiles:
     def check(self, way_out: str) -> None:
         """Refuse to overwrite a judge that the user wrote or edited."""
         for path in map(self.path, (WINNER, CHEAPER)):
-            if path.exists() and not (path.is_file() and _is_unedited(path)):
+            if path.exists() and not (path.is_file() and is_unedited(path)):
                 raise InputError(
                     f"{path} is not as tune wrote it, and would be overwritten. Move it, or {way_out}."
                 )
@@ -61,7 +62,7 @@ class JudgeFiles:
         for name, judge in judges.items():
             path = self.path(name)
             if isinstance(judge, JudgeSpec):
-                write_text(path, _with_checksum(spec_to_toml(judge, path.parent.resolve())))
+                write_text(path, with_checksum(spec_to_toml(judge, path.parent.resolve())))
             elif path.exists():
                 path.unlink()  # what an earlier run left would pass for this run's advice
 
@@ -73,10 +74,14 @@ class TuneReport(Report):
         best_judge: The set-up to use, which is today's unless another won. It is a `JudgeSpec`, or your own
             function, or the votes, panel or cascade made of your functions. `audit` takes any of them.
         cheaper_judge: A set-up that costs less and may be accurate enough, in the same forms, or None.
+        best_rubric: The rubric with the criteria that were rewritten, or None. `audit` takes it as `rubric`.
+        diff: The rewrite that was accepted, as a unified diff; empty if there is none.
     """
 
     best_judge: SkipJsonSchema[SkipValidation[TunedJudge]] = Field(exclude=True, repr=False)
     cheaper_judge: SkipJsonSchema[SkipValidation[TunedJudge | None]] = Field(None, exclude=True, repr=False)
+    best_rubric: SkipJsonSchema[SkipValidation[Rubric | None]] = Field(None, exclude=True, repr=False)
+    diff: SkipJsonSchema[str] = Field("", exclude=True, repr=False)
     # Where the run's `out` put the judge files.
     judge_files: SkipJsonSchema[JudgeFiles | None] = Field(None, exclude=True, repr=False)
     split: SkipJsonSchema[SkipValidation[Split | None]] = Field(None, exclude=True, repr=False)
@@ -102,18 +107,18 @@ class TuneReport(Report):
         return super().save(folder)
 
 
-def _with_checksum(keys: str) -> str:
+def with_checksum(keys: str) -> str:
     checksum = sha256(keys.encode(errors="replace")).hexdigest()[:8]
     return f"# Written by voirdire tune ({checksum}).\n{keys}"
 
 
-def _is_unedited(path: Path) -> bool:
+def is_unedited(path: Path) -> bool:
     """An empty file has nothing to lose."""
     try:
         text = path.read_text(encoding="utf-8")
     except (OSError, UnicodeDecodeError):
         return False
-    return text in ("", _with_checksum(text.partition("\n")[2]))
+    return text in ("", with_checksum(text.partition("\n")[2]))
 
 
 @dataclass(frozen=True)
@@ -167,7 +172,7 @@ class TuneFindings:
                 for name, count in search.missing.items()
                 if count
             ]
-            + self._describe_looks(),
+            + describe_looks(self.looks),
             metrics=[
                 Metric.of("gain", clip_change(gain, search.scorecard.metric)),
                 *(m for name in search.held_out for m in self._metrics(name, {"setup": name})),
@@ -213,16 +218,6 @@ class TuneFindings:
             advice = f"Keep today's set-up, which {holder} holds."
         is_worse = gain.high is not None and gain.high < 0
         return Status.INFO if is_worse else Status.INCONCLUSIVE, summary, advice
-
-    def _describe_looks(self) -> list[str]:
-        if self.looks < 2:
-            return ["This is the first look at the held-out items that is on record."] if self.looks else []
-        chance = 1 - (1 - _LUCKY_WIN) ** self.looks
-        return [
-            f"The held-out items have been looked at {self.looks} times, each time for other set-ups. If "
-            f"none were better, one look would say so by luck {_LUCKY_WIN:.1%} of the time, and that many "
-            f"looks up to about {chance:.0%}. Label new items to confirm a win after many tries."
-        ]
 
     def _cheaper(self, name: str) -> Finding:
         search, score = self.search, self.search.held_out[name]
@@ -306,6 +301,18 @@ class TuneFindings:
                 for name, score in order
             ],
         )
+
+
+def describe_looks(looks: int) -> list[str]:
+    """Say how often the held-out items have been looked at, and what that does to a win."""
+    if looks < 2:
+        return ["This is the first look at the held-out items that is on record."] if looks else []
+    chance = 1 - (1 - _LUCKY_WIN) ** looks
+    return [
+        f"The held-out items have been looked at {looks} times, each time for other set-ups. If "
+        f"none were better, one look would say so by luck {_LUCKY_WIN:.1%} of the time, and that many "
+        f"looks up to about {chance:.0%}. Label new items to confirm a win after many tries."
+    ]
 
 
 def dry_run_finding(search: Search, planned: Usage) -> Finding:
