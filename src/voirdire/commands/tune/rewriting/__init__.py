@@ -9,6 +9,7 @@ from voirdire.checks.builders import FEWEST_TO_TUNE
 from voirdire.checks.registry import audit_checks
 from voirdire.commands.choices import one_of
 from voirdire.commands.grading import own_cases, preflight
+from voirdire.commands.held_out import SPLIT, Split
 from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
@@ -24,6 +25,7 @@ from voirdire.commands.tune.rewriting.texts import Text, prompt_texts
 from voirdire.errors import InputError
 from voirdire.judges import Judge, JudgeSpec, prompts
 from voirdire.judges.spec import judge_from_spec, spec_of
+from voirdire.llm.calls import digest
 from voirdire.options import Options
 from voirdire.spelling import option
 from voirdire.stats.sequential import choosing_items
@@ -75,7 +77,11 @@ def rewrite(run: Run, table: Table, scorecard: Scorecard, files: JudgeFiles | No
     if files and "criteria" in options.vary and not options.dry_run:
         run.check_output(files.path(RUBRIC))
         check_rubric_file(files.path(RUBRIC), f"give {option('out')} another name")
-    mending = _prepare(run, table, scorecard)
+    folder = files.folder if files else None
+    split = Split.read(run, table, folder)
+    mending = _prepare(run, table, scorecard, split)
+    if not options.dry_run:  # before any call, so that a run that is killed goes on with the same split
+        split.save(folder)
     today = mending.today
     source = today.spec or options.judge[0]
     mending.run()
@@ -91,6 +97,11 @@ def rewrite(run: Run, table: Table, scorecard: Scorecard, files: JudgeFiles | No
             mending.plan()
         return TuneReport(**dict(run.report([dry_run_finding(run.runner.planned)])), best_judge=source)
 
+    looks = 0
+    if mending.confirmation and mending.confirmation.gain.value is not None:
+        compared = digest(today.judge.info().sha256, diff_of(mending.rewrite))
+        looks = split.record_look(compared[:16], mending.held_out)
+        split.save(folder)
     accepted = mending.rewrite if mending.is_accepted else {}
     name, best, rubric, holders = today.judge.name, source, None, []
     if (spec := today.rewritten(accepted).spec) and spec != today.spec:
@@ -108,10 +119,12 @@ def rewrite(run: Run, table: Table, scorecard: Scorecard, files: JudgeFiles | No
         calling |= {"judge": str(options.judge[0])} | (
             {"base_url": options.base_url} if options.base_url else {}
         )
+    if folder:
+        calling["split"] = str(folder / SPLIT)
     has_unlabelled = mending.scorecard.rows["item"].n_unique() < table.item_count
     label = run.origin.then("label") if has_unlabelled else None
     finding = rewrite_finding(
-        mending, name, " and ".join(holders), run.origin.then("audit", **calling), label
+        mending, name, " and ".join(holders), run.origin.then("audit", **calling), label, looks
     )
     return (CriteriaReport if mending.criteria else TuneReport)(
         **dict(run.report([finding])),
@@ -119,10 +132,11 @@ def rewrite(run: Run, table: Table, scorecard: Scorecard, files: JudgeFiles | No
         best_rubric=rubric,
         diff=diff_of(accepted),
         judge_files=files,
+        split=split,
     )
 
 
-def _prepare(run: Run, table: Table, scorecard: Scorecard) -> Mending:
+def _prepare(run: Run, table: Table, scorecard: Scorecard, split: Split) -> Mending:
     """Check all that can be checked before a call is paid for."""
     options, (judge,), writer = run.options, run.judges, run.writer
     assert writer
@@ -143,7 +157,7 @@ def _prepare(run: Run, table: Table, scorecard: Scorecard) -> Mending:
     by_labels = not only and _has_labels(
         run, table, scorecard, required="criteria" in wanted or "agreement" in _only(run)
     )
-    choosing, held_out = _split(run, table, (scorecard.rows if by_labels else cases)["item"], scorecard)
+    choosing, held_out = split.divide(run, _items(run, table, scorecard.rows if by_labels else cases))
     shared = _shared_criteria(table)
     criteria = _criteria_to_rewrite(table, scorecard, shared, held_out) if "criteria" in wanted else []
     prompt = _prompt_to_rewrite(judge, spec, scale) if "prompt" in wanted else []
@@ -202,13 +216,13 @@ def _has_labels(run: Run, table: Table, scorecard: Scorecard, required: bool) ->
     return False
 
 
-def _split(run: Run, table: Table, usable: pl.Series, scorecard: Scorecard) -> tuple[list[str], list[str]]:
-    wanted = set(usable)
+def _items(run: Run, table: Table, usable: pl.DataFrame) -> list[str]:
+    wanted = set(usable["item"])
     items = [item for item in item_order(table, run.options.seed) if item in wanted][: run.options.sample]
     if len(items) < FEWEST_TO_TUNE:
         more = f"Raise {option('sample')}." if len(wanted) >= FEWEST_TO_TUNE else "Add more."
         raise InputError(f"tune needs at least {FEWEST_TO_TUNE} items, and has {len(items)}. {more}")
-    return items[: choosing_items(len(items))], items[choosing_items(len(items)) :]
+    return items
 
 
 def _prompt_to_rewrite(judge: Judge, spec: JudgeSpec | None, scale: Scale) -> list[Text]:

@@ -9,6 +9,7 @@ from typing import Any
 from voirdire.checks.builders import decide, items_to_settle
 from voirdire.checks.registry import get_check
 from voirdire.commands.scorecard import clip_change
+from voirdire.commands.tune.report import describe_looks
 from voirdire.commands.tune.rewriting.confirming import Confirmation
 from voirdire.commands.tune.rewriting.mending import Mending
 from voirdire.commands.tune.rewriting.search import Attempt
@@ -24,11 +25,12 @@ _SENTENCE_START = re.compile(r"(?<=\n)|(?<=[.!?] )|(?<=[。！？])")
 
 
 def rewrite_finding(
-    mending: Mending, name: str, holder: str, audit: NextStep, label: NextStep | None
+    mending: Mending, name: str, holder: str, audit: NextStep, label: NextStep | None, looks: int
 ) -> Finding:
     """Return the finding on the winner, which is called `name`.
 
     `holder` names the files or attributes that hold an accepted rewrite, and `audit` puts it to use.
+    `looks` counts the different comparisons that the held-out items have decided, with this one.
     """
     tested = mending.confirmation if not mending.stopped else None
     if mending.stopped:
@@ -38,6 +40,8 @@ def rewrite_finding(
         status, summary, advice = _tested(mending, tested, holder)
     else:
         status, (summary, advice) = Status.INFO, _untested(mending)
+    if looks > 1 and status == Status.PASS:
+        summary += f" This was look {looks} at those items, which makes a lucky win likelier."
     fields: dict[str, Any] = {"next_step": audit} if mending.is_accepted else {}
     if tested and tested.gain.value is not None:
         metric = "fault_rate" if tested.mending else tested.scorecard.metric
@@ -45,6 +49,7 @@ def rewrite_finding(
             Metric.of("gain", clip_change(tested.gain, metric)),
             Metric.of(metric, tested.before, {"setup": "today"}),
             Metric.of(metric, tested.after, {"setup": "rewritten"}),
+            Metric(name="looks", value=looks),
         ]
         if not tested.refusal:
             fields |= {"metric": "gain", "threshold": 0, "good": "above"}
@@ -64,6 +69,7 @@ def rewrite_finding(
         status=status,
         summary=summary,
         advice=advice,
+        notes=describe_looks(looks),
         figures=list(_figures(mending)),
         **fields,
     )
@@ -99,8 +105,8 @@ def _tested(mending: Mending, tested: Confirmation, holder: str) -> tuple[Status
     held_out = f"on {counted(gain.items, 'held-out item')}"
     if tested.mending:
         measured = (
-            f"On {' and '.join(f'`{name}`' for name in tested.mending)} it errs on {tested.after.value or 0:.0%} "
-            f"of the altered cases against today's {tested.before.value or 0:.0%}, {held_out}."
+            f"On {' and '.join(f'`{name}`' for name in tested.mending)} it errs on "
+            f"{tested.after.value or 0:.0%} of the altered cases against today's {tested.before.value or 0:.0%}, {held_out}."
         )
     else:
         measured = f"It has {spaced(tested.scorecard.metric)} {after} against today's {before} {held_out}."
