@@ -7,7 +7,7 @@ import polars as pl
 from voirdire.checks.builders import FEWEST_TO_TUNE
 from voirdire.checks.registry import get_check
 from voirdire.commands.grading import own_cases
-from voirdire.commands.held_out import CHOOSE, HELD_OUT, SPLIT, Split
+from voirdire.commands.held_out import SPLIT, Split
 from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
@@ -32,7 +32,6 @@ from voirdire.llm.calls import digest
 from voirdire.spelling import option
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
-from voirdire.text import counted
 
 _VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade", *REWRITTEN)
 

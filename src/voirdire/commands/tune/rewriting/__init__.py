@@ -28,7 +28,6 @@ from voirdire.judges.spec import judge_from_spec, spec_of
 from voirdire.llm.calls import digest
 from voirdire.options import Options
 from voirdire.spelling import option
-from voirdire.stats.sequential import choosing_items
 from voirdire.table.scale import Scale
 from voirdire.table.schema import ALTERABLE
 from voirdire.table.scoring import is_overall

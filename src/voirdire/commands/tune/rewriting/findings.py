@@ -106,7 +106,8 @@ def _tested(mending: Mending, tested: Confirmation, holder: str) -> tuple[Status
     if tested.mending:
         measured = (
             f"On {' and '.join(f'`{name}`' for name in tested.mending)} it errs on "
-            f"{tested.after.value or 0:.0%} of the altered cases against today's {tested.before.value or 0:.0%}, {held_out}."
+            f"{tested.after.value or 0:.0%} of the altered cases "
+            f"against today's {tested.before.value or 0:.0%}, {held_out}."
         )
     else:
         measured = f"It has {spaced(tested.scorecard.metric)} {after} against today's {before} {held_out}."
