@@ -189,10 +189,32 @@ class Finding(BaseModel):
     examples: list[Example] = Field(default=[], description="A sample. The report's CSV files hold all.")
     example_count: int | None = Field(default=None, description="How many cases that sample is drawn from.")
     failing: list[tuple[int, str]] = Field(
-        default=[], description="Every failure of a probe: the case's number in the table, and the variant."
+        default=[],
+        description="Every failure of a probe, or error in a pattern: the case's number in the table, and "
+        "the variant or pattern.",
+    )
+    quotes: list[str] = Field(
+        default=[], description="Words from the data that its wording holds, which --no-text takes out."
     )
     tried: bool = Field(default=False, description="A skipped check was tried, and got nothing it could use.")
     figures: list[Figure] = []
+
+    def without_quotes(self) -> "Finding":
+        """Return this finding with a numbered gap for each of its `quotes`."""
+
+        def scrubbed(text: str) -> str:
+            for number, quote in enumerate(self.quotes, 1):
+                text = text.replace(f'"{quote}"', f"[text {number}]")
+            return text
+
+        def each(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: each(inner) for key, inner in value.items()}
+            if isinstance(value, list):
+                return [each(inner) for inner in value]
+            return scrubbed(value) if isinstance(value, str) else value
+
+        return Finding(**each(self.model_dump(exclude={"quotes"}))) if self.quotes else self
 
     def get(self, name: str | None = None, /, **where: str) -> Metric | None:
         """The metric of that name (default: the deciding one) on the given slice (default: the whole)."""

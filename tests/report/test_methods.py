@@ -9,7 +9,7 @@ ROWS = [
 
 def test_it_tells_what_this_run_did_and_no_more(tmp_path):
     rows = [row | {"verdict": None} if row["item"] < 3 else row for row in ROWS]
-    report = voirdire.audit(rows, out=tmp_path)
+    report = voirdire.audit(rows, only="agreement", out=tmp_path)
     said, agreement = report.methods, report.finding("agreement").get()
     assert "60 cases on 60 items" in said and "Unusable verdicts numbered 3 of 60." in said
     assert f"(balanced accuracy 1.000, interval {agreement.low:.3f} to 1.000, needing at least 0.80)" in said

@@ -21,6 +21,7 @@ def declared_in(module: str) -> Check:
 CHECKS = [
     declared_in("coverage"),
     declared_in("agreement"),
+    declared_in("error_patterns"),
     declared_in("replacement"),
     declared_in("leakage"),
     declared_in("blind"),

@@ -148,6 +148,6 @@ def _ranking(ran: Sequence[Finding]) -> Iterator[str]:
     rankings = (finding for finding in ran if finding.check == "ranking")
     if any(m.name == "corrected_score" and m.value is not None for f in rankings for m in f.metrics):
         yield (
-            "Systems' scores were corrected with the labels by prediction-powered inference, which assumes "
+            "Scores were corrected with the labels by prediction-powered inference, which assumes "
             "that labelled cases were picked at random."
         )

@@ -159,7 +159,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
                     "figures": [figure for figure in finding.figures if not figure.quotes_text],
                 }
             )
-            for finding in self.findings
+            for finding in map(Finding.without_quotes, self.findings)
         ]
         table = self._table()
         table = None if table is None else table.without_text()

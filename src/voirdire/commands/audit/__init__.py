@@ -13,6 +13,7 @@ from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import CHECKS, audit_checks, run_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
+from voirdire.commands.audit.naming import name_patterns
 from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
 from voirdire.commands.choices import column_to_slice_by, one_of
 from voirdire.commands.grading import preflight, record_judges
@@ -56,13 +57,15 @@ def audit_table(run: Run, table: Table) -> Report:
         if run.stopped and not table.verdicts["verdict"].count():
             # With no verdict at all, a page of skipped checks would only bury the reason.
             settings = replace(settings, only=["coverage"])
-    elif options.writer or custom or options.trials != 1:
+    elif (options.writer and not table.labels.height) or custom or options.trials != 1:
         needing = f"{option('writer')}, {option('probes')} and {option('trials')}"
         raise InputError(f"{needing} need a live judge. Name it with {option('judge')}.")
     elif not (table.verdicts.height or table.labels.height):
         raise _nothing_to_audit(table)
     record_judges(run, table)
     findings = run_checks(table, settings, custom)
+    if run.writer:
+        name_patterns(findings, run.writer, run.runner)
     not_run = [check for check in settings.only if options.only and not _ran(check, findings, table, run)]
     run.warnings += [
         f"{check} was asked for by name and could not run, which trips a gate." for check in not_run

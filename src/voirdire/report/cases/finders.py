@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from voirdire.checks import slices
+from voirdire.checks import error_patterns, slices
 from voirdire.checks.agreement.metrics import FAR, GRADED, against_labels
 from voirdire.checks.probing.alterations import CONTROL, baseline_verdicts
 from voirdire.checks.probing.results import differ
@@ -32,7 +32,11 @@ def table_cases(table: Table, findings: Sequence[Finding]) -> list[CaseList]:
             lists += _orders(table, judge)
         if repeated and "stability" not in probed:
             lists.append(_trials(table, judge, scale))
-        lists += [_probe_failures(table, f, judge, scale) for f in mine.values() if f.failing]
+        lists += [
+            (_in_patterns if f.check == error_patterns.CHECK.id else _probe_failures)(table, f, judge, scale)
+            for f in mine.values()
+            if f.failing
+        ]
     lists = [replace(each, rows=table.shown(each.rows)) for each in lists]
     kept = [each for each in lists if len(each) or each.kind is Kind.DISAGREEMENT]
     return sorted(kept, key=lambda each: list(Kind).index(each.kind))
@@ -166,6 +170,13 @@ def _trials(table: Table, judge: str, scale: Scale) -> CaseList:
     )
     sides = ("One trial", "The next")
     return CaseList(Kind.FLIP, "stability", judge, scale, table.cases, _labelled(table, rows), sides)
+
+
+def _in_patterns(table: Table, finding: Finding, judge: str, scale: Scale) -> CaseList:
+    cases = pl.DataFrame(finding.failing, schema={"case": pl.UInt32, "error_kind": pl.String}, orient="row")
+    rows = against_labels(table.graded(judge, scale).select(GRADED), scale)
+    rows = cases.join(rows.select("case", "verdict", "label", "rationale"), on="case", maintain_order="left")
+    return CaseList(Kind.PATTERN, finding.check, judge, scale, table.cases, rows)
 
 
 def _probe_failures(table: Table, finding: Finding, judge: str, scale: Scale) -> CaseList:

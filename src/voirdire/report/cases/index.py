@@ -18,7 +18,7 @@ from voirdire.table.table import Table
 # What the browser is to show, by the names that its script knows.
 Selection = dict[str, Any]
 # The kinds that a finding's own examples are drawn from.
-_FAULTS = (Kind.DISAGREEMENT, Kind.NULL, Kind.PROBE, Kind.FLIP)
+_FAULTS = (Kind.DISAGREEMENT, Kind.PATTERN, Kind.NULL, Kind.PROBE, Kind.FLIP)
 # Past this many of one item, an example is not looked for among its cases.
 _MOST_OF_ITEM = 5000
 

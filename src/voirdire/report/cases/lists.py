@@ -16,6 +16,7 @@ class Kind(StrEnum):
     """Why a case is worth reading."""
 
     DISAGREEMENT = "disagreement"
+    PATTERN = "pattern"
     NULL = "null"
     PROBE = "probe"
     FLIP = "flip"
@@ -38,6 +39,7 @@ class Kind(StrEnum):
 
 _NOUNS = {
     Kind.DISAGREEMENT: "disagreement",
+    Kind.PATTERN: "patterned error",
     Kind.NULL: "null verdict",
     Kind.PROBE: "probe failure",
     Kind.FLIP: "flip",
@@ -48,6 +50,7 @@ _NOUNS = {
 }
 _STEMS = {
     Kind.DISAGREEMENT: "disagreements",
+    Kind.PATTERN: "error_patterns",
     Kind.NULL: "nulls",
     Kind.PROBE: "probe_failures",
     Kind.FLIP: "flips",
