@@ -81,6 +81,7 @@ def audit(
     only: Names | None = None,
     by: Names | None = None,
     epsilon: float = Options.epsilon,
+    without_flagged: bool = False,
     thresholds: Mapping[str, float] | None = None,
     trials: int = Options.trials,
     split: PathName | None = None,
@@ -122,6 +123,7 @@ def audit(
         only: The checks to run.
         by: Further columns to slice by.
         epsilon: How far the judge's share of wins may trail an annotator's, for `replacement`.
+        without_flagged: Rank without the criteria that the check `criteria` flags.
         thresholds: Thresholds by check.
         trials: How often each case is graded.
         split: The `split.csv` of `tune`. Its held-out items are measured, and none of their cases is shown.
@@ -475,6 +477,7 @@ def lint_rubric(
     writer: WriterLike | None = None,
     source: Data | None = None,
     ignore: Names | None = None,
+    fix: PathName | None = None,
     thresholds: Mapping[str, float] | None = None,
     out: PathName | None = None,
     format: str | None = None,
@@ -498,6 +501,7 @@ def lint_rubric(
         writer: A model that rates each criterion's necessity and rigidity.
         source: The task or the table of prompts that `writer` rates them against.
         ignore: The codes of warnings to leave out.
+        fix: A file for the rubric with the rewrites applied. `Report.rubric` holds it in any case.
 
     The other arguments are those of `audit`.
 

@@ -66,7 +66,7 @@ def remember_written(path: Path) -> None:
     write_text(_hash_file(path), _hash_line(path))
 
 
-def check_unedited(path: Path) -> None:
+def check_unedited(path: Path, keyword: str = "out") -> None:
     """Refuse to replace a file that is not as `remember_written` saw it. An empty one has nothing to lose."""
     with suppress(OSError):
         if (
@@ -77,7 +77,7 @@ def check_unedited(path: Path) -> None:
             return
     raise InputError(
         f"{path} is not as voirdire wrote it, and would be overwritten. "
-        f"Move it, or give {option('out')} another name."
+        f"Move it, or give {option(keyword)} another name."
     )
 
 

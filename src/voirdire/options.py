@@ -220,6 +220,7 @@ class Options(ReadOptions, CallOptions, BatchOptions):
     no_text: bool = _declare(False, _SWITCH, "Leave prompts and responses out of the report.")
 
     # audit
+    without_flagged: bool = _declare(False, _SWITCH, "Rank without the criteria that `criteria` flags.")
     epsilon: float = _declare(0.1, _number(float, "X", 0, 1), "How far a judge may trail an annotator.")
     probes: Sequence[Any] = _declare(
         (), Kind(list[str], "FILE.py:FN", _several), "A probe of your own. Repeatable."
@@ -270,6 +271,7 @@ class Options(ReadOptions, CallOptions, BatchOptions):
 
     # rubric lint
     source: Any = _declare(None, _FILE_OR_OBJECT, "The task or table of prompts, for --writer.")
+    fix: Path | None = _declare(None, _FILE, "Write the rubric here, with the rewrites applied.")
     ignore: Sequence[str] = _declare((), Kind(list[str], "CODE,...", _names), "Leave these codes out.")
 
     # label

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import voirdire
 from tests.rubrics.helpers import listing, only, value
 from tests.server import Server
 from voirdire.commands.rubric.lint_rules import rule_warnings
@@ -121,3 +122,40 @@ def test_necessity_and_rigidity(cli, put):
 def test_a_merit_that_turns_into_a_fault_is_a_real_penalty(penalty):
     rubric = read_rubric([{"criterion": penalty, "weight": -3}, "Names the drug."])
     assert not rule_warnings(rubric)
+
+
+FAULTY = [
+    {"id": "a", "criterion": "The reply gives the price and cites a source.", "weight": 4, "scale": "1-5"},
+    {"id": "b", "criterion": "The reply does not fail to give the date.", "weight": 1, "traits": "none"},
+    {"id": "c", "criterion": "Contains factual errors.", "weight": 2},
+    {"id": "d", "criterion": "Mentions the refund.", "weight": 1},
+    {"id": "e", "criterion": "The reply mentions a refund.", "weight": 1},
+    {"id": "f", "criterion": "The answer is good.", "weight": 1},
+]
+
+
+@pytest.mark.parametrize("name", ["new.yaml", "new.csv", "new.json"])
+def test_fix_writes_the_rewrites_that_need_no_choice(cli, tmp_path, name):
+    given = tmp_path / "rubric.json"
+    given.write_text(before := json.dumps(FAULTY))
+    ran = cli("rubric", "lint", given, "--fix", name)
+    assert f"{name} has 4 criteria rewritten" in ran.out + ran.err and given.read_text() == before
+    again = voirdire.lint_rubric(name)
+    assert [(c.id, c.text, c.weight, c.scale) for c in again.rubric.criteria] == [
+        ("a.1", "The reply gives the price.", 2, "1-5"),
+        ("a.2", "The reply cites a source.", 2, "1-5"),
+        ("b", "The reply must give the date.", 1, None),
+        ("c", "Contains factual errors.", -2, None),
+        ("d", "Mentions the refund.", 1, None),
+        ("f", "The answer is good.", 1, None),
+    ]
+    assert "(1 vague)" in again.findings[0].summary
+
+
+def test_fix_keeps_to_ignore_and_loses_no_file(tmp_path):
+    assert len(voirdire.lint_rubric(FAULTY, ignore="compound,duplicate").rubric) == len(FAULTY)
+    (given := tmp_path / "rubric.json").write_text(json.dumps(FAULTY))
+    (tmp_path / "mine.yaml").write_text("- Mine.")
+    for target, why in ((given, "also an input"), ("mine.yaml", "fix="), ("new.md", "ids or scales")):
+        with pytest.raises(voirdire.InputError, match=why):
+            voirdire.lint_rubric(given, fix=target)

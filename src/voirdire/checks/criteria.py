@@ -7,6 +7,7 @@ from voirdire.checks.base import Check
 from voirdire.checks.builders import measured, no_verdicts, skipped
 from voirdire.checks.responses import by_response, criteria_of, penalties_reversed
 from voirdire.checks.settings import Settings
+from voirdire.checks.slices import criterion_names
 from voirdire.findings import Finding, Listing, Metric
 from voirdire.stats.reliability import benjamini_hochberg, binomial_tail, negative_correlation_pvalue
 from voirdire.table.scale import Scale
@@ -50,6 +51,25 @@ def criteria(table: Table, settings: Settings) -> list[Finding]:
     """Counts and lists of the criteria that are worth rewriting."""
     if not table.judges:
         return no_verdicts(CHECK.id)
+    findings = [finding for finding, _ in _findings_and_flagged(table)]
+    if not settings.without_flagged and (table.cases["system"].n_unique() > 1 or table.has("system_a")):
+        for finding in filter(lambda each: each.advice, findings):
+            finding.advice += " Or see whether the ranking holds without the flagged criteria."
+            finding.next_step = settings.next_step("audit", without_flagged=True)
+            if finding.judge in settings.live_judges:
+                finding.next_step = settings.next_step("audit", finding.judge, without_flagged=True)
+    return findings
+
+
+def flagged_cases(table: Table) -> pl.Series:
+    """Return for each case whether its criterion is flagged for any judge."""
+    names = criterion_names(table)
+    flagged = [case for _, cases in _findings_and_flagged(table) for case in cases]
+    return names.is_in(names.gather(flagged).implode()).fill_null(False)
+
+
+def _findings_and_flagged(table: Table) -> list[tuple[Finding, list[int]]]:
+    """Return each finding, with one case of each criterion that it flags."""
     means = None
     if len(table.judges) > 1:
         usable = table.verdicts.select("case", "judge", other="verdict").drop_nulls("other")
@@ -57,15 +77,16 @@ def criteria(table: Table, settings: Settings) -> list[Finding]:
     return [_criteria(table, judge, scale, means) for judge, scale in table.judges_and_scales()]
 
 
-def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None) -> Finding:
+def _criteria(
+    table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
+) -> tuple[Finding, list[int]]:
     rows = criteria_of(by_response(table, judge, scale)).drop_nulls("unit")
     rows = rows.select("case", "cluster", "response", "weight", "unit", name_hash=pl.col("name").hash())
     rows = rows.with_columns(id_hash=table.cases["criterion_id"].gather(rows["case"]).hash())
     found = _statistics(rows).filter(pl.col("responses") >= FEWEST_RESPONSES)
     if found.is_empty():
-        return skipped(
-            CHECK.id, judge, scale, f"No criterion is graded on {FEWEST_RESPONSES} or more responses."
-        )
+        missing = f"No criterion is graded on {FEWEST_RESPONSES} or more responses."
+        return skipped(CHECK.id, judge, scale, missing), []
 
     flat = _flat(found, scale)
     suspects = _backwards(found)
@@ -81,7 +102,7 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
         flagged["disputed"] = disputed
         listings.append(_listing(table, disputed, "disputed", "judges_differ", "on_all_criteria"))
     counts = {name: part.height for name, part in flagged.items()}
-    return Finding(
+    finding = Finding(
         **measured(CHECK.id, judge, scale),
         summary=_summary(found.height, counts, scale),
         advice=_advice(counts),
@@ -89,6 +110,7 @@ def _criteria(table: Table, judge: str, scale: Scale, means: pl.DataFrame | None
         metrics=[Metric(name=name, value=count, n=found.height) for name, count in counts.items()],
         figures=[listing for listing in listings if listing.rows],
     )
+    return finding, [case for part in flagged.values() for case in part["case"]]
 
 
 def _statistics(rows: pl.DataFrame) -> pl.DataFrame:

@@ -17,6 +17,7 @@ class Settings:
         seed: Seeds samples and intervals.
         thresholds: The user's thresholds, by check id.
         epsilon: How far behind an annotator a judge may be, and still replace them.
+        without_flagged: Rankings leave out the criteria that `criteria` flags.
         by: Further columns to slice by.
         only: The ids of the checks to run; empty for all.
         origin: The run's data and reading options, which next steps repeat.
@@ -27,6 +28,7 @@ class Settings:
     seed: int = 0
     thresholds: Mapping[str, float] = field(default_factory=dict)
     epsilon: float = Options.epsilon
+    without_flagged: bool = False
     by: Sequence[str] = ()
     only: Sequence[str] = ()
     origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))

@@ -55,7 +55,7 @@ def init(file: Annotated[Path, Argument(metavar="FILE", help="A table or a log."
 
 
 @app.command()
-@takes("audit", [*_READING, *_AUDITING, "split", "epsilon", *_CALLING], out=_REPORT_FOLDER)
+@takes("audit", [*_READING, *_AUDITING, "split", "epsilon", "without_flagged", *_CALLING], out=_REPORT_FOLDER)
 def audit(files: Files, run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Run every check that the data allows.
 
@@ -258,7 +258,7 @@ def compare(
 @rubric.command()
 @takes(
     "rubric lint",
-    [*_PROMPT_TABLES, "source", "ignore", "thresholds", "out", *_CALLING],
+    [*_PROMPT_TABLES, "source", "ignore", "fix", "thresholds", "out", *_CALLING],
     writer=Wording("J", "A model that rates necessity and rigidity."),
 )
 def lint(

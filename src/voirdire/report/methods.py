@@ -145,7 +145,9 @@ def _result(finding: Finding, with_scale: bool) -> str:
 
 
 def _ranking(ran: Sequence[Finding]) -> Iterator[str]:
-    rankings = (finding for finding in ran if finding.check == "ranking")
+    rankings = [finding for finding in ran if finding.check == "ranking"]
+    if rankings and (left_out := rankings[0].get("criteria_left_out")) and left_out.value:
+        yield f"The ranking left out {counted(left_out.value, 'flagged criterion', 'flagged criteria')}."
     if any(m.name == "corrected_score" and m.value is not None for f in rankings for m in f.metrics):
         yield (
             "Scores were corrected with the labels by prediction-powered inference, which assumes "

@@ -43,7 +43,7 @@ class Report(Envelope, arbitrary_types_allowed=True):
     """The findings of one run, with what is needed to repeat it."""
 
     table: SkipJsonSchema[Table | None] = Field(default=None, exclude=True, repr=False)
-    # What `write_rubric` wrote.
+    # What `write_rubric` wrote, or the rubric with the rewrites of `lint_rubric` applied.
     rubric: SkipJsonSchema[InstanceOf[Rubric] | None] = Field(default=None, exclude=True, repr=False)
     # Further files that `save` writes into the folder, by relative name.
     files: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)

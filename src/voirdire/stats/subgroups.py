@@ -69,7 +69,7 @@ def pvalues(sample: Sample, among: Bools) -> Floats:
     return np.where((items >= _FEWEST_ITEMS) & (variance > 0), special.ndtr(-z), 1.0)
 
 
-def _log_likelihood(hits: Floats | float, n: Floats | float) -> Floats:
+def _log_likelihood(hits: Floats | Ints, n: Floats | Ints) -> Floats:
     return np.asarray(special.xlogy(hits, hits) + special.xlogy(n - hits, n - hits) - special.xlogy(n, n))
 
 
@@ -82,7 +82,7 @@ def _scatter(
     feature, own = pairs // len(totals), np.bincount(index, residual[rows])
     terms = own * (own - 2 * share[feature] * totals[pairs % len(totals)])
     squares = np.bincount(feature, terms, len(share)) + share**2 * (totals @ totals)
-    return squares, np.bincount(feature, minlength=len(share))
+    return squares.astype(np.float64), np.bincount(feature, minlength=len(share))
 
 
 def confirmed_features(sample: Sample, first_half: Bools, penalty: Floats, most: int) -> list[int]:

@@ -208,7 +208,11 @@ class Table:
 
     def only_items(self, items: Sequence[str]) -> "Table":
         """The part of this table that is about those items."""
-        cases = self.cases.filter(pl.col("item").is_in(list(items))).with_row_index("_new")
+        return self.only_cases(self.cases["item"].is_in(list(items)))
+
+    def only_cases(self, wanted: pl.Series) -> "Table":
+        """The part of this table that is about the cases where `wanted` is true, numbered anew."""
+        cases = self.cases.filter(wanted).with_row_index("_new")
 
         def renumbered(frame: pl.DataFrame) -> pl.DataFrame:
             kept = frame.join(cases.select("case", "_new"), on="case", maintain_order="left")

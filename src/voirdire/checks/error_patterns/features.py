@@ -118,7 +118,8 @@ def _relations(rows: pl.DataFrame, texts: dict[str, pl.Series]) -> Iterator[pl.D
         reference = texts["the reference"].str.to_lowercase().str.strip_chars()
         named["there is no reference"] = reference.is_null()
         if "the response" in texts:
-            holds = texts["the response"].str.to_lowercase().str.contains(reference, literal=True)
+            response = pl.lit(texts["the response"]).str.to_lowercase()
+            holds = pl.select(response.str.contains(pl.lit(reference), literal=True)).to_series()
             named["the response holds the reference word for word"] = holds
             named["the response does not hold the reference word for word"] = ~holds
     if "the better response" in texts:

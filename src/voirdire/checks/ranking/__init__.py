@@ -2,6 +2,7 @@
 
 from voirdire.checks.base import Check, ThresholdRange
 from voirdire.checks.ranking.check import ranking
+from voirdire.checks.ranking.unflagged import ranking_as_asked
 
 __all__ = ["CHECK", "ranking"]
 
@@ -18,6 +19,7 @@ CHECK = Check(
         "corrected_score": "Score corrected by the labels",
         "corrected_separability": "Pairs of systems told apart, corrected by the labels",
         "corrected_tier": "Tier, corrected by the labels",
+        "criteria_left_out": "Flagged criteria that were left out",
         "explained_variance": "Share of differences that the ranking explains",
         "intransitive_triples": "Triples of systems that beat each other in a circle",
         "label_score": "Score by the labels alone",
@@ -29,6 +31,6 @@ CHECK = Check(
         "separability": "Pairs of systems told apart",
         "upset_rate": "Items won by the lower-ranked system",
     },
-    run=ranking,
+    run=ranking_as_asked,
     table_is_answer=True,
 )

@@ -123,6 +123,7 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
         },
         only=[one_of("only", "check", name, checks) for name in options.only],
         epsilon=options.epsilon,
+        without_flagged=options.without_flagged,
         by=[column_to_slice_by(table, name) for name in options.by],
         thresholds=run.thresholds(checks, ignored={check.id for check in CHECKS}.difference(checks)),
     )

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from voirdire.commands.rubric import words
+from voirdire.commands.rubric.fixing import fixed_rubric
 from voirdire.commands.rubric.inputs import as_path, load_rubric, read_tasks, report_with_plan
 from voirdire.commands.rubric.lint_rules import CODES, LintWarning, rule_warnings
 from voirdire.commands.rubric.replies import (
@@ -19,7 +20,9 @@ from voirdire.commands.rubric.replies import (
 )
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
+from voirdire.files import check_unedited, remember_written
 from voirdire.findings import Figure, Finding, Listing, Metric, Status
+from voirdire.formats.rubrics.writing import check_rubric_path, write_rubric
 from voirdire.judges import Answer, Writer
 from voirdire.report.report import Report
 from voirdire.spelling import option
@@ -61,8 +64,8 @@ class Rating:
         # A narrow criterion is right where the task itself is that narrow.
         if self.rigidity >= _HIGH and self.necessity < _HIGH:
             general = "State the goal, and give the present wording as one way to reach it."
-            rewrite = self.rewrite if self.rewrite.strip(". ") else general
-            yield LintWarning("rigid", self.criterion, rated, rewrite)
+            own = (replace(self.criterion, text=self.rewrite),) if self.rewrite.strip(". ") else None
+            yield LintWarning("rigid", self.criterion, rated, self.rewrite if own else general, own)
 
 
 def lint(run: Run, given: Any) -> Report:
@@ -79,12 +82,28 @@ def lint(run: Run, given: Any) -> Report:
         )
     rubric = load_rubric(run, given)
     run.notes += rubric.notes
+    if options.fix:
+        check_rubric_path(options.fix, "fix", rubric.criteria)
+        run.check_output(options.fix)
+        check_unedited(options.fix, "fix")
     ratings = _rate_criteria(run, run.writer, rubric) if run.writer else []
     warnings = [*rule_warnings(rubric), *(warning for rating in ratings for warning in rating.warnings())]
     kept = [warning for warning in warnings if warning.code not in options.ignore]
-    return report_with_plan(
-        run, [_finding(rubric, kept, ratings, threshold)], str(as_path(given) or rubric.name)
-    )
+    fixed, changed = fixed_rubric(rubric, kept)
+    finding = _finding(rubric, kept, ratings, threshold)
+    if options.fix and not options.dry_run:
+        write_rubric(fixed.criteria, [None] * len(fixed), options.fix)
+        remember_written(options.fix)
+        left = sum(warning.replacement is None for warning in kept)
+        run.notes.append(
+            f"{options.fix} has {words.criteria(changed)} rewritten, split or removed. Read it before "
+            "you use it." + f" It leaves {counted(left, 'warning')} to you." * bool(left)
+        )
+    elif changed:
+        finding.advice += f" {option('fix', 'FILE')} writes a copy with {words.criteria(changed)} mended."
+    report = report_with_plan(run, [finding], str(as_path(given) or rubric.name))
+    report.rubric = fixed
+    return report
 
 
 def _rate_criteria(run: Run, writer: Writer, rubric: Rubric) -> list[Rating]:
@@ -175,7 +194,7 @@ def _listings(warnings: Sequence[LintWarning], by_code: Counter[str]) -> list[Li
         Listing(
             title=WARNINGS,
             columns=["code", "item", "place", "criterion", "reason", "rewrite"],
-            rows=[[code, c.item, c.location or None, c.text, why, fix] for code, c, why, fix in warnings],
+            rows=[[code, c.item, c.location or None, c.text, why, fix] for code, c, why, fix, _ in warnings],
         ),
     ]
 

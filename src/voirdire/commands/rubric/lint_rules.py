@@ -5,6 +5,7 @@ The patterns are for English and Chinese.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
@@ -27,12 +28,16 @@ CODES = {
 
 
 class LintWarning(NamedTuple):
-    """What is wrong with one criterion, under one of the `CODES`, and a suggested rewrite."""
+    """What is wrong with one criterion, under one of the `CODES`, and a suggested rewrite.
+
+    `replacement` is what the rewrite puts in the criterion's place, or None where its author must choose.
+    """
 
     code: str
     criterion: Criterion
     reason: str
     rewrite: str
+    replacement: tuple[Criterion, ...] | None = None
 
 
 # Quotations, code and asides in brackets illustrate a demand and make none of their own.
@@ -100,29 +105,37 @@ _DOUBLE_NEGATIVES = [
 ]
 
 
+# A reason, a suggested rewrite, and the new wordings in it.
+_Fault = tuple[str, str, list[str]]
+
+
 def _mask_asides(text: str) -> str:
     """`text` at the same length, with its asides blanked out."""
     return _ASIDE.sub(lambda aside: "_" * len(aside[0]), text)
 
 
-def _wording_warnings(criterion: Criterion) -> Iterator[LintWarning]:
+def wording_warnings(criterion: Criterion) -> Iterator[LintWarning]:
     text = " ".join(criterion.text.split())
     masked = _mask_asides(text)
     for code, check in (("double_negative", _double_negative), ("compound", _compound), ("vague", _vague)):
         if found := check(text, masked):
-            yield LintWarning(code, criterion, *found)
+            reason, rewrite, texts = found
+            # The parts of a split share its weight.
+            parts = (replace(criterion, text=each, weight=criterion.weight / len(texts)) for each in texts)
+            yield LintWarning(code, criterion, reason, rewrite, tuple(parts) or None)
     pattern, reason = _WRONG_SIGN[criterion.weight > 0]
     if criterion.weight and pattern.search(masked) and not _TURN.search(masked):
         rewrite = f"Keep the wording, and change the weight to {-criterion.importance:g}."
-        yield LintWarning("suspect_sign", criterion, reason, rewrite)
+        flipped = replace(criterion, weight=-criterion.weight)
+        yield LintWarning("suspect_sign", criterion, reason, rewrite, (flipped,))
 
 
-def _double_negative(text: str, masked: str) -> tuple[str, str] | None:
+def _double_negative(text: str, masked: str) -> _Fault | None:
     for pattern, plainly in _DOUBLE_NEGATIVES:
         if found := pattern.search(masked):
             phrase = found[0] + re.split(r"\W", text[found.end() :][:20])[0] * found[0].isascii()
             rewritten = text[: found.start()] + found.expand(plainly) + text[found.end() :]
-            return f'"{phrase}" negates twice.', _sentence(rewritten)
+            return f'"{phrase}" negates twice.', _sentence(rewritten), [_sentence(rewritten)]
     return None
 
 
@@ -132,7 +145,7 @@ def _sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + stop
 
 
-def _compound(text: str, masked: str) -> tuple[str, str] | None:
+def _compound(text: str, masked: str) -> _Fault | None:
     if listed := _ADJECTIVES.match(masked):
         parts = [text[: listed.end(1)] + word for word in re.split(r",? and |, ", listed[2])]
     else:
@@ -140,7 +153,8 @@ def _compound(text: str, masked: str) -> tuple[str, str] | None:
     if len(parts) < 2:
         return None
     split = " ".join(f"({number}) {_sentence(part)}" for number, part in enumerate(parts, 1))
-    return f"It makes {len(parts)} demands that can fail separately.", f"Split it: {split}"
+    reason = f"It makes {len(parts)} demands that can fail separately."
+    return reason, f"Split it: {split}", [_sentence(part) for part in parts]
 
 
 def _clauses(text: str, masked: str) -> list[str]:
@@ -160,7 +174,7 @@ def _clauses(text: str, masked: str) -> list[str]:
     ]
 
 
-def _vague(text: str, masked: str) -> tuple[str, str] | None:
+def _vague(text: str, masked: str) -> _Fault | None:
     found = _QUALITY.search(masked)
     if found is None or masked != text or _EXAMPLES.search(text) or _MEASURE.search(text):
         return None
@@ -168,7 +182,7 @@ def _vague(text: str, masked: str) -> tuple[str, str] | None:
     if len(words.terms(text)) > _FEW_TERMS * (1 if found[0].isascii() else 4):
         return None
     rewrite = f"{_sentence(text)[:-1]}, as shown by <a fact, count or section that a grader can point to>."
-    return f'Nothing says what counts as "{found[0]}".', rewrite
+    return f'Nothing says what counts as "{found[0]}".', rewrite, []
 
 
 _SUBJECT = r"(?i)^(?:(?:the )?(?:response|answer|reply|assistant|model|output|agent|code|report|summary) )?"
@@ -211,7 +225,7 @@ _OUTLIER = 20
 
 
 def rule_warnings(rubric: Rubric) -> list[LintWarning]:
-    warnings = [warning for criterion in rubric.criteria for warning in _wording_warnings(criterion)]
+    warnings = [warning for criterion in rubric.criteria for warning in wording_warnings(criterion)]
     for item in [None, *rubric.items]:
         criteria = rubric.for_item(item)
         found = (*_weight_warnings(criteria), *_pair_warnings(criteria), *_length_warnings(criteria))
@@ -262,7 +276,7 @@ def _pair_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
         earlier = seen.setdefault((criterion.path, key), criterion)
         if earlier is not criterion and _is_rewarded(earlier) == _is_rewarded(criterion):
             rewrite = f'Keep only "{clipped(earlier.text)}", with more weight if the point deserves it.'
-            yield LintWarning("duplicate", criterion, f'It repeats "{clipped(earlier.text)}"', rewrite)
+            yield LintWarning("duplicate", criterion, f'It repeats "{clipped(earlier.text)}"', rewrite, ())
         elif earlier is not criterion:
             yield _contradiction(criterion, earlier)
         for pair in (pair for pair in _OPPOSITE_TERMS if len(pair.intersection(key)) == 1):

@@ -17,12 +17,17 @@ from voirdire.table.writing import csv_text
 Rows = list[dict[str, Any]]
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".md")
-_COLUMNS = ("item", "criterion", "weight", "category", "traits", "quote", "flag")
+_COLUMNS = ("item", "id", "criterion", "weight", "category", "scale", "traits", "quote", "flag")
 
 
-def check_rubric_path(path: Path) -> None:
+def check_rubric_path(path: Path, keyword: str = "out", criteria: Sequence[Criterion] = ()) -> None:
+    """Refuse a path, given for the option `keyword`, that cannot hold a rubric, or all of these criteria."""
+    if path.suffix.lower() == ".md" and any(_own_id(line) or line.scale for line in criteria):
+        raise InputError(
+            f"{option(keyword, str(path))}: Markdown cannot hold ids or scales. Use .yaml or .csv."
+        )
     if path.suffix.lower() not in _SUFFIXES or path.is_dir():
-        raise InputError(f"{option('out', str(path))}: name a file that ends in {', '.join(_SUFFIXES)}.")
+        raise InputError(f"{option(keyword, str(path))}: name a file that ends in {', '.join(_SUFFIXES)}.")
 
 
 def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], path: Path) -> None:
@@ -30,9 +35,15 @@ def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], pat
     check_rubric_path(path)
     rows = []
     for line, flag in zip(criteria, flags, strict=True):
-        cells = (line.item, line.text, line.weight, line.category, line.traits, line.quote, flag)
+        about = (line.weight, line.category, line.scale, line.traits, line.quote, flag)
+        cells = (line.item, _own_id(line), line.text, *about)
         rows.append({name: cell for name, cell in zip(_COLUMNS, cells, strict=True) if cell is not None})
     write_text(path, _text(rows, path.suffix.lower()))
+
+
+def _own_id(line: Criterion) -> str | None:
+    """The id, unless it is the default: the text, numbered where that repeats."""
+    return None if line.id.startswith(line.text) else line.id or None
 
 
 def _text(rows: Rows, suffix: str) -> str:
