@@ -117,7 +117,11 @@ class Dispatcher:
             elsewhere = {self._in_flight[call.key] for call in due if call.key in self._in_flight}
             replies |= await self._send([call for call in due if call.key not in self._in_flight])
             for pending in elsewhere:
-                replies = await pending | replies
+                # Others wait for it too, so this caller's cancellation must not reach it.
+                replies = await asyncio.shield(pending) | replies
+            if elsewhere and not self._state.stopped and (lost := [c for c in due if c.key not in replies]):
+                # The caller that had them in flight was cancelled.
+                replies |= {call.key: reply for call, reply in zip(lost, await self.ask(lost), strict=True)}
             if batched:
                 self._stop_for(batched)
         answered = [replies.get(call.key, NO_REPLY) for call in calls]

@@ -172,6 +172,9 @@ class LiveTransport:
             if reserved and (cost := cost_of(call.endpoint, outcome) or 0.0) > reserved:
                 model.highest_cost = cost  # The server bills more than the request allows for.
             return replace(state.record(call, outcome), notes=notes)
+        except asyncio.CancelledError:
+            state.spent += reserved  # The provider may bill a call that nobody waits for.
+            raise
         finally:
             state.release(call)
 
