@@ -114,15 +114,15 @@ def as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_float():
         return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Duration):
-        return text_series(series.name, [_without_padding(value) for value in series.to_list()])
+        return text_series(series.name, [without_padding(value) for value in series.to_list()])
     return series.cast(pl.String)
 
 
-def _without_padding(value: Any) -> Any:
+def without_padding(value: Any) -> Any:
     """A struct has every field that any row has, so its null fields were never there."""
     if isinstance(value, dict):
-        return {key: _without_padding(part) for key, part in value.items() if part is not None}
-    return [_without_padding(part) for part in value] if isinstance(value, list) else value
+        return {key: without_padding(part) for key, part in value.items() if part is not None}
+    return [without_padding(part) for part in value] if isinstance(value, list) else value
 
 
 def intern_long(texts: pl.Series) -> pl.Series:

@@ -27,7 +27,7 @@ def split_chats(mapper: ColumnMapper) -> None:
     if len(chats) > 1:
         raise mapper.ambiguity_error("response", chats)
     distinct, indices = distinct_texts(raw.frame[chats[0]])
-    halves = [_halves(cell, has_prompt=mapper.has("prompt")) for cell in distinct]
+    halves = [split_chat(cell, has_prompt=mapper.has("prompt")) for cell in distinct]
     made = {
         name: text_series(name, [two[side] for two in halves]).gather(indices)
         for side, name in enumerate(("prompt", "response"))
@@ -37,7 +37,7 @@ def split_chats(mapper: ColumnMapper) -> None:
     mapper.renamed[" and ".join(made)] = chats[0]
 
 
-def _halves(cell: str | None, has_prompt: bool) -> tuple[Any, Any]:
+def split_chat(cell: str | None, has_prompt: bool) -> tuple[Any, Any]:
     """The response starts after the last thing that the user said; beside a prompt column, the first."""
     messages = chat.messages_of(cell)
     if messages is None:
