@@ -13,6 +13,9 @@ __all__ = [
     "Chart",
     "Example",
     "Finding",
+    "Grade",
+    "Grader",
+    "GradingError",
     "InputError",
     "InputInfo",
     "Intervals",
@@ -57,7 +60,7 @@ if TYPE_CHECKING:
         write_rubric,
     )
     from voirdire.commands.tune.report import TuneReport
-    from voirdire.errors import InputError
+    from voirdire.errors import GradingError, InputError
     from voirdire.findings import (
         Chart,
         Example,
@@ -73,6 +76,8 @@ if TYPE_CHECKING:
         Usage,
     )
     from voirdire.judges import JudgeSpec
+    from voirdire.judges.grader import Grader
+    from voirdire.judges.grades import Grade
     from voirdire.report.report import Report
     from voirdire.table.case import Case
     from voirdire.table.rubric import Rubric
@@ -81,7 +86,7 @@ else:
     # Names load on first use, so that `voirdire --help` does not wait for polars and scikit-learn. A type
     # checker must not see `__getattr__`, or it would accept any name.
     def __getattr__(name: str) -> object:
-        for module in ("errors", "findings", "table.case", "api") if name in __all__ else ():
+        for module in ("errors", "findings", "table.case", "api", "judges.grader") if name in __all__ else ():
             if hasattr(home := import_module(f"voirdire.{module}"), name):
                 return getattr(home, name)
         raise AttributeError(f"module 'voirdire' has no attribute {name!r}")
