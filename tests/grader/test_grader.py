@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import re
 import zlib
 from pathlib import Path
 
@@ -175,6 +176,19 @@ def test_every_kind_of_judge_and_of_list():
         assert [grade.score for grade in Grader(friday, RUBRIC).grade_many(given, ["A", "B"])] == [1, 0]
 
 
+def test_a_judges_confidence_and_cutoff_are_obeyed():
+    with Server(lambda request: f"Verdict: met\nConfidence: {request.text.split('#')[1]}%") as server:
+        stated = {"model": "any", "base_url": server.url, "confidence": "stated"}
+        with Grader(JudgeSpec(**stated, min_confidence=0.8), ["Is true."]) as grader:
+            sure, unsure = grader.grade_many(["#95#", "#60#"])
+            grader.reward_function(log="log.jsonl")(["When?"], ["#95#"])
+        with Grader(JudgeSpec(**stated, cutoff=0.7)) as grader:
+            assert [grade.score for grade in grader.grade_many(["#95#", "#60#"])] == [1, 0]
+    assert (sure.score, sure.confidences) == (1, {"Is true.": 0.95})
+    assert unsure.score is None and unsure.errors["Is true."].startswith("abstained")
+    assert voirdire.load("log.jsonl").verdicts["confidence"].to_list() == [0.95]
+
+
 def test_a_judge_never_sees_a_label_or_the_system():
     seen = []
     Grader(seen.append).grade("Yes.", label="met", verdict="met", system="ours", topic="tax")
@@ -206,6 +220,8 @@ def test_it_has_the_call_options_of_audit():
         (lambda: Grader(friday).grade("A", input="x", question="y"), "could be the prompt"),
         (lambda: Grader(friday).grade("A", [{"role": "user", "content": [{"type": "image"}]}]), "an image"),
         (lambda: Grader(friday, DATA["by prompt"][1]).grade("A", "Sing."), "none for this prompt"),
+        (lambda: Grader(friday).grade_many(["A"], prompt=["x"]), "the prompt is a list of texts"),
+        (lambda: Grader(friday).grade_many(["A"], references=["x"]), "for a reference each"),
         (lambda: Grader(friday).grade_many("Friday"), "a list of responses"),
         (lambda: Grader(friday).grade_many(["A"], ["x", "y"]), "2 prompts for 1"),
         (lambda: Grader(friday).grade_many(["A", {"prompt": "x"}]), "row 2: there is no resp"),
@@ -214,3 +230,16 @@ def test_it_has_the_call_options_of_audit():
 def test_bad_input_is_named(use, message):
     with pytest.raises(InputError, match=message):
         use()
+
+
+def test_the_page_runs_as_written():
+    page, names = (Path(__file__).parents[2] / "docs" / "grader.md").read_text(), {}
+    with Server(
+        lambda r: f"Verdict: {'met' if 'Friday' in r.text and 'date' in r.text else 'unmet'}"
+    ) as server:
+        toml(model="any", base_url=server.url)
+        for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            exec(block, names)
+        names["grader"].close()
+    assert names["grade"].verdicts == {"Gives a date.": True, "Is rude.": False}
+    assert voirdire.load("rollouts.jsonl").scores()["score"].to_list() == [1, 0]

@@ -210,6 +210,8 @@ def _given(**arguments: Any) -> dict[str, Any]:
 def _rows(responses: Any, prompts: Any, shared: Mapping[str, Any]) -> list[dict[str, Any]]:
     if isinstance(responses, str | Mapping) or isinstance(prompts, str):
         raise InputError("grade_many takes a list of responses, and either a list of prompts or one prompt.")
+    if "references" in shared:
+        raise InputError('for a reference each, give dicts such as {"response": "...", "reference": "..."}.')
     if hasattr(responses, "iter_rows"):
         rows = responses.iter_rows(named=True)
         responses = ({name: without_padding(cell) for name, cell in row.items()} for row in rows)

@@ -6,14 +6,13 @@ import math
 import re
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from numbers import Real
+from numbers import Integral
 from os import PathLike
 from statistics import fmean
 from threading import Lock
 from typing import Any, ClassVar, Literal
 
 from voirdire.errors import GradingError, InputError
-from voirdire.formats.vocabulary import FALLBACKS
 from voirdire.judges.base import Result
 from voirdire.judges.grades import Grade, grades_of, stop_reason
 from voirdire.judges.rollouts import RolloutLog
@@ -32,7 +31,6 @@ _WINDOW = 100
 _FEWEST_FAILURES = 10
 # Lists with an entry for each rollout that are the trainer's, and no columns of the dataset.
 _OF_THE_TRAINER = ("completion_ids", "completions_ids", "environments")
-_LIKE_A_REFERENCE = FALLBACKS["reference"] | {"answer", "solution"}
 _BUDGET_SPENT = re.compile(r"\S*max.(?:calls|cost)\b.* is reached")
 
 
@@ -56,12 +54,12 @@ class _Reward:
         log: str | PathLike[str] | None,
         name: str,
     ) -> None:
-        is_number = isinstance(on_failure, Real) and math.isfinite(on_failure)
+        is_number = isinstance(on_failure, int | float) and math.isfinite(on_failure)
         if not is_number and on_failure not in ("mean", "raise"):
             raise InputError(
                 f'{option("on_failure")} is {on_failure!r}. It must be "mean", "raise" or a number.'
             )
-        if not (isinstance(max_failure_rate, Real) and 0 <= float(max_failure_rate) <= 1):
+        if not (isinstance(max_failure_rate, int | float) and 0 <= max_failure_rate <= 1):
             raise InputError(f"{option('max_failure_rate')} is {max_failure_rate!r}. It must be from 0 to 1.")
         if service.options.dry_run:
             raise InputError(f"a dry run gives no rewards. Make the grader without {option('dry_run')}.")
@@ -97,10 +95,7 @@ class _Reward:
             | {"prompt": without_padding(prompt), "response": completion}
             for index, (prompt, completion) in enumerate(zip(prompts, completions, strict=True))
         ]
-        submissions = self._reader.read_all(rows, "rollout")
-        if not self.rollouts and submissions and "reference" not in self._reader.columns:
-            _mention_unused_reference(submissions[0])
-        return submissions
+        return self._reader.read_all(rows, "rollout")
 
     def _rewards(
         self, submissions: Sequence[Submission], results: Sequence[Result], columns: Mapping[str, Any]
@@ -108,7 +103,7 @@ class _Reward:
         step = getattr(columns.get("trainer_state"), "global_step", columns.get(STEP))
         if self._file and submissions:
             try:
-                self._file.append(submissions, results, int(step) if isinstance(step, Real) else None)  # type: ignore[call-overload]
+                self._file.append(submissions, results, int(step) if isinstance(step, Integral) else None)
             except InputError as error:
                 _log.error("%s Training goes on, and these rollouts are not in the log.", error)
         grades = grades_of(submissions, results)
@@ -196,13 +191,3 @@ def _with_group_means(
 def _mean(scores: Sequence[float]) -> float:
     # Of equal scores it must be that very score: a trainer divides the rounding error by a deviation of 0.
     return min(max(fmean(scores), min(scores)), max(scores))
-
-
-def _mention_unused_reference(submission: Submission) -> None:
-    name = next((name for name in submission.extra if name.lower() in _LIKE_A_REFERENCE), None)
-    if name and submission.texts["reference"] is None:
-        _log.warning(
-            'The column "%s" is not read as the reference. If it should be, give the grader %s.',
-            name,
-            option("columns", {"reference": name}),
-        )

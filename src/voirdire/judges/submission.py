@@ -3,9 +3,10 @@
 It makes no table, which would cost more than the call. A test holds the two ways to the same cases.
 """
 
+import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -14,7 +15,7 @@ from voirdire.errors import InputError
 from voirdire.formats import read_rubric
 from voirdire.formats.columns.nested import split_chat
 from voirdire.formats.rubrics.entries import rubric_from_objects
-from voirdire.formats.vocabulary import ALIASES, CHATS, snake_case
+from voirdire.formats.vocabulary import ALIASES, CHATS, FALLBACKS, snake_case
 from voirdire.judges.base import Task
 from voirdire.spelling import option
 from voirdire.table import schema
@@ -26,10 +27,16 @@ from voirdire.table.text import text_hash
 from voirdire.table.view import case_of
 from voirdire.text import listed, quoted
 
+_log = logging.getLogger(__name__)
 _TEXTS = ("prompt", *schema.RESPONSE_TEXTS, "reference")
 _OTHER_NAMES: dict[str, Collection[str]] = {
     **{name: ALIASES[name] for name in ("item", *_TEXTS)},
     "rubric": ("rubrics", "rubric_items", "criteria", "criterion", "checklist", "requirements"),
+}
+# A table goes by all of a column's cells to tell whether these are what they sound like. One row cannot.
+_DOUBTFUL_NAMES = {
+    "prompt": FALLBACKS["prompt"],
+    "reference": FALLBACKS["reference"] | {"answer", "solution", "references"},
 }
 _FILE_NAME = re.compile(r"\S+\.(?:ya?ml|jsonl?|md|txt|[ct]sv|xlsx|parquet)", re.IGNORECASE)
 _WHOLE = Criterion("")
@@ -106,6 +113,7 @@ class SubmissionReader:
     rubric: Rubric | None
     scale: str | None
     columns: Mapping[str, str]
+    _doubted: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if self.scale:
@@ -173,7 +181,17 @@ class SubmissionReader:
         if chat and not row.keys() & set(schema.RESPONSE_TEXTS):
             prompt, row["response"] = split_chat(cell_text(row.pop(chat)), has_prompt="prompt" in row)
             row.setdefault("prompt", prompt)
+        self._mention_unread(row)
         return row
+
+    def _mention_unread(self, row: Mapping[str, Any]) -> None:
+        for ours in _DOUBTFUL_NAMES.keys() - row.keys() - self.columns.keys() - self._doubted:
+            if name := next((name for name in row if snake_case(name) in _DOUBTFUL_NAMES[ours]), None):
+                self._doubted.add(ours)
+                fix = option("columns", {ours: name})
+                _log.warning(
+                    '"%s" is not read as the %s. If it is that, give the grader %s.', name, ours, fix
+                )
 
     def _lines(self, row: Mapping[str, Any], items: list[str]) -> Sequence[Criterion]:
         if own := _own_rubric(row.get("rubric")):
@@ -222,6 +240,8 @@ class SubmissionReader:
 def _text(name: str, value: Any) -> str | None:
     if isinstance(value, Mapping) and "content" in value:
         value = [dict(value)]
+    if name != "reference" and isinstance(value, list | tuple) and value and isinstance(value[0], str):
+        raise InputError(f"the {name} is a list of texts. Give one, or give grade_many a list of {name}s.")
     for part in value if isinstance(value, list | tuple) else [value]:
         # An SDK's message or completion would be graded as its repr.
         if hasattr(part, "__dict__") and not isinstance(part, str | dict) and cell_text(part) is not None:
