@@ -86,7 +86,7 @@ else:
     # Names load on first use, so that `voirdire --help` does not wait for polars and scikit-learn. A type
     # checker must not see `__getattr__`, or it would accept any name.
     def __getattr__(name: str) -> object:
-        for module in ("errors", "findings", "table.case", "api", "judges.grader") if name in __all__ else ():
+        for module in ("errors", "findings", "table.case", "judges.grader", "api") if name in __all__ else ():
             if hasattr(home := import_module(f"voirdire.{module}"), name):
                 return getattr(home, name)
         raise AttributeError(f"module 'voirdire' has no attribute {name!r}")
