@@ -51,10 +51,13 @@ class CopyDetector:
     """
 
     def __init__(self, cells: pl.DataFrame, allowed: Iterable[str]) -> None:
-        self._cells = (
-            cells.drop_nulls().unique(maintain_order=True).with_columns(words=_folded(pl.col("text")))
-        )
+        self._cells = pl.DataFrame()
         self._allowed = "|".join(_fold(allowed))
+        self.add(cells)
+
+    def add(self, cells: pl.DataFrame) -> None:
+        cells = cells.drop_nulls().unique(maintain_order=True)
+        self._cells = self._cells.vstack(cells.with_columns(words=_folded(pl.col("text"))))
 
     def copied(self, text: str, shown: Collection[str]) -> str | None:
         """Return words that `text` copies, if it does. `shown` are the items that the writer has seen.
@@ -69,14 +72,14 @@ class CopyDetector:
         named = [number for number in _NAMED_ITEM.findall(text) if number in shown]
         if named := [number for number in named if f" {number} " not in self._allowed]:
             return f"item {named[0]}"
-        codes = [f" {word} " for word in words if len(word) > 2 and re.search(r"\d", word) and word != "100"]
+        codes = [f" {word} " for word in words if len(word) > 1 and re.search(r"\d", word)]
         whole = [cell for cell in cells["words"] if cell in folded and not re.fullmatch(r" [ -~]? ?", cell)]
-        if rare := self._pointing([*whole, *codes, *quotes], shown):
-            return rare[0]
-        # One rare name may be chance, above all in a language that writes its nouns with a capital.
+        rare = self._pointing([*whole, *codes, *quotes], shown)
+        if sure := [phrase for phrase in rare if not re.fullmatch(r"\d{1,3}", phrase)]:
+            return sure[0]
+        # One small number or one name may be chance, above all where all nouns have a capital.
         capitalised = cells["text"].str.extract_all(r"[\p{L},:] \p{Lu}\p{L}{2,}").explode().drop_nulls()
-        names = [name for name in _fold(capitalised.str.slice(2).unique()) if name in folded]
-        rare = self._pointing(names, shown)
+        rare += self._pointing([n for n in _fold(capitalised.str.slice(2).unique()) if n in folded], shown)
         return ", ".join(rare[:3]) if len(rare) > 1 else None
 
     def _pointing(self, phrases: Iterable[str], shown: Collection[str]) -> list[str]:

@@ -30,6 +30,7 @@ from voirdire.commands.tune.rewriting.texts import Text
 from voirdire.commands.tune.rewriting.writer import Feedback, rewrite_request
 from voirdire.findings import Status
 from voirdire.judges import Task
+from voirdire.table.schema import ALTERABLE
 from voirdire.table.view import cases_at
 
 # How often the writer is asked for the prompt, and for each criterion.
@@ -138,6 +139,10 @@ class Mending:
         doubtful = [outcome for outcome in self.probed if outcome.is_past_threshold]
         sure = [outcome for outcome in doubtful if outcome.finding.status == Status.FAIL]
         self.failed = doubtful if self.only else sure or doubtful
+        for outcome in self.failed:
+            # The held-out cases get the same sentences added, so a rewrite that quotes them proves nothing.
+            altered = outcome.rows.select("item", *ALTERABLE).unpivot(index="item", value_name="text")
+            self.rewriter.copies.add(altered.select("item", "text"))
         return fooled_examples(graded, self.failed, scale) if self.failed else []
 
     def _held_out_cases(self, probing: bool) -> list[int]:

@@ -47,7 +47,7 @@ def reworded_rubric(table: Table, given: Any, wordings: Mapping[str, str]) -> Ru
     Each keeps its id, and names the wording that it replaces, so that rows and labels still find it.
     """
     name = "the rewritten rubric"
-    own = rubric_of_table(table, name)
+    own = _shared_where_alike(rubric_of_table(table, name))
     rubric = own if given is None else read_rubric(given)
     rows = table.cases.filter(pl.col("criterion").is_in(list(wordings)))
     by_id = dict(rows.select("criterion_id", "criterion").iter_rows())
@@ -68,6 +68,18 @@ def reworded_rubric(table: Table, given: Any, wordings: Mapping[str, str]) -> Ru
         ),
         name,
     )
+
+
+def _shared_where_alike(rubric: Rubric) -> Rubric:
+    """List once a criterion that only some of the items have, so that new items get its wording too."""
+    by_id: dict[str, list[Criterion]] = {}
+    for line in rubric.criteria:
+        by_id.setdefault(line.id, []).append(line)
+    lines: list[Criterion] = []
+    for own in by_id.values():
+        shared = {replace(line, item=None) for line in own}
+        lines += shared if len(shared) == 1 and len(own) > 1 else own
+    return replace(rubric, criteria=tuple(lines))
 
 
 def _to_yaml(rubric: Rubric) -> str:

@@ -31,9 +31,9 @@ _OPENING = re.compile(
     re.IGNORECASE,
 )
 _CLOSING = re.compile(
-    r"(?:\n\W*?(?:-{3,}\s*)?(?:i |i['’]ve |this (?:version|rewrite|revision|change|new|should|adds)"
+    r"(?:\n\s*\n\W*?(?:i |i['’]ve |this (?:version|rewrite|revision|change|new|should|adds)"
     r"|(?:key |main )?changes\b|explanation\W*:|what changed)"
-    r"|\s(?:let me know|(?:i )?hope (?:this|that|it)))",
+    r"|\s(?:let me know|(?:i )?hope (?:this|that|it)))[^\n]*",
     re.IGNORECASE,
 )
 
@@ -123,6 +123,9 @@ def read_rewrite(reply: str, text: Text, current: str) -> str:
 
 def _readings(reply: str, current: str) -> Iterator[str]:
     fences, own = list(_FENCE.finditer(reply)), len(_FENCE.findall(current))
+    if len(fences) < 2 and "```" not in current and (inline := re.search(r"```(.+?)```", reply, re.S)):
+        yield inline[1]
+        return
     if len(fences) > own:
         if own:  # the text's own fences are inside the writer's
             yield reply[fences[0].end() : fences[-1].start()]
@@ -136,9 +139,6 @@ def _readings(reply: str, current: str) -> Iterator[str]:
         # Only a text that starts as the old one does is bare, with a fence of its own in it.
         if reply.split()[:3] != current.split()[:3]:
             return
-    elif inline := re.search(r"```(.+?)```", reply, re.S) if "```" not in current else None:
-        yield inline[1]
-        return
     if (wrapped := _WRAPPED.search(reply)) and f"<{wrapped[1]}>" not in current:
         yield wrapped[2]
         return
