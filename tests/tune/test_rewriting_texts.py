@@ -27,7 +27,7 @@ def template(source=OLD, scale="binary", **keys):
         f"```{NEW}```",
         f"```\n{NEW}",
         f"Sure! Here you go: ```text\n{NEW.strip()}```\nAnything else?",
-        f"It was:\n```\n{OLD}```\nand is now:\n```\n{NEW}```\nThe new line is:\n```\nHedges do not count.\n```",
+        f"Old:\n```\n{OLD}```\nNew:\n```\n{NEW}```\nThe new line is:\n```\nHedges do not count.\n```",
         f"Sure! Here is the improved prompt:\n\n{NEW}\nI added a rule about hedges.",
         f"Here's my rewrite.\n\n---\n{NEW}---\n\nLet me know if you need more.",
         f"The judge accepts hedges.\n\n**Revised prompt:**\n{NEW}\n**Changes:** one rule.",
