@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.judges.batch_server import BatchServer, graded, jsonl, result_of, right, rows
-from tests.judges.helpers import number_in, toml, truth
+from tests.judges.helpers import number_in, said, toml, truth
 from voirdire.llm.protocols import protocol_of
 from voirdire.llm.providers import PROVIDERS
 
@@ -43,6 +43,23 @@ def test_requests_go_out_and_results_come_back_in_any_order(grade, model):
         assert "custom_id" not in ran.out
     assert grade("--out", "live.jsonl", model=model).json["usage"]["stored"] == 6
     assert (grade(*WRITE, model=model).status, read()) == (0, [])
+
+
+def test_log_probabilities_come_back_in_a_batch_and_are_stored(grade):
+    grade(*WRITE, confidence="logprobs")
+    assert all(line["body"]["logprobs"] for line in read())
+    results = [result_of(line) for line in read()]
+    for result in results[:5]:
+        (choice,) = result["response"]["body"]["choices"]
+        choice["message"]["content"] = "Yes"
+        choice["logprobs"] = {"content": said({"Yes": 0.75, "No": 0.25}).logprobs}
+    save(results)
+    grade(*READ, confidence="logprobs")
+    assert graded() == [*["met"] * 5, "failed"]
+    assert "no log-probabilities" in read("out.jsonl")[5]["error"]
+    grade(*WRITE, "--out", "out.jsonl", confidence="logprobs", cutoff=0.9)
+    assert (graded()[:5], len(read())) == (["unmet"] * 5, 1)
+    assert read("out.jsonl")[0]["confidence"] == pytest.approx(0.75, abs=1e-3)
 
 
 def test_each_shape_of_result_is_read(grade):

@@ -1,12 +1,15 @@
 """Confidence from log-probabilities. Each expected figure is worked out from the scripted chances."""
 
+import json
+import math
 import sqlite3
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
 from tests.judges.helpers import number_in, reasons, run, said, tasks, toml, values
-from tests.server import Server, error
+from tests.server import Say, Server, error
 from voirdire.errors import InputError
 from voirdire.judges import Task, resolve_judge
 from voirdire.table.case import Case
@@ -79,6 +82,11 @@ def test_a_verdict_of_two_tokens_after_thinking_that_the_server_keeps_apart(serv
         ("1-10", ["Score: ", {"2": 0.6, "1": 0.4}], 2, 0.6, 1.6),
         ("1-10", ["Score: ", {"9": 0.6, "10": 0.3, "1": 0.1}], 9, 0.6, 8.5),
         ("0-1", ['{"score": ', {"0": 0.8, "1": 0.2}, ".", {"5": 0.5, "9": 0.5}, "}"], 0.5, 0.4, 0.76),
+        ("1-10", ["1", {"0": 0.5, "": 0.25, "<|im_end|>": 0.25}], 10, 0.5, 5.5),
+        ("pair", ["Output", " (", {"b": 0.8, "a": 0.2}, ")"], -1, 0.8, None),
+        ("0-100", ["Score: ", {"85": 0.5, "8": 0.5}], 85, 0.5, 46.5),
+        ("-1 to 1", ["Score:", {" -": 0.6, " 1": 0.4}, "1"], -1, 0.6, -0.2),
+        ("-1 to 1", ["Score:", {" 1": 0.6, " -": 0.4}], 1, 0.6, 0.2),
         ("0-100", ["[[", {"80": 0.5, "90": 0.5}, "]]"], 80, 0.5, 85),
         ("pair", ["So", DECOY_A, " wins.\nVerdict:", {" A": 0.6, " B": 0.3, " tie": 0.1}], 1, 0.6, None),
         ("pair", ["[[", {"B": 0.8, "A": 0.2}, {">>": 0.5, ">": 0.25, "=": 0.25}, "A", "]]"], -2, 0.6, None),
@@ -149,6 +157,20 @@ def test_a_terse_judge_is_stopped_after_its_verdict(server, tokens, value):
 
 
 @pytest.mark.parametrize(
+    ("token", "scale", "value"),
+    [("No", "binary", 0), ("1", "1-5", 1), ("1", "1-10", None), ("0", "0-1", None)],
+)
+def test_a_limit_of_one_token_is_enough_unless_a_number_may_go_on(server, token, scale, value):
+    assert values(graded(server, said(token, finish="length"), scale, options={"max_tokens": 1})) == [value]
+
+
+def test_one_reply_without_logprobs_fails_alone(server):
+    server.script = lambda request: "Yes" if number_in(request) == 1 else by_number(request)
+    results, runner = run(toml(**MODEL), tasks(3), server, concurrency=1)
+    assert (reasons(results), runner.stopped) == ([None, "failed", None], None)
+
+
+@pytest.mark.parametrize(
     "refusal", [None, "logprobs is not supported with this model", "invalid value for logprobs"]
 )
 def test_a_server_without_logprobs_stops_the_run_at_once_and_nothing_is_stored(server, refusal):
@@ -184,3 +206,33 @@ def test_the_store_keeps_rare_alternatives_only_at_a_verdict_and_no_secret(serve
         stored = [reply for (reply,) in db.execute("SELECT reply FROM calls")]
     db.close()
     assert max(map(len, stored)) < 2500 and "123456789" not in "".join(stored)
+
+
+# SmolLM2-1.7B behind Ollama 0.24 and llama.cpp b9222, less most alternatives to the tokens of its reasoning.
+REAL = [
+    json.loads(line) for line in Path(__file__).with_name("real_logprobs.jsonl").read_bytes().splitlines()
+]
+
+
+@pytest.mark.parametrize("real", REAL, ids=lambda real: f"{real['server']} {real['reply']}")
+def test_replies_of_real_servers(server, real):
+    def chances(entry, *words):
+        top = [(each["token"].strip().lower(), math.exp(each["logprob"])) for each in entry["top_logprobs"]]
+        return [sum(chance for token, chance in top if token == word) for word in words]
+
+    is_score = real["reply"] in ("one digit", "ten")
+    (result,) = graded(server, Say(real["text"], logprobs=real["logprobs"]), "1-10" if is_score else "binary")
+    *earlier, last = (entry for entry in real["logprobs"] if entry["token"].strip().isalnum())
+    if not is_score:
+        yes, no = chances(last, "yes", "no")
+        assert (result.value, result.score) == approx((int(yes > no), yes / (yes + no)), rel=1e-3)
+    elif real["reply"] == "ten":
+        first = chances(earlier[-1], *"123456789")
+        assert (result.value, result.confidence) == approx(
+            (10, first[0] * chances(last, "0")[0] / sum(first)), abs=0.01
+        )
+    else:
+        first, following = chances(last, *"123456789"), real["logprobs"][1:]
+        ends = 1 - sum(sum(chances(entry, *"0123456789")) for entry in following)
+        assert result.value == int(real["text"])
+        assert result.confidence == approx(first[int(real["text"]) - 1] * ends / sum(first), abs=0.01)

@@ -48,5 +48,33 @@ def test_a_prompt_that_ollama_cuts_in_silence_is_a_null(judge):
     assert result.error.startswith("too_long: the server cut the prompt")
 
 
+@pytest.fixture(params=["ollama", "llama-server"])
+def with_logprobs(request):
+    """VOIRDIRE_LLAMA_SERVER is the address of a llama.cpp server, with any small model."""
+    keys = {"model": f"ollama/{MODEL}", "confidence": "logprobs", "timeout": 900}
+    if request.param == "llama-server":
+        if not (url := os.environ.get("VOIRDIRE_LLAMA_SERVER")):
+            pytest.skip("VOIRDIRE_LLAMA_SERVER is not set")
+        keys |= {"model": "any", "base_url": url}
+    return keys
+
+
+def test_a_terse_verdict_has_a_probability(with_logprobs):
+    asked = tasks(1, prompt="What is the capital of France?", response="Paris.", criterion="It names a city.")
+    (result,), _ = run(toml(**with_logprobs, style="terse", cutoff=0.5), asked)
+    assert 0 < result.score < 1 and result.value == (result.score >= 0.5)
+
+
+@pytest.mark.parametrize(
+    ("reply", "scale", "value"), [("Reason: No doubt.\nVerdict: Yes", "binary", 1), ("Score: 10", "1-10", 10)]
+)
+def test_log_probabilities_after_reasoning_and_for_two_tokens(with_logprobs, reply, scale, value):
+    template = "Repeat this text exactly, and add nothing:\n{{ response }}"
+    judge = toml(**with_logprobs, template=template, options={"temperature": 0, "max_tokens": 30})
+    (result,), _ = run(judge, tasks(1, response=reply, scale=scale))
+    assert result.value == value and 0.5 < result.confidence < 1
+    assert result.score == pytest.approx(value, rel=0.3)
+
+
 def test_an_unknown_model_stops_the_run(judge):
     assert "no such model" in run(judge("no-such-model"), tasks(3))[1].stopped

@@ -38,6 +38,9 @@ def test_the_prompts_are_as_last_reviewed():
             style: ({"style": style}, [named])
             for style in ("standard", "flexible", "strict", "evidence_first")
         },
+        "terse": ({"style": "terse"}, [named]),
+        "terse with an example": ({"style": "terse", "examples": [EXAMPLE]}, [Case(**PAIR)]),
+        "stated confidence": ({"confidence": "stated"}, [named]),
         "few_shot": ({"style": "few_shot", "examples": [EXAMPLE]}, [named]),
         "whole": ({}, [Case(**ONE, reference="Paris")]),
         "whole by a rubric": ({}, [Case(**ONE, rubric="Names Paris\nIs short", scale="1-5")]),

@@ -1,5 +1,6 @@
 """`grade`: only grade, live or in batches, and say how many verdicts are usable."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from voirdire.commands.grading import (
     missing_tasks,
     preflight,
     record_judges,
+    was_asked,
 )
 from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
@@ -17,8 +19,10 @@ from voirdire.errors import InputError
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option
+from voirdire.table import schema
 from voirdire.table.table import Table
 from voirdire.table.view import sampled
+from voirdire.text import counted
 
 
 def grade(run: Run, data: Any) -> Report:
@@ -44,6 +48,7 @@ def grade(run: Run, data: Any) -> Report:
         # A finding's next step is one for an audit; the way to go on grading is the same command again.
         finding.next_step = None
     record_judges(run, table)
+    run.notes += _abstention_notes(run, table)
     report = run.report(findings, table)
     if out and not options.dry_run and not (report.in_vain and out.exists()):
         formats.write_table(table, out)
@@ -66,6 +71,16 @@ def _check_batch_options(options: Options) -> None:
         raise InputError(
             f"{options.batch_requests}: is also {option('out')}. Give the requests another name."
         )
+
+
+def _abstention_notes(run: Run, table: Table) -> Iterator[str]:
+    for judge in run.judges:
+        asked = table.verdicts.filter(was_asked(), judge=judge.name)
+        if left := asked.filter(schema.null_reason() == str(schema.Null.ABSTAINED)).height:
+            yield (
+                f'"{judge.name}" left {left:,} of {counted(asked.height, "row")} to a person, as it was less '
+                "sure than its min_confidence. Their verdict is empty, and their error is abstained."
+            )
 
 
 def _grade_all(run: Run, table: Table) -> Table:

@@ -9,6 +9,7 @@ from voirdire.commands.run import Run
 from voirdire.findings import JudgeInfo
 from voirdire.formats.tools.base import LOGGED_GRADER
 from voirdire.judges import Judge, Result, Runner, Task
+from voirdire.llm.calls import digest
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.scale import PAIR
@@ -57,8 +58,14 @@ def record_judges(run: Run, table: Table) -> None:
 
 
 def fingerprint(judge: Judge) -> str | None:
-    """Return the mark that a judge's verdicts carry, by which a later run knows them."""
-    return sha256[:16] if (sha256 := judge.info().sha256) else None
+    """Return the mark that a judge's verdicts carry, by which a later run knows them.
+
+    Where its answers are read under a mapping of values, a hash of that follows a dash.
+    """
+    if not (sha256 := judge.info().sha256):
+        return None
+    mapping = sorted((str(theirs), str(ours)) for theirs, ours in (judge.values or {}).items())
+    return sha256[:16] + (f"-{digest(mapping)[:8]}" if mapping else "")
 
 
 def grading_tasks(table: Table, trials: Iterable[int]) -> pl.DataFrame:

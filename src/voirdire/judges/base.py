@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -108,6 +108,8 @@ class Caller(ABC):
 
 class Judge(Caller):
     """Maps tasks to one result each. Use it through `Runner.grade`."""
+
+    values: Mapping[str, str] | None = None  # the run's mapping, under which its answers are read
 
     @abstractmethod
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]: ...

@@ -8,15 +8,6 @@ from voirdire.judges.base import Result
 from voirdire.table.scale import Scale, as_number
 from voirdire.table.schema import Null
 
-_STATED = re.compile(
-    r"\b(?:confidence|certainty)(?:[ _](?:level|score))?(?:[ _#]*(?P<number>\d{1,3})(?=[*_\"' ]*[:=]))?"
-    r"(?: ?\([^()\n]{0,30}\))?[*_\"' ]*(?:[:：=>]|is\b|of\b)[\s*_\"'\[<~≈]*"
-    r"(?P<figure>[-−]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:e-?\d+)?(?: ?(?:[%％]|percent|(?:/|out of) ?\d+))?)"
-    r"(?![\d.]*\s?(?:[-–]|to|or) ?\d)"
-    r"|(?P<percentage>\b\d+(?:\.\d+)? ?%) (?:confiden(?:t|ce)|sure|certain)\b",
-    re.IGNORECASE,
-)
-
 
 def as_confidence(given: object) -> float:
     """Return a confidence from 0 to 1, given as that, as a percentage or as a fraction.
@@ -30,11 +21,6 @@ def as_confidence(given: object) -> float:
     if top is None or not whole or not 0 <= top <= whole:
         raise ValueError(f'"{str(given)[:20]}" is not from 0 to 1, or a percentage such as "85%"')
     return top / whole
-
-
-def stated_figures(text: str) -> list[re.Match[str]]:
-    """Return each place where `text` states a confidence."""
-    return list(_STATED.finditer(text))
 
 
 def with_probability(result: Result, probability: float, cutoff: float | None) -> Result:

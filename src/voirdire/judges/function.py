@@ -50,7 +50,7 @@ class FunctionJudge(UserFunction, Judge):
         needs_confidence: bool = False,
     ) -> None:
         super().__init__(function, name, timeout)
-        self._values = {str(theirs): str(ours) for theirs, ours in (values or {}).items()}
+        self.values = self._values = {str(theirs): str(ours) for theirs, ours in (values or {}).items()}
         self._cutoff = cutoff
         self._needs_confidence = needs_confidence
         # Until it has returned one between them, 0 and 1 are only its words for unmet and met.

@@ -3,14 +3,23 @@
 import re
 from collections.abc import Sequence
 
-from voirdire.judges.confidence import stated_figures
 from voirdire.judges.replies import Reading, ReplyReader, after_thinking
 from voirdire.judges.statements import Passage
 from voirdire.table.case import Case
 from voirdire.table.scale import as_number, tidy
 
 Span = tuple[int, int]
-_OPPOSITES = {"true": "false", "false": "true", "met": "unmet", "a": "B"}
+_OPPOSITES = {"true": "false", "false": "true", "met": "unmet"}
+_STATED = re.compile(
+    r"\b(?:confidence|certainty)(?:[ _](?:level|score))?(?:[ _#]*(?P<number>\d{1,3})(?=[*_\"' ]*[:=]))?"
+    r"(?: ?\([^()\n]{0,30}\))?[*_\"' ]*(?:[:：=>]|is\b|of\b)[\s*_\"'\[<~≈]*"
+    r"(?P<figure>[-−]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:e-?\d+)?(?: ?(?:[%％]|percent|(?:/|out of) ?\d+))?)"
+    r"(?![\d.]*\s?(?:[-–]|to|or) ?\d)"
+    r"|(?P<percentage>\b\d+(?:\.\d+)? ?%) (?:confiden(?:t|ce)|sure|certain)\b(?! interval)",
+    re.IGNORECASE,
+)
+_REASON = re.compile(r"\W*(?:evidence|quotes|reasoning|reason)[ \d*_]*:(?!.*\bverdict\b)", re.IGNORECASE)
+_OWN_LEAD_IN = re.compile(r"(?:[.,;:(\[<|—–-]|\b(?:my|I am|I['’]m|with(?: a)?))[\s*_]*\Z", re.IGNORECASE)
 
 
 def verdict_spans(
@@ -40,7 +49,7 @@ def _occurrences(words: str, reply: str) -> list[Span]:
     for spelled in (words.strip(), first, first.partition("/")[0]):
         if not spelled:
             continue
-        pattern = r"[*_`\s]+".join(map(re.escape, spelled.split()))
+        pattern = r"[*_`\s()]+".join(map(re.escape, spelled.split()))
         if as_number(spelled) is not None:
             pattern = rf"(?<!\d\.){pattern}{'0*' if '.' in spelled else ''}(?!\.\d)"
         # "a" is also English, and JSON's true was read as True.
@@ -79,18 +88,10 @@ def stated_confidences(reply: str, cases: Sequence[Case], spans: Sequence[Span |
     """Return the figure that `reply` states as its confidence in each verdict, if it states just one."""
     passage = Passage(answer := after_thinking(reply) or "")
     offset = reply.rfind(answer)
-    shown = " ".join((cases[0].response, cases[0].response_a, cases[0].response_b))
-    figures = [
-        figure
-        for figure in stated_figures(answer)
-        if passage.starts_line(figure.start())
-        or _is_key(passage, figure)
-        or not (
-            passage.is_quoted(figure.start()) or passage.prose[figure.start()] == "§" or figure[0] in shown
-        )
-    ]
+    figures = [figure for figure in _STATED.finditer(answer) if _is_its_own(passage, figure)]
+    chosen: list[re.Match[str] | None]
     if len(cases) == 1:
-        chosen = figures[-1:] or [None]
+        chosen = [figures[-1] if figures else None]
     elif figures and all(figure["number"] for figure in figures):
         numbered = {int(figure["number"]): figure for figure in figures}
         chosen = [numbered.get(number) for number in range(1, len(cases) + 1)]
@@ -101,14 +102,19 @@ def stated_confidences(reply: str, cases: Sequence[Case], spans: Sequence[Span |
             [start for start, _ in placed], [figure.start() + offset for figure in figures]
         )
         chosen = [figures[placed.index(span)] if span and is_each else None for span in spans]
-    return [figure and (figure["figure"] or figure["percentage"]) for figure in chosen]
+    return [(figure["figure"] or figure["percentage"]) if figure else None for figure in chosen]
 
 
-def _is_key(passage: Passage, figure: re.Match[str]) -> bool:
-    """Whether the figure has a key of its own in a JSON object, and is not just words in a reason."""
-    before = passage.text[max(0, figure.start() - 40) : figure.start()]
-    is_in_json = passage.prose[figure.start()] == "§"
-    return is_in_json and bool(re.search(r"""[{,]\s*["']?\Z""", before)) and figure["figure"] is not None
+def _is_its_own(passage: Passage, figure: re.Match[str]) -> bool:
+    """Whether the figure is a field of the reply or the judge's word on itself, and not part of a reason."""
+    start = figure.start()
+    if passage.prose[start] == "§":
+        is_key = re.search(r"""[{,]\s*["']?\Z""", passage.text[max(0, start - 40) : start])
+        return bool(is_key and figure["figure"])
+    before = passage.line_before(start)
+    if passage.is_quoted(start) or _REASON.match(before):
+        return False
+    return passage.starts_line(start) or figure[0][0].isupper() or bool(_OWN_LEAD_IN.search(before))
 
 
 def _alternate(one: list[int], other: list[int]) -> bool:

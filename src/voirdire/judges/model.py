@@ -147,11 +147,14 @@ class ModelJudge(_ModelCaller, Judge):
     def read(self, request: GradingRequest, reply: Reply) -> list[Result]:
         """Return one result for each of the request's tasks."""
         text, cases = reply.text, request.cases
-        # A terse judge was asked for one word, and the limit is there to stop what it adds.
-        was_stopped = reply.error == CUT_OFF and self.spec.style == "terse" and self._has_default_limit
-        readings = self._reader.readings(terse.first_clause(text) if was_stopped else text, cases)
-        if reply.error and not (was_stopped and len(cases) == 1 and readings[0].result.value is not None):
-            return [Result(None, text or None, reply.error)] * len(cases)
+        failed = [Result(None, text or None, reply.error)] * len(cases)
+        if reply.error == CUT_OFF and len(cases) == 1 and terse.is_stopped_on_purpose(self.spec):
+            text = terse.first_clause(text, Scale.parse(cases[0].scale))
+        elif reply.error:
+            return failed
+        readings = self._reader.readings(text, cases)
+        if reply.error and readings[0].result.value is None:
+            return failed
         results = self._with_confidence(reply, cases, readings)
         if request.shortened:
             return [replace(r, rationale=f"[On a shortened response] {r.rationale or ''}") for r in results]

@@ -21,7 +21,7 @@ _FAMILIES = (
 )
 _OPENING = re.compile(r"""\A[\s:：=*_`"'“\[({]+""")
 _CLOSING = re.compile(r"""[\s*_`"'”\])},.;!。]+\Z""")
-_DIGITS = re.compile(r"\d+\.?\d*")
+_DIGITS = re.compile(r"-?[0-9]+\.?[0-9]*")
 # Where the values together have less than this, the judge was not choosing among them.
 _LEAST_MASS = 1e-3
 
@@ -35,7 +35,7 @@ def value_probabilities(
     """
     start, end = span
     words = text[start:end]
-    if number := re.match(r"(\d+(?:\.\d+)?) ?(?:/|out of|points?|stars?|%)", words):
+    if number := re.match(r"(-?\d+(?:\.\d+)?) ?(?:/|out of|points?|stars?|%)", words):
         end = start + len(number[1])
     own = [token for token in tokens if token.end > start and token.start < end]
     written = _value(words, vocabulary)
@@ -49,12 +49,18 @@ def value_probabilities(
     is_number = bool(_DIGITS.fullmatch(text[start:end]))
     if is_number and (following := next((token for token in tokens if token.start == end), None)):
         # The judge wrote 1 and stopped, and might have gone on to 10.
-        longer = {other: math.exp(logprob) for other, logprob in following.others.items() if other.isdigit()}
+        longer = {
+            other: math.exp(logprob) for other, logprob in following.others.items() if other.isdecimal()
+        }
         branches += [(text[start:end] + other, reached * chance) for other, chance in longer.items()]
         reached *= max(0.0, 1 - sum(longer.values()))
     branches = [(_OPENING.sub("", branch), chance) for branch, chance in branches]
     if is_number:
-        chances = _numbers(text[start:end], words[end - start :], reached, branches, vocabulary)
+        # Where "10" is one token, "1" is not the start of it.
+        pieces = (piece for token in own for piece in (text[token.start : token.end], *token.others))
+        in_one_token = any(re.search(r"[0-9]{2}", piece) for piece in pieces)
+        unit = words[end - start :]
+        chances = _numbers(text[start:end], unit, reached, branches, vocabulary, in_one_token)
     else:
         chances = _words(words, reached, branches, vocabulary)
     total = sum(chances.values())
@@ -63,7 +69,7 @@ def value_probabilities(
 
 def _value(words: str, vocabulary: Vocabulary) -> float | None:
     # Where the judge wrote C or I, it was grading as Inspect does.
-    value = vocabulary.exact(words, "grade" if words in ("C", "I") else "")
+    value = vocabulary.exact(re.sub("[()*]", "", words), "grade" if words.upper() in ("C", "I") else "")
     return (value > 0) - (value < 0) if value is not None and vocabulary.scale.kind == "pair" else value
 
 
@@ -76,7 +82,9 @@ def _words(
     for branch, chance in [(written, reached), *branches]:
         word = _CLOSING.sub("", branch)
         # One letter is a verdict only for a judge that writes them: "a" and "I" are also English.
-        is_letter = len(word) == 1 and word.isascii()
+        is_letter = (
+            len(word) == 1 and word.isascii() and not (word.isdigit() and vocabulary.scale.kind == "numeric")
+        )
         may_be_whole = not is_letter or (len(written) == 1 and word.isupper() == written.isupper())
         if may_be_whole or (vocabulary.scale.kind == "pair" and word.isupper()):
             values = {_value(word, vocabulary)} - {None}
@@ -90,11 +98,14 @@ def _words(
 
 
 def _numbers(
-    written: str, unit: str, reached: float, branches: list[tuple[str, float]], vocabulary: Vocabulary
+    written: str,
+    unit: str,
+    reached: float,
+    branches: list[tuple[str, float]],
+    vocabulary: Vocabulary,
+    in_one_token: bool,
 ) -> dict[float, float]:
     """`unit` is what followed the number, such as "/10"."""
-    # Where "10" is one token, "1" is not the start of it.
-    in_one_token = any(re.search(r"\d\d", branch[len(written) - 1 :]) for branch, _ in branches)
     settled = defaultdict(float, {float(written): reached})
     open_ended = []
     for branch, chance in branches:
@@ -111,7 +122,7 @@ def _numbers(
     # between 1 and 10 as the chances of their neighbours, 2 and 9, are.
     chances = settled.copy()
     for numbers, chance in open_ended:
-        width = max(*numbers, *settled) / 20
+        width = max(map(abs, (*numbers, *settled))) / 20
         near = [sum(p * math.exp(-abs(n - other) / width) for other, p in settled.items()) for n in numbers]
         for number, weight in zip(numbers, near, strict=True):
             chances[number] += chance * weight / (sum(near) or 1)
@@ -124,10 +135,12 @@ def _numbers(
 
 def _completions(branch: str, written: str, in_one_token: bool, vocabulary: Vocabulary) -> Iterator[float]:
     """Yield the numbers that the judge may have been writing, had it begun with `branch`."""
+    if branch == "-" and vocabulary.scale.low > -100:
+        yield from map(float, range(math.ceil(vocabulary.scale.low), 0))
     if (number := as_number(_CLOSING.sub("", branch))) is None:
         return
     yield number
-    if not branch.isdigit():
+    if not branch.isdecimal():
         return
     # Beside a cutoff the judge's own scale is not known, and is taken to end at 10 or 100.
     top = vocabulary.scale.high if vocabulary.scale.kind == "numeric" else 10 if float(written) <= 10 else 100

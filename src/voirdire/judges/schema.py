@@ -152,9 +152,7 @@ class JudgeSpec(_Keys):
         if self.weights and self.combine == "cascade":
             raise ValueError("weights have no effect on a cascade, where one member decides. Remove them")
         if self.weights and len(self.weights) != len(self.members):
-            raise ValueError(
-                f"has {len(self.weights)} weights for {len(self.members)} members. Give one each"
-            )
+            raise ValueError(f"weights must have one number for each member, and has {len(self.weights)}")
         if self.weights and (min(self.weights) < 0 or not any(self.weights)):
             raise ValueError("weights must be 0 or more, and one above 0. A weight of 0 leaves a member out")
         return self

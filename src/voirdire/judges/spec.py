@@ -78,7 +78,10 @@ def judge_from_spec(spec: JudgeSpec, values: Mapping[str, str] | None = None) ->
         judge = (SplitJudge if spec.shorten == "split" else ModelJudge)(spec, values)
     if spec.votes > 1:
         judge = Votes(judge, spec.votes, spec.cutoff, by_votes=by_votes)
-    return judge if spec.min_confidence is None else Abstaining(judge, spec.min_confidence)
+    if spec.min_confidence is not None:
+        judge = Abstaining(judge, spec.min_confidence)
+    judge.values = values
+    return judge
 
 
 def _composite(spec: JudgeSpec, values: Mapping[str, str] | None) -> Judge:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from voirdire.judges.prompts import CONFIDENCE, is_whole
 from voirdire.judges.schema import FewShotExample, JudgeSpec
+from voirdire.llm.calls import LIMIT_NAMES
 from voirdire.table.case import Case
 from voirdire.table.scale import BINARY, Scale
 
@@ -35,11 +36,27 @@ def token_limit(spec: JudgeSpec) -> int | None:
     return _TOKENS_WITH_CONFIDENCE if spec.confidence == "stated" else _TOKENS
 
 
-def first_clause(reply: str) -> str:
+def is_stopped_on_purpose(spec: JudgeSpec) -> bool:
+    """Whether the judge is meant to give one word, and its limit is there to stop what it would add."""
+    limits = [spec.options[name] for name in LIMIT_NAMES if name in spec.options]
+    if not limits:
+        return token_limit(spec) is not None
+    is_short = all(isinstance(limit, int) and limit <= _TOKENS for limit in limits)
+    return is_short and (spec.style == "terse" or spec.confidence == "logprobs")
+
+
+def first_clause(reply: str, scale: Scale) -> str:
     """Return the first clause of a reply that was cut off; nothing if that is unfinished or taken back."""
-    end = _CLAUSE_ENDS.search(reply, len(reply) - len(reply.lstrip()))
-    is_taken_back = re.search(r"(?i)\b(?:but|however|although|wait|or)\b", reply)
-    return reply[: end.start()] if end and not is_taken_back else ""
+    reply = reply.lstrip()
+    if re.search(r"(?i)\b(?:but|however|although|wait|or)\b", reply):
+        return ""
+    if end := _CLAUSE_ENDS.search(reply):
+        return reply[: end.start()]
+    # A 1 may be the start of 10, and a 0 that of 0.8.
+    is_whole_number = (
+        scale.kind == "numeric" and reply.isdecimal() and 1 < scale.high < 10 * max(1, int(reply))
+    )
+    return reply if is_whole_number or reply.isalpha() else ""
 
 
 def _material(case: Case | FewShotExample, pair: bool) -> list[str]:

@@ -40,6 +40,7 @@ class _Model:
         self.first_response = asyncio.Event()
         self.reached = False
         self.answered = False
+        self.gave_logprobs = False
         self.failures = 0
         self.highest_cost = 0.0
         self.shortest_latency = math.inf
@@ -127,7 +128,9 @@ class LiveTransport:
             if isinstance(outcome, CallError) and model.adapter.learn(outcome, self._options):
                 continue
             model.first_response.set()
-            if _lacks_logprobs(call, outcome):
+            model.gave_logprobs |= isinstance(outcome, Reply) and bool(outcome.logprobs)
+            # A gateway may hand one call to a provider without them. That call alone fails.
+            if not model.gave_logprobs and _lacks_logprobs(call, outcome):
                 self._state.stop(f"{label}: the server returns no log-probabilities. {NO_LOGPROBS_ADVICE}")
                 return NO_REPLY
             if isinstance(outcome, Reply):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ _RAREST_IN_PROSE = math.log(0.002)
 _AFTER_A_LABEL = re.compile(r"""(?:\A|[:：=\[(>\n])[\s*_`"'\[{]*(?:\w+ (?=[AB]\b)|\w{0,3})\Z""")
 # Some servers pass on their tokenizer's signs for a space and a line break.
 _SPACES = str.maketrans("▁ĠĊ", "  \n")
+# A stop token ends a word or a number, as a line break does. llama.cpp gives it no text.
+_STOP = re.compile(r"\A(?:<[|｜/][^<>]+>|<eos>|<end_of_turn>|)\Z")
 
 
 class Token(NamedTuple):
@@ -37,28 +40,30 @@ def tokens_in(text: str, entries: list[dict[str, Any]] | None) -> tuple[Token, .
     tokens = []
     for start, end, entry in _placed(text, entries):
         floor = -math.inf if _AFTER_A_LABEL.search(text, max(0, start - 20), start) else _RAREST_IN_PROSE
-        others: dict[str, float] = {}
+        others: defaultdict[str, float] = defaultdict(float)
         for other in entry.get("top_logprobs") or ():
             if other["token"] != entry["token"] and (logprob := _logprob(other)) > floor:
-                others.setdefault(other["token"].translate(_SPACES), logprob)
+                others[_STOP.sub("\n", other["token"].translate(_SPACES))] += math.exp(logprob)
         if (logprob := _logprob(entry)) > -math.inf:
-            tokens.append(Token(start, end, logprob, others))
+            logprobs = {other: round(math.log(chance), 4) for other, chance in others.items()}
+            tokens.append(Token(start, end, logprob, logprobs))
     return tuple(reversed(tokens))
 
 
 def _logprob(entry: dict[str, Any]) -> float:
     """Servers spell an impossible token as null or -9999."""
     value = entry.get("logprob")
-    return round(min(0.0, value), 4) if isinstance(value, int | float) and value > -9000 else -math.inf
+    return round(min(0.0, value), 4) if isinstance(value, int | float) and value > -700 else -math.inf
 
 
 def _placed(text: str, entries: list[dict[str, Any]]) -> Iterator[tuple[int, int, dict[str, Any]]]:
     """Yield where each token stands in `text`, from the last: those of the model's thinking come first.
 
-    A stop token stands nowhere, and nor do the pieces of a character that takes several tokens.
+    The token that ended the reply stands at its end, as its alternatives may make 1 into 10. The pieces of a
+    character that takes several tokens stand nowhere.
     """
     position, unplaced = len(text), 0
-    for entry in reversed(entries):
+    for entry, following in zip(reversed(entries), [None, *reversed(entries)], strict=False):
         piece = entry["token"].translate(_SPACES)
         if not text[:position].strip():
             return
@@ -72,5 +77,7 @@ def _placed(text: str, entries: list[dict[str, Any]]) -> Iterator[tuple[int, int
         if start < 0:
             unplaced += 2
         else:
+            if following and position == len(text) == start + len(piece):
+                yield position, position, following
             position, unplaced = start, 0
             yield start, start + len(piece), entry
