@@ -47,8 +47,12 @@ def _fingerprint_is_proof(spec: Any) -> bool:
 def _keep_own(run: Run, table: Table, judge: Judge, is_proof: bool) -> Table:
     rows = table.verdicts
     marks = rows.get_column(schema.JUDGE_SHA256, default=pl.Series(dtype=pl.String).clear(rows.height))
-    mine, matches = rows["judge"] == judge.name, marks.cast(pl.String).eq_missing(fingerprint(judge))
-    foreign, why = mine & marks.is_not_null() & ~matches, "their fingerprint is another judge's"
+    marks, mark = marks.cast(pl.String), fingerprint(judge) or ""
+    mine, matches = rows["judge"] == judge.name, marks.eq_missing(mark)
+    # A mapping of values that only one of the two runs had may have been for the labels: a sample decides.
+    bare = mark.partition("-")[0]
+    may_match = matches | marks.eq_missing(bare) | marks.str.starts_with(f"{mark}-").fill_null(False)
+    foreign, why = mine & marks.is_not_null() & ~may_match, "their fingerprint is another judge's"
     unproven = mine & ~foreign & ~(matches & is_proof)
     sample = rows.filter(unproven & rows["verdict"].is_not_null())
     if sample.height and (evidence := _fresh_sample_differs(run, table, judge, sample)):
