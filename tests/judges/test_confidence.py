@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pytest import approx
 
 import voirdire
-from tests.judges.helpers import number_in, reasons, run, tasks, toml, values
+from tests.judges.helpers import reasons, run, tasks, toml, values
 from tests.server import Server
 from voirdire.errors import InputError
 from voirdire.judges import Result, Task, resolve_judge
