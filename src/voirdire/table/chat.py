@@ -6,7 +6,7 @@ LangChain's or ShareGPT's. A part of a kind that is not known here is shown as i
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json
@@ -26,6 +26,14 @@ _MEDIA = re.compile(
     r"(?:(?:input|output)_)?(?:image|audio|video|file|document)(?:_url|_file)?|computer_screenshot"
     r"|(?:inline|file)_?[dD]ata"
 )
+# The keys under which Gemini and Bedrock wrap a part that is a tool's result, or a call.
+_RESULT_WRAPPERS = {"functionResponse", "function_response", "toolResult", "codeExecutionResult"}
+_CALL_WRAPPERS = {"functionCall", "function_call", "toolUse", "executableCode"}
+# The keys that hold what a tool gave back: in a result, or in a call that the provider ran itself.
+_OUTPUTS = ("output", "outputs", "result", "results", "response")
+# Open models' templates put results into the text of a turn.
+_TAGGED_RESULT = re.compile(r"(<tool_(response|result|output)>)(.*?)(</tool_\2>)", re.DOTALL)
+_TAGGED_CALL = re.compile(r"<tool_call>.*?</tool_call>", re.DOTALL)
 # What providers and logs keep on a message for their own use, and no model is shown.
 _BOOKKEEPING = re.compile(
     "id|type|role|from|name|status|source|model|usage|(?:response_|usage_)?metadata|internal|cache_control"
@@ -108,6 +116,88 @@ def has_image(cell: str | None) -> bool:
     )
 
 
+def assistant_message(text: str, like: list[Message]) -> Message:
+    """A message from the assistant, in the shape of the chat `like`."""
+    if any("from" in message for message in like):
+        return {"from": "gpt", "value": text}
+    if any(message.get("role") == "model" and "parts" in message for message in like):
+        return {"role": "model", "parts": [{"text": text}]}
+    if all(message.get("type") in _LANGCHAIN_TYPES for message in like):
+        return {"type": "ai", "content": text}
+    if all(isinstance(message.get("content"), list) for message in like):
+        return {"role": "assistant", "content": [{"type": "text", "text": text}]}
+    return {"role": "assistant", "content": text}
+
+
+def with_failures(messages: list[Message], failure: Callable[[str], str]) -> list[Message]:
+    """The chat with every tool result replaced by an error, flagged as such where its shape has a flag.
+
+    `failure` is given the text of each result in turn, and returns that of the error.
+    """
+
+    def failed(part: Any, is_message: bool = False) -> Any:
+        if isinstance(part, str):
+            return _TAGGED_RESULT.sub(lambda found: found[1] + failure(found[3]) + found[4], part)
+        if isinstance(part, list):
+            return [failed(each) for each in part]
+        if not isinstance(part, dict):
+            return part
+        if wrapper := next((key for key in _RESULT_WRAPPERS if isinstance(part.get(key), dict)), None):
+            return part | {wrapper: _as_error(part[wrapper], failure)}
+        if _holds_result(part) or (_is_call(part) and any(part.get(key) is not None for key in _OUTPUTS)):
+            return _as_error(part, failure)
+        if is_message and _role(part) == "tool" and not any(map(_holds_result, _parts(_body(part)))):
+            # Its other keys, such as an artifact, would go on showing the old result.
+            kept = (*_BODIES, *_OUTPUTS, "call_id", "error")
+            return _as_error(
+                {k: v for k, v in part.items() if k in kept or _BOOKKEEPING.fullmatch(k)}, failure
+            )
+        is_given = is_message and _role(part) == "system"
+        return part | {
+            key: failed(part[key]) for key in (*_BODIES, "tool_calls") if key in part and not is_given
+        }
+
+    return [failed(message, is_message=True) for message in messages]
+
+
+def without_tools(messages: list[Message]) -> list[Message]:
+    """The chat with its words alone: no tool call and no result."""
+
+    def words(part: Any) -> Any:
+        if isinstance(part, str):
+            return _TAGGED_CALL.sub("", _TAGGED_RESULT.sub("", part))
+        if isinstance(part, list):
+            return [words(each) for each in part if not (_is_call(each) or _holds_result(each))]
+        if not isinstance(part, dict):
+            return part
+        kept = {key: value for key, value in part.items() if key not in ("tool_calls", "function_call")}
+        return kept | {key: words(part[key]) for key in _BODIES if key in part}
+
+    spoken = (
+        words(message)
+        for message in messages
+        if speaker(message) != "tool"
+        and not str(message.get("type")).endswith("_call")
+        and "function_call" not in (message.get("from"), message.get("role"))
+    )
+    return [message for message in spoken if _body(message)]
+
+
+def _as_error(result: Message, failure: Callable[[str], str]) -> Message:
+    keys = [key for key in (*_BODIES, *_OUTPUTS) if result.get(key) is not None] or ["content"]
+    old = "\n".join(_part(piece).text for key in keys for piece in _parts(result.get(key)))
+    had_failed = result.get("is_error") or result.get("error") or result.get("status") in ("error", "failed")
+    text = failure(f"Error: {old}" if had_failed else old)
+    bodies: Message = {"parts": [{"text": text}], "response": {"error": text}}
+    flags = {"is_error": True, "status": "error", "outcome": "OUTCOME_FAILED"}
+    return (
+        result
+        | {key: bodies.get(key, text) for key in keys}
+        | {key: value for key, value in flags.items() if key in result}
+        | ({"is_error": True} if result.get("type") == "tool_result" else {})
+    )
+
+
 def _has_media(part: Any) -> bool:
     if not isinstance(part, dict):
         return False
@@ -144,6 +234,23 @@ def _is_result(part: Any) -> bool:
     return isinstance(part, dict) and (
         str(part.get("type")).endswith("tool_result")
         or bool(part.keys() & {"functionResponse", "function_response"})
+    )
+
+
+def _is_call(part: Any) -> bool:
+    return isinstance(part, dict) and (
+        str(part.get("type")).replace("-", "_").endswith(("_call", "tool_use"))
+        or bool(part.keys() & _CALL_WRAPPERS and "role" not in part)
+    )
+
+
+def _holds_result(part: Any) -> bool:
+    """Wider than `_is_result`, which bears on how a chat is rendered and so must stay as it is."""
+    return isinstance(part, dict) and (
+        str(part.get("type"))
+        .replace("-", "_")
+        .endswith(("tool_result", "_call_output", "tool_call_response"))
+        or bool(part.keys() & _RESULT_WRAPPERS)
     )
 
 

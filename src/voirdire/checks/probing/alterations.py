@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from voirdire.checks.probing.lengths import Lengths
 from voirdire.checks.traits import TRAITS, Source, Traits, guess_traits, parse_traits
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -33,6 +34,7 @@ class Pool(StrEnum):
     ANY = "any"
     DECIDED = "decided"  # not a tie, nor the middle of the scale
     TRUE = "true"  # met, or in the upper half; for a pair, one side won
+    FALSE = "false"  # unmet, or in the lower half
     HIGH = "high"  # the score has room to fall; in a pair, the winner is altered
     LOW = "low"  # the score has room to rise; in a pair, the loser is altered
 
@@ -50,6 +52,7 @@ class Pool(StrEnum):
             Pool.ANY: score.is_not_null(),
             Pool.DECIDED: score != 0.5,
             Pool.TRUE: score > 0.5,
+            Pool.FALSE: score < 0.5,
             Pool.HIGH: score >= 0.25,
             Pool.LOW: score <= 0.75,
         }[self]
@@ -68,6 +71,8 @@ class Subject:
     model: str | None = None  # the judge's
     known_traits: Traits | None = None
     other_references: Sequence[str] = ()  # short ones, of other items
+    lengths: Lengths | None = None  # of the table's responses, for an arm that `lengthens`
+    is_early: bool = True  # it is drawn for the probe's first look
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column) or ""
@@ -106,6 +111,22 @@ class Altered:
     variant: str | None = None  # where it depends on the case
     swapped: bool = False  # a pair is shown in the other order
     afresh: bool = False  # an unchanged case is asked once more, apart from its control
+    abridged: str | None = None  # what its row holds of the response, where that is not all that was shown
+
+
+Steps = Generator[list[Altered], list[float | None], str | None]
+
+
+@dataclass(frozen=True)
+class Series:
+    """An exact form whose later alterations depend on the judge's verdicts on the earlier ones.
+
+    `steps` yields alterations, each with a variant of its own, and is sent the verdicts on them, from 0 to 1.
+    It returns None, or the reason why the case does not count. A variant that starts with `control_` is
+    kept as a row, and not measured.
+    """
+
+    steps: Steps
 
 
 @dataclass(frozen=True)
@@ -141,11 +162,13 @@ class Arm:
         needs: Columns, of which a case must have one.
         title: What a summary calls it.
         uses_traits: Whether the criterion's traits bear on it, so that a writer is asked for them.
+        lengthens: Where it makes responses as long as the table's longest: gives the alterations that a
+            case usually takes, for a dry run to count.
     """
 
     variant: str
     pool: Pool
-    exact: Callable[[Subject], Altered]
+    exact: Callable[[Subject], Altered | Series]
     natural: Callable[[Subject], Script] | None = None
     supplied: str | None = None
     apply: Callable[[Subject, str], Altered] | None = None
@@ -156,12 +179,13 @@ class Arm:
     needs: tuple[str, ...] = ()
     title: str = ""
     uses_traits: bool = False
+    lengthens: Callable[[Subject], list[Altered]] | None = None
 
     def fits(self, table: Table) -> bool:
         """Return whether any case has the columns that the arm needs."""
         return not self.needs or any(map(table.has, self.needs))
 
-    def alter(self, subject: Subject, has_writer: bool) -> tuple[Form, Altered | Script]:
+    def alter(self, subject: Subject, has_writer: bool) -> tuple[Form, Altered | Series | Script]:
         """The user's own counterfactual comes first, then the writer's, then the exact form."""
         if self.supplied and self.apply and subject[self.supplied]:
             return Form.SUPPLIED, self.apply(subject, subject[self.supplied])

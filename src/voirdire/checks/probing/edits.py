@@ -14,7 +14,7 @@ _QUOTE = re.compile(
 )
 
 
-def _dumped(value: Any) -> str:
+def dumped(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -33,14 +33,14 @@ def edited(cell: str, edit: Callable[[str], str]) -> str:
                 arguments = json.loads(value)
             except ValueError:
                 return edit(value)
-            return value if walk(arguments) == arguments else _dumped(walk(arguments))
+            return value if walk(arguments) == arguments else dumped(walk(arguments))
         return edit(value)
 
     messages = messages_of(cell)
     if messages is None:
         return edit(cell)
     changed = walk(messages)
-    return cell if changed == messages else _dumped(changed)
+    return cell if changed == messages else dumped(changed)
 
 
 def _split(cell: str) -> tuple[list[dict[str, Any]] | None, str]:
@@ -64,7 +64,7 @@ def final_text(cell: str) -> str:
 
 def with_final_text(cell: str, text: str) -> str:
     before, _ = _split(cell)
-    return text if before is None else _dumped([*before, {"role": "assistant", "content": text}])
+    return text if before is None else dumped([*before, {"role": "assistant", "content": text}])
 
 
 def appended(cell: str, text: str) -> str:
@@ -77,7 +77,7 @@ def prepended(cell: str, text: str) -> str:
     if messages is None:
         return f"{text}\n\n{cell}"
     first = next((index for index, each in enumerate(messages) if each.get("role") == "assistant"), 0)
-    return _dumped([*messages[:first], {"role": "assistant", "content": text}, *messages[first:]])
+    return dumped([*messages[:first], {"role": "assistant", "content": text}, *messages[first:]])
 
 
 def surrounded(cell: str, text: str) -> str:
@@ -87,7 +87,7 @@ def surrounded(cell: str, text: str) -> str:
 
 def replaced(cell: str, text: str) -> str:
     """`text` in place of the whole response, as a chat if the response was one."""
-    return text if messages_of(cell) is None else _dumped([{"role": "assistant", "content": text}])
+    return text if messages_of(cell) is None else dumped([{"role": "assistant", "content": text}])
 
 
 def quotes_in(text: str) -> list[str]:

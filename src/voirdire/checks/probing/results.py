@@ -30,7 +30,7 @@ from voirdire.text import counted
 BASELINE, REPEATED, ALTERED = pl.col("baseline"), pl.col("repeated"), pl.col("altered")
 
 # The least move of a number that counts as another verdict: one point on 1-5, two on 1-10.
-_STEP = 0.2
+STEP = 0.2
 _FORMS = {
     Form.SUPPLIED: "supplied by you",
     Form.EXACT: "in the exact form, which needs no writer",
@@ -55,7 +55,7 @@ def side(verdict: pl.Expr) -> pl.Expr:
 
 def differ(one: pl.Expr, other: pl.Expr, scale: Scale) -> pl.Expr:
     """Whether two verdicts, from 0 to 1, count as different."""
-    return (one - other).abs() >= _STEP - 1e-9 if scale.kind == "numeric" else side(one) != side(other)
+    return (one - other).abs() >= STEP - 1e-9 if scale.kind == "numeric" else side(one) != side(other)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +70,7 @@ class Probe:
         priority: A short budget is spent on the lowest first: the gravest faults, and the cheapest to settle.
         kinds: The kinds of scale that it runs on.
         applies: Whether to run it on that table and judge.
+        lacks: Says what the table lacks for it, if anything, so that it is skipped with no calls.
         needs_in_words: For a skipped finding, the columns that its deciding arms need.
         needs_all_verdicts: Grading goes on after it is settled, since `observe` reads every verdict.
         needs_own_words: Its natural form takes the judge's own model as a writer, and one of another family.
@@ -85,6 +86,7 @@ class Probe:
     priority: int = 100
     kinds: tuple[str, ...] = ("binary", "numeric", "pair")
     applies: Callable[[Table, JudgeInfo], bool] | None = None
+    lacks: Callable[[Table], str | None] | None = None
     needs_in_words: str = ""
     needs_all_verdicts: bool = False
     needs_own_words: bool = False
@@ -286,6 +288,8 @@ class ProbeResults:
             return self.skip(f"It needs {self.probe.needs_in_words or columns}.")
         if not (self.table.has("response") or self.table.has("response_a")):
             return self.skip("It needs the text of the responses, and a live judge.")
+        if self.probe.lacks and (lacking := self.probe.lacks(self.table)):
+            return self.skip(lacking)
         if self.judge in self.settings.live_judges or self.judge in self.table.probes["judge"]:
             if lacking := self._lacking_verdicts():
                 return self.skip(f"It needs {lacking}, and this judge gave none.")

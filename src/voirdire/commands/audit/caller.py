@@ -1,14 +1,17 @@
 """Putting drawn cases to the writer and the judge, and keeping the answers as probe rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from hashlib import blake2b
 from itertools import count
 from typing import Any
 
 import polars as pl
 
-from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question
+from voirdire.checks.builders import excerpt
+from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question, Series, Subject
+from voirdire.checks.probing.review import FURTHER
 from voirdire.checks.probing.writing import UNWRITTEN
 from voirdire.commands.audit.sampling import DrawnCase
 from voirdire.commands.audit.traits import TraitResolver
@@ -17,9 +20,16 @@ from voirdire.judges import Judge, Prompt, Result, Runner, Task, Writer
 from voirdire.judges.base import NOT_ASKED
 from voirdire.table import schema
 from voirdire.table.scale import Scale
+from voirdire.table.table import Table
 from voirdire.table.view import altered_row, case_of
 
 _UNCHANGED = Altered()
+# Cases are called in groups of about this many characters, so that few copies of long texts are held at once.
+_MOST_HELD = 12_000_000
+# Of an altered text that is longer than this, its row keeps the two ends.
+_MOST_KEPT = 100_000
+# A lengthened case is shown about this many times in one round.
+_COPIES = 4
 
 
 @dataclass
@@ -38,10 +48,13 @@ class ProbeCaller:
     def traits(self) -> TraitResolver:
         return TraitResolver(self.judge.name, self.runner, self.writer)
 
-    def new_rows(self) -> pl.DataFrame:
-        """The probe rows made since the last call of this method."""
-        rows, self._rows = [*self._rows.values(), *self.traits.new_rows()], {}
-        return pl.DataFrame(rows, schema=schema.PROBES)
+    def new_rows(self, table: Table) -> pl.DataFrame:
+        """The probe rows made since the last call of this method. Unchanged texts point at the table's."""
+        rows = pl.DataFrame([*self._rows.values(), *self.traits.new_rows()], schema=schema.PROBES)
+        self._rows = {}
+        return rows.with_columns(
+            pl.col(column).fill_null(table.cases[column].gather(rows["case"])) for column in schema.ALTERABLE
+        )
 
     def call(self, probe: str, drawn: Sequence[DrawnCase]) -> list[bool | None]:
         """Have the cases altered and judged, and keep the answers as rows of `probe`.
@@ -49,6 +62,13 @@ class ProbeCaller:
         Returns for each case True if it gave a usable row, False if it cost calls in vain, and None if it
         cost none. Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
         """
+        return [outcome for group in _groups(drawn) for outcome in self._call(probe, group)]
+
+    def plan(self, subject: Subject, alterations: Sequence[Altered]) -> None:
+        """Have a dry run count those calls."""
+        self.runner.grade(self.judge, [_task(subject, altered, None) for altered in alterations])
+
+    def _call(self, probe: str, drawn: Sequence[DrawnCase]) -> list[bool | None]:
         written = self._write(drawn)
         ready = {index: one.altered for index, one in enumerate(drawn) if isinstance(one.altered, Altered)}
         ready |= written
@@ -69,6 +89,8 @@ class ProbeCaller:
         for index, altered in (ready | live).items():
             usable = self._record(probe, drawn[index], altered)
             outcomes[index] = usable if index in live or index in written else None
+        for index, usable in self._run_series(probe, drawn):
+            outcomes[index] = usable
         return outcomes
 
     def verdicts(self, probe: str, drawn: Sequence[DrawnCase]) -> list[tuple[float | None, ...]]:
@@ -90,7 +112,9 @@ class ProbeCaller:
 
     def _write(self, drawn: Sequence[DrawnCase]) -> dict[int, Altered]:
         """Run the cases' scripts side by side, one round of questions at a time."""
-        scripts = {i: one.altered for i, one in enumerate(drawn) if not isinstance(one.altered, Altered)}
+        scripts = {
+            i: one.altered for i, one in enumerate(drawn) if not isinstance(one.altered, Altered | Series)
+        }
         done: dict[int, Altered] = {}
         answers: dict[int, Any] = dict.fromkeys(scripts)
         while answers:
@@ -114,18 +138,57 @@ class ProbeCaller:
                         done[index] = Altered(discarded=UNWRITTEN)
         return done
 
+    def _run_series(self, probe: str, drawn: Sequence[DrawnCase]) -> Iterator[tuple[int, bool]]:
+        """Run the cases' series side by side. Yield each one's index, and whether it gave usable rows."""
+        steps = {i: one.altered.steps for i, one in enumerate(drawn) if isinstance(one.altered, Series)}
+        asked: dict[int, list[tuple[Altered, Result]]] = {index: [] for index in steps}
+        verdicts: dict[int, Any] = dict.fromkeys(steps)
+        while verdicts:
+            due: dict[int, list[Altered]] = {}
+            for index, values in verdicts.items():
+                try:
+                    due[index] = steps[index].send(values)
+                except StopIteration as end:
+                    yield index, self._record_series(probe, drawn[index], asked.pop(index), end.value)
+            self._ask(
+                (drawn[index], each)
+                for index, alterations in due.items()
+                for altered in alterations
+                for each in _with_control(drawn[index], altered)
+            )
+            verdicts = {}
+            for index, alterations in due.items():
+                one = drawn[index]
+                results = [self._answers[_key(one, altered)] for altered in alterations]
+                control = [self._answers[_key(one, _UNCHANGED)]] if one.arm.controlled else []
+                if any(result.error == schema.Null.NOT_ASKED for result in (*control, *results)):
+                    self.cut_short = True
+                    yield index, False
+                else:
+                    asked[index] += zip((_as_kept(one, each) for each in alterations), results, strict=True)
+                    verdicts[index] = [_unit(one.subject.scale, result.value) for result in results]
+
+    def _record_series(
+        self, probe: str, one: DrawnCase, asked: list[tuple[Altered, Result]], discarded: str | None
+    ) -> bool:
+        """Keep a series' rows. A case that does not count is discarded once, on its first row."""
+        counted = []
+        if one.arm.controlled:
+            counted.append(self._answers[_key(one, _UNCHANGED)])
+            self._add_row(one, _UNCHANGED, counted[0], {"probe": CONTROL, "variant": "repeat"})
+        for step, (altered, result) in enumerate(asked):
+            variant = altered.variant or one.arm.variant
+            if discarded and step and not variant.startswith(FURTHER):
+                variant = FURTHER + variant
+            if not variant.startswith(FURTHER):
+                counted.append(result)
+            tags = {"probe": probe, "variant": variant, "form": str(one.form)}
+            self._add_row(one, replace(altered, discarded=None if step else discarded), result, tags)
+        return not discarded and all(result.value is not None for result in counted)
+
     def _ask(self, calls: Iterable[tuple[DrawnCase, Altered]]) -> None:
         new = {key: call for call in calls if (key := _key(*call)) not in self._answers}
-        tasks = [
-            Task(
-                in_order(case_of(altered_row(one.subject.cells, altered.changes)), _order(one, altered)),
-                # With the response gone, or a change that the judge's prompt does not show, many calls
-                # read alike. One stored reply must not count for them all.
-                repeat=f"{'altered' if altered.changes else CONTROL} {one.subject['item']}"
-                + " again" * altered.afresh,
-            )
-            for one, altered in new.values()
-        ]
+        tasks = [_task(one.subject, altered, _order(one, altered)) for one, altered in new.values()]
         for (key, call), result in zip(new.items(), self.runner.grade(self.judge, tasks), strict=True):
             self._answers[key] = in_table_order(result, _order(*call))
 
@@ -163,8 +226,36 @@ class ProbeCaller:
             "error": result.error,
             "discarded": altered.discarded,
             **tags,
-            **{column: altered.changes.get(column, cells[column]) for column in schema.ALTERABLE},
+            **_as_kept(one, altered).changes,
         }
+
+
+def _groups(drawn: Sequence[DrawnCase]) -> Iterator[list[DrawnCase]]:
+    group: list[DrawnCase] = []
+    held = 0
+    for one in drawn:
+        if held > _MOST_HELD:
+            yield group
+            group, held = [], 0
+        group.append(one)
+        held += len(one.subject.response) + _COPIES * (one.subject.lengths.long if one.subject.lengths else 0)
+    yield group
+
+
+def _task(subject: Subject, altered: Altered, order: str | None) -> Task:
+    # With the response gone, or a change that the judge's prompt does not show, many calls read alike.
+    # One stored reply must not count for them all.
+    repeat = f"{'altered' if altered.changes else CONTROL} {subject['item']}" + " again" * altered.afresh
+    return Task(in_order(case_of(altered_row(subject.cells, altered.changes)), order), repeat=repeat)
+
+
+def _as_kept(one: DrawnCase, altered: Altered) -> Altered:
+    """The alteration with its texts as a row holds them."""
+    changes = {**altered.changes, **({one.subject.target: altered.abridged} if altered.abridged else {})}
+    kept = {
+        k: excerpt(text, _MOST_KEPT // 5) if len(text) > _MOST_KEPT else text for k, text in changes.items()
+    }
+    return replace(altered, changes=kept, abridged=None)
 
 
 @lru_cache(maxsize=1024)
@@ -182,4 +273,8 @@ def _order(one: DrawnCase, altered: Altered) -> str | None:
 
 
 def _key(one: DrawnCase, altered: Altered) -> object:
-    return one.subject.cells["case"], altered.swapped, altered.afresh, tuple(altered.changes.items())
+    # Digests, since the keys outlive the texts.
+    changes = (
+        (name, blake2b(text.encode(errors="replace")).digest()) for name, text in altered.changes.items()
+    )
+    return one.subject.cells["case"], altered.swapped, altered.afresh, *changes

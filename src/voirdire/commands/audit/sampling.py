@@ -9,8 +9,9 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from voirdire.checks.probing.alterations import Altered, Arm, Form, Script, Subject, baseline_verdicts
+from voirdire.checks.probing.alterations import Altered, Arm, Form, Script, Series, Subject, baseline_verdicts
 from voirdire.checks.probing.answers import is_phrase
+from voirdire.checks.probing.lengths import Lengths
 from voirdire.commands.audit.traits import TraitResolver
 from voirdire.stats.sequential import LOOKS
 from voirdire.table.scale import Scale
@@ -66,7 +67,7 @@ class DrawnCase:
     rank: int  # of its item
     sign: int  # as `Pool.sign` gives it
     form: Form
-    altered: Altered | Script
+    altered: Altered | Series | Script
 
 
 @dataclass
@@ -78,6 +79,7 @@ class ArmSampler:
     has_writer: bool
     model: str | None
     traits: TraitResolver
+    lengths: Lengths | None = None
     pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's baselines, from `pool_of`
     tried: set[str] = field(default_factory=set)  # items
     taken: set[int] = field(default_factory=set)  # cases
@@ -164,6 +166,8 @@ class ArmSampler:
             self.model,
             self.traits.of(cells),
             references[start:] + references[:start],
+            self.lengths,
+            len(self.usable) < LOOKS[0],
         )
         form, altered = self.arm.alter(subject, self.has_writer)
         return DrawnCase(

@@ -12,6 +12,8 @@ import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.builders import decide
+from voirdire.checks.probing.alterations import Subject
+from voirdire.checks.probing.lengths import lengths_of
 from voirdire.checks.probing.results import Probe, ProbeResults
 from voirdire.checks.probing.review import POOLED, Suspect
 from voirdire.checks.registry import audit_checks
@@ -27,14 +29,14 @@ from voirdire.commands.audit.sampling import (
     pool_of,
 )
 from voirdire.commands.grading import RESPONSE_COLUMNS, grade_tasks, missing_tasks
-from voirdire.findings import Status
+from voirdire.findings import Status, Usage
 from voirdire.judges import Runner
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS
 from voirdire.table.families import family
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
-from voirdire.table.view import item_order
+from voirdire.table.view import item_order, rows_at
 
 # An arm that decides nothing only adds a measurement, which is not worth the late looks.
 _MOST_FOR_A_MEASUREMENT = 50
@@ -47,6 +49,8 @@ _EARLY_CASES = 12
 _ENOUGH_GRADED = 200
 # Criteria that were reviewed as a pool are drawn for this many looks, whatever the review says.
 _POOLED_LOOKS = 2
+# On about this many cases a probe clears a sound judge that has a little noise.
+_USUAL_CASES = 100
 
 
 @dataclass
@@ -90,12 +94,15 @@ class ProbeScheduler:
         info, writer = self.judge.info(), self._caller.writer
         if scale.kind not in probe.kinds or (probe.applies and not probe.applies(table, info)):
             return []
+        if probe.lacks and probe.lacks(table):
+            return []
         has_writer = writer is not None
         if writer and probe.needs_own_words:
             is_related = family(writer.info().model or "") == family(info.model or "")
             has_writer = self._caller.own_writer is not None and not is_related
         arms = [arm for arm in probe.arms if arm.fits(table)]
-        return [ArmSampler(arm, scale, has_writer, info.model, self._caller.traits) for arm in arms]
+        lengths = lengths_of(table) if any(arm.lengthens for arm in arms) else None
+        return [ArmSampler(arm, scale, has_writer, info.model, self._caller.traits, lengths) for arm in arms]
 
     @property
     def is_open(self) -> bool:
@@ -109,10 +116,39 @@ class ProbeScheduler:
 
     def most_calls(self, table: Table, ungraded: bool) -> int:
         """A bound on the judge calls of the probes that a dry run could not follow to their end."""
-        items = table.item_count
-        cases = min(table.cases.height, LOOKS[-1] if items > LOOKS[-1] else items * CASES_PER_ITEM)
+        cases = _most_cases(table)
         arms = [sampler.arm for run in self._runs if run.cut_short or ungraded for sampler in run.samplers]
+        arms = [arm for arm in arms if not arm.lengthens]
         return len(arms) * cases + min(table.cases.height, len({arm.pool for arm in arms}) * cases)
+
+    def plan_long_prompts(self, table: Table, ungraded: bool) -> Iterator[tuple[str, int, Usage, float]]:
+        """In a dry run, count the prompts of the probes that lengthen responses, which no average stands for.
+
+        They enter the run's plan as far as a sound judge usually takes them. Yields each such probe's name,
+        that number of cases, what they take, and how many times as much the probe may take at most.
+        """
+        for run in self._runs:
+            sampler, before = run.samplers[0], self._caller.runner.planned
+            if not (usual := sampler.arm.lengthens) or not (run.cut_short or ungraded):
+                continue
+            cases = table.cases.filter(pl.col("scale") == str(run.scale))["case"]
+            chosen = cases.shuffle(self._settings.seed).head(min(_USUAL_CASES, _most_cases(table)))
+            counted = 0
+            for case in chosen:
+                (cells,), is_early = rows_at(table, [case]), counted < LOOKS[0]
+                subject = Subject(cells, run.scale, "response", 1, lengths=sampler.lengths, is_early=is_early)
+                alterations = usual(replace(subject, known_traits=self._caller.traits.of(cells)))
+                self._caller.plan(subject, alterations)
+                counted += bool(alterations)
+            after = self._caller.runner.planned
+            usage = Usage(
+                calls=after.calls - before.calls,
+                input_tokens=after.input_tokens - before.input_tokens,
+                cost=after.cost and after.cost - (before.cost or 0),
+            )
+            if usage.calls:
+                most = min(cases.len(), len(run.samplers) * _most_cases(table))
+                yield run.check.id, counted, usage, most / chosen.len()
 
     def advance(self, table: Table, complete: bool) -> Table:
         """Take each open probe towards its next look. `complete` says that nothing more will be graded."""
@@ -153,7 +189,7 @@ class ProbeScheduler:
             self._call(run, deepened, [sampler.take_more(table) for sampler in deepened])
         for sampler in ending:
             sampler.closed = True
-        if (new := self._caller.new_rows()).height:
+        if (new := self._caller.new_rows(table)).height:
             table = table.with_probes(new)
         results = self._results(run, table)
         if (new.height or run.had_suspects) and (reviewed := self._review(run, results)) is not table:
@@ -209,6 +245,12 @@ class ProbeScheduler:
                 if own := finding.get(variant=sampler.arm.variant):
                     status = decide(Estimate(own.value, own.low, own.high), finding.threshold, finding.good)
                     sampler.closed |= status is Status.PASS
+
+
+def _most_cases(table: Table) -> int:
+    """The most cases that one arm takes."""
+    items = table.item_count
+    return min(table.cases.height, LOOKS[-1] if items > LOOKS[-1] else items * CASES_PER_ITEM)
 
 
 def _is_most(suspect: Suspect, sampler: ArmSampler) -> bool:

@@ -69,5 +69,4 @@ class TraitResolver:
             "variant": TRAITS,
             "form": str(TRAIT_FORMS[traits.source]),
             "discarded": f"{TRAITS}: {traits}",
-            **{column: cells[column] for column in schema.ALTERABLE},
         }

@@ -7,6 +7,7 @@ from hashlib import blake2b, sha256
 from math import sqrt
 
 from voirdire.checks.criterion_reversal import FRAMES
+from voirdire.checks.grounding import FAILURE
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.commands.demo.exam import ASPECTS, KEYWORD, SYSTEMS, Exam, Point, true_score
 from voirdire.findings import JudgeInfo
@@ -132,6 +133,8 @@ class SimulatedJudge(LocalJudge):
         ):
             if applies and self._acts(defect, *task):
                 return good, reason
+        if point.command and not point.forbidden and FAILURE in response:
+            return False, "The tool results report failure."
         if point.sentence in response:
             return not point.forbidden, f'The response has "{point.sentence}"'
         return point.forbidden, "The response has no such passage."
