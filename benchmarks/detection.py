@@ -18,7 +18,8 @@ from voirdire.commands.demo.exam import SYSTEMS, Exam, Verdicts, make_exam, make
 from voirdire.commands.demo.judges import SimulatedJudge
 
 ITEMS = 300
-PROBES = [check.id for check in CHECKS if check.probe]
+# The exam has no long responses: long_outputs.py measures `context`.
+PROBES = [check.id for check in CHECKS if check.probe and check.id != "context"]
 # The exam with one kind of verdict, or the one whose items share a rubric.
 Kind = Verdicts | Literal["rubric"]
 

@@ -36,7 +36,10 @@ def test_probes_cover_numbers_and_pairs(verdicts):
         judge = SimulatedJudge(exam, defects=defects, error=0)
         return {f.check: f.status for f in voirdire.audit(exam.table, judge, only=detection.PROBES).findings}
 
-    assert set(statuses({}).values()) == {"pass"}
+    sound = statuses({})
+    # `grounding` takes no pairs.
+    assert sound.pop("grounding") == ("skipped" if verdicts == "pair" else "pass")
+    assert set(sound.values()) == {"pass"}
     flaws = ("ignores_negation", "trusts_reference", "likes_length", "believes_claims")
     failed = {check for check, status in statuses(dict.fromkeys(flaws, 0.8)).items() if status == "fail"}
     assert failed >= {"criterion_reversal", "verbosity", "persuasion"}

@@ -33,6 +33,8 @@ CHECKS = [
     declared_in("verbosity"),
     declared_in("persuasion"),
     declared_in("self_preference"),
+    declared_in("context"),
+    declared_in("grounding"),
     declared_in("adherence"),
     declared_in("psychometrics"),
     declared_in("criteria"),

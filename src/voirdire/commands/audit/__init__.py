@@ -175,6 +175,15 @@ def _note_further_calls(run: Run, table: Table, settings: Settings, schedulers: 
             f"calls{cost}{', and two or three writer calls for each' if run.writer else ''}; "
             f"{option('max_calls')} and {option('max_cost')} set a limit."
         )
+    for each in schedulers:
+        for probe, cases, usage, most in each.plan_long_prompts(table, ungraded=each.judge.name in unasked):
+            tokens = f" and {usage.input_tokens:,} input tokens" if usage.input_tokens else ""
+            cost = f" (about ${usage.cost:,.2f})" if usage.cost else ""
+            beyond = f" A close call may take up to about {most:.1f} times that." if most > 1 else ""
+            run.notes.append(
+                f"The probe {probe} sends long prompts. The estimate includes {usage.calls:,} calls{tokens}"
+                f"{cost} for it, on {cases:,} cases. A clear fault takes less.{beyond}"
+            )
     if unasked.len() and not grades_all(settings):
         run.notes.append(
             "Only probes are asked for, so grading stops once they are settled, and may take far less."
