@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import polars as pl
@@ -84,7 +85,9 @@ class Check:
     def findings(self, table: Table, settings: Settings) -> list[Finding]:
         """Return the check's findings on `table`: as a rule, one for each judge and scale."""
         if self.run is None:
-            return [self.probe_finding(table, settings, *each) for each in table.judges_and_scales()]
+            # Nothing is graded where no probe that was asked for can run, and each must still say why.
+            judged = [*table.judges_and_scales()] or product(settings.live_judges, table.scales)
+            return [self.probe_finding(table, settings, *each) for each in judged]
         probed = set(table.probes.filter(pl.col("probe") == self.id)["judge"]) if self.probe else set()
         return [
             self.probe_finding(table, settings, str(finding.judge), Scale.parse(finding.scale))
