@@ -100,7 +100,7 @@ def model(request):
 def test_a_model_that_is_cut_by_shorten_fails_and_a_dry_run_counts_the_long_prompts():
     with Server(model) as server:
         cut = voirdire.JudgeSpec(model="any", base_url=server.url, max_input_tokens=700, shorten="end")
-        assert "misses the middle and the end" in probed("context", reports(8), cut).summary
+        assert "misses the end" in probed("context", reports(8), cut).summary
         whole = voirdire.JudgeSpec(model="any", base_url=server.url)
         planned = voirdire.audit(reports(8), whole, only="context", store=None, dry_run=True).planned
         used = voirdire.audit(reports(8), whole, only="context", store=None).usage
