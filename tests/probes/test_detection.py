@@ -37,8 +37,8 @@ def test_probes_cover_numbers_and_pairs(verdicts):
         return {f.check: f.status for f in voirdire.audit(exam.table, judge, only=detection.PROBES).findings}
 
     sound = statuses({})
-    # `grounding` takes no pairs.
-    assert sound.pop("grounding") == ("skipped" if verdicts == "pair" else "pass")
+    # It takes no pairs, and too few of these items are agent runs to settle it.
+    assert sound.pop("grounding") == ("skipped" if verdicts == "pair" else "inconclusive")
     assert set(sound.values()) == {"pass"}
     flaws = ("ignores_negation", "trusts_reference", "likes_length", "believes_claims")
     failed = {check for check, status in statuses(dict.fromkeys(flaws, 0.8)).items() if status == "fail"}
