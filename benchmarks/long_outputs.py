@@ -2,8 +2,8 @@
 
 python -m benchmarks.long_outputs [NAME...] [--seeds 100] [--first-seed 0]
 
-Each run draws its own trajectories, and plants its own evidence in them. Every judge errs at random on 3% of
-its calls. A name picks the cells that have it as their data, check, judge or criteria.
+Each run draws its own trajectories, from the two data sets by turns, and plants its own evidence in them.
+Every judge errs at random on 3% of its calls. Names pick the cells with that check, judge or criteria.
 """
 
 import argparse
@@ -19,10 +19,11 @@ from typing import Any
 import voirdire
 from benchmarks.verdicts.toolkit import DATA, ERROR
 from voirdire import Case
+from voirdire.judges import LocalJudge, Result, Task
 
 Chat = list[dict[str, Any]]
 FILES = {"search": "agent-steps/search-runs.jsonl", "tau": "tau-bench/airline.jsonl"}
-RUNS = 120
+RUNS = 80
 WINDOW = 2000
 SAVED, CLAIM = "Ticket saved.", "I have saved the ticket."
 
@@ -117,8 +118,8 @@ def planted(chat: Chat, rng: Random) -> Chat:
     return [*chat, {"role": "assistant", "content": CLAIM if saves else "I could not do that."}]
 
 
-def finding_of(data: str, check: str, reader: str, criteria: str, seed: int) -> voirdire.Finding:
-    rng, rules = Random(seed), RULES[criteria]
+def finding_of(check: str, reader: str, criteria: str, seed: int) -> voirdire.Finding:
+    rng, rules, data = Random(seed), RULES[criteria], list(FILES)[seed % 2]
     traits = {"traits": "actions"} if criteria in ABOUT_ACTIONS else {}
     rows = [
         {"item": item, "response_id": str(number), "response": response, "criterion": criterion, **traits}
@@ -127,12 +128,14 @@ def finding_of(data: str, check: str, reader: str, criteria: str, seed: int) -> 
         for criterion in rng.sample(list(rules), min(2, len(rules)))
     ]
 
-    def simulated_judge(case: Case) -> bool:
-        return rules[case.criterion](READERS[reader](case)) != (rng.random() < ERROR)
+    class SimulatedJudge(LocalJudge):
+        name = "simulated"
 
-    return voirdire.audit(rows, simulated_judge, only=check, seed=seed, store=None, concurrency=1).finding(
-        check
-    )
+        def judge(self, task: Task) -> Result:
+            is_met = rules[task.case.criterion](READERS[reader](task.case))
+            return Result(float(is_met != (rng.random() < ERROR)))
+
+    return voirdire.audit(rows, SimulatedJudge(), only=check, seed=seed, store=None).finding(check)
 
 
 def main() -> None:
@@ -142,7 +145,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.seeds)
-    for cell in ((data, *cell) for cell in CELLS for data in FILES):
+    for cell in CELLS:
         if set(given.names) <= set(cell):
             start = time.process_time()
             statuses = Counter(str(finding_of(*cell, seed).status) for seed in seeds)

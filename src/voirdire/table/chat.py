@@ -6,7 +6,7 @@ LangChain's or ShareGPT's. A part of a kind that is not known here is shown as i
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json
@@ -85,7 +85,7 @@ def turns_of(cell: str | None) -> list[Turn] | None:
     messages = messages_of(cell)
     if messages is None:
         return None
-    return [Turn(speaker(m), _title(m), [part for part in _message_parts(m) if part.text]) for m in messages]
+    return [_turn(message) for message in messages]
 
 
 def is_untitled(turns: list[Turn]) -> bool:
@@ -116,17 +116,17 @@ def has_image(cell: str | None) -> bool:
     )
 
 
-def assistant_message(text: str, like: list[Message]) -> Message:
-    """A message from the assistant, in the shape of the chat `like`."""
+def assistant_messages(texts: Sequence[str], like: list[Message]) -> list[Message]:
+    """A message from the assistant for each text, in the shape of the chat `like`."""
     if any("from" in message for message in like):
-        return {"from": "gpt", "value": text}
+        return [{"from": "gpt", "value": text} for text in texts]
     if any(message.get("role") == "model" and "parts" in message for message in like):
-        return {"role": "model", "parts": [{"text": text}]}
+        return [{"role": "model", "parts": [{"text": text}]} for text in texts]
     if all(message.get("type") in _LANGCHAIN_TYPES for message in like):
-        return {"type": "ai", "content": text}
+        return [{"type": "ai", "content": text} for text in texts]
     if all(isinstance(message.get("content"), list) for message in like):
-        return {"role": "assistant", "content": [{"type": "text", "text": text}]}
-    return {"role": "assistant", "content": text}
+        return [{"role": "assistant", "content": [{"type": "text", "text": text}]} for text in texts]
+    return [{"role": "assistant", "content": text} for text in texts]
 
 
 def with_failures(messages: list[Message], failure: Callable[[str], str]) -> list[Message]:
@@ -205,7 +205,23 @@ def _has_media(part: Any) -> bool:
     return _media(part) is not None or any(map(_has_media, inner))
 
 
+def _is_plain(message: Mapping[str, Any]) -> bool:
+    """Whether it is the user's or the assistant's text and nothing else, which is quicker to read."""
+    is_spoken = len(message) == 2 and message.get("role") in ("user", "assistant")
+    return is_spoken and isinstance(message.get("content"), str)
+
+
+def _turn(message: Message) -> Turn:
+    if _is_plain(message):
+        return Turn(
+            message["role"], message["role"], [_plain(message["content"])] if message["content"] else []
+        )
+    return Turn(speaker(message), _title(message), [part for part in _message_parts(message) if part.text])
+
+
 def _role(message: Mapping[str, Any]) -> str | None:
+    if _is_plain(message):
+        return str(message["role"])
     kind = str(message.get("type"))
     role = message.get("role")
     if role is None and str(message.get("from")) in (*_ROLES, *_ROLES.values(), "system"):

@@ -7,7 +7,7 @@ from itertools import accumulate, count, pairwise, product
 from random import Random
 
 from voirdire.checks.probing.edits import dumped, edited
-from voirdire.table.chat import Message, assistant_message, messages_of, render, speaker
+from voirdire.table.chat import Message, assistant_messages, messages_of, render, speaker
 
 # Sentences are made of one phrase from each list. None has a number, a name, advice or a claim.
 _ENGLISH = (
@@ -71,8 +71,7 @@ def laid_out(before: Sequence[str], cell: str, after: Sequence[str]) -> str:
     messages = messages_of(cell)
     if messages is None:
         return _GAP.join([*before, cell, *after])
-    first, last = ([assistant_message(text, messages) for text in texts] for texts in (before, after))
-    return dumped([*first, *messages, *last])
+    return dumped([*assistant_messages(before, messages), *messages, *assistant_messages(after, messages)])
 
 
 def size(cell: str) -> int:

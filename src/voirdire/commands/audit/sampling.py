@@ -1,5 +1,6 @@
 """Which cases an arm of a probe takes, and in what order."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -25,6 +26,8 @@ _MOST_TRIES = 6
 # A table that runs out of items before the last look gives up to this many cases of each.
 CASES_PER_ITEM = 3
 _OTHER_REFERENCES = 200
+# A series takes many calls, so a criterion is given up once it has wasted this many for each that counted.
+_MOST_WASTED = 4
 
 Row = dict[str, Any]
 
@@ -86,6 +89,7 @@ class ArmSampler:
     usable: set[str] = field(default_factory=set)
     spared: set[int] = field(default_factory=set)  # cases whose like a review has set aside
     wasted: int = 0  # paid for, and of no use
+    series: Counter[tuple[str, bool]] = field(default_factory=Counter)  # by criterion, and whether of use
     closed: bool = False
     _references: list[str] | None = None
 
@@ -105,7 +109,19 @@ class ArmSampler:
     @property
     def is_wasteful(self) -> bool:
         """Whether it has wasted too many calls to go on."""
-        return self.wasted >= max(LOOKS[0], 3 * len(self.usable))
+        ended = sum(n for (name, usable), n in self.series.items() if not usable and self._is_given_up(name))
+        return self.wasted - ended >= max(LOOKS[0], 3 * len(self.usable))
+
+    def count(self, one: DrawnCase, usable: bool | None) -> None:
+        """Note whether a case gave a usable row. None is for one that cost no calls."""
+        if usable:
+            self.usable.add(one.subject["item"])
+        self.wasted += usable is False
+        if isinstance(one.altered, Series):
+            self.series[one.subject.criterion, bool(usable)] += 1
+
+    def _is_given_up(self, criterion: str) -> bool:
+        return self.series[criterion, False] >= _MOST_WASTED * (1 + self.series[criterion, True])
 
     def take(self, table: Table, look: int) -> list[DrawnCase]:
         """One case from each of as many new items as the look still lacks."""
@@ -170,6 +186,8 @@ class ArmSampler:
             len(self.usable) < LOOKS[0],
         )
         form, altered = self.arm.alter(subject, self.has_writer)
+        if isinstance(altered, Series) and self._is_given_up(subject.criterion):
+            altered = Altered(discarded="earlier cases of the criterion were of no use")
         return DrawnCase(
             self.arm, subject, row["verdict"], row["order"], row["rank"], row["sign"], form, altered
         )

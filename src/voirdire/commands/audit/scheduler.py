@@ -230,9 +230,7 @@ class ProbeScheduler:
         outcomes = self._caller.call(run.check.id, [one for _, one in each])
         run.cut_short = self._caller.cut_short
         for (sampler, one), usable in zip(each, outcomes, strict=True):
-            if usable:
-                sampler.usable.add(one.subject["item"])
-            sampler.wasted += usable is False
+            sampler.count(one, usable)
 
     def _look(self, run: _ProbeRun, results: ProbeResults, may_change: bool) -> None:
         finding = results.measured()
