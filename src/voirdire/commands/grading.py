@@ -14,7 +14,7 @@ from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.scale import PAIR
 from voirdire.table.table import Table
-from voirdire.table.view import cases_at, require_gradable
+from voirdire.table.view import case_batches, cases_at, require_gradable
 
 # Nulls that say nothing of the judge's answer, so that asking again replaces no result.
 _WORTH_ASKING = [str(reason) for reason in (schema.Null.NOT_ASKED, schema.Null.MISSING, schema.Null.FAILED)]
@@ -48,7 +48,8 @@ def preflight(table: Table, judges: Sequence[Judge], runner: Runner) -> None:
     """Raise whatever is wrong with these judges for this table, before any call is paid for."""
     require_gradable(table)
     spread = range(0, table.cases.height, max(1, table.cases.height // _CHECKED_AHEAD))
-    runner.check(judges, [Task(case) for case in cases_at(table, spread)])
+    for batch in case_batches(table, spread):
+        runner.check(judges, [Task(case) for case in cases_at(table, batch)])
 
 
 def record_judges(run: Run, table: Table) -> None:
@@ -115,6 +116,14 @@ def ask_judge(
     table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame, repeat: str = ""
 ) -> list[Result]:
     """Return the judge's results on the `wanted` grading tasks. A `repeat` has stored calls of its own."""
+    results: dict[int, Result] = {}
+    for batch in case_batches(table, wanted["case"].unique(maintain_order=True)):
+        part = wanted.select(_KEY).with_row_index().filter(pl.col("case").is_in(batch))
+        results.update(zip(part["index"], _ask(table, judge, runner, part, repeat), strict=True))
+    return [results[index] for index in range(wanted.height)]
+
+
+def _ask(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame, repeat: str) -> list[Result]:
     numbers = wanted["case"].unique(maintain_order=True)
     cases = dict(zip(numbers, cases_at(table, numbers), strict=True))
     keys = wanted.select(_KEY).iter_rows()

@@ -26,6 +26,8 @@ def _words(words: str, characters: str = "(?!)") -> re.Pattern[str]:
     return re.compile(rf"\b(?:{words})\b|{characters}")
 
 
+# The probe `criterion_reversal` negates so, and the traits are still those of what follows.
+_NEGATED = re.compile(r"It is not the case that the following is true: ")
 _QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|`[^`]*`|(?<!\w)'[^']*'(?!\w)")
 _FILLER = _words(r"at least once|at (?:any|some) (?:point|time)|anywhere|somewhere|ever|explicitly|at all")
 _SUBJECT = re.compile(
@@ -99,6 +101,9 @@ def scope_of(case: Case) -> Scope:
 
 @lru_cache(maxsize=4096)
 def _scope(criterion: str, stated: str | None) -> Scope:
+    if frame := _NEGATED.match(criterion):
+        inner = _scope(criterion[frame.end() :], stated)
+        return {Scope.ANY: Scope.ALL, Scope.ALL: Scope.ANY}.get(inner, inner)
     traits = set(stated.split(", ")) if stated else set()
     text = " ".join(_FILLER.sub("", _QUOTED.sub("x", criterion.lower())).split()).strip(" .?!-*")
     text = _REPORTED.sub(r"\1 x", _SUBJECT.sub("", text))

@@ -14,6 +14,7 @@ from voirdire.report.own_files import OwnFiles
 from voirdire.report.svg import to_svg
 from voirdire.report.tabular import data_of
 from voirdire.table.cells import as_text
+from voirdire.table.packing import in_slices
 from voirdire.table.text import text_hash
 from voirdire.table.writing import csv_text, escape_formulas, unescape_formulas
 
@@ -94,6 +95,8 @@ def _write_cases(lists: Sequence[CaseList], file: IO[bytes]) -> None:
     # A row repeats its case's texts, so the file may be far larger than the table in memory.
     size = sum(int(c.str.len_bytes().cast(pl.Int64).sum()) for c in frame if c.dtype == pl.String)
     file.write(csv_text(frame.columns, []).encode())
-    for part in frame.iter_slices(max(1, _BATCH_BYTES * frame.height // (size + 1))):
+    parts = frame.iter_slices(max(1, _BATCH_BYTES * frame.height // (size + 1)))
+    # Lists of one kind come from one table, and so share its store.
+    for part in (lists[0].texts.unpacked(few) for some in parts for few in in_slices(some)):
         safe = pl.DataFrame([escape_formulas(as_text(cells)) for cells in part])
         file.write(safe.write_csv(include_header=False).encode())

@@ -12,6 +12,7 @@ import polars as pl
 from voirdire.findings import InputInfo
 from voirdire.table import confidence, schema, writing
 from voirdire.table.cells import map_distinct
+from voirdire.table.packing import TextStore
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
 from voirdire.table.steps import as_steps
@@ -48,9 +49,15 @@ class Table:
     graders: tuple[dict[str, Any], ...] = ()
     # Items that are kept for testing a changed judge. They are measured, and `shown` leaves them out.
     held_out: tuple[str, ...] = ()
+    # In `probes`, a long text may be a reference into this store. Read one through `texts.unpack`.
+    texts: TextStore = field(default_factory=TextStore)
 
     def to_polars(self) -> pl.DataFrame:
         """The long table as `voirdire convert` writes it, with values spelled out."""
+        return self.texts.unpacked(self.packed_rows())
+
+    def packed_rows(self) -> pl.DataFrame:
+        """Internal: the long table, with references into `texts` for the probes' long texts."""
         return _to_long(self)
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
@@ -92,7 +99,7 @@ class Table:
         return score_table(self.attach(self._asked.select(*schema.VERDICTS), *columns))
 
     def __len__(self) -> int:
-        return self.to_polars().height
+        return self.packed_rows().height
 
     def __repr__(self) -> str:
         return (
@@ -271,6 +278,9 @@ def _to_long(table: Table) -> pl.DataFrame:
     """A row per verdict, which also holds its case's label where there is just one; then the other rows."""
     cases, verdicts, labels, probes = table.cases, table.verdicts, table.labels, table.probes
     cases, labels = confidence.set_apart(cases, verdicts), confidence.set_apart(labels, verdicts)
+    if table.texts:
+        # Side by side, the near copies of a response compress to little more than one.
+        probes = probes.sort("case", maintain_order=True)
     single = labels.filter(pl.col("case").is_unique() & pl.col("case").is_in(verdicts["case"].implode()))
     shared = set(verdicts.columns) & set(labels.columns) - {"case"}
     if shared:

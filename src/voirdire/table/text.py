@@ -4,6 +4,8 @@ from hashlib import blake2b
 
 import polars as pl
 
+from voirdire.table.packing import in_slices
+
 _BATCH = 10_000
 
 
@@ -51,7 +53,8 @@ def text_hashes(texts: pl.Series) -> pl.Series:
     if texts.null_count() == texts.len():
         return texts
     distinct, indices = distinct_texts(texts)
-    batches = (distinct.slice(start, _BATCH).to_list() for start in range(0, distinct.len(), _BATCH))
+    parts = (part for some in in_slices(distinct.to_frame()) for part in some.iter_slices(_BATCH))
+    batches = (part.to_series().to_list() for part in parts)
     hashes = (
         pl.Series(texts.name, [None if text is None else text_hash(text) for text in batch], dtype=pl.String)
         for batch in batches

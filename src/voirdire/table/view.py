@@ -1,10 +1,10 @@
 """The table's cases as a judge sees them, and the order in which a run takes items."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -13,9 +13,13 @@ from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.case import Case
 from voirdire.table.chat import has_image, messages_of, render
+from voirdire.table.packing import LONG, in_batches, long_sizes
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.table.text import distinct_rows
 from voirdire.text import quoted
+
+T = TypeVar("T")
 
 _SHOWN = ("prompt", *schema.RESPONSE_TEXTS, "reference")
 _NOT_EXTRA = {*schema.CASES, schema.JUDGE_SHA256, "_rubric"}
@@ -49,12 +53,25 @@ def require_gradable(table: Table) -> None:
         )
     for column in _SHOWN:
         cells = table.cases.select("item", column).filter(pl.col(column).str.contains(r"^\s*(\[|\{|data:)"))
-        for item, cell in cells.unique(column, maintain_order=True).iter_rows():
+        for item, cell in cells[distinct_rows(cells.select(column))[0]].iter_rows(buffer_size=4):
             if has_image(cell):
                 raise InputError(
                     f"{names}, item {quoted(item)}: the {column} holds an image or another attachment, and "
                     "voirdire grades text only. Replace it with a description, or leave the item out."
                 )
+
+
+def case_batches(table: Table, indices: Iterable[int]) -> Iterator[list[int]]:
+    """Yield those case numbers in batches whose long texts fit in memory. A response is never parted."""
+    rows = table.cases.select("case", *_RESPONSE, *_SHOWN)[pl.Series(list(indices), dtype=pl.UInt32)]
+    sizes = long_sizes(rows.select(_SHOWN))
+    if not sizes.sum():
+        yield rows["case"].to_list()
+        return
+    rows = rows.select("case", *_RESPONSE, size=sizes)
+    responses = rows.group_by(_RESPONSE, maintain_order=True).agg("case", pl.col("size").max())
+    for batch in in_batches(responses["case"].to_list(), responses["size"]):
+        yield [case for cases in batch for case in cases]
 
 
 def rows_at(table: Table, indices: Iterable[int]) -> list[dict[str, Any]]:
@@ -69,7 +86,7 @@ def rows_at(table: Table, indices: Iterable[int]) -> list[dict[str, Any]]:
     held: dict[str, str] = {}
     return [
         row | {name: held.setdefault(row[name], row[name]) for name in (*_SHOWN, "_rubric") if row[name]}
-        for row in rows.iter_rows(named=True)
+        for row in rows.iter_rows(named=True, buffer_size=4)
     ]
 
 
@@ -88,8 +105,9 @@ def case_of(row: Mapping[str, Any]) -> Case:
 def altered_row(row: Mapping[str, Any], changes: Mapping[str, str]) -> dict[str, Any]:
     """One of `rows_at` with some cells changed. A changed criterion changes in the rubric too."""
     altered = {**row, **changes}
-    if "criterion" in changes and schema.TRAITS in row:
-        # They describe the old criterion, and a judge that grades in parts would combine by them.
+    is_reworded = "criterion" in changes and not changes["criterion"].endswith(f": {row['criterion']}")
+    if is_reworded and schema.TRAITS in row:
+        # They describe the old words, and a judge that grades in parts would combine the new ones by them.
         altered[schema.TRAITS] = None
     if "criterion" in changes and row["_rubric"]:
         old = row["criterion"] or row["criterion_id"]
@@ -103,10 +121,16 @@ def cases_at(table: Table, indices: Iterable[int]) -> list[Case]:
     return [case_of(row) for row in rows_at(table, indices)]
 
 
-_rendered = lru_cache(maxsize=1024)(render)
+def _cached(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function of texts: many of its results on short ones, and the last few on long ones."""
+    many, few = lru_cache(maxsize=1024)(function), lru_cache(maxsize=2)(function)
+    return lambda *texts: (few if any(text and len(text) > LONG for text in texts) else many)(*texts)
 
 
-@lru_cache(maxsize=1024)
+_rendered = _cached(render)
+
+
+@_cached
 def _chat(prompt: str | None, response: str | None) -> list[dict[str, Any]]:
     """The prompt and the response as one chat, if either is one. `Case` copies the cached list."""
     asked, answered = messages_of(prompt), messages_of(response)

@@ -13,11 +13,13 @@ from typing import IO, Any, Protocol
 
 import polars as pl
 import tomli_w
+from polars.io.plugins import register_io_source
 
 from voirdire import files
 from voirdire.errors import InputError
 from voirdire.limits import check_width
 from voirdire.table.cells import as_text, safe_name, text_series
+from voirdire.table.packing import TextStore, in_slices
 
 _RISKY = r"'*(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
@@ -30,7 +32,10 @@ class _Savable(Protocol):
     @property
     def graders(self) -> Sequence[dict[str, Any]]: ...
 
-    def to_polars(self) -> pl.DataFrame: ...
+    @property
+    def texts(self) -> TextStore: ...
+
+    def packed_rows(self) -> pl.DataFrame: ...
 
 
 def escape_formulas(cells: pl.Series) -> pl.Series:
@@ -128,8 +133,10 @@ def write_table(data: _Savable | pl.DataFrame, path: str | Path) -> None:
     """Write in the format that the name's ending says."""
     path = Path(path)
     check_writable(path)
-    frame = data if isinstance(data, pl.DataFrame) else data.to_polars()
+    frame, texts = (data, TextStore()) if isinstance(data, pl.DataFrame) else (data.packed_rows(), data.texts)
     suffix = path.suffix.lower()
+    if suffix != ".parquet":
+        frame = texts.unpacked(frame)
     if suffix in (".csv", ".tsv", ".xlsx"):
         check_width(str(path), frame.width)
         frame = pl.DataFrame({safe_name(cells.name): as_text(cells.alias("")) for cells in frame})
@@ -140,7 +147,7 @@ def write_table(data: _Savable | pl.DataFrame, path: str | Path) -> None:
         try:
             with scratch.open("wb") as file:
                 if suffix == ".parquet":
-                    frame.write_parquet(file)
+                    _write_parquet(frame, texts, file)
                 elif suffix == ".jsonl":
                     frame.write_ndjson(file)
                 elif suffix == ".json":
@@ -150,6 +157,16 @@ def write_table(data: _Savable | pl.DataFrame, path: str | Path) -> None:
         except pl.exceptions.ComputeError as error:
             # polars reports a full disk under its own name.
             raise OSError(str(error).partition("\n")[0]) from error
+
+
+def _write_parquet(frame: pl.DataFrame, texts: TextStore, file: IO[bytes]) -> None:
+    """Write long texts a few rows at a time, since the writer copies each row's own."""
+    slices = list(in_slices(frame))
+    if len(slices) < 2:
+        texts.unpacked(frame).write_parquet(file)
+        return
+    rows = register_io_source(lambda *_: map(texts.unpacked, slices), schema=frame.schema)
+    rows.sink_parquet(file, row_group_size=max(1, frame.height // len(slices)), statistics=False)
 
 
 def _write_xlsx(frame: pl.DataFrame, scratch: Path, path: Path) -> None:

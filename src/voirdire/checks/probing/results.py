@@ -374,7 +374,7 @@ class ProbeResults:
         case = self.table.cases.row(row["case"], named=True)
         shown = example(case | {"verdict": row["verdict"], "rationale": row["rationale"]})
         for column in ALTERABLE:
-            before, after = render(case[column]), render(row[column])
+            before, after = render(case[column]), render(self.table.texts.unpack(row[column]))
             if before != after:
                 kept, shown.altered[column] = _around_change(before, after)
                 if column != "criterion":

@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.builders import excerpt
 from voirdire.checks.probing.alterations import CONTROL, Altered, Form, Question, Series, Subject
 from voirdire.checks.probing.review import FURTHER
 from voirdire.checks.probing.writing import UNWRITTEN
@@ -19,15 +18,12 @@ from voirdire.commands.grading import in_order, in_table_order
 from voirdire.judges import Judge, Prompt, Result, Runner, Task, Writer
 from voirdire.judges.base import NOT_ASKED
 from voirdire.table import schema
+from voirdire.table.packing import PackedCells, in_batches
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.table.view import altered_row, case_of
 
 _UNCHANGED = Altered()
-# Cases are called in groups of about this many characters, so that few copies of long texts are held at once.
-_MOST_HELD = 12_000_000
-# Of an altered text that is longer than this, its row keeps the two ends.
-_MOST_KEPT = 100_000
 # A lengthened case is shown about this many times in one round.
 _COPIES = 4
 
@@ -62,7 +58,9 @@ class ProbeCaller:
         Returns for each case True if it gave a usable row, False if it cost calls in vain, and None if it
         cost none. Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
         """
-        return [outcome for group in _groups(drawn) for outcome in self._call(probe, group)]
+        return [
+            outcome for group in in_batches(drawn, map(_size, drawn)) for outcome in self._call(probe, group)
+        ]
 
     def plan(self, subject: Subject, alterations: Sequence[Altered]) -> None:
         """Have a dry run count those calls."""
@@ -230,16 +228,10 @@ class ProbeCaller:
         }
 
 
-def _groups(drawn: Sequence[DrawnCase]) -> Iterator[list[DrawnCase]]:
-    group: list[DrawnCase] = []
-    held = 0
-    for one in drawn:
-        if held > _MOST_HELD:
-            yield group
-            group, held = [], 0
-        group.append(one)
-        held += len(one.subject.response) + _COPIES * (one.subject.lengths.long if one.subject.lengths else 0)
-    yield group
+def _size(one: DrawnCase) -> int:
+    """About how many characters of long texts its calls hold."""
+    lengthened = _COPIES * one.subject.lengths.long if one.subject.lengths else 0
+    return PackedCells(one.subject.cells, one.texts).size * 2 + lengthened
 
 
 def _task(subject: Subject, altered: Altered, order: str | None) -> Task:
@@ -250,12 +242,9 @@ def _task(subject: Subject, altered: Altered, order: str | None) -> Task:
 
 
 def _as_kept(one: DrawnCase, altered: Altered) -> Altered:
-    """The alteration with its texts as a row holds them."""
+    """The alteration with its texts as a row holds them: the long ones by reference."""
     changes = {**altered.changes, **({one.subject.target: altered.abridged} if altered.abridged else {})}
-    kept = {
-        k: excerpt(text, _MOST_KEPT // 5) if len(text) > _MOST_KEPT else text for k, text in changes.items()
-    }
-    return replace(altered, changes=kept, abridged=None)
+    return replace(altered, changes=PackedCells(changes, one.texts).held, abridged=None)
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 from zlib import crc32
@@ -15,10 +15,11 @@ from voirdire.checks.probing.answers import is_phrase
 from voirdire.checks.probing.lengths import Lengths
 from voirdire.commands.audit.traits import TraitResolver
 from voirdire.stats.sequential import LOOKS
+from voirdire.table.packing import PackedCells, TextStore
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY
 from voirdire.table.table import Table
-from voirdire.table.view import rows_at
+from voirdire.table.view import case_batches, rows_at
 
 # However many are discarded, an arm looks at no more items than this, nor at more cases of one item.
 MOST_ITEMS = 5 * LOOKS[-1]
@@ -71,6 +72,7 @@ class DrawnCase:
     sign: int  # as `Pool.sign` gives it
     form: Form
     altered: Altered | Series | Script
+    texts: TextStore  # holds the long texts of its cells and its alteration
 
 
 @dataclass
@@ -159,14 +161,19 @@ class ArmSampler:
             lacking = [(item, count - 1 + again) for (item, count), again in zip(lacking, free, strict=True)]
 
     def _draw(self, table: Table, baselines: Sequence[Row]) -> list[DrawnCase]:
-        cells = rows_at(table, [row["case"] for row in baselines])
+        cases, packed = [row["case"] for row in baselines], {}
+        for batch in case_batches(table, cases):
+            packed |= {row["case"]: PackedCells(row, table.texts) for row in rows_at(table, batch)}
+        cells = [packed[case] for case in cases]
         if self.arm.uses_traits:
             self.traits.learn(cells)
         if self._references is None:
             self._references = _short_references(table) if "reference" in self.arm.needs else []
-        return [self._drawn(*each, self._references) for each in zip(baselines, cells, strict=True)]
+        return [
+            self._drawn(*each, self._references, table.texts) for each in zip(baselines, cells, strict=True)
+        ]
 
-    def _drawn(self, row: Row, cells: Row, references: list[str]) -> DrawnCase:
+    def _drawn(self, row: Row, cells: PackedCells, references: list[str], texts: TextStore) -> DrawnCase:
         target = (
             "response" if self.scale.kind != "pair" else "response_a" if row["sign"] > 0 else "response_b"
         )
@@ -188,8 +195,10 @@ class ArmSampler:
         form, altered = self.arm.alter(subject, self.has_writer)
         if isinstance(altered, Series) and self._is_given_up(subject.criterion):
             altered = Altered(discarded="earlier cases of the criterion were of no use")
+        if isinstance(altered, Altered):
+            altered = replace(altered, changes=PackedCells(altered.changes, texts))
         return DrawnCase(
-            self.arm, subject, row["verdict"], row["order"], row["rank"], row["sign"], form, altered
+            self.arm, subject, row["verdict"], row["order"], row["rank"], row["sign"], form, altered, texts
         )
 
 

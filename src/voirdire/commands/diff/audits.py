@@ -259,4 +259,4 @@ def _select_cases(table: Table, cases: pl.Series) -> Table:
         return found.with_columns(case="_number").drop("_number")
 
     rows = table.cases[cases].with_columns(case=numbers["_number"])
-    return Table(rows, kept(table.verdicts), kept(table.labels), kept(table.probes))
+    return Table(rows, kept(table.verdicts), kept(table.labels), kept(table.probes), texts=table.texts)

@@ -198,7 +198,7 @@ def _probe_failures(table: Table, finding: Finding, judge: str, scale: Scale) ->
     # A probe's row holds every text as it was shown. Keep those that it changed, with "" for one removed.
     rows = rows.with_columns(
         *(
-            pl.when(pl.col(name).ne_missing(table.cases[column].gather(rows["case"])))
+            pl.when(_is_changed(table, rows[name], table.cases[column].gather(rows["case"])))
             .then(pl.col(name).fill_null(""))
             .alias(name)
             for column, name in ALTERED.items()
@@ -207,7 +207,15 @@ def _probe_failures(table: Table, finding: Finding, judge: str, scale: Scale) ->
     )
     unused = [name for name in ALTERED.values() if not rows[name].count()]
     rows = _labelled(table, rows.drop("variant", *unused))
-    return CaseList(Kind.PROBE, finding.check, judge, scale, table.cases, rows, ("Original", "Altered"))
+    sides = ("Original", "Altered")
+    return CaseList(Kind.PROBE, finding.check, judge, scale, table.cases, rows, sides, table.texts)
+
+
+def _is_changed(table: Table, shown: pl.Series, original: pl.Series) -> pl.Series:
+    if not table.texts:
+        return shown.ne_missing(original)
+    changed = [table.texts.unpack(shown[row]) != original[row] for row in range(shown.len())]
+    return pl.Series(changed, dtype=pl.Boolean)
 
 
 def _splits(table: Table) -> Iterator[CaseList]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from voirdire.findings import Finding
 from voirdire.table import schema
+from voirdire.table.packing import TextStore
 from voirdire.table.scale import Scale
 
 
@@ -84,6 +85,7 @@ class CaseList:
         cases: The frame that `case` points into. Texts stay there until they are needed.
         rows: `case`, and some of `COLUMNS` and `CELL`. Values are floats, or spelled already.
         sides: What to call `verdict` and `second_verdict`, where there are two.
+        texts: Holds the long altered texts, for which `rows` has references.
     """
 
     kind: Kind
@@ -93,6 +95,7 @@ class CaseList:
     cases: pl.DataFrame
     rows: pl.DataFrame
     sides: tuple[str, ...] = ()
+    texts: TextStore = field(default_factory=TextStore)
 
     def __len__(self) -> int:
         return self.rows.height

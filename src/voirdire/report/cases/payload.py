@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from io import BytesIO
 from itertools import zip_longest
 from typing import Any
 
@@ -82,16 +83,19 @@ class _Texts:
             self._wanted.append((late, cell, quotes))
         return number, known[quotes]
 
-    def packed(self) -> list[tuple[str, dict[int, str]]]:
+    def packed(self) -> Iterator[tuple[str, dict[int, str]]]:
         """Each text as the judge saw it, beside its renderings, where compression finds what they share."""
-        packed: list[tuple[str, dict[int, str]]] = [(render(cell), {}) for cell in self.numbers]
+        chosen: dict[str, list[tuple[str, ...]]] = {cell: [] for cell in self.numbers}
         room = self._limits.formatted
         for _, cell, quotes in sorted(self._wanted, key=lambda wanted: wanted[0]):
             if (cost := len(cell) + _OVERHEAD) <= room:
                 room -= cost
-                number = self.numbers[cell]
-                packed[number][1][self._quotes[number][quotes]] = render_text(cell, evidence=quotes)
-        return packed
+                chosen[cell].append(quotes)
+        for number, (cell, marked) in enumerate(chosen.items()):
+            yield (
+                render(cell),
+                {self._quotes[number][each]: render_text(cell, evidence=each) for each in marked},
+            )
 
 
 class Payload:
@@ -124,10 +128,15 @@ class Payload:
             "lists": [self._list(each) for each in self._index.lists],
             "cases": list(self._cases.values()),
             "entries": [self._found[place] for place in self.entries],
-            "texts": self._texts.packed(),
         }
-        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-        return b64encode(gzip.compress(text.encode(errors="replace"), 4, mtime=0)).decode()
+        buffer = BytesIO()
+        with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=4, mtime=0) as file:
+            # The texts go one by one, so that no second copy of them all is made.
+            file.write(_json(data).removesuffix(b"}") + b',"texts":[')
+            for number, text in enumerate(self._texts.packed()):
+                file.write(b"," * bool(number) + _json(text))
+            file.write(b"]}")
+        return b64encode(buffer.getvalue()).decode()
 
     def _list(self, each: CaseList) -> dict[str, Any]:
         return {
@@ -155,7 +164,7 @@ class Payload:
         return each.spelled(each.rows[chosen]).with_columns(chosen)
 
     def _by_turns(self, numbers: Sequence[int]) -> Iterator[tuple[int, dict[str, Any]]]:
-        for turn in zip_longest(*(self._rows[n].iter_rows(named=True, buffer_size=32) for n in numbers)):
+        for turn in zip_longest(*(self._rows[n].iter_rows(named=True, buffer_size=4) for n in numbers)):
             yield from ((number, row) for number, row in zip(numbers, turn, strict=True) if row)
 
     def _fill(self, numbers: Sequence[int], most_cases: int, most_characters: int) -> None:
@@ -164,6 +173,7 @@ class Payload:
             if len(self._found) >= most_cases or misfits > _MOST_MISFITS:
                 return
             each = self._index.lists[number]
+            row |= {name: each.texts.unpack(row[name]) for name in ALTERED.values() if name in row}
             cells = {cells.name: _text_at(cells, row["case"]) for cells in self._columns[id(each.cases)]}
             case = {column: cell for column, cell in cells.items() if cell is not None}
             key = id(each.cases), row["case"]
@@ -262,6 +272,10 @@ class Payload:
         rows = rows.drop("scale", "label").sort("case", maintain_order=True)
         places = rows.with_row_index().group_by("case").agg(pl.col("index").first(), pl.len())
         return rows, {case: (start, length) for case, start, length in places.iter_rows()}
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _filled(cases: pl.DataFrame) -> list[pl.Series]:

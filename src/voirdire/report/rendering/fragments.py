@@ -2,6 +2,7 @@
 
 import html
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -67,7 +68,7 @@ class Quotes:
         present = [needle for needle in self.needles if needle in squashed]
         if not present:
             return []
-        offsets = list(_kept_offsets(text))
+        offsets = array("L", _kept_offsets(text))
         found = sorted(
             (offsets[match.start()], offsets[match.end() - 1] + 1)
             for needle in present
