@@ -13,6 +13,7 @@ from voirdire.checks.agreement.guards import (
     level_objection,
     null_objection,
 )
+from voirdire.checks.agreement.length import add_length_trends
 from voirdire.checks.agreement.metrics import (
     DECIDING,
     GRADED,
@@ -100,6 +101,7 @@ def _finding(
     add_annotators(finding, table, graded, scale, settings)
     _add_guards(finding, table, graded, rows, groups, found, settings)
     add_slices(finding, table, rows.drop("rationale", "orders"), scale, settings)
+    add_length_trends(finding, table, rows, scale, settings.seed)
     return finding
 
 
@@ -332,8 +334,10 @@ CHECK = Check(
         "effective_votes": "Independent votes that the judges are worth together",
         "error_overlap": "Errors in common",
         "lead_over_annotators": "Lead over a single annotator",
+        "length_trend": "Change in accuracy, shortest to longest",
         "macro_balanced_accuracy": "Balanced accuracy, mean of categories",
         "nulls_as_wrong": "With missing verdicts counted as wrong",
+        "steps_trend": "Change in accuracy, fewest steps to most",
         "vote_accuracy": "Accuracy against single annotators",
         "weak_criteria": "Criteria on which it is weak",
         "within_criterion": "Agreement within shared criteria",
