@@ -23,7 +23,7 @@ T = TypeVar("T")
 # Texts of more characters than this are long.
 LONG = 20_000
 # Long texts are worked on in batches of about this many characters.
-BATCH = 8_000_000
+BATCH = 6_000_000
 _REFERENCE = "\0voirdire text "
 _SMALLEST_CHUNK = 4096
 _LOCK = threading.Lock()

@@ -20,7 +20,6 @@ from voirdire.judges.base import NOT_ASKED
 from voirdire.table import schema
 from voirdire.table.packing import PackedCells, in_batches
 from voirdire.table.scale import Scale
-from voirdire.table.table import Table
 from voirdire.table.view import altered_row, case_of
 
 _UNCHANGED = Altered()
@@ -44,13 +43,10 @@ class ProbeCaller:
     def traits(self) -> TraitResolver:
         return TraitResolver(self.judge.name, self.runner, self.writer)
 
-    def new_rows(self, table: Table) -> pl.DataFrame:
-        """The probe rows made since the last call of this method. Unchanged texts point at the table's."""
-        rows = pl.DataFrame([*self._rows.values(), *self.traits.new_rows()], schema=schema.PROBES)
-        self._rows = {}
-        return rows.with_columns(
-            pl.col(column).fill_null(table.cases[column].gather(rows["case"])) for column in schema.ALTERABLE
-        )
+    def new_rows(self) -> pl.DataFrame:
+        """The probe rows made since the last call of this method."""
+        rows, self._rows = [*self._rows.values(), *self.traits.new_rows()], {}
+        return pl.DataFrame(rows, schema=schema.PROBES)
 
     def call(self, probe: str, drawn: Sequence[DrawnCase]) -> list[bool | None]:
         """Have the cases altered and judged, and keep the answers as rows of `probe`.
@@ -58,9 +54,8 @@ class ProbeCaller:
         Returns for each case True if it gave a usable row, False if it cost calls in vain, and None if it
         cost none. Sets `cut_short` where something could not be asked, as in a dry run or past the budget.
         """
-        return [
-            outcome for group in in_batches(drawn, map(_size, drawn)) for outcome in self._call(probe, group)
-        ]
+        groups = in_batches(drawn, map(_size, drawn))
+        return [outcome for group in groups for outcome in self._call(probe, group)]
 
     def plan(self, subject: Subject, alterations: Sequence[Altered]) -> None:
         """Have a dry run count those calls."""
@@ -213,7 +208,7 @@ class ProbeCaller:
         return all(result.value is not None for result in results)
 
     def _add_row(self, one: DrawnCase, altered: Altered, result: Result, tags: dict[str, str]) -> None:
-        cells = one.subject.cells
+        cells = PackedCells(one.subject.cells, one.texts).held
         self._rows[cells["case"], tags["probe"], tags["variant"]] = {
             "case": cells["case"],
             "judge": self.judge.name,
@@ -224,6 +219,7 @@ class ProbeCaller:
             "error": result.error,
             "discarded": altered.discarded,
             **tags,
+            **{column: cells[column] for column in schema.ALTERABLE},
             **_as_kept(one, altered).changes,
         }
 

@@ -56,7 +56,7 @@ class ProbeReviewer:
         suspects = list(reviewer.suspects(review, allowed))
         readings = [(each, reading) for each in suspects if (reading := reviewer.reading(review, each))]
         if suspects:
-            table = table.with_probes(self.caller.new_rows(table))
+            table = table.with_probes(self.caller.new_rows())
         if readings or results.set_aside.len():
             table = self._marked(table, results, readings)
         return Reviewed(table, [suspect for suspect, _ in readings], bool(suspects))

@@ -189,7 +189,7 @@ class ProbeScheduler:
             self._call(run, deepened, [sampler.take_more(table) for sampler in deepened])
         for sampler in ending:
             sampler.closed = True
-        if (new := self._caller.new_rows(table)).height:
+        if (new := self._caller.new_rows()).height:
             table = table.with_probes(new)
         results = self._results(run, table)
         if (new.height or run.had_suspects) and (reviewed := self._review(run, results)) is not table:

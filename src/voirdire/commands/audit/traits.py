@@ -9,6 +9,7 @@ from voirdire.checks.probing.writing import read_traits, traits_question
 from voirdire.checks.traits import TRAITS, Source, Traits, guess_traits, parse_traits
 from voirdire.judges import Prompt, Runner, Writer
 from voirdire.table import schema
+from voirdire.table.packing import PackedCells
 from voirdire.table.table import Table
 
 Cells = Mapping[str, Any]
@@ -60,6 +61,7 @@ class TraitResolver:
         return rows
 
     def _row(self, cells: Cells, traits: Traits) -> dict[str, Any]:
+        cells = cells.held if isinstance(cells, PackedCells) else cells
         return {
             "case": cells["case"],
             "judge": self.judge,
@@ -69,4 +71,5 @@ class TraitResolver:
             "variant": TRAITS,
             "form": str(TRAIT_FORMS[traits.source]),
             "discarded": f"{TRAITS}: {traits}",
+            **{column: cells[column] for column in schema.ALTERABLE},
         }
