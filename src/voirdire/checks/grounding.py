@@ -86,7 +86,7 @@ def _results_in(cell: str | None) -> list[str]:
 def _lacks(table: Table) -> str | None:
     for column in reversed(_CHATS):
         chats = table.cases[column].filter(table.cases[column].str.contains(r"^\s*\[\s*\{"))
-        if any(map(_results_in, chats.gather_every(1 + chats.len() // _MOST_SEARCHED))):
+        if any(_results_in(chats[row]) for row in range(0, chats.len(), 1 + chats.len() // _MOST_SEARCHED)):
             return None
     return "It needs agent runs: responses that are chats with tool results."
 
