@@ -141,7 +141,7 @@ class SplitJudge(Judge):
         has_rule, proof = scope in (Scope.ANY, Scope.ALL), float(scope is Scope.ANY)
         if has_rule and (deciding := [each for each in graded if each.result.value == proof]):
             cited = [passage for each in deciding for passage in each.quoted or each.part.passages]
-            surest = max((each.result for each in deciding), key=lambda result: result.confidence or 0)
+            surest = max((each.result for each in deciding), key=_sureness)
             return _marked(surest, f"In {len(graded)} parts; decided by {located(cited)}")
         if any(each.result.error == Null.NOT_ASKED for each in graded):
             # A dry run counts the second call too, at about the most that it may hold.
@@ -151,7 +151,7 @@ class SplitJudge(Judge):
                 null.result, f"In {len(graded)} parts; no verdict on {located(null.part.passages)}"
             )
         if has_rule:
-            least_sure = min((each.result for each in graded), key=lambda result: result.confidence or 0)
+            least_sure = min((each.result for each in graded), key=_sureness)
             return _marked(least_sure, f"In {len(graded)} parts, which all agree")
         if scope is Scope.ACROSS and not any(_has_reason(each.result) for each in graded):
             return self._null(
@@ -196,6 +196,11 @@ def _marked(result: Result, mark: str) -> Result:
     if result.error == Null.NOT_ASKED:
         return NOT_ASKED
     return replace(result, rationale=f"[{mark}] {result.rationale or ''}".strip())
+
+
+def _sureness(result: Result) -> tuple[float, float]:
+    """Orders results with one verdict: by confidence, or else by how far their scores lie on its side."""
+    return result.confidence or 0, (result.score or 0) * (1 if result.value else -1)
 
 
 def _has_reason(result: Result) -> bool:

@@ -161,7 +161,8 @@ class ArmSampler:
             lacking = [(item, count - 1 + again) for (item, count), again in zip(lacking, free, strict=True)]
 
     def _draw(self, table: Table, baselines: Sequence[Row]) -> list[DrawnCase]:
-        cases, packed = [row["case"] for row in baselines], {}
+        cases = [row["case"] for row in baselines]
+        packed: dict[int, PackedCells] = {}
         for batch in case_batches(table, cases):
             packed |= {row["case"]: PackedCells(row, table.texts) for row in rows_at(table, batch)}
         cells = [packed[case] for case in cases]

@@ -95,7 +95,8 @@ def fooled_examples(graded: Table, failed: Sequence[ProbeOutcome], scale: Scale)
         rows = outcome.faults.sort(pl.int_range(pl.len()).over("variant"), "variant", "case")
         rows = rows.head(_MOST_FOOLED // len(failed))
         for cells, row in zip(rows_at(graded, rows["case"]), rows.iter_rows(named=True), strict=True):
-            changes = {column: row[column] for column in ALTERABLE if row[column] != cells[column]}
+            shown = {column: graded.texts.unpack(row[column]) for column in ALTERABLE}
+            changes = {column: text for column, text in shown.items() if text != cells[column]}
             expected = row["verdict"] if keeps else scale.low + scale.high - row["verdict"]
             repeat = f"{'altered' if changes else 'control'} {row['item']}"
             altered = altered_row(cells, changes)
