@@ -236,7 +236,7 @@ class Options(ReadOptions, CallOptions, BatchOptions):
     split: Path | None = _declare(None, _FILE, "The split.csv that says which items are held out.")
     today: str | None = _declare(None, _NAME, "The recorded judge to beat; the first by default.")
     vary: Sequence[str] = _declare(
-        ("style", "batch", "votes", "panel", "cascade"),
+        ("style", "terse", "examples", "batch", "votes", "cutoff", "split", "panel", "cascade"),
         Kind(str, "WHAT,...", _names),
         "What to try; none compares just the judges given.",
     )

@@ -128,6 +128,12 @@ class RunState:
         self.halted.set()
         self._released.set()
 
+    def resume(self) -> None:
+        """Take back a stop, unless the user asked for it. A cause that lasts stops the next call again."""
+        if self.stopped != INTERRUPTED:
+            self.stopped = None
+            self.halted.clear()
+
     def _calls_allowed(self, wanted: int) -> tuple[int, str | None]:
         """Return how many of `wanted` more calls may be made, and why if that is not all."""
         most = self.options.max_calls

@@ -2,8 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 from rich.console import Console
@@ -71,6 +72,14 @@ class Session:
     @property
     def stopped(self) -> str | None:
         return self._state.stopped
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Make calls that the server may refuse, and let the run go on if it does."""
+        was_running = not self.stopped
+        yield
+        if was_running:
+            self._state.resume()
 
     def run_rounds(self, work: Callable[[], T]) -> T:
         """Return `work()`, once the calls that it makes are answered. With live calls, it runs once.

@@ -120,7 +120,7 @@ def cross_validated_cutoff(
     cutoff = fit_cutoff(score, label, weights=weight)
     if cutoff is None:
         return None
-    fold = _folds(label, clusters, seed)
+    fold = folds(label, clusters, seed)
     held_out = np.empty(len(score))
     for each in np.unique(fold):
         rest = fold != each
@@ -132,7 +132,7 @@ def cross_validated_cutoff(
     return CutoffFit(cutoff, held_out, metrics)
 
 
-def _folds(label: Floats, clusters: ArrayLike, seed: int) -> Ints:
+def folds(label: Floats, clusters: ArrayLike, seed: int) -> Ints:
     """Return each row's fold. Items are dealt in the order of their met rates, to spread a rare class."""
     index, count = cluster_index(clusters)
     met_rate = np.bincount(index, label) / np.bincount(index)
