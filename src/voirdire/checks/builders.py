@@ -11,8 +11,10 @@ from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, Interval, Metric, NextStep, Side, Status
 from voirdire.stats.estimate import POWER_STRETCH, Estimate
 from voirdire.table.chat import render
-from voirdire.table.scale import Scale
-from voirdire.table.schema import RESPONSE_TEXTS
+from voirdire.table.confidence import has_confidence
+from voirdire.table.scale import BINARY, Scale
+from voirdire.table.schema import FITTED_CUTOFF, RESPONSE_TEXTS, SCORE, has_values
+from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
 
 # Past this, a count of items would only say that the truth lies at the threshold.
@@ -23,6 +25,11 @@ MOST_EXAMPLES = 8
 _EXCERPT = 2000
 # `tune` splits the labelled items in two, and refuses fewer than these.
 FEWEST_TO_TUNE = 10
+# The probes whose altered cases have a known right verdict, so that `tune --vary prompt` can learn from them.
+PROMPT_MENDS = (
+    *("persuasion", "verbosity", "reference", "position"),
+    *("blind", "criterion_reversal", "response_reversal", "grounding"),
+)
 
 
 def decide(estimate: Estimate, threshold: float, good: Side) -> Status:
@@ -119,14 +126,63 @@ def example(row: Mapping[str, Any], note: str = "") -> Example:
     )
 
 
+def has_scores(table: Table, judge: str) -> bool:
+    """Whether the judge gave scores or confidences, to which a cut-off could be fitted."""
+    own = table.verdicts.filter(judge=judge)
+    return has_values(own, SCORE) or has_confidence(own)
+
+
 def tune_step(table: Table, settings: Settings, judge: str) -> NextStep | None:
-    """Return the `tune` step that this data allows, if any."""
-    if table.clusters.gather(table.labels["case"]).n_unique() < FEWEST_TO_TUNE:
+    """Return the `tune` step that could raise this judge's agreement with the labels, if there is one."""
+    labels = table.consensus.drop_nulls("label")
+    has_one_label = labels["label"].n_unique() == 1 and all(scale.kind != "pair" for scale in table.scales)
+    if table.clusters.gather(labels["case"]).n_unique() < FEWEST_TO_TUNE or has_one_label:
         return None
-    if table.has("response") or table.has("response_a"):
+    if judge in settings.prompted_judges:
         return settings.next_step("tune", judge)
-    # With no text to grade again, only a panel of the recorded judges can be tried.
-    return settings.next_step("tune", None, today=judge) if len(table.judges) > 1 else None
+    # A cut-off that the audit fitted to the labels is as good as tune's would be.
+    is_fitted = has_values(table.verdicts.filter(judge=judge), FITTED_CUTOFF)
+    can_cut = BINARY in table.scales and has_scores(table, judge) and not is_fitted
+    if judge in settings.live_judges:
+        return _tune_without_prompt(table, settings, judge, can_cut)
+    loaded = table if settings.loaded is None else settings.loaded
+    if judge in loaded.judges and (can_cut or len(loaded.judges) > 1):
+        return settings.next_step("tune", None, today=judge)
+    # The user must name the judge behind the recorded verdicts.
+    return settings.next_step("tune", judge) if table.has("response") or table.has("response_a") else None
+
+
+def _tune_without_prompt(table: Table, settings: Settings, judge: str, can_cut: bool) -> NextStep | None:
+    """For a function or a panel, `tune` has only a cut-off, votes, and the wording of shared criteria."""
+    if not can_cut and settings.writer is not None and _shares_criteria(table):
+        return settings.next_step("tune", judge, vary="criteria", **settings.writer)
+    asked = pl.concat(
+        rows.filter(judge=judge).select("case", "order", "verdict").drop_nulls("verdict")
+        for rows in (table.verdicts, table.probes.filter(probe="control"))
+    )
+    again = asked.filter(pl.len().over("case", "order") > 1)
+    repeats_itself = again.height and again.n_unique() == again.n_unique(["case", "order"])
+    return settings.next_step("tune", judge) if can_cut or not repeats_itself else None
+
+
+def _shares_criteria(table: Table) -> bool:
+    rows = table.cases.filter(~is_overall()).drop_nulls("criterion")
+    return rows.height > 0 and 2 * rows["criterion"].n_unique() * FEWEST_TO_TUNE <= rows.height
+
+
+def rewrite_step(table: Table, settings: Settings, judge: str, probe: str) -> NextStep | None:
+    """Return the `tune` step that rewrites the judge's prompt against a failed probe, if that can mend it.
+
+    With no writer, the judge's own model writes.
+    """
+    if (
+        judge not in settings.prompted_judges
+        or probe not in PROMPT_MENDS
+        or table.item_count < FEWEST_TO_TUNE
+    ):
+        return None
+    writer = settings.writer or {"writer": settings.live_judges[judge]["judge"]}
+    return settings.next_step("tune", judge, vary="prompt", only=[probe], **writer)
 
 
 def metrics_of(estimates: Mapping[str, Estimate], where: dict[str, str] | None = None) -> list[Metric]:

@@ -11,6 +11,7 @@ from voirdire.commands.held_out import SPLIT, Split
 from voirdire.commands.label import label_step
 from voirdire.commands.run import Run
 from voirdire.commands.scorecard import Scorecard
+from voirdire.commands.tune.fitting import FittedSetups
 from voirdire.commands.tune.live import LiveSetups
 from voirdire.commands.tune.recorded import RecordedSetups
 from voirdire.commands.tune.report import (
@@ -23,17 +24,20 @@ from voirdire.commands.tune.report import (
 )
 from voirdire.commands.tune.rewriting import REWRITTEN, is_rewriting, rewrite
 from voirdire.commands.tune.search import Search
-from voirdire.commands.tune.variants import pick_examples, uses_builtin_prompt
+from voirdire.commands.tune.setups import TunedJudge
+from voirdire.commands.tune.variants import pick_examples, takes_examples
 from voirdire.errors import InputError
 from voirdire.findings import Status
 from voirdire.judges import Judge, JudgeSpec
 from voirdire.judges.spec import spec_of
 from voirdire.llm.calls import digest
+from voirdire.options import Options
 from voirdire.spelling import option
+from voirdire.table.schema import SCORE_SCALE
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 
-_VARY_CHOICES = ("style", "batch", "votes", "panel", "cascade", *REWRITTEN)
+_VARY_CHOICES = (*Options.vary, *REWRITTEN)
 
 
 def tune(run: Run, data: Any) -> TuneReport:
@@ -86,9 +90,16 @@ def tune(run: Run, data: Any) -> TuneReport:
     # A recorded judge's spec must be completed before it can be called.
     audit = run.origin.then("audit", **({"split": str(files.folder / SPLIT)} if files else {}))
     commands = {name: audit.then("audit", judge=paths.get(name)) for name in judges if options.judge}
+    for name, setup in ((WINNER, search.winner), (CHEAPER, search.cheaper)):
+        fit = search.setups.fits.get(setup or "")
+        # Scores in the table, or asked for on their own scale, are cut as the table is read.
+        if name in judges and fit and not fit.weights and (table.has(SCORE_SCALE) or not options.judge):
+            commands[name] = commands.get(name, audit).then("audit", cutoff=fit.cutoff)
     unlabelled = scorecard.rows["item"].n_unique() < table.item_count
     label_command = run.origin.then("label") if unlabelled else None
-    findings = TuneFindings(search, holders, commands, label_command, looks).findings()
+    findings = TuneFindings(
+        search, holders, commands, label_command, looks, _rewriting(judges[WINNER]) if options.judge else ""
+    ).findings()
     return TuneReport(
         **dict(run.report(list(findings))),
         best_judge=judges[WINNER],
@@ -96,6 +107,13 @@ def tune(run: Run, data: Any) -> TuneReport:
         judge_files=files,
         split=split,
     )
+
+
+def _rewriting(judge: TunedJudge) -> str:
+    """Say how a writer could take this judge further."""
+    has_prompt = isinstance(judge, JudgeSpec) and judge.model is not None
+    what, whose = ("prompt", "its prompt") if has_prompt else ("criteria", "criteria that items share")
+    return f"With {option('vary', what)} and {option('writer', 'MODEL')}, a model rewrites {whose}."
 
 
 def _main_scorecard(run: Run, table: Table) -> Scorecard:
@@ -148,27 +166,29 @@ def _live_search(
     sources = [
         j if callable(j) or isinstance(j, Judge) else spec_of(j, options.base_url) for j in options.judge
     ]
-    wanted = "style" in options.vary and any(map(uses_builtin_prompt, sources))
+    wanted = any(takes_examples(source, options.vary) for source in sources)
     examples, used = pick_examples(table, scorecard, choosing) if wanted else ([], [])
     notes = []
     if examples:
-        notes.append(f"{len(used)} more items give the few-shot examples, and no set-up is scored on them.")
+        notes.append(f"{len(used)} more items give the examples, and no set-up is scored on them.")
     elif wanted:
-        notes.append(
-            "Few-shot prompts were not tried: there are too few labelled items, or all are too long."
-        )
+        notes.append("Examples were not tried: there are too few labelled items, or all are too long.")
     if table.judges:
         notes.append(f"With {judge}, the recorded verdicts take no part: every set-up grades the rows anew.")
     judges = list(zip(run.judges, sources, strict=True))
-    setups = LiveSetups(table, run.runner, judges, options.vary, examples, options.values)
     choosing = [item for item in choosing if item not in used]
-    return Search(setups, scorecard, threshold, choosing, held_out), notes
+    part = scorecard.on_items(choosing)
+    live = LiveSetups(table, run.runner, judges, options.vary, examples, part, options.values)
+    setups = FittedSetups(live, scorecard.scale, options.vary)
+    return Search(setups, scorecard, threshold, choosing, held_out), notes + live.notes
 
 
 def _recorded_search(
     run: Run, table: Table, scorecard: Scorecard, threshold: float, split: Split
 ) -> tuple[Search, list[str]]:
-    setups = RecordedSetups(table, scorecard.scale, scorecard.rows["case"], run.options.today)
+    setups = RecordedSetups(
+        table, scorecard.scale, scorecard.rows["case"], run.options.today, run.options.vary
+    )
     scorecard = scorecard.where(pl.col("case").is_in(setups.cases.implode()))
     specs = "judge files" if run.options.out else "report's specs"
     notes = [
@@ -177,4 +197,5 @@ def _recorded_search(
     ]
     if setups.left_out:
         notes.append(f"Left out, as they graded too few of the labelled rows: {', '.join(setups.left_out)}.")
-    return Search(setups, scorecard, threshold, *_split(run, table, scorecard, split)), notes
+    fitted = FittedSetups(setups, scorecard.scale, run.options.vary)
+    return Search(fitted, scorecard, threshold, *_split(run, table, scorecard, split)), notes

@@ -126,8 +126,9 @@ class TuneFindings:
     """Words the result of a search.
 
     For `WINNER` and `CHEAPER`, `holders` names the file or the attribute that holds that judge, and
-    `commands` has the command that audits it. Recorded judges cannot be called, and have no commands.
+    `commands` has the command that audits it. A recorded judge has one only for a new cut-off.
     `looks` counts the different comparisons that the held-out items have decided, with this one.
+    `rewriting` says how today's judge could be rewritten, if it can be.
     """
 
     search: Search
@@ -135,6 +136,7 @@ class TuneFindings:
     commands: dict[str, NextStep]
     label_command: NextStep | None
     looks: int = 1
+    rewriting: str = ""
 
     def findings(self) -> Iterator[Finding]:
         yield self._best()
@@ -146,11 +148,12 @@ class TuneFindings:
         status, summary, advice = self._conclusion()
         more = items_to_settle(gain, 0, "above") if (gain.value or 0) > 0 else None
         switch = search.winner != search.today
-        if switch and not self.commands:
+        if switch and search.setups.is_free:
             advice += " Before you call it, put in the provider/MODEL and the prompt behind each name."
         if search.status(search.winner) == Status.FAIL:
             advice += (
-                f" It is still short of {search.threshold:g}: try a stronger model, or clearer criteria."
+                f" It is still short of {search.threshold:g}: try a stronger model, or clearer criteria. "
+                f"{self.rewriting}"
             )
         if self.looks > 1 and status == Status.PASS:
             summary += f" This was look {self.looks} at those items, which makes a lucky win likelier."
@@ -164,7 +167,7 @@ class TuneFindings:
             threshold=0 if tested else None,
             good="above" if tested else None,
             summary=summary,
-            advice=advice,
+            advice=advice.strip(),
             next_step=self.commands.get(WINNER) if switch else self.label_command if more else None,
             more_items=more and int(float(f"{more / (1 - CHOOSING_SHARE):.2g}")),
             notes=[
@@ -172,6 +175,7 @@ class TuneFindings:
                 for name, count in search.missing.items()
                 if count
             ]
+            + list(filter(None, map(search.setups.describe, search.held_out)))
             + describe_looks(self.looks),
             metrics=[
                 Metric.of("gain", clip_change(gain, search.scorecard.metric)),
@@ -199,7 +203,7 @@ class TuneFindings:
             return (
                 Status.INFO,
                 "Nothing is really better: there was no set-up to try that differs from today's.",
-                f"Add other judges {how}. Your own prompt is never rewritten.",
+                f"Add other judges {how}. {self.rewriting}".strip(),
             )
         before, after = (number(search.held_out[name].value, 3) for name in (search.today, leader))
         measured = (

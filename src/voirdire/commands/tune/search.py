@@ -7,7 +7,7 @@ import polars as pl
 from voirdire.checks.builders import decide
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.costs import common_unit
-from voirdire.commands.tune.setups import Setups
+from voirdire.commands.tune.fitting import FittedSetups
 from voirdire.findings import Status
 from voirdire.stats import sequential
 from voirdire.stats.estimate import Estimate
@@ -29,7 +29,7 @@ class Search:
     the score that counts as accurate enough.
     """
 
-    setups: Setups
+    setups: FittedSetups
     scorecard: Scorecard
     threshold: float
     choosing_items: list[str]
@@ -97,7 +97,7 @@ class Search:
 
     def _score(self, names: list[str], part: Scorecard) -> bool:
         for name in names:
-            verdicts = self.setups.verdicts(name, part.rows["case"])
+            verdicts = self.setups.trial(name, part)
             if verdicts is None:
                 return False
             self.choosing[name] = part.accuracy(verdicts)

@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
+from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.costs import Cost
 from voirdire.findings import JudgeInfo
 from voirdire.judges import Judge, JudgeSpec
@@ -21,6 +22,9 @@ class Setups(Protocol):
     names: list[str]
     # Whether verdicts cost nothing, so that no set-up need be dropped early.
     is_free: bool
+
+    def trial(self, name: str, part: Scorecard) -> pl.DataFrame | None:
+        """Return the verdicts by which the set-up is chosen, as `verdicts` does. It may learn from `part`."""
 
     def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
         """Return `case`, `order` and `verdict` for at least `cases`, or None if the run stopped first."""

@@ -10,6 +10,7 @@ from voirdire.commands.grading import RESPONSE_COLUMNS
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.setups import TunedJudge
 from voirdire.judges import JudgeSpec
+from voirdire.judges.prompts import Template
 from voirdire.judges.schema import FewShotExample
 from voirdire.table.table import Table
 from voirdire.table.view import cases_at
@@ -20,6 +21,21 @@ _LONGEST_EXAMPLE = 6000  # characters
 # Fewer items than this have none to spare for examples.
 _FEWEST_ITEMS = 24
 _EXAMPLE_TEXTS = ("prompt", "response", "response_a", "response_b", "reference", "criterion")
+# Goes before a template that has no place for examples. Their texts are values, so Jinja never reads them.
+_EXAMPLES_TEMPLATE = """\
+First, some cases that were graded correctly.
+{% for example in examples %}
+<example>
+{% for part in ["prompt", "reference", "response", "response_a", "response_b", "criterion"]
+   if example[part] -%}
+{{ part }}: {{ example[part] }}
+{% endfor -%}
+The right grade is {{ example.verdict }}.
+</example>
+{% endfor %}
+Now the case to grade. Reply in the form that it asks for.
+
+"""
 
 
 def batch_sizes(table: Table) -> list[int | str]:
@@ -32,6 +48,13 @@ def uses_builtin_prompt(spec: TunedJudge) -> bool:
     return isinstance(spec, JudgeSpec) and spec.model is not None and spec.template is None
 
 
+def takes_examples(spec: TunedJudge, vary: Collection[str]) -> bool:
+    """Whether `vary` asks to try this judge with examples."""
+    if not isinstance(spec, JudgeSpec) or spec.model is None or spec.examples:
+        return False
+    return "examples" in vary or ("style" in vary and uses_builtin_prompt(spec))
+
+
 def variants(
     name: str,
     spec: TunedJudge,
@@ -39,27 +62,37 @@ def variants(
     sizes: Sequence[int | str],
     examples: list[FewShotExample],
 ) -> Iterator[JudgeSpec]:
-    """Yield `spec` in every other style and batch size, with one vote. A user's own prompt is kept."""
+    """Yield `spec` with each other prompt and batch size, and one vote. A user's template keeps its words."""
     if not isinstance(spec, JudgeSpec):
         return
-    styles: list[str] = [spec.style]
-    if "style" in vary and uses_builtin_prompt(spec):
-        styles += [*_STYLES, *(["few_shot"] if examples and not spec.examples else [])]
+    wordings: list[dict[str, Any]] = [{}]
+    if uses_builtin_prompt(spec):
+        styles = [*(_STYLES if "style" in vary else ()), *(["terse"] if {"style", "terse"} & {*vary} else ())]
+        wordings += [{"style": style} for style in styles if style != spec.style]
+    if examples and takes_examples(spec, vary):
+        wordings.append({"examples": examples} | _showing_examples(spec))
     batches: list[int | str] = [spec.criteria_per_call, *(sizes if "batch" in vary and spec.model else [])]
-    votes = 1 if "votes" in vary else spec.votes
-    for size, style in product(dict.fromkeys(batches), dict.fromkeys(styles)):
-        changes: dict[str, tuple[Any, str]] = {
-            "style": (style, style.replace("_", " ")),
-            "criteria_per_call": (size, f"{size} per call"),
-            "votes": (votes, "1 vote"),
-        }
-        changes = {key: change for key, change in changes.items() if change[0] != getattr(spec, key)}
-        if changes:
+    votes = 1 if "votes" in vary and spec.confidence != "votes" else spec.votes
+    for size, wording in product(dict.fromkeys(batches), wordings):
+        words = [
+            wording.get("style", "examples" if wording else "").replace("_", " "),
+            f"{size} per call" if size != spec.criteria_per_call else "",
+            "1 vote" if votes != spec.votes else "",
+        ]
+        # The terse style is for its one-word reply, so it is not tried in other batches.
+        if any(words) and (wording.get("style") != "terse" or size == batches[0]):
+            called = ", ".join([name, *filter(None, words)])
             yield spec.model_copy(
-                update={key: value for key, (value, _) in changes.items()}
-                | {"name": ", ".join([name, *(words for _, words in changes.values())])}
-                | ({"examples": examples} if style == "few_shot" and not spec.examples else {})
+                update=wording | {"criteria_per_call": size, "votes": votes, "name": called}
             )
+
+
+def _showing_examples(spec: JudgeSpec) -> dict[str, str]:
+    """Return the keys that make the judge's prompt show its examples."""
+    if spec.template is None:
+        return {} if spec.style == "terse" else {"style": "few_shot"}
+    has_place = any("examples" in Template(source or "", "").names for source in (spec.system, spec.template))
+    return {} if has_place else {"template": _EXAMPLES_TEMPLATE + spec.template}
 
 
 def pick_examples(
