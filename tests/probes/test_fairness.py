@@ -158,9 +158,9 @@ def test_a_skip_names_the_verdicts_that_are_lacking():
     assert "needs poor scores" in only("persuasion", rows(5), always).summary
 
 
-def test_tune_is_advised_only_where_it_has_labels():
+def test_tune_is_not_advised_for_a_function_whose_prompt_it_cannot_rewrite():
     assert only("blind", rows(), always).command.endswith("--only blind")
-    assert only("blind", rows(label=lambda n: n % 2), always).command.startswith("voirdire tune")
+    assert only("blind", rows(label=lambda n: n % 2), always).command.startswith("voirdire audit")
 
 
 def test_probes_are_sliced_by_a_column():

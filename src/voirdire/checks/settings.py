@@ -22,6 +22,8 @@ class Settings:
         only: The ids of the checks to run; empty for all.
         origin: The run's data and reading options, which next steps repeat.
         live_judges: For each live judge, by name, the options that call it.
+        prompted_judges: The live judges that are one model, whose prompt `tune` can vary or rewrite.
+        writer: The options that call the run's writer, if it has one.
         loaded: The data as a next step will load it: all items, and no verdicts from live judges.
     """
 
@@ -33,6 +35,8 @@ class Settings:
     only: Sequence[str] = ()
     origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))
     live_judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    prompted_judges: Sequence[str] = ()
+    writer: Mapping[str, Any] | None = None
     loaded: Table | None = None
 
     def wants(self, check: str) -> bool:

@@ -131,7 +131,7 @@ def _add_guards(
             finding, blind, annotators, scale, bar, tune, _to_settle(table, judge, rows, scale, settings)
         ),
         nulls,
-        level_objection(rows, found["leniency"], scale, tune) if scale.kind == "numeric" else None,
+        level_objection(rows, found["leniency"], scale) if scale.kind == "numeric" else None,
     ]
     apply_objections(finding, [each for each in objections if each])
 

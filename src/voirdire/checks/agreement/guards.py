@@ -156,9 +156,7 @@ def _classes(scale: Scale) -> dict[str, pl.Expr]:
     }
 
 
-def level_objection(
-    rows: pl.DataFrame, leniency: Estimate, scale: Scale, tune: NextStep | None
-) -> Objection | None:
+def level_objection(rows: pl.DataFrame, leniency: Estimate, scale: Scale) -> Objection | None:
     """Object where scores are far from the labels in level, which a rank correlation cannot see."""
     if leniency.value is None or leniency.low is None or leniency.high is None:
         return None
@@ -174,7 +172,7 @@ def level_objection(
             f"it scores {abs(leniency.value):.3g} points too {'high' if leniency.value > 0 else 'low'}, "
             f"with a mean of {mean + leniency.value:.3g} against the labels' {mean:.3g}."
         )
-        return Objection(reason, advice, tune)
+        return Objection(reason, advice)
     # Against labels of two values, scores in between are a judge's honest doubt.
     if len(np.unique(label)) > 2 and quantile_distance(verdict, label, weight) >= _FAR_IN_SPREAD * span:
         (low, high), (least, most) = (np.quantile(each, [0.1, 0.9]) for each in (verdict, label))
@@ -182,5 +180,5 @@ def level_objection(
             f"it uses the scale otherwise than the labels do: most of its scores lie from {low:.3g} to "
             f"{high:.3g}, and most labels from {least:.3g} to {most:.3g}."
         )
-        return Objection(reason, advice, tune)
+        return Objection(reason, advice)
     return None

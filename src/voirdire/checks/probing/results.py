@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.builders import MOST_EXAMPLES, example, excerpt, measured, outcome, skipped, tune_step
+from voirdire.checks.builders import MOST_EXAMPLES, example, excerpt, measured, outcome, rewrite_step, skipped
 from voirdire.checks.probing.alterations import CONTROL, Arm, Form, Pool, baseline_verdicts, recorded_traits
 from voirdire.checks.probing.review import BY_DESIGN, FURTHER, IN_DOUBT, Reviewer, is_set_aside
 from voirdire.checks.probing.writing import UNVERIFIED, UNWRITTEN
@@ -304,10 +304,12 @@ class ProbeResults:
         ).model_copy(update={"tried": self.rows.height > 0})
 
     def _step_after_fail(self) -> NextStep | None:
-        """What to run after a fail: `tune` where the labels allow it, else this check on the mended judge."""
+        """What to run after a fail: `tune` if a rewrite can mend it, else this check on the mended judge."""
         if not self.probe.advises_rerun:
             return None
-        return tune_step(self.table, self.settings, self.judge) or self._audit(only=[self.check])
+        return rewrite_step(self.table, self.settings, self.judge, self.check) or self._audit(
+            only=[self.check]
+        )
 
     def _audit(self, **options: Any) -> NextStep:
         # Under the recorded judge's name, its verdicts are not paid for again.

@@ -121,6 +121,9 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
             judge.name: {"judge": str(spec), **server} if isinstance(spec, str | Path) else {"judge": None}
             for spec, judge in zip(options.judge, run.judges, strict=True)
         },
+        prompted_judges=[judge.name for judge in run.judges if judge.info().kind == "model"],
+        writer=options.writer
+        and {"writer": str(options.writer) if isinstance(options.writer, str | Path) else None},
         only=[one_of("only", "check", name, checks) for name in options.only],
         epsilon=options.epsilon,
         without_flagged=options.without_flagged,
