@@ -44,3 +44,19 @@ def test_a_column_of_the_cases_does_not_become_a_later_judges(own, tmp_path):
     again = reread(table.with_verdicts(new.with_columns(confidence=pl.lit(own, pl.Float64))), tmp_path)
     assert again.cases["confidence"].to_list() == ["0.9", "0.8"]
     assert again.verdicts.to_dict(as_series=False).get("confidence") == (own and [own, own])
+
+
+@pytest.mark.parametrize("heading", ["Confidence", "judge_confidence", "Confidence (%)"])
+def test_the_heading_may_be_spelled_otherwise(heading, tmp_path):
+    table = voirdire.load(
+        [{"item": 1, "verdict": "met", heading: 85}, {"item": 2, "verdict": "met", heading: 60}]
+    )
+    for each in (table, reread(table, tmp_path)):
+        assert each.verdicts["confidence"].to_list() == [0.85, 0.6] and heading in each.extras
+
+
+def test_in_a_wide_file_a_confidence_is_that_of_the_judge_in_its_heading():
+    rows = {"item": [1, 2], "gpt": "pass", "llama": "fail", "gpt_confidence": [0.7, 0.8], "confidence": 0.9}
+    table = voirdire.load(pl.DataFrame(rows), columns={"judges": "gpt,llama"})
+    assert table.graded("gpt")["confidence"].to_list() == [0.7, 0.8]
+    assert table.graded("llama")["confidence"].count() == 0

@@ -68,7 +68,7 @@ def test_a_scale_cell_holds_for_its_own_criterion_only():
 
 def test_a_judge_on_another_scale_is_named():
     (warning,) = table_of({"verdict": [1, 3, 4, 5] * 5, "label": ["pass", "fail"] * 10}).warnings
-    assert warning.startswith('15 of 20 verdicts of "recorded" are outside the inferred scale binary')
+    assert warning.startswith('"recorded" gives scores, and the labels are met or unmet')
     rows = [
         {"item": i, "judge": j, "verdict": (1 + i % 5) * k}
         for i in range(20)

@@ -7,15 +7,20 @@ from voirdire.checks.base import Check
 from voirdire.checks.builders import examples_of, skipped
 from voirdire.checks.responses import column_rate
 from voirdire.checks.settings import Settings
-from voirdire.findings import Finding, Listing, Metric, Status
+from voirdire.findings import Finding, Listing, Metric, NextStep, Status
 from voirdire.spelling import option
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, null_reason
+from voirdire.table.schema import Null, is_abstention, null_reason
 from voirdire.table.table import Table
 from voirdire.text import counted
 
 # Smaller gaps between a slice and the whole are not worth a note, however certain.
 _NOTABLE = 0.02
+# A judge that abstains on this share of the rows passes nothing on the strength of the rest.
+NEARLY_ALL = 0.9
+LOWER_MIN_CONFIDENCE = (
+    "Lower its min_confidence, or mend the judge. Audit it without one to see what the labels support."
+)
 
 
 def coverage(table: Table, settings: Settings) -> list[Finding]:
@@ -40,13 +45,17 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
         missing = f"The run ended before the judge saw any of its {counted(not_asked, 'row')}."
         return skipped(CHECK.id, judge, scale, missing, "Run it again to grade them.", resume)
 
-    rows = table.attach(asked.select("case", usable=pl.col("verdict").is_not_null()), "cluster")
+    # To abstain is an answer, and what the judge was told to do.
+    rows = asked.select(
+        "case", usable=pl.col("verdict").is_not_null() | is_abstention(), left=is_abstention()
+    )
+    rows = table.attach(rows, "cluster")
     usable = column_rate(rows, "usable", settings.seed)
-    nulls = asked.filter(pl.col("verdict").is_null()).with_columns(reason=null_reason())
+    nulls = asked.filter(~rows["usable"]).with_columns(reason=null_reason())
     finding = Finding(
         **CHECK.decided(judge, scale, "usable_rate", usable, settings),
         summary=(
-            f"The judge gave a usable verdict on {rows.height - nulls.height:,} of "
+            f"The judge gave a usable verdict on {asked['verdict'].count():,} of "
             f"{counted(rows.height, 'row')}."
         ),
         metrics=[Metric.of("usable_rate", usable)],
@@ -56,6 +65,8 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
     else:
         _add_reasons(finding, table, nulls, rows.height)
         _add_slices(finding, table, rows, asked, settings)
+    if rows["left"].any():
+        _add_abstentions(finding, rows, settings)
     if not_asked:
         finding.metrics.append(Metric(name="not_asked", value=not_asked, n=verdicts.height))
         finding.notes.append(
@@ -63,6 +74,20 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
             f"That is not counted against it; to go on, run: {resume}"
         )
     return finding
+
+
+def _add_abstentions(finding: Finding, rows: pl.DataFrame, settings: Settings) -> None:
+    left = column_rate(rows, "left", settings.seed)
+    finding.metrics.append(Metric.of("abstention_rate", left))
+    finding.summary += (
+        f" It abstained on {int(rows['left'].sum()):,} ({left.value:.0%}), which a person must decide."
+    )
+    if (left.value or 0) >= NEARLY_ALL and finding.status != Status.FAIL:
+        finding.status, finding.more_items, finding.advice = Status.INCONCLUSIVE, None, LOWER_MIN_CONFIDENCE
+    step = NextStep(command="label", data=["GRADED_TABLE"], options={"abstained": True})
+    finding.notes.append(
+        f"An abstention is not held against it here, and is left out of scores. To label those rows: {step}"
+    )
 
 
 def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int) -> None:
@@ -149,6 +174,6 @@ CHECK = Check(
     promise="give a usable verdict",
     good="above",
     threshold=0.95,
-    metric_names={"unusable": "Unusable verdicts"},
+    metric_names={"abstention_rate": "Rows on which it abstained", "unusable": "Unusable verdicts"},
     run=coverage,
 )

@@ -18,6 +18,7 @@ class Settings:
         thresholds: The user's thresholds, by check id.
         epsilon: How far behind an annotator a judge may be, and still replace them.
         without_flagged: Rankings leave out the criteria that `criteria` flags.
+        max_error: The error allowed where a judge decides alone, if the user gave one.
         by: Further columns to slice by.
         only: The ids of the checks to run; empty for all.
         origin: The run's data and reading options, which next steps repeat.
@@ -31,6 +32,7 @@ class Settings:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     epsilon: float = Options.epsilon
     without_flagged: bool = False
+    max_error: float | None = None
     by: Sequence[str] = ()
     only: Sequence[str] = ()
     origin: NextStep = field(default_factory=lambda: NextStep(command="audit"))
@@ -46,3 +48,7 @@ class Settings:
         """Return a command on this run's data; with `judge`, one that calls the judge of that name."""
         calling = self.live_judges.get(judge, {"judge": None}) if judge else {}
         return self.origin.then(command, **calling, **options)
+
+    def cutoff_step(self, judge: str, cutoff: float) -> NextStep:
+        """Return this audit again, with that cut-off on the judge's scores."""
+        return self.next_step("audit", judge if judge in self.live_judges else None, cutoff=cutoff)

@@ -1,6 +1,7 @@
 """Build a `Table` from readers' rows: number the cases, merge repeats, refuse conflicts, warn of oddities."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.options import ReadOptions
 from voirdire.spelling import command_name, option
-from voirdire.table import confidence, schema, values
+from voirdire.table import confidence, cutoffs, schema, scored, values
 from voirdire.table.direction import direction_warnings, with_penalties
 from voirdire.table.joining import combine, prepare
 from voirdire.table.questions import AmbiguousInputError, Choice, pointer_to_init
@@ -23,7 +24,9 @@ from voirdire.table.text import row_digests
 from voirdire.table.warnings import scale_warnings, system_warnings
 from voirdire.text import listed, quoted
 
-_OF_VERDICTS = (schema.CONFIDENCE, schema.SCORE)
+_OF_VERDICTS = (schema.CONFIDENCE, *schema.SCORE_COLUMNS)
+_LEFT = "_left"
+_SCORES = (schema.SCORE, schema.FITTED_CUTOFF)
 _CONFLICT_HINTS = {
     "verdict": "For different systems or judges, add a system or judge column.",
     "label": "If different people gave them, add an annotator column; if they are about different "
@@ -171,20 +174,25 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     rows = values.read_weights(values.map_values(_named_overall(rows, options.overall), options.values))
     rows, step_notes = with_steps_apart(rows)
     rows, warnings = _number_cases(rows)
-    cases, row_extras = _cases(rows)
+    rows = scored.without_label_scales(rows, options.scale)
+    cases, row_extras = _cases(rows := _left_marked(rows))
     scales, inferred = values.resolve_scales(cases, rows, options.scale)
+    stated = cases["scale"].is_not_null() | (options.scale is not None)
     warnings += (*_weight_warnings(rows, cases), *system_warnings(rows))
     cases = cases.with_columns(pl.col("weight").fill_null(1.0), scale=scales)
+    cases, rows = scored.with_scores(cases, rows, stated, options)
     verdict_names = [source.verdict_name for source in sources if source.verdict_name]
     cases, unknown_penalties = with_penalties(cases, options, verdict_names)
     # Even an empty column takes room in each copy, so the cases' own go no further.
-    rows = rows.drop(c for c in cases.columns if c not in ("case", schema.CONFIDENCE))
-    rows = rows.with_columns(scale=scales.gather(rows["case"]))
+    rows = confidence.with_cells(rows).drop((c for c in cases.columns if c != "case"), strict=False)
+    rows = rows.with_columns(scale=cases["scale"].gather(rows["case"]))
 
-    verdicts = values.read_verdicts(rows)
+    verdicts = scored.as_scored(values.read_verdicts(rows))
     rows, stray_labels = values.without_stray_labels(rows) if inferred else (rows, [])
     values.require_readable(verdicts, rows)
     labels = values.read_labels(rows)
+    decisions = labels.filter(_LEFT).unique(["case", "annotator"], keep="last", maintain_order=True)
+    labels = labels.filter(~pl.col(_LEFT))
     pointer = pointer_to_init(sources[0].name)
     warnings += (doubt + pointer for doubt in direction_warnings(cases, verdicts, verdict_names))
     warnings += (*unknown_penalties, *stray_labels, *values.unknown_word_warnings(verdicts))
@@ -195,18 +203,18 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     labels = _deduplicated(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.
     of_labels = [c for c in row_extras if labels.filter(~pl.col(IS_VERDICT))[c].is_not_null().any()]
-    of_labels = [c for c in of_labels if c not in (schema.JUDGE_SHA256, schema.SCORE)]
-    of_verdicts = [c for c in row_extras if verdicts[c].is_not_null().any()]
+    of_labels = [c for c in of_labels if c != schema.JUDGE_SHA256]
+    of_labels += [schema.LABEL_SCORE] * schema.has_values(labels, schema.LABEL_SCORE)
+    of_verdicts = [c for c in (*row_extras, *_SCORES) if schema.has_values(verdicts, c)]
     verdicts = _ungraded_dropped(verdicts)
     chances, chance_notes, chance_warnings = confidence.read_confidence(verdicts)
     warnings += chance_warnings
     verdicts = confidence.with_confidence(verdicts.select(*schema.VERDICTS, *of_verdicts), chances)
-    return Table(
+    table = Table(
         cases=confidence.restored(cases),
-        verdicts=verdicts.with_columns(
-            pl.col(schema.present(verdicts, schema.SCORE)).cast(pl.Float64, strict=False)
-        ),
+        verdicts=verdicts,
         labels=labels.select(*schema.LABELS, *of_labels).sort("case", maintain_order=True),
+        decisions=decisions.select(*schema.LABELS),
         probes=_probes(probe_rows, cases, options),
         notes=(
             *dict.fromkeys(note for source in sources for note in source.notes),
@@ -219,6 +227,8 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
         withheld=_label_only_columns(sources, cases),
         graders=tuple(grader for source in sources for grader in source.graders),
     )
+    table = cutoffs.with_cutoffs(table, options.cutoff)
+    return replace(table, warnings=(*table.warnings, *cutoffs.cutoff_warnings(table)))
 
 
 def _combined(sources: Sequence[Source]) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -238,6 +248,14 @@ def _combined(sources: Sequence[Source]) -> tuple[pl.DataFrame, pl.DataFrame]:
         # Without pairs, a column of this name that holds other values is the user's own.
         rows = rows.with_columns(order_=pl.col("order"), order=pl.lit(None, pl.String))
     return rows, pl.concat([probes for _, probes in prepared], how="diagonal_relaxed")
+
+
+def _left_marked(rows: pl.DataFrame) -> pl.DataFrame:
+    """Say in `_LEFT` whether each row was served to an annotator because a judge left it."""
+    if schema.LABELLED_AS not in rows.columns:
+        return rows.with_columns(pl.lit(False).alias(_LEFT))
+    is_left = pl.col(schema.LABELLED_AS).cast(pl.String).eq_missing(schema.LEFT)
+    return rows.with_columns(is_left.alias(_LEFT), pl.when(~is_left).then(schema.LABELLED_AS))
 
 
 def _named_overall(rows: pl.DataFrame, name: str | None) -> pl.DataFrame:
@@ -291,7 +309,8 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     own = [column for column in schema.CASES if column != "case"]
     extras = [c for c in rows.columns if c not in (*_TEXT_SCHEMA, "case", "probe") and c[:1] != "_"]
     extras = [column for column in extras if schema.has_values(rows, column)]
-    row_extras = [column for column in extras if column in (schema.JUDGE_SHA256, schema.SCORE)]
+    extras = [column for column in extras if column not in (*_SCORES, schema.LABEL_SCORE)]
+    row_extras = [column for column in extras if column == schema.JUDGE_SHA256]
     extras = [column for column in extras if column not in row_extras]
     if count == rows.height:
         return rows.select("case", *own, *extras), row_extras

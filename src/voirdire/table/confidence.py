@@ -4,6 +4,8 @@ A verdict holds it as a float from 0 to 1. The cells also pass through as they w
 other column. Where one frame must hold both, the typed ones go under the name `PASSED`.
 """
 
+import re
+
 import polars as pl
 
 from voirdire.table import schema
@@ -13,6 +15,9 @@ from voirdire.table.values import NULL_WORDS
 from voirdire.text import counted, quoted
 
 PASSED = f"{CONFIDENCE}_"
+# While a file is read: the cells that are about each row's own judge.
+_CELLS = "_confidence"
+_HEADING = re.compile(r"(?:(.+) )?confidence(?: score| level)?(?: (.+))?")
 # Up to here, numbers above 1 are more likely a rating of sureness than percentages.
 _MOST_POINTS = 10
 _MOST_STRAYS = 0.2
@@ -24,14 +29,37 @@ def _numbers(cells: pl.Expr) -> pl.Expr:
     return pl.when(text.str.ends_with("%")).then((number / 100).round(12)).otherwise(number)
 
 
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def with_cells(rows: pl.DataFrame) -> pl.DataFrame:
+    """Note each row's confidence as typed: under any spelling of the name, or under its judge's name too."""
+    headings = {name: _HEADING.fullmatch(_words(name)) for name in rows.columns if name != PASSED}
+    whose = {name: found[1] or found[2] for name, found in headings.items() if found}
+    if not whose:
+        return rows
+    judges = {_words(judge): judge for judge in rows["judge"].drop_nulls().unique()}
+    own = [pl.when(judge=judges[who]).then(name) for name, who in whose.items() if who in judges]
+    # A row of a wide file holds several judges' verdicts, and one confidence cannot be that of them all.
+    is_one = pl.col("judge").drop_nulls().n_unique().over(FILE, schema.ROW) <= 1
+    plain = [
+        pl.when(is_one | (pl.col(name).n_unique().over(FILE, schema.ROW) > 1)).then(name)
+        for name in sorted(whose, key=lambda name: name != CONFIDENCE)
+        if whose[name] in (None, "judge", "llm", "grader", "verdict")
+    ]
+    cells = [each.cast(pl.String) for each in (*own, *plain[:1])]
+    return rows.with_columns(pl.coalesce(cells).alias(_CELLS)) if cells else rows
+
+
 def read_confidence(verdicts: pl.DataFrame) -> tuple[pl.Series | None, list[str], list[str]]:
     """Return each verdict's confidence, or None if the cells are not such, and then notes and warnings.
 
     Each judge of each file is read on its own: from 0 to 1, or in percent. Words and ratings pass through.
     """
-    if not schema.has_values(verdicts, CONFIDENCE):
+    if not schema.has_values(verdicts, _CELLS):
         return None, [], []
-    cell, number, own = pl.col(CONFIDENCE).cast(pl.String), pl.col("number"), (FILE, "judge")
+    cell, number, own = pl.col(_CELLS), pl.col("number"), (FILE, "judge")
     rows = verdicts.select(
         *own,
         schema.ROW,

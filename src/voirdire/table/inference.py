@@ -21,6 +21,11 @@ _count = pl.col("count")
 _number = pl.col("number")
 
 
+def usual_top(high: float) -> float:
+    """Return the top of the smallest usual scale that holds `high`, or `high` if none does."""
+    return next((top for top in USUAL_TOPS if high <= top), high)
+
+
 def infer_scales(rows: pl.DataFrame) -> pl.Series:
     """For rows with `item`, `criterion`, and `verdict` and `label` as spelled: each row's criterion's scale.
 

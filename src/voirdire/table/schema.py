@@ -17,7 +17,16 @@ TRAITS = "traits"
 # An optional Float64 column of the verdicts: the judge's chance that its own verdict is right.
 CONFIDENCE = "confidence"
 # An optional Float64 column of binary verdicts: the probability of "met", or the number, before a cut-off.
-SCORE = "verdict_score"
+SCORE = "verdict_before_cutoff"
+# Beside a score: its cut-off, where the user gave none and it was fitted to the labels.
+FITTED_CUTOFF = "fitted_cutoff"
+# Of a binary label: the number before the cut-off.
+LABEL_SCORE = "label_before_cutoff"
+# Of a binary case: the numeric scale on which a live judge is asked, and the user's cut-off.
+SCORE_SCALE, SCORE_CUTOFF = "scale_before_cutoff", "given_cutoff"
+SCORE_COLUMNS = (SCORE, FITTED_CUTOFF, LABEL_SCORE, SCORE_SCALE, SCORE_CUTOFF)
+# `LEFT` in this column marks a label on a row that was served because a judge left it.
+LABELLED_AS, LEFT = "labelled_as", "left by the judge"
 # A passed-through column of the cases: the training step of a rollout.
 STEP = "step"
 # In `--value A=system`: a winner that is spelled so names a system, and not a side.
@@ -99,6 +108,11 @@ def null_reason() -> pl.Expr:
     start = pl.col("error").str.extract(r"^([a-z_]+)(?::|$)")
     known = start.is_in([str(reason) for reason in Null])
     return pl.when(known).then(start).when(pl.col("error").is_not_null()).then(pl.lit(str(Null.FAILED)))
+
+
+def is_abstention() -> pl.Expr:
+    """Whether a row has no verdict because the judge left it to a person."""
+    return pl.col("verdict").is_null() & null_reason().eq_missing(str(Null.ABSTAINED))
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

@@ -51,6 +51,8 @@ class Table:
     held_out: tuple[str, ...] = ()
     # In `probes`, a long text may be a reference into this store. Read one through `texts.unpack`.
     texts: TextStore = field(default_factory=TextStore)
+    # Labels on the rows that a judge left. They are no random sample, so they are saved and measure nothing.
+    decisions: pl.DataFrame = field(default_factory=schema.LABELS.to_frame)
 
     def to_polars(self) -> pl.DataFrame:
         """The long table as `voirdire convert` writes it, with values spelled out."""
@@ -114,7 +116,9 @@ class Table:
     @cached_property
     def extras(self) -> list[str]:
         """The passed-through columns of the cases."""
-        return [column for column in self.cases.columns if column not in schema.CASES]
+        return [
+            column for column in self.cases.columns if column not in (*schema.CASES, *schema.SCORE_COLUMNS)
+        ]
 
     @cached_property
     def judges(self) -> list[str]:
@@ -186,6 +190,7 @@ class Table:
             .agg(
                 pl.col("verdict").mean(),
                 pl.col("rationale").drop_nulls().first(),
+                schema.is_abstention().all().alias("abstained"),
                 *(pl.col(column).mean() for column in _numbers_of(self.verdicts)),
             )
             .sort("case", "order")
@@ -195,8 +200,9 @@ class Table:
         """What the judge was asked: one row per case and order, with the case's columns and `cluster`.
 
         `verdict` is the mean of the usable trials, so a binary one may be a fraction, and null where none
-        was usable. `label`, `annotators` and `label_probability` come from `consensus`. Where any verdict
-        has a `schema.CONFIDENCE` or a `schema.SCORE`, those are the trials' means.
+        was usable. `abstained` says that the judge left it to a person each time. `label`, `annotators`
+        and `label_probability` come from `consensus`. Where any verdict has a
+        `schema.CONFIDENCE` or a `schema.SCORE`, those are the trials' means.
         """
         rows = self._means.filter(pl.col("judge") == judge)
         if scale is not None:
@@ -230,6 +236,7 @@ class Table:
             cases=renumbered(self.cases),
             verdicts=renumbered(self.verdicts),
             labels=renumbered(self.labels),
+            decisions=renumbered(self.decisions),
             probes=renumbered(self.probes),
         )
 
@@ -239,7 +246,8 @@ class Table:
 
         def stripped(frame: pl.DataFrame, known: pl.Schema) -> pl.DataFrame:
             kept = (*known, *schema.present(frame, schema.TRAITS, schema.JUDGE_SHA256))
-            kept += tuple(_numbers_of(frame)) if "verdict" in known else ()
+            kept += tuple(schema.present(frame, *schema.SCORE_COLUMNS))
+            kept += (schema.CONFIDENCE,) * ("verdict" in known and confidence.has_confidence(frame))
             has_steps = schema.STEP in frame.columns and as_steps(frame[schema.STEP]) is not None
             kept += (schema.STEP,) * has_steps
             frame = frame.select(column for column in kept if column not in quoting)
@@ -255,6 +263,7 @@ class Table:
             cases=stripped(self.cases, schema.CASES),
             verdicts=stripped(self.verdicts, schema.VERDICTS),
             labels=stripped(self.labels, schema.LABELS),
+            decisions=stripped(self.decisions, schema.LABELS),
             probes=stripped(self.probes, schema.PROBES),
         )
 
@@ -266,7 +275,9 @@ def _numbers_of(verdicts: pl.DataFrame) -> list[str]:
 
 
 def _merged(old: pl.DataFrame, new: pl.DataFrame, more_keys: tuple[str, ...]) -> pl.DataFrame:
-    new = new.drop(c for c in schema.present(new, schema.CONFIDENCE, schema.SCORE) if not new[c].count())
+    new = new.drop(
+        c for c in schema.present(new, schema.CONFIDENCE, *schema.SCORE_COLUMNS) if not new[c].count()
+    )
     if confidence.has_confidence(new) and old.schema.get(schema.CONFIDENCE) == pl.String:
         old = old.rename({schema.CONFIDENCE: confidence.PASSED})
     key = [*schema.VERDICT_KEY, *more_keys]
@@ -286,6 +297,9 @@ def _to_long(table: Table) -> pl.DataFrame:
     if shared:
         single = single.clear().drop(pl.selectors.by_name(shared))
     others = labels.join(single, on="case", how="anti", maintain_order="left")
+    if table.decisions.height:
+        decided = table.decisions.with_columns(pl.lit(schema.LEFT).alias(schema.LABELLED_AS))
+        others = pl.concat([others, decided], how="diagonal_relaxed")
     rows = pl.concat([schema.looked_up(verdicts, single, "case"), others], how="diagonal_relaxed")
     bare = cases.select("case").join(rows, on="case", how="anti", maintain_order="left")
     rows = pl.concat([rows, bare], how="diagonal").sort("case", maintain_order=True)

@@ -22,7 +22,7 @@ from voirdire.text import quoted
 T = TypeVar("T")
 
 _SHOWN = ("prompt", *schema.RESPONSE_TEXTS, "reference")
-_NOT_EXTRA = {*schema.CASES, schema.JUDGE_SHA256, "_rubric"}
+_NOT_EXTRA = {*schema.CASES, schema.JUDGE_SHA256, *schema.SCORE_COLUMNS, "_rubric"}
 _RESPONSE = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
 
@@ -96,7 +96,7 @@ def case_of(row: Mapping[str, Any]) -> Case:
         **{column: _rendered(row[column]) for column in _SHOWN},
         criterion=row["criterion"] or row["criterion_id"] or "",
         rubric=row["_rubric"] or "",
-        scale=row["scale"],
+        scale=row.get(schema.SCORE_SCALE) or row["scale"],
         messages=_chat(row["prompt"], row["response"]),
         extra={name: value for name, value in row.items() if name not in _NOT_EXTRA},
     )

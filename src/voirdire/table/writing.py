@@ -75,6 +75,17 @@ def _lines(columns: Sequence[pl.Series], separator: str) -> str:
     return frame.write_csv(include_header=False, separator=separator)
 
 
+def file_stem(name: str, otherwise: str) -> str:
+    """Return a judge's name as the start of a file's."""
+    return re.sub(r"[^\w.-]+", "-", name)[:80].strip("-.") or otherwise
+
+
+def free_path(folder: Path, stem: str, suffix: str, text: str) -> Path:
+    """Return the first of stem, stem-2 and so on that is no file yet, or one that holds just that text."""
+    names = (folder / f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in count(1))
+    return next(p for p in names if not p.exists() or (p.is_file() and p.read_bytes() == text.encode()))
+
+
 def write_graders(table: _Savable, folder: str | Path) -> list[Path]:
     """Write each grader as a TOML. Where a file of that name says something else, it gets the next name."""
     paths: list[Path] = []
@@ -82,9 +93,7 @@ def write_graders(table: _Savable, folder: str | Path) -> list[Path]:
         text = tomli_w.dumps(
             {k: v for k, v in spec.items() if v is not None}, multiline_strings="\\r" not in repr(spec)
         )
-        stem = re.sub(r"[^\w.-]+", "-", str(spec.get("name") or "grader"))[:80].strip("-.") or "grader"
-        names = (Path(folder) / f"{stem}{f'-{n}' * (n > 1)}.judge.toml" for n in count(1))
-        path = next(p for p in names if not p.exists() or (p.is_file() and p.read_bytes() == text.encode()))
+        path = free_path(Path(folder), file_stem(str(spec.get("name") or ""), "grader"), ".judge.toml", text)
         if not path.exists():
             files.write_text(path, text)
         if path not in paths:

@@ -8,6 +8,7 @@ import polars as pl
 from voirdire.checks.agreement.baseline import compare_with_blind, criterion_groups
 from voirdire.checks.agreement.breakdown import add_annotators, add_rivals, add_slices, annotators_within
 from voirdire.checks.agreement.guards import (
+    abstention_objection,
     apply_objections,
     blind_objection,
     level_objection,
@@ -22,9 +23,11 @@ from voirdire.checks.agreement.metrics import (
     chance_level,
     confusion_matrix,
 )
+from voirdire.checks.agreement.scores import add_scores, scores_of
 from voirdire.checks.agreement.votes import add_effective_votes
 from voirdire.checks.base import SIGNED, Check
 from voirdire.checks.builders import across_items, examples_of, metrics_of, skipped, tune_step
+from voirdire.checks.confident import Weighting, by_confidence
 from voirdire.checks.settings import Settings
 from voirdire.findings import Example, Finding, Listing, Metric, NextStep, Status
 from voirdire.spelling import option
@@ -40,6 +43,7 @@ from voirdire.text import clipped, counted
 _MOST_CATEGORIES = 500
 # A gap between the judge's mean and the labels' of this share of the scale is worth acting on.
 _LEANS = 0.05
+_LEFT_OUT = "Labels on the rows that a judge left are no random sample, and were not used"
 _IDENTITY = ("item", "system", "system_a", "system_b", "response_id", "criterion")
 # An id may be a hash that the user has never seen, so the texts' first words help to find the row.
 _OPENINGS = {"prompt": "prompt begins", "response": "response begins"}
@@ -53,12 +57,18 @@ def agreement(table: Table, settings: Settings) -> list[Finding]:
     compared: dict[Scale, dict[str, pl.DataFrame]] = {}
     groups = criterion_groups(table) if table.labels.height else pl.Series()
     for judge, scale in table.judges_and_scales():
-        graded = table.graded(judge, scale).select(GRADED)
+        weighting = by_confidence(table.graded(judge, scale), table)
+        graded = weighting.rows.select(GRADED)
+        scores = scores_of(table, judge, scale, graded, settings.seed)
+        graded = scores.held_out(graded) if scores else graded
         rows = against_labels(graded, scale)
         if rows.is_empty():
             findings[judge, scale] = _without_labels(table, judge, scale, graded, settings)
         else:
             findings[judge, scale] = _finding(table, judge, scale, graded, rows, groups, settings)
+            if scores:
+                add_scores(findings[judge, scale], scores, settings)
+            _add_picking(findings[judge, scale], weighting, settings)
             compared.setdefault(scale, {})[judge] = rows.drop("rationale")
     for scale, by_judge in compared.items():
         rivals = {judge: findings[judge, scale] for judge in by_judge}
@@ -93,6 +103,8 @@ def _finding(
         examples=_failures(table, rows, scale, settings.seed),
         figures=[confusion_matrix(rows, scale)],
     )
+    if share := graded.select(pl.col("abstained").mean()).item():
+        finding.summary += f" That leaves out the {share:.0%} of rows on which it abstained."
     if finding.status != Status.PASS:
         finding.advice = _advice(finding, scale)
         failed = finding.status == Status.FAIL
@@ -103,6 +115,15 @@ def _finding(
     add_slices(finding, table, rows.drop("rationale", "orders"), scale, settings)
     add_length_trends(finding, table, rows, scale, settings.seed)
     return finding
+
+
+def _add_picking(finding: Finding, weighting: Weighting, settings: Settings) -> None:
+    """Say if the labels were picked by the judge's confidence. Unmended, they prove neither pass nor fail."""
+    if weighting.note:
+        finding.summary += f" {weighting.note}"
+    if not weighting.mended:
+        finding.status, finding.more_items = Status.INCONCLUSIVE, None
+        finding.advice, finding.next_step = "Label a random sample of rows.", settings.next_step("label")
 
 
 def _add_guards(
@@ -131,6 +152,7 @@ def _add_guards(
             finding, blind, annotators, scale, bar, tune, _to_settle(table, judge, rows, scale, settings)
         ),
         nulls,
+        abstention_objection(graded),
         level_objection(rows, found["leniency"], scale) if scale.kind == "numeric" else None,
     ]
     apply_objections(finding, [each for each in objections if each])
@@ -220,7 +242,7 @@ def _lean(finding: Finding, scale: Scale) -> str:
 
 def _notes(table: Table, graded: pl.DataFrame, rows: pl.DataFrame, scale: Scale) -> list[str]:
     """What was left out of the comparison, and which rules applied."""
-    labelled = graded.filter(pl.col("case").is_in(table.consensus["case"].implode()))
+    labelled = graded.filter(pl.col("case").is_in(table.consensus["case"].implode()), ~pl.col("abstained"))
     cases = labelled.unique("case")
     split = cases["label"].null_count()
     unusable = cases.height - split - rows.height
@@ -229,6 +251,8 @@ def _notes(table: Table, graded: pl.DataFrame, rows: pl.DataFrame, scale: Scale)
         said.append(f"Left out for want of a usable verdict: {counted(unusable, 'labelled case')}.")
     if split:
         said.append(f"Left out because the annotators are evenly split: {counted(split, 'case')}.")
+    if table.decisions.height:
+        said.append(f"{_LEFT_OUT}: {counted(table.decisions.height, 'label')}.")
     if both := rows.filter(orders=2).height:
         said.append(
             f"For {counted(both, 'pair')} judged in both orders, each order counts +1 for the "
@@ -293,6 +317,8 @@ def _without_labels(
         f"Then audit again with {option('labels')}.",
         settings.next_step("label"),
     )
+    if table.decisions.height:
+        finding.summary += f" {_LEFT_OUT}: {counted(table.decisions.height, 'label')}."
     if table.labels["label_probability"].count():
         return finding  # `label` goes on from those labels, and so serves later rows
     finding.figures.append(
@@ -329,8 +355,13 @@ CHECK = Check(
     threshold_range=SIGNED,
     metric_names={
         "annotator_agreement": "Agreement among the annotators",
+        "auc": "Met cases that outscore unmet ones (AUC)",
         "baseline": "What a judge could reach without seeing the response",
         "chance": "What guessing would reach",
+        "cutoff": "Suggested cut-off",
+        "cutoff_balanced_accuracy": "Balanced accuracy with a fitted cut-off, cross-validated",
+        "cutoff_recall_met": 'Recall of "met" with a fitted cut-off, cross-validated',
+        "cutoff_recall_unmet": 'Recall of "unmet" with a fitted cut-off, cross-validated',
         "effective_votes": "Independent votes that the judges are worth together",
         "error_overlap": "Errors in common",
         "lead_over_annotators": "Lead over a single annotator",

@@ -22,7 +22,7 @@ from voirdire.stats import agreement as stats
 from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
 from voirdire.stats.resampling import rate
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, null_reason
+from voirdire.table.schema import Null, is_abstention, null_reason
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted, quoted
 
@@ -113,7 +113,7 @@ def _by_verdict_column(table: Table, judge: str | None, scale: Scale, column: st
     """Compared rows for each `value` of a column that may differ between the trials of one case."""
     asked = table.verdicts.filter(pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED)))
     means = asked.group_by("case", "order", pl.col(column).alias("value"), maintain_order=True).agg(
-        pl.col("verdict").mean(), rationale=pl.lit(None, pl.String)
+        pl.col("verdict").mean(), is_abstention().all().alias("abstained"), rationale=pl.lit(None, pl.String)
     )
     means = table.attach(means, "cluster", "scale").filter(pl.col("scale") == str(scale))
     return against_labels(means.join(table.consensus, on="case", maintain_order="left"), scale, ["value"])

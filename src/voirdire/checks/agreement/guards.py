@@ -15,6 +15,7 @@ from voirdire.checks.agreement.metrics import (
     wrong_verdict,
 )
 from voirdire.checks.builders import decide
+from voirdire.checks.coverage import LOWER_MIN_CONFIDENCE, NEARLY_ALL
 from voirdire.findings import Finding, NextStep, Status
 from voirdire.stats.agreement import agreement, quantile_distance
 from voirdire.stats.estimate import Estimate
@@ -113,7 +114,8 @@ def null_objection(
     `compared` is how many cases have a verdict and a label. Also return the deciding metric with the nulls as
     errors, if there are any.
     """
-    labelled = graded.drop_nulls("label")
+    # A judge is meant to abstain on the hard cases, and a person then decides them.
+    labelled = graded.drop_nulls("label").filter(~pl.col("abstained"))
     if labelled["case"].n_unique() == compared:
         return None, None
     silent = labelled.select(pl.col("verdict").is_null().all().over("case")).to_series()
@@ -140,6 +142,13 @@ def null_objection(
             )
             return Objection(reason, advice), strict
     return None, strict
+
+
+def abstention_objection(graded: pl.DataFrame) -> Objection | None:
+    """Object where the judge leaves nearly every row to a person."""
+    if graded.select(pl.col("abstained").mean()).item() < NEARLY_ALL:
+        return None
+    return Objection("it decides too few rows for that to say much.", LOWER_MIN_CONFIDENCE)
 
 
 def _classes(scale: Scale) -> dict[str, pl.Expr]:

@@ -16,7 +16,7 @@ DECIDING_NAMES = {"binary": "balanced accuracy", "numeric": "rank correlation", 
 # A score this far from the label, as a share of the scale, is an error: one point on 1-5.
 FAR = 0.25
 _LABEL = ("label", "label_probability")
-GRADED = ("case", "cluster", "order", "verdict", "rationale", *_LABEL)
+GRADED = ("case", "cluster", "order", "verdict", "rationale", "abstained", *_LABEL)
 # A confusion matrix has a row for each step of a short scale, and bands for any other.
 _MOST_STEPS = 11
 _BANDS = 5
@@ -28,8 +28,10 @@ def against_labels(graded: pl.DataFrame, scale: Scale, apart: Sequence[str] = ()
     The columns are `case`, `cluster`, `verdict`, `label`, `rationale`, `weight` (one over the chance of
     having been labelled), `miss` (from 0, right, to 1, wrong) and `orders`. A pair's verdict is the side that
     wins on net. It is null only where both orders were asked and neither gave one, which is a miss.
+    An abstention is no miss: it is left out, as if it had not been asked.
     """
     rows = graded.filter(pl.col("label").is_not_null())
+    rows = rows.filter(~pl.col("abstained")) if "abstained" in rows.columns else rows
     if scale.kind == "pair" or rows["order"].null_count() < rows.height:
         verdict = pl.col("verdict")
         rows = rows.group_by("case", *apart, maintain_order=True).agg(

@@ -43,6 +43,8 @@ def label_step(table: Table, origin: NextStep) -> NextStep | None:
     """
     if not can_be_labelled(table):
         return None
+    if "min_confidence" in origin.options:
+        return origin  # the rows that a judge leaves have a file of their own
     given = [Path(path) for path in origin.options.get("labels", ()) if path]
     for path in reversed(given):
         if session := _session_in(path, table, origin):
@@ -67,7 +69,11 @@ def session_step(origin: NextStep, session: Session, /, **changes: Any) -> NextS
         "show": list(session.show),
     }
     reading = {name: value for name, value in origin.options.items() if name not in _OWN_OPTIONS}
-    options = {name: value for name, value in (reading | own | changes).items() if value or name == "rubric"}
+    options = {
+        name: value
+        for name, value in (reading | own | changes).items()
+        if value or name == "rubric" or isinstance(value, float)
+    }
     return NextStep(command="label", data=origin.data, options=options)
 
 

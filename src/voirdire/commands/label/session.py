@@ -16,9 +16,9 @@ from filelock import FileLock
 from voirdire.decoding import read_text
 from voirdire.errors import InputError
 from voirdire.files import write_text
-from voirdire.table.sampling import DEFAULT_BUDGET, Sample, draw_sample
+from voirdire.table.sampling import Sample, draw_sample
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY
+from voirdire.table.schema import CASE_KEY, LABELLED_AS
 from voirdire.table.table import Table
 from voirdire.table.writing import csv_text
 
@@ -78,7 +78,7 @@ def read_entries(path: Path) -> list[LabelEntry]:
         raise InputError(
             f"{path}: cannot be read ({error.strerror}). Choose another file with --save."
         ) from error
-    if header[-4:] != _OWN_COLUMNS or not set(header[:-4]) <= {*CASE_KEY, "scale"}:
+    if header[-4:] != _OWN_COLUMNS or not set(header[:-4]) <= {*CASE_KEY, "scale", LABELLED_AS}:
         raise InputError(f"{path} {foreign}")
     entries = []
     for number, row in enumerate(rows, 2):
@@ -140,13 +140,20 @@ class LabelFile:
         # The chances are of the rows labelled so far, so they hold whenever the labelling stops.
         probabilities = self.sample.probabilities([entry.index for entry in entries if entry.label])
         # Without the scale, loading would infer one from the first few labels.
-        columns = [*self.sample.key_columns, "scale"]
+        columns, marks = [*self.sample.key_columns, "scale"], self.sample.marks
         keys = self.sample.cases[columns][[entry.index for entry in entries]].rows()
         rows = [
-            [*key, e.label, e.annotator, probabilities[e.index] if e.label else None, e.picked_by]
+            [
+                *key,
+                *marks.values(),
+                e.label,
+                e.annotator,
+                probabilities[e.index] if e.label else None,
+                e.picked_by,
+            ]
             for key, e in zip(keys, entries, strict=True)
         ]
-        return csv_text([*columns, *_OWN_COLUMNS], rows)
+        return csv_text([*columns, *marks, *_OWN_COLUMNS], rows)
 
 
 _USUAL_FILE = Path("labels.csv")
@@ -285,7 +292,7 @@ def open_session(table: Table, path: Path, annotator: str, budget: int | None, s
         label_file.read()
     if budget is None:
         mine = [entry for entry in entries if entry.annotator == annotator]
-        budget = max((entry.budget for entry in mine or entries), default=DEFAULT_BUDGET)
+        budget = max((entry.budget for entry in mine or entries), default=sample.usual_budget)
     return Session(label_file, annotator, min(budget, len(sample)))
 
 
@@ -295,4 +302,4 @@ def sheet_session(table: Table, path: Path, annotator: str, budget: int | None, 
         with suppress(InputError):
             return open_session(table, path, annotator, budget, seed)
     sample = draw_sample(table, seed)
-    return Session(LabelFile(path, sample), annotator, min(budget or DEFAULT_BUDGET, len(sample)))
+    return Session(LabelFile(path, sample), annotator, min(budget or sample.usual_budget, len(sample)))

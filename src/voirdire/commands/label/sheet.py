@@ -42,6 +42,7 @@ def write_sheet(session: Session, path: Path, annotator: str | None, filled: Map
         "annotator": [annotator] * budget,
         "label_probability": list(sample.probabilities(list(range(budget))).values()),
         **{name: cases[name].to_list() for name in sample.key_columns},
+        **{name: [cell] * budget for name, cell in sample.marks.items()},
         DRAWN_WITH: [f"voirdire seed={sample.seed} budget={budget}{shown_note(session.show)}"] * budget,
     }
     if kind == ".csv":

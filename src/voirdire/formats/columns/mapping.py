@@ -135,7 +135,14 @@ class ColumnMapper:
     @property
     def unmapped(self) -> list[str]:
         """The columns that have no meaning yet."""
-        taken = {*schema.COLUMNS, schema.TRAITS, schema.JUDGE_SHA256, schema.SCORE, *self.set_aside}
+        taken = {
+            *schema.COLUMNS,
+            schema.TRAITS,
+            schema.JUDGE_SHA256,
+            schema.LABELLED_AS,
+            *schema.SCORE_COLUMNS,
+            *self.set_aside,
+        }
         return [name for name in self.raw.columns if name not in taken]
 
     def own_name(self, name: str) -> str:

@@ -1,0 +1,152 @@
+"""`calibration`, `automation`, abstentions, and labels on the rows that a simulated judge left."""
+
+import tomllib
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import beta
+from typer.testing import CliRunner
+
+import voirdire
+from voirdire.cli.commands import app
+from voirdire.stats import automation
+
+
+def judged(count=1000, seed=0, overconfidence=0.0):
+    rng = np.random.default_rng(seed)
+    sure, label = 1 - 0.5 * rng.random(count) ** 3, rng.random(count) < 0.5
+    verdict = label ^ (rng.random(count) > sure - overconfidence)
+    columns = {"item": range(count), "response": [f"text {i}" for i in range(count)]}
+    return pl.DataFrame(columns | {"verdict": verdict, "confidence": sure, "label": label})
+
+
+def finding(check, data, **options):
+    return voirdire.audit(data, only=check, **options).finding(check)
+
+
+def abstaining(rows, below):
+    left = pl.col("confidence") < below
+    return rows.with_columns(
+        verdict=pl.when(~left).then("verdict"), error=pl.when(left).then(pl.lit("abstained"))
+    )
+
+
+def test_the_published_values_come_out(data):
+    report = voirdire.audit(
+        data / "confidence" / "pairs.csv", only=["agreement", "calibration", "automation"]
+    )
+    expected = [(0.750, 0.0969, 0.1689, 0.7323), (0.756, 0.0493, 0.1638, 0.7430)]
+    for judge, values in zip(report.table.judges, expected, strict=True):
+        found = report.finding("calibration", judge)
+        names = ("accuracy", "ece", "brier", "failure_auroc")
+        assert [found.get(name).value for name in names] == pytest.approx(values, abs=5e-5)
+    mistral = report.finding("automation", report.table.judges[0])
+    assert mistral.get().value == 0 and mistral.summary.startswith("Nothing can be certified")
+
+
+def test_a_threshold_makes_gates_of_them():
+    gates = {"calibration": 0.08, "automation": 0.5}
+    for rows, status in ((judged(), "pass"), (judged(overconfidence=0.2), "fail")):
+        assert finding("calibration", rows).status == "info"
+        report = voirdire.audit(rows, only=list(gates), thresholds=gates)
+        assert [each.status for each in report.findings] == [status, status]
+
+
+def test_on_independent_rows_the_bound_is_the_binomial_one():
+    wrong = 1.0 * (np.arange(200) < 4)
+    curve = automation.error_curve(np.zeros(1), np.ones(200), wrong, np.arange(200), np.ones(200))
+    assert curve.upper()[0] == pytest.approx(beta.ppf(0.95, 5, 196))
+
+
+@pytest.mark.parametrize(("items", "certified"), [(58, False), (62, True)])
+def test_copies_of_a_row_certify_no_more_than_it_does(items, certified):
+    item = np.repeat(np.arange(items), 10)
+    ones = np.ones(len(item))
+    curve = automation.error_curve(np.zeros(1), ones, 0 * ones, item, ones)
+    assert (automation.certify(curve, 0.05) is not None) == certified
+
+
+def test_the_promise_holds_where_whole_items_go_wrong():
+    certified = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        item, sure = np.repeat(np.arange(100), 6), rng.random(600).round(1)
+        wrong = 1.0 * (rng.random(100) < 0.055)[item]
+        curve = automation.error_curve(automation.thresholds_of(sure), sure, wrong, item, np.ones(600))
+        certified += automation.certify(curve, 0.05) is not None
+    assert certified <= 3
+
+
+def test_an_error_on_the_surest_row_does_not_end_the_search():
+    rows = judged(200).sort("confidence").with_columns(verdict=pl.col("label") ^ (pl.int_range(200) == 199))
+    assert finding("automation", rows).get().value == 1
+
+
+def test_too_few_labels_are_told_how_many_it_takes():
+    rows = judged(40).with_columns(verdict="label")
+    found = finding("automation", rows)
+    assert found.get("min_confidence").value is None and 19 <= found.get("more_labels").value <= 45
+    assert finding("automation", rows, thresholds={"automation": 0.5}).status == "inconclusive"
+
+
+def test_label_probability_weighs_the_errors():
+    rare = pl.col("verdict") != pl.col("label")
+    rows = judged().with_columns(label_probability=pl.when(rare).then(0.1).otherwise(1.0))
+    assert finding("automation", rows).get().value < finding("automation", judged()).get().value / 1.5
+
+
+def test_the_certified_judge_is_written_and_abstains_as_promised(tmp_path):
+    rows = judged(400)
+    answers = {text: {"verdict": v, "confidence": c} for _, text, v, c, _ in rows.iter_rows()}
+    (tmp_path / "mine.py").write_text(
+        f"ANSWERS = {answers}\ndef grade(case):\n    return ANSWERS[case.response]"
+    )
+    (tmp_path / "mine.toml").write_text(spec := 'name = "mine"\nfunction = "mine.py:grade"\n')
+    data, options = rows.drop("verdict", "confidence"), {"store": None}
+    report = voirdire.audit(
+        data, tmp_path / "mine.toml", only="automation", max_error=0.1, out=tmp_path / "r", **options
+    )
+    found, copy = report.finding("automation"), tmp_path / "r" / "mine.certified.toml"
+    assert tomllib.loads(copy.read_text())["min_confidence"] == found.get("min_confidence").value
+    assert (tmp_path / "mine.toml").read_text() == spec
+    coverage = voirdire.grade(data, copy, **options).finding("coverage")
+    assert coverage.status == "pass"
+    assert 0 < coverage.get("abstention_rate").value == pytest.approx(1 - found.get().value)
+
+
+@pytest.mark.parametrize(("below", "status"), [(0.9, "pass"), (0.9999, "inconclusive")])
+def test_abstaining_is_no_fault_unless_it_is_nearly_all(below, status):
+    report = voirdire.audit(abstaining(judged(), below), only=["coverage", "agreement"])
+    assert [each.status for each in report.findings] == [status, status]
+    assert report.finding("agreement").get("nulls_as_wrong") is None
+
+
+def test_labels_that_gather_on_unsure_rows_do_not_fail_the_judge():
+    rows, unsure = judged(3000), pl.col("confidence") < 0.7
+    truth = finding("agreement", rows).get().value
+    mixed = finding(
+        "agreement", rows.with_columns(label=pl.when(unsure | (pl.col("item") < 200)).then("label"))
+    )
+    assert mixed.get().value == pytest.approx(truth, abs=0.04) and "reweighted" in mixed.summary
+    alone = finding("agreement", rows.with_columns(label=pl.when(unsure).then("label")))
+    assert alone.get().value < 0.7 and alone.status == "inconclusive"
+    ranking = finding("ranking", rows.with_columns(label=pl.when(unsure).then("label")))
+    assert ranking.get("corrected_score") is None or ranking.get("corrected_score").value is None
+
+
+@pytest.mark.parametrize("flags", [["--abstained"], ["--min-confidence", "0.7"]])
+def test_labels_on_the_rows_left_are_kept_and_measure_nothing(flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = judged(200)
+    (abstaining(rows, 0.7) if len(flags) == 1 else rows).drop("label").write_csv("graded.csv")
+    assert CliRunner().invoke(app, ["label", "graded.csv", *flags, "--out", "sheet.csv"]).exit_code == 0
+    sheet = pl.read_csv("sheet.csv").with_columns(label=pl.lit("met"))
+    assert sorted(sheet["item"]) == rows.filter(pl.col("confidence") < 0.7)["item"].to_list()
+    sheet.write_csv("sheet.csv")
+    # The same judge, later, with no confidence that could give the picking away.
+    later = rows.drop("confidence").with_columns(label=pl.when(pl.col("item") < 80).then("label"))
+    table = voirdire.load(voirdire.load(later, labels="sheet.csv").save("saved.csv")[0])
+    assert table.decisions.height == sheet.height
+    for check in ("agreement", "ranking"):
+        assert finding(check, table).metrics == finding(check, later).metrics
