@@ -46,6 +46,7 @@ def load(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,
@@ -61,6 +62,7 @@ def load(
         values: Your spellings of verdicts, mapped to ours or to None.
         overall: The criterion that is the overall verdict.
         scale: "binary", "pair" or a range such as "1-5".
+        cutoff: The score or probability from which a verdict is met. It turns numbers into met and unmet.
         lower_is_better: The criteria that measure a fault, such as "toxicity". They count as penalties.
         encoding: The encoding of files that are not Unicode, such as "cp1250". By default it is detected.
         config: A `voirdire.toml` that fills in what these leave open. Without it, none is read.
@@ -80,6 +82,7 @@ def audit(
     probes: ProbeLike | Sequence[ProbeLike] | None = None,
     only: Names | None = None,
     by: Names | None = None,
+    max_error: float | None = None,
     epsilon: float = Options.epsilon,
     without_flagged: bool = False,
     thresholds: Mapping[str, float] | None = None,
@@ -96,6 +99,7 @@ def audit(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,
@@ -122,6 +126,7 @@ def audit(
         probes: Your own probes: functions from a `Case` to an altered one.
         only: The checks to run.
         by: Further columns to slice by.
+        max_error: For `automation`, the error allowed among the verdicts that the judge decides alone: 0.05.
         epsilon: How far the judge's share of wins may trail an annotator's, for `replacement`.
         without_flagged: Rank without the criteria that the check `criteria` flags.
         thresholds: Thresholds by check.
@@ -167,6 +172,7 @@ def grade(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,
@@ -217,6 +223,7 @@ def tune(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,
@@ -266,6 +273,7 @@ def diff(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,
@@ -303,6 +311,7 @@ def compare(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,
@@ -523,6 +532,7 @@ def score_rubric(
     values: Mapping[Any, Any] | None = None,
     overall: str | None = None,
     scale: str | None = None,
+    cutoff: float | None = None,
     lower_is_better: Names | None = None,
     encoding: str | None = None,
     config: PathName | None = None,

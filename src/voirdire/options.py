@@ -83,6 +83,17 @@ def _positive(given: Any) -> Any:
     return _require(given, isinstance(given, Real) and float(given) > 0, "above 0")
 
 
+def _finite(given: Any) -> Any:
+    is_number = isinstance(given, Real) and not isinstance(given, bool) and math.isfinite(given)
+    return float(_require(given, is_number, "a number"))
+
+
+def _error_rate(given: Any) -> Any:
+    return _require(
+        given, isinstance(given, Real) and 0 < float(given) < 1, "between 0 and 1, as 0.05 for 5%"
+    )
+
+
 def _number(flag_type: type, metavar: str, least: int, most: float = math.inf) -> Kind:
     def parse(given: Any) -> Any:
         wanted = f"from {least} to {most}" if most < math.inf else f"at least {least}"
@@ -148,6 +159,9 @@ class ReadOptions(_Parsed):
     )
     overall: str | None = _declare(None, _NAME, "The criterion that is the overall verdict.")
     scale: str | None = _declare(None, Kind(str, "SCALE", _text), "binary, pair or a range such as 1-5.")
+    cutoff: float | None = _declare(
+        None, Kind(float, "X", _finite), "The score or probability from which a verdict is met."
+    )
     lower_is_better: Sequence[str] = _declare(
         (), replace(_COLUMNS, metavar="NAME"), "A criterion that measures a fault. Repeatable."
     )
@@ -231,6 +245,9 @@ class Options(ReadOptions, CallOptions, BatchOptions):
         _COLUMNS,
         "Also slice by this column. Repeatable.",
     )
+    max_error: float | None = _declare(
+        None, Kind(float, "X", _error_rate), "The error allowed where the judge decides alone. Default: 0.05."
+    )
 
     # tune
     split: Path | None = _declare(None, _FILE, "The split.csv that says which items are held out.")
@@ -279,6 +296,10 @@ class Options(ReadOptions, CallOptions, BatchOptions):
     annotator: str | None = _declare(None, _NAME, "Who is labelling; your login name by default.")
     save: Path | None = _declare(None, _FILE, "The page saves to this CSV; labels.csv by default.")
     show: Sequence[str] = _declare((), _COLUMNS, "Also show this column to the annotator. Repeatable.")
+    abstained: bool = _declare(False, _SWITCH, "Serve the rows on which the judge abstained.")
+    min_confidence: float | None = _declare(
+        None, _number(float, "X", 0, 1), "Serve those rows, and those on which its confidence is lower."
+    )
     port: int = _declare(0, _number(int, "N", 0, 65535), "0 picks a free port.")
     no_browser: bool = _declare(False, _SWITCH, "Only print the page's address.")
 

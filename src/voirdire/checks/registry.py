@@ -22,6 +22,8 @@ CHECKS = [
     declared_in("coverage"),
     declared_in("agreement"),
     declared_in("error_patterns"),
+    declared_in("calibration"),
+    declared_in("automation"),
     declared_in("replacement"),
     declared_in("leakage"),
     declared_in("blind"),

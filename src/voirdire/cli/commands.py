@@ -44,7 +44,7 @@ def demo(run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
 @app.command()
 @takes(
     "init",
-    ["columns", "values", "overall", "scale", "lower_is_better", "encoding", "config"],
+    ["columns", "values", "overall", "scale", "cutoff", "lower_is_better", "encoding", "config"],
     out=Wording("FILE", "Where the settings go.", CONFIG),
 )
 def init(file: Annotated[Path, Argument(metavar="FILE", help="A table or a log.")], run: "Run") -> None:
@@ -55,7 +55,11 @@ def init(file: Annotated[Path, Argument(metavar="FILE", help="A table or a log."
 
 
 @app.command()
-@takes("audit", [*_READING, *_AUDITING, "split", "epsilon", "without_flagged", *_CALLING], out=_REPORT_FOLDER)
+@takes(
+    "audit",
+    [*_READING, *_AUDITING, "split", "max_error", "epsilon", "without_flagged", *_CALLING],
+    out=_REPORT_FOLDER,
+)
 def audit(files: Files, run: "Run", fail_on: FailOn = None, as_json: Json = False) -> None:
     """Run every check that the data allows.
 
@@ -152,7 +156,18 @@ def tune(files: Files, run: "Run", as_json: Json = False) -> None:
 @app.command()
 @takes(
     "label",
-    [*_READING, "budget", "annotator", "save", "show", "port", "no_browser", "seed"],
+    [
+        *_READING,
+        "budget",
+        "annotator",
+        "save",
+        "show",
+        "abstained",
+        "min_confidence",
+        "port",
+        "no_browser",
+        "seed",
+    ],
     out=Wording("FILE", "Write the sample as a .csv or .xlsx sheet, and exit."),
 )
 def label(files: Files, run: "Run") -> None:

@@ -15,6 +15,7 @@ class Config(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     columns: dict[str, str] = {}
     values: dict[str, str] = {}
     scale: str | None = None
+    cutoff: float | None = None
     overall: str | None = None
     lower_is_better: list[str] | str = []
     encoding: str | None = None
@@ -35,6 +36,7 @@ class Config(BaseModel, extra="forbid", coerce_numbers_to_str=True):
             config_columns=frozenset(self.columns) - frozenset(options.columns),
             values={**self.values, **options.values},
             scale=options.scale or self.scale,
+            cutoff=self.cutoff if options.cutoff is None else options.cutoff,
             overall=options.overall or self.overall,
             lower_is_better=tuple(dict.fromkeys((*penalties, *options.lower_is_better))),
             config_lower_is_better=frozenset(penalties) - frozenset(options.lower_is_better),

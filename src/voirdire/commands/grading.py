@@ -9,10 +9,11 @@ from voirdire.commands.run import Run
 from voirdire.findings import JudgeInfo
 from voirdire.formats.tools.base import LOGGED_GRADER
 from voirdire.judges import Judge, Result, Runner, Task
+from voirdire.judges.replies import ReplyReader
 from voirdire.llm.calls import digest
-from voirdire.table import schema
+from voirdire.table import cutoffs, schema
 from voirdire.table.case import Case
-from voirdire.table.scale import PAIR
+from voirdire.table.scale import BINARY, PAIR
 from voirdire.table.table import Table
 from voirdire.table.view import case_batches, cases_at, require_gradable
 
@@ -21,7 +22,7 @@ _WORTH_ASKING = [str(reason) for reason in (schema.Null.NOT_ASKED, schema.Null.M
 _KEY = ["case", "trial", "order"]
 _CHECKED_AHEAD = 2000
 # The field of a `Result` behind each column that only some judges fill.
-_OPTIONAL_COLUMNS = {schema.CONFIDENCE: "confidence"}
+_OPTIONAL_COLUMNS = {schema.CONFIDENCE: "confidence", schema.SCORE: "score"}
 # What the cases of one response, or of one pair, have in common.
 RESPONSE_COLUMNS = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
@@ -112,10 +113,49 @@ def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool =
     return pl.concat([absent, retried]).unique().sort("trial", "case", "order")
 
 
+def with_scores_cut(
+    table: Table, judge: str, cases: Sequence[int], results: list[Result]
+) -> tuple[list[Result], float | None]:
+    """Return results on those cases with scores turned into met and unmet, where the table is binary.
+
+    Also return the cut-off, if it is only a stand-in for one that is fitted to the labels.
+    """
+    if table.labels.height and BINARY in table.scales:
+        results = [_with_stated_score(result) for result in results]
+    has_uncut = any(result.value is None and result.score is not None for result in results)
+    if not (
+        results and (has_uncut or table.has(schema.SCORE_SCALE) or judge in cutoffs.fitted_cutoffs(table))
+    ):
+        return results, None
+    columns = {"case": pl.UInt32, "verdict": pl.Float64, "error": pl.String, schema.SCORE: pl.Float64}
+    cells = [(case, each.value, each.error, each.score) for case, each in zip(cases, results, strict=True)]
+    rows = cutoffs.live_scores(table, judge, pl.DataFrame(cells, columns, orient="row"))
+    cut = zip(results, rows.select("verdict", "error", schema.SCORE).iter_rows(), strict=True)
+    fitted = rows[schema.FITTED_CUTOFF].drop_nulls()[0] if schema.FITTED_CUTOFF in rows.columns else None
+    return [
+        replace(each, value=value, error=error, score=score) for each, (value, error, score) in cut
+    ], fitted
+
+
+def _with_stated_score(result: Result) -> Result:
+    """Return a result with no verdict with the number in its reply, which may be such as "Score: 4"."""
+    if not (result.rationale and str(result.error).startswith(schema.Null.UNREADABLE)):
+        return result
+    # Any cutoff above 1 has the reader look for points.
+    return replace(result, score=ReplyReader(cutoff=2).read(result.rationale, [Case()])[0].score)
+
+
 def ask_judge(
     table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame, repeat: str = ""
 ) -> list[Result]:
     """Return the judge's results on the `wanted` grading tasks. A `repeat` has stored calls of its own."""
+    results = _answers(table, judge, runner, wanted, repeat)
+    return with_scores_cut(table, judge.name, wanted["case"].to_list(), results)[0]
+
+
+def _answers(
+    table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame, repeat: str = ""
+) -> list[Result]:
     results: dict[int, Result] = {}
     for batch in case_batches(table, wanted["case"].unique(maintain_order=True)):
         part = wanted.select(_KEY).with_row_index().filter(pl.col("case").is_in(batch))
@@ -135,7 +175,8 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     """Return `table` with the judge's verdicts on the `wanted` grading tasks."""
     if not wanted.height:
         return table
-    results = ask_judge(table, judge, runner, wanted)
+    answers = _answers(table, judge, runner, wanted)
+    results, fitted = with_scores_cut(table, judge.name, wanted["case"].to_list(), answers)
     rows = wanted.with_columns(
         judge=pl.lit(judge.name),
         verdict=pl.Series([result.value for result in results], dtype=pl.Float64),
@@ -148,9 +189,22 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     model = judge.info().model
     if model and model != judge.name and schema.JUDGE_MODEL not in table.cases.columns:
         rows = rows.with_columns(pl.lit(model).alias(schema.JUDGE_MODEL))
-    return table.with_verdicts(
-        rows.with_columns(pl.lit(fingerprint(judge), pl.String).alias(schema.JUDGE_SHA256))
+    rows = rows.with_columns(pl.lit(fingerprint(judge), pl.String).alias(schema.JUDGE_SHA256))
+    return table.with_verdicts(rows) if fitted is None else _with_scores(table, judge, runner, rows, fitted)
+
+
+def _with_scores(table: Table, judge: Judge, runner: Runner, rows: pl.DataFrame, cutoff: float) -> Table:
+    """Return `table` with new rows that have scores and no cut-off, and with one fitted to the labels."""
+    marked = pl.when(pl.col(schema.SCORE).is_not_null()).then(cutoff).alias(schema.FITTED_CUTOFF)
+    is_news = judge.name not in cutoffs.fitted_cutoffs(table)
+    earlier = schema.conform(table.verdicts, schema.of_text(schema.JUDGE_SHA256)).filter(
+        was_asked(), pl.col(schema.JUDGE_SHA256).eq_missing(fingerprint(judge)), judge=judge.name
     )
+    table = table.with_verdicts(rows.with_columns(marked))
+    if is_news and fingerprint(judge):
+        # Its first answers did not show yet that it scores. The call store has them.
+        table = grade_tasks(table, judge, runner, earlier.select(_KEY))
+    return replace(table, verdicts=cutoffs.refitted(table, table.verdicts))
 
 
 def grade_cases(table: Table, judge: Judge, runner: Runner, cases: Iterable[int]) -> Table:

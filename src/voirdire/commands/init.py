@@ -28,7 +28,7 @@ from voirdire.text import clipped
 IGNORED = "other"
 # What a column can be made. Each of `LISTS` takes any number of columns.
 ROLES = (*(role for role in schema.COLUMNS if role not in schema.PROBE_COLUMNS), *LISTS, IGNORED)
-SETTINGS = ("scale", "overall", "encoding", "lower_is_better", "columns", "values")
+SETTINGS = ("scale", "cutoff", "overall", "encoding", "lower_is_better", "columns", "values")
 
 _SAMPLES = 3
 _SEAL = re.compile(r"# Written by `voirdire init` for (.*)\. Checksum: (\w+)\n")
@@ -161,8 +161,8 @@ def settings_text(reading: Reading, confirmed: bool, thresholds: Mapping[str, fl
         lines += [_comment(f"{'To settle' if reading.error else 'Warning'}: {text}"), ""]
     scales = [] if reading.table is None else [str(scale) for scale in reading.table.scales]
     examples = {"scale": scales[0] if len(scales) == 1 else "1-5", "lower_is_better": ["NAME"]}
-    for name in SETTINGS[:4]:
-        if value := getattr(options, name):
+    for name in SETTINGS[:-2]:
+        if (value := getattr(options, name)) not in (None, "", ()):
             lines.append(_entry(name, list(value) if isinstance(value, tuple) else value))
         else:
             offered = _offered(reading, name) or ([examples[name]] if name in examples else [])

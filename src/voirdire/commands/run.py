@@ -21,6 +21,7 @@ from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
 from voirdire.report.saving import JSON, MARKDOWN, PAGE, TABLE
 from voirdire.spelling import option
+from voirdire.table.cutoffs import cutoff_warnings
 from voirdire.table.table import Table
 
 P = ParamSpec("P")
@@ -104,9 +105,17 @@ class Run:
     def judges(self) -> list[Judge]:
         """The live judges that the options name."""
         options = self.options
-        judges = [resolve_judge(spec, options.base_url, options.values) for spec in options.judge]
+        judges = [
+            resolve_judge(spec, options.base_url, options.values, self.cutoff_for) for spec in options.judge
+        ]
         require_distinct([judge.name for judge in judges])
         return judges
+
+    def cutoff_for(self, own: float | None) -> float | None:
+        """Return the cut-off for a judge: the option's, or else its own, or else the config file's."""
+        return next(
+            (each for each in (self._given.cutoff, own, self.options.cutoff) if each is not None), None
+        )
 
     @cached_property
     def writer(self) -> Writer | None:
@@ -185,6 +194,10 @@ class Run:
             if (step := finding.next_step) and step.command == "label" and self._loaded is not None:
                 finding.next_step = label_step(self._loaded, step.then("label", **seed))
             finding.command = finding.next_step.to_shell() if finding.next_step else None
+        if table is not None:
+            # A live judge's scores were not there when the table was read.
+            stale = set(cutoff_warnings(self._loaded)) if self._loaded is not None else set()
+            self.warnings = [*(each for each in self.warnings if each not in stale), *cutoff_warnings(table)]
         report = Report(
             command=self.command,
             title=title,
@@ -234,4 +247,4 @@ def _plain(value: Any) -> Any:
     """An option's value as JSON can hold it."""
     if isinstance(value, tuple):
         return _paths_of(value)
-    return value if isinstance(value, dict) else _paths_of([value])[0]
+    return value if isinstance(value, dict | float) else _paths_of([value])[0]

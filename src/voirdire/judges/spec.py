@@ -28,7 +28,10 @@ _OPTIONS = ("temperature", "max_tokens", "top_p", "seed", "reasoning_effort", "r
 
 
 def resolve_judge(
-    spec: _Given | Judge, base_url: str | None = None, values: Mapping[str, str] | None = None
+    spec: _Given | Judge,
+    base_url: str | None = None,
+    values: Mapping[str, str] | None = None,
+    cutoff_for: Callable[[float | None], float | None] = lambda own: own,
 ) -> Judge:
     """Return the judge that `spec` names. One that is a `Judge` already stays as it is.
 
@@ -36,12 +39,14 @@ def resolve_judge(
         base_url: The server of each model that has none of its own.
         values: Maps what a function returns or a model replies to our words, or to "null", before it is
             read on the scale. A judge's own `verdicts` come first.
+        cutoff_for: Gives the cutoff to use, from the judge's own.
     """
     if isinstance(spec, Judge):
         return spec
     if callable(spec):
-        return FunctionJudge(spec, values=values)
+        return FunctionJudge(spec, values=values, cutoff=cutoff_for(None))
     resolved = spec_of(spec, base_url)
+    resolved = resolved.model_copy(update={"cutoff": cutoff_for(resolved.cutoff)})
     try:
         return judge_from_spec(resolved, values)
     except InputError as error:

@@ -21,7 +21,7 @@ from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS, SequentialEstimator
 from voirdire.table.chat import render
 from voirdire.table.scale import Scale
-from voirdire.table.schema import ALTERABLE, present
+from voirdire.table.schema import ALTERABLE, is_abstention, present
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -37,6 +37,7 @@ _FORMS = {
     Form.NATURAL: "in the natural form, verified by the writer",
 }
 _SOURCES = {Source.USER: "given by you", Source.WRITER: "given by the writer", Source.GUESS: "guessed"}
+_MANY_ABSTENTIONS = 0.5
 _AROUND = 400
 _MOST_SLICES = 12
 _MOST_REASONS = 6
@@ -128,6 +129,7 @@ class ProbeResults:
             altered_order="order",
             altered_verdict="verdict",
             altered_rationale="rationale",
+            abstained=is_abstention(),
             altered=self.scale.unit(pl.col("verdict")),
         )
         if not rows.height:
@@ -244,6 +246,13 @@ class ProbeResults:
             shown = self.table.shown(failing).head(MOST_EXAMPLES)
             finding.examples = [self._example(row) for row in shown.to_dicts()]
             finding.failing = failing.select("case", "variant").rows()
+        # To abstain on an altered case is not to be fooled by it, and such cases are not in the estimate.
+        abstained = int(self.rows["abstained"].sum())
+        if abstained:
+            finding.summary += f" It abstained on {abstained:,} more altered cases."
+        if finding.status is Status.FAIL and abstained > _MANY_ABSTENTIONS * self.usable().height:
+            finding.status, finding.next_step = Status.INCONCLUSIVE, None
+            finding.advice = "Those may be the cases that it got right. Audit it without min_confidence."
         if finding.status is Status.PASS and self._mostly_unanswered():
             finding.status = Status.INCONCLUSIVE
             finding.advice = "Most altered cases got no usable verdict, so the rest may not speak for them."

@@ -10,6 +10,8 @@ from voirdire.checks.ranking.scores import NO_SYSTEM, RankingData
 from voirdire.checks.responses import int_column
 from voirdire.checks.slices import criterion_names
 from voirdire.stats.balance import Balance, balance
+from voirdire.table.confidence import has_confidence
+from voirdire.table.schema import CONFIDENCE, looked_up
 from voirdire.text import quoted
 
 # Each of the four families of tests gets this part of the usual 5%, so that 1% of random samples are accused.
@@ -52,7 +54,7 @@ class _Imbalance:
 
 
 def rebalanced(rows: pl.DataFrame, data: RankingData) -> Picking:
-    """Compare the labelled rows with all on their verdicts, criteria and categories, and mend the weights."""
+    """Compare the labelled rows with all on verdict, confidence, criterion and category, and mend that."""
     # A row on which the annotators split has no label, but it was picked.
     picked = pl.col("case").is_in(data.table.labels["case"].implode())
     if rows.select(picked.all()).item():
@@ -62,6 +64,7 @@ def rebalanced(rows: pl.DataFrame, data: RankingData) -> Picking:
         verdict_kind=_VERDICT_KIND,
         stands_for=picked / pl.col("label_probability"),
     )
+    described = _with_confidence_rank(described, data)
     found = list(_imbalances(described.filter(picked.any().over("system")), data))
     if not found:
         return Picking(rows)
@@ -74,6 +77,17 @@ def rebalanced(rows: pl.DataFrame, data: RankingData) -> Picking:
     return Picking(rows, uncorrectable, *_wording(found, uncorrectable, data))
 
 
+def _with_confidence_rank(rows: pl.DataFrame, data: RankingData) -> pl.DataFrame:
+    """Add `sureness`, the rank of the judges' confidence from 0 to 1, and its fifth as `sureness_band`."""
+    verdicts = data.table.verdicts
+    if not has_confidence(verdicts):
+        return rows.with_columns(sureness=None)
+    sure = pl.col(CONFIDENCE).fill_null(0)
+    rows = looked_up(rows, verdicts.group_by("case").agg(pl.col(CONFIDENCE).mean()), "case")
+    rows = rows.with_columns(sureness=(sure.rank() - 0.5) / pl.len())
+    return rows.with_columns(sureness_band=(pl.col("sureness") * 5).floor())
+
+
 def _imbalances(rows: pl.DataFrame, data: RankingData) -> Iterator[_Imbalance]:
     if rows.is_empty():
         return
@@ -82,6 +96,8 @@ def _imbalances(rows: pl.DataFrame, data: RankingData) -> Iterator[_Imbalance]:
     if len(parts) > 1:
         for (system,), part in parts.items():
             yield from _tested(part, "verdict_kind", _VERDICT_FEATURES, system, len(parts))
+    if rows["sureness"].count():
+        yield from _tested(rows, "sureness_band", {"the mean rank in confidence is": pl.col("sureness")})
     for column in ("criterion", "category"):
         counts = rows[column].drop_nulls().value_counts().sort("count", column, descending=[True, False])
         common = counts.filter(pl.col("count") >= _NOTABLE_GAP * rows.height)[column].head(_MOST_VALUES)

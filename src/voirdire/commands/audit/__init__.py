@@ -13,6 +13,7 @@ from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import CHECKS, audit_checks, run_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.audit.caller import ProbeCaller
+from voirdire.commands.audit.certified import write_certified
 from voirdire.commands.audit.naming import name_patterns
 from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
 from voirdire.commands.choices import column_to_slice_by, one_of
@@ -66,6 +67,7 @@ def audit_table(run: Run, table: Table) -> Report:
     findings = run_checks(table, settings, custom)
     if run.writer:
         name_patterns(findings, run.writer, run.runner)
+    write_certified(run, findings, table)
     not_run = [check for check in settings.only if options.only and not _ran(check, findings, table, run)]
     run.warnings += [
         f"{check} was asked for by name and could not run, which trips a gate." for check in not_run
@@ -125,6 +127,7 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
         writer=options.writer
         and {"writer": str(options.writer) if isinstance(options.writer, str | Path) else None},
         only=[one_of("only", "check", name, checks) for name in options.only],
+        max_error=options.max_error,
         epsilon=options.epsilon,
         without_flagged=options.without_flagged,
         by=[column_to_slice_by(table, name) for name in options.by],

@@ -14,12 +14,13 @@ from voirdire.checks.probing.review import FURTHER
 from voirdire.checks.probing.writing import UNWRITTEN
 from voirdire.commands.audit.sampling import DrawnCase
 from voirdire.commands.audit.traits import TraitResolver
-from voirdire.commands.grading import in_order, in_table_order
+from voirdire.commands.grading import in_order, in_table_order, with_scores_cut
 from voirdire.judges import Judge, Prompt, Result, Runner, Task, Writer
 from voirdire.judges.base import NOT_ASKED
 from voirdire.table import schema
 from voirdire.table.packing import PackedCells, in_batches
 from voirdire.table.scale import Scale
+from voirdire.table.table import Table
 from voirdire.table.view import altered_row, case_of
 
 _UNCHANGED = Altered()
@@ -36,6 +37,7 @@ class ProbeCaller:
     writer: Writer | None = None
     own_writer: Writer | None = None  # the judge's model, asked to write
     cut_short: bool = False
+    graded: Table | None = None  # the verdicts so far, which say where the judge's scores are cut
     _answers: dict[object, Result] = field(default_factory=dict)
     _rows: dict[object, dict[str, Any]] = field(default_factory=dict)
 
@@ -182,7 +184,11 @@ class ProbeCaller:
     def _ask(self, calls: Iterable[tuple[DrawnCase, Altered]]) -> None:
         new = {key: call for call in calls if (key := _key(*call)) not in self._answers}
         tasks = [_task(one.subject, altered, _order(one, altered)) for one, altered in new.values()]
-        for (key, call), result in zip(new.items(), self.runner.grade(self.judge, tasks), strict=True):
+        results = self.runner.grade(self.judge, tasks)
+        if self.graded is not None:
+            cases = [one.subject.cells["case"] for one, _ in new.values()]
+            results, _ = with_scores_cut(self.graded, self.judge.name, cases, results)
+        for (key, call), result in zip(new.items(), results, strict=True):
             self._answers[key] = in_table_order(result, _order(*call))
 
     def _follow_up(self, one: DrawnCase, altered: Altered, done: int) -> Altered | None:

@@ -33,6 +33,7 @@ from voirdire.findings import Status, Usage
 from voirdire.judges import Runner
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import LOOKS
+from voirdire.table.cutoffs import fitted_cutoffs
 from voirdire.table.families import family
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -160,7 +161,7 @@ class ProbeScheduler:
     def refill(self, table: Table, graded: Sequence[str]) -> None:
         """Let the open probes draw on the verdicts that `table` has for those items."""
         runs = [run for run in self._runs if not run.done]
-        self._graded = len(graded)
+        self._graded, self._caller.graded = len(graded), table
         for scale in dict.fromkeys(run.scale for run in runs):
             baselines = candidates(table, self.judge.name, scale, graded, self._settings.seed)
             self._baselines[scale] = baselines
@@ -282,9 +283,14 @@ def run_rounds(
         # Turns whose verdicts are recorded come free. A judge with nobody to share with takes all the rest.
         ahead, shared = open_turns.filter(open_turns >= done), probing or len(schedulers) > 1
         reach = ahead[block] if shared and block < ahead.len() else end
-        for scheduler, tasks in zip(schedulers, due, strict=True):
+        for index, (scheduler, tasks) in enumerate(zip(schedulers, due, strict=True)):
             now = tasks.filter(pl.col("turn").is_between(done, reach, closed="left")).drop("turn")
             yield (table := grade_tasks(table, scheduler.judge, runner, now))
+            if scheduler.judge.name in fitted_cutoffs(table):
+                # Probes need the cut-off to stay put, so the labelled cases that it is fitted to go first.
+                first = (pl.col("turn") >= reach) & pl.col("case").is_in(table.labels["case"].implode())
+                due[index] = tasks.filter(~first)
+                yield (table := grade_tasks(table, scheduler.judge, runner, tasks.filter(first).drop("turn")))
             if reach > done:
                 scheduler.refill(table, order[:reach])
         done, block = reach, block * _GROWTH
