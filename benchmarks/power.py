@@ -3,7 +3,7 @@
     python benchmarks/power.py [--runs 400]
 
 Both counts suppose that the truth is the present estimate. So each run takes a first sample, makes its
-estimate the truth, adds as many items as the finding asks for, and runs the check again.
+estimate the truth, adds as many items as the finding asks for, and tests again.
 """
 
 import argparse
@@ -11,17 +11,15 @@ import re
 from collections.abc import Callable
 
 import numpy as np
-import polars as pl
 
 from voirdire.checks.builders import decide, items_to_settle
-from voirdire.checks.ranking import ranking
-from voirdire.checks.settings import Settings
-from voirdire.findings import Finding
+from voirdire.checks.ranking.leaderboard import detectable_gap
+from voirdire.checks.ranking.scores import Standings
+from voirdire.checks.ranking.summary import items_to_separate_best_two
 from voirdire.stats.estimate import Estimate, Floats
+from voirdire.stats.ranking import ItemTotals, paired_differences, system_means
 from voirdire.stats.resampling import rate
 from voirdire.stats.sequential import SequentialEstimator
-from voirdire.table import schema
-from voirdire.table.table import Table
 
 # A larger count is as good as "too close to tell", and nobody would collect it.
 MOST_ITEMS = 3000
@@ -47,16 +45,11 @@ def settles(
     return decide(estimator(np.append(first, rng.choice(first, more))), threshold, "above") != "inconclusive"
 
 
-def ranked(verdicts: Floats) -> Finding:
-    """Return the ranking of two systems, from verdicts as items × systems."""
+def ranked(verdicts: Floats) -> Standings:
+    """Return the standings of two systems, from verdicts as items × systems."""
     item, system = (index.ravel() for index in np.indices(verdicts.shape))
-    cases = pl.DataFrame({"item": item, "system": system, "scale": "binary", "weight": 1.0}).with_row_index(
-        "case"
-    )
-    rows = cases.select("case", judge=pl.lit("simulated"), trial=0, verdict=verdicts.ravel())
-    return ranking(
-        Table(schema.conform(cases, schema.CASES), schema.conform(rows, schema.VERDICTS)), Settings()
-    )[0]
+    totals = ItemTotals(item, system, verdicts.ravel(), np.ones(verdicts.size), 2)
+    return Standings(["x", "y"], system_means(totals), paired_differences(totals))
 
 
 def two_systems(rng: np.random.Generator, items: int, gap: float) -> Floats:
@@ -68,17 +61,17 @@ def two_systems(rng: np.random.Generator, items: int, gap: float) -> Floats:
 def separates(items: int, seed: int) -> bool | None:
     rng = np.random.default_rng(seed)
     first = two_systems(rng, items, 0.1)
-    advised = re.search(r"would take about ([\d,]+) items", ranked(first).advice)
+    advised = re.search(r"about ([\d,]+)", items_to_separate_best_two(ranked(first)))
     if not advised or (total := int(advised[1].replace(",", ""))) > MOST_ITEMS:
         return None
-    return ranked(np.vstack([first, rng.choice(first, total - items)])).get().value == 1
+    return ranked(np.vstack([first, rng.choice(first, total - items)])).separated_pairs == 1
 
 
 def detects(items: int, seed: int) -> bool:
     """Whether fresh items show a true gap of the size that the ranking called detectable."""
     rng = np.random.default_rng(seed)
-    gap = ranked(two_systems(rng, items, 0)).get("detectable_difference").value
-    return ranked(two_systems(rng, items, gap)).get().value == 1
+    gap = detectable_gap(ranked(two_systems(rng, items, 0)))
+    return ranked(two_systems(rng, items, gap)).separated_pairs == 1
 
 
 CASES: dict[str, Callable[[int], bool | None]] = {

@@ -259,6 +259,9 @@ def test_no_text_leaves_none_in_the_folder():
 def test_equal_versions_are_seldom_called_different_though_the_judge_flatters_one():
     """A quick part of benchmarks/compare.py."""
     benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "compare.py"))
-    called, setup = benchmark["called"], benchmark["Setup"]
-    assert sum(called(setup(300, labelled=100, flattery=0.6), seed) != 0 for seed in range(20)) <= 3
-    assert called(setup(300, flattery=0.6), 0) == 1
+    called, setup = benchmark["called"], benchmark["Setup"](300, 2, labelled=100, flattery=0.6)
+    assert sum(called(setup, seed, arrays=True) != 0 for seed in range(200)) <= 10
+    assert called(benchmark["Setup"](300, flattery=0.6), 0) == 1
+    sample = benchmark["drawn"](setup, 0)
+    quick, whole = (benchmark[way](*sample).estimate() for way in ("from_arrays", "from_table"))
+    assert (quick.low, quick.high) == pytest.approx((whole.low, whole.high))

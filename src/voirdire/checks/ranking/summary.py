@@ -124,14 +124,14 @@ def advice_on(main: Ranking, corrected: Correction, groups: int, sections: Seque
         parts.append("Report the corrected order, not the judge's.")
     if len(leading.names) > leading.tiers.max():
         # What a corrected difference lacks is labels as a rule, and those are counted apart.
-        more = _items_to_separate_best_two(leading) if leading is main or not corrected.label_request else ""
+        more = items_to_separate_best_two(leading) if leading is main or not corrected.label_request else ""
         gap = detectable_gap(leading)
         reach = f" This data can detect a gap of about {gap:.3f}." if gap else ""
         parts.append(f"Report tiers and rank ranges, not the bare order.{reach}{more}")
     return " ".join(filter(None, [*parts, corrected.label_request]))
 
 
-def _items_to_separate_best_two(standings: Standings) -> str:
+def items_to_separate_best_two(standings: Standings) -> str:
     """About how many items tell the best two apart at 80% power, if their difference is the true one."""
     a, b = standings.order[:2]
     gap = standings.differences.between(a, b)
