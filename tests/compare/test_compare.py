@@ -265,3 +265,17 @@ def test_equal_versions_are_seldom_called_different_though_the_judge_flatters_on
     sample = benchmark["drawn"](setup, 0)
     quick, whole = (benchmark[way](*sample).estimate() for way in ("from_arrays", "from_table"))
     assert (quick.low, quick.high) == pytest.approx((whole.low, whole.high))
+
+
+def test_swapped_files_do_not_swap_their_labels():
+    old, new = saved("old.csv", version("a", met(30))), saved("new.csv", version("b", met(30)))
+    labels = version("a", met(50), system="old") + version("b", met(20), system="new")
+    assert compared(new, old, labels=labels)[1].get().value == pytest.approx(0.5)
+    with pytest.raises(voirdire.InputError, match="the other way round"):
+        voirdire.compare(new, old, labels=without(labels, "response"))
+
+
+def test_a_report_that_is_compared_is_not_overwritten():
+    voirdire.audit(version("a", met(30)), only="coverage", out="old")
+    with pytest.raises(voirdire.InputError, match="both the input and the output"):
+        voirdire.compare("old", version("b", met(40)), out="old")

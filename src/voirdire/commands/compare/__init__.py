@@ -42,6 +42,7 @@ _NOTABLE_SHARE = 0.05
 def compare(run: Run, old: Any, new: Any) -> Report:
     options, warn = run.options, run.warnings.append
     run.save_to(options.out)
+    run.refuse_loss("the table of both versions would replace it")
     if options.out:
         run.check_output(options.out / TO_LABEL)
     versions, own_labels = with_labels(_load(run, old, new), options, warn)

@@ -124,7 +124,7 @@ def _add_judge_errors(
         if corrected.refusal:
             finding.summary += f" The labels cannot correct that: {corrected.refusal}."
         if claim:
-            margin = min(abs(alone.low or 0), abs(alone.high or 0))
+            margin = max(min(abs(alone.low or 0), abs(alone.high or 0)), 0.001)
             errors = rows.select((pl.col("value") - pl.col("label")).abs().mean()).item()
             seen = "" if errors is None else f", and it is off by {errors:.3f} on the average labelled row"
             finding.summary += (

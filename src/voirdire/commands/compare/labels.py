@@ -56,6 +56,13 @@ def _dealt(
     if not schema.has_values(rows, column):
         warn(f"{source.name}: it holds no labels. Fill in its label column and save it.")
         return []
+    if _names_roles(rows) and _are_crossed(versions):
+        if not {"response", "response_id"} & set(rows.columns):
+            raise InputError(
+                f'{source.name}: "{OLD}" and "{NEW}" could mean the order of the two files or their own names, '
+                "which say the opposite. Give the files the other way round, or add a response column."
+            )
+        source = replace(source, frame=(rows := rows.drop("system")))
     parts = [_rows_about(rows, version, versions) for version in versions]
     is_named = sum(part.height for part in parts) <= rows.height
     found = [_on_cases(replace(source, frame=p), v, options) for p, v in zip(parts, versions, strict=True)]
@@ -69,7 +76,7 @@ def _dealt(
         )
     if is_named:
         if unnamed := rows[column].count() - sum(part[column].count() for part in parts):
-            warn(f"{source.name}: {counted(unnamed, 'label')} name neither version, and were not used.")
+            warn(f"{source.name}: left out {counted(unnamed, 'label')} whose system is neither version.")
         for problem in (problem for each in problems for problem in each):
             warn(problem)
         return labels
@@ -85,13 +92,18 @@ def _dealt(
     return labels
 
 
+def _are_crossed(versions: Sequence[Version]) -> bool:
+    """Whether the old version calls itself new, or the new one old, as where the user has swapped them."""
+    old, new = versions
+    return len(old.systems) < 2 and (NEW in _aliases(old) or OLD in _aliases(new))
+
+
 def _rows_about(rows: pl.DataFrame, version: Version, versions: Sequence[Version]) -> pl.DataFrame:
     """Return the rows that may be about the version, with `system` as its own file has it."""
     if not schema.has_values(rows, "system"):
         return rows
     several = len(version.systems) > 1
     spelled = _SYSTEM.str.strip_chars().str.to_lowercase()
-    # Its role comes first, since the file of the new version may be called old.csv.
     if rows.select(spelled.str.contains(f"^({OLD}|{NEW})(/|$)").all()).item():
         own = rows.filter(spelled.str.contains(f"^{version.role}(/|$)"))
         system = _SYSTEM.str.extract("/(.*)")
