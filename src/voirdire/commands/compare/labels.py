@@ -59,7 +59,7 @@ def _dealt(
     if _names_roles(rows) and _are_crossed(versions):
         if not {"response", "response_id"} & set(rows.columns):
             raise InputError(
-                f'{source.name}: "{OLD}" and "{NEW}" could mean the order of the two files or their own names, '
+                f'{source.name}: "{OLD}" and "{NEW}" could mean the order of the files or their own names, '
                 "which say the opposite. Give the files the other way round, or add a response column."
             )
         source = replace(source, frame=(rows := rows.drop("system")))
