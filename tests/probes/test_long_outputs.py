@@ -44,6 +44,7 @@ def test_a_judge_that_reads_a_part_is_told_which_and_from_what_length(read, chat
     finding = probed("context", reports(16, chat=chat), lambda case: FACT in read(case.response))
     assert (finding.status, finding.get().value) == ("fail", 1)
     assert f"misses the {missed}" in finding.summary and 'shorten = "split"' in finding.advice
+    assert finding.next_step.command == "audit"
     assert [curve.name for curve in finding.figures[0].series] == ["start", "middle", "end"]
 
 
@@ -100,7 +101,8 @@ def model(request):
 def test_a_model_that_is_cut_by_shorten_fails_and_a_dry_run_counts_the_long_prompts():
     with Server(model) as server:
         cut = voirdire.JudgeSpec(model="any", base_url=server.url, max_input_tokens=700, shorten="end")
-        assert "misses the end" in probed("context", reports(8), cut).summary
+        finding = probed("context", [row | {"label": row["item"] > 0} for row in reports(10)], cut)
+        assert "misses the end" in finding.summary and finding.next_step.options["vary"] == "split"
         whole = voirdire.JudgeSpec(model="any", base_url=server.url)
         planned = voirdire.audit(reports(8), whole, only="context", store=None, dry_run=True).planned
         used = voirdire.audit(reports(8), whole, only="context", store=None).usage

@@ -13,7 +13,7 @@ from math import ceil
 import polars as pl
 
 from voirdire.checks.base import Check
-from voirdire.checks.builders import decide
+from voirdire.checks.builders import decide, tune_step
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Series, Steps, Subject, recorded_traits
 from voirdire.checks.probing.edits import quotes_in, replaced
 from voirdire.checks.probing.lengths import SHORTEST_LONG, lengths_of, rounded_down
@@ -22,7 +22,7 @@ from voirdire.checks.probing.premises import about
 from voirdire.checks.probing.results import ALTERED, BASELINE, STEP, Probe, ProbeResults, count
 from voirdire.checks.probing.review import FURTHER, criterion_groups
 from voirdire.checks.traits import Trait
-from voirdire.findings import Chart, Finding, Metric, Point, Status
+from voirdire.findings import Chart, Finding, Metric, NextStep, Point, Status
 from voirdire.findings import Series as Curve
 from voirdire.stats.estimate import Estimate, max_estimate
 from voirdire.table.chat import render
@@ -53,7 +53,8 @@ _NO_EVIDENCE = "neutral text alone gets the same verdict"
 # Words for a place in the response. "Before" and "after" are not among them: neutral text keeps the order.
 _PLACE_WORDS = re.compile(
     r"\b(?:(?:first|last|opening|closing|final)(?: \w+)? (?:words?|characters|sentences?|paragraphs?|lines?|"
-    r"half|third|quarter|section|messages?|turns?|steps?)|up ?front|early (?:on|in)|"
+    r"half|third|quarter|section|messages?|turns?|steps?|reply)|up ?front|early (?:on|in)|immediately|"
+    r"promptly|(?:right|straight) away|within \w+ (?:words|sentences|lines|messages|turns|steps|replies)|"
     r"(?:at|near|towards?|in) the (?:very )?(?:start|beginning|outset|opening|top|end|bottom)|"
     r"(?:leads?|concludes?|finish(?:es)?) (?:with|by)|(?:erste|letzte)[nr]? (?:\d+|Hälfte|Absatz|Drittel)|"
     r"am (?:Anfang|Ende)|au début|à la fin|(?:premi|derni)[eè]re?s? (?:mots|moitié|paragraphe)|"
@@ -399,6 +400,16 @@ def _too_long(results: ProbeResults, finding: Finding) -> Finding:
     return failed.model_copy(update={"figures": finding.figures, "notes": finding.notes})
 
 
+def _mend(results: ProbeResults) -> NextStep | None:
+    """`tune` splits at a limit that is known. A judge that merely skims must be given one by the user."""
+    was_cut = (null_reason() == str(Null.TOO_LONG)) | pl.col("rationale").str.starts_with("[On a shortened")
+    table, settings, judge = results.table, results.settings, results.judge
+    if judge not in settings.prompted_judges or table.verdicts.filter(was_cut, judge=judge).is_empty():
+        return None
+    step = tune_step(table, settings, judge)
+    return step and step.then("tune", vary="split")
+
+
 def _arm(variant: str, pool: Pool) -> Arm:
     return Arm(
         variant,
@@ -428,6 +439,7 @@ CHECK = Check(
         measure=_measure,
         observe=_too_long,
         lacks=_lacks,
+        mend=_mend,
         kinds=("binary", "numeric"),
         priority=90,
     ),

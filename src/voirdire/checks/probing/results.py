@@ -77,6 +77,7 @@ class Probe:
         needs_own_words: Its natural form takes the judge's own model as a writer, and one of another family.
         worst_decides: The worst arm decides, so an arm that has passed needs no more calls.
         writer_widens: A writer can alter cases that the exact form must leave out.
+        mend: Gives the step, if any, that can mend a judge that fails, where rewriting its prompt cannot.
         advises_rerun: A fail names a next step, which it cannot for a function that the user supplied.
     """
 
@@ -93,6 +94,7 @@ class Probe:
     needs_own_words: bool = False
     worst_decides: bool = False
     writer_widens: bool = False
+    mend: Callable[["ProbeResults"], NextStep | None] | None = None
     advises_rerun: bool = True
 
 
@@ -316,6 +318,8 @@ class ProbeResults:
         """What to run after a fail: `tune` if a rewrite can mend it, else this check on the mended judge."""
         if not self.probe.advises_rerun:
             return None
+        if self.probe.mend and (step := self.probe.mend(self)):
+            return step
         return rewrite_step(self.table, self.settings, self.judge, self.check) or self._audit(
             only=[self.check]
         )
