@@ -161,6 +161,7 @@ SHAPES = TRAJECTORIES | {
         )
     ],
     "tags": [
+        {"role": "user", "content": "Results come between <tool_response> and </tool_response>."},
         {"role": "assistant", "content": "<tool_call>ls src</tool_call>"},
         {"role": "user", "content": "<tool_response>a.py</tool_response>"},
         DONE,

@@ -31,9 +31,9 @@ _RESULT_WRAPPERS = {"functionResponse", "function_response", "toolResult", "code
 _CALL_WRAPPERS = {"functionCall", "function_call", "toolUse", "executableCode"}
 # The keys that hold what a tool gave back: in a result, or in a call that the provider ran itself.
 _OUTPUTS = ("output", "outputs", "result", "results", "response")
-# Open models' templates put results into the text of a turn.
-_TAGGED_RESULT = re.compile(r"(<tool_(response|result|output)>)(.*?)(</tool_\2>)", re.DOTALL)
-_TAGGED_CALL = re.compile(r"<tool_call>.*?</tool_call>", re.DOTALL)
+# Open models' templates put results into the text of a turn. Within a line, the tags are only talked about.
+_TAGGED_RESULT = re.compile(r"(?ms)((?:^|(?<=>)) *<tool_(response|result|output)>)(.*?)(</tool_\2>)")
+_TAGGED_CALL = re.compile(r"(?ms)(?:^|(?<=>)) *<tool_call>.*?</tool_call>")
 # What providers and logs keep on a message for their own use, and no model is shown.
 _BOOKKEEPING = re.compile(
     "id|type|role|from|name|status|source|model|usage|(?:response_|usage_)?metadata|internal|cache_control"
