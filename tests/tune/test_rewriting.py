@@ -84,7 +84,7 @@ def test_a_missing_rule_is_added_and_the_advised_audit_uses_it(cli):
         ("useless", "no real gain|does no better"),
         ("memorises", "copies text from the cases"),
         ("base_rates", "learning base rates"),
-        ("harms_a_probe", "worse on the probe `persuasion`"),
+        ("harms_a_probe", "worse on the probe persuasion"),
         ("persuasion_all_unmet", "unaltered"),
     ],
 )
@@ -94,6 +94,12 @@ def test_a_refusal_says_why_and_today_wins(scenario, reason, capsys):
     assert (report.best_judge, report.diff) == (sim.JUDGE, "")
     assert report.findings[0].status != "pass"
     assert capsys.readouterr() == ("", "") and not list(Path().iterdir())
+
+
+def test_a_real_gain_does_not_excuse_one_answer_for_a_criterion():
+    writer = sim.adding(sim.saying(f"{sim.HEDGE_RULE} The tower is usually unmet."))
+    report = tuned(sim.cases(0, 240, hedged=0.9, met=(0.5, 0.5, 0.15)), writer)
+    assert 'one answer on "Names the tower."' in report.findings[0].summary
 
 
 @pytest.mark.parametrize("moves", [False, True])

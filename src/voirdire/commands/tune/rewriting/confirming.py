@@ -29,11 +29,14 @@ from voirdire.stats.estimate import Estimate, Floats, bonferroni_widen, negated
 from voirdire.stats.resampling import SufficientStats, paired_change, rate, rate_change
 from voirdire.table.schema import Null
 from voirdire.table.table import Table
+from voirdire.text import listed
 
 # A rewrite may change this share of the verdicts on unaltered cases, beyond what asking again changes.
 _DRIFT = 0.05
 # The verdicts of one kind count as kept once it is sure that less than this share of them changed.
 _KEPT_BELOW = 0.5
+# One answer for a whole criterion is no chance once it loses this many verdicts that were right.
+_FEWEST_LOST = 3
 
 
 @dataclass(frozen=True)
@@ -135,13 +138,34 @@ class Confirmation:
             return None
         within = within_gain(rows, self._old, self._new, scorecard)
         if _is_above_zero(within):
-            return None
+            return self._given_up(rows)
         if within.value is None:
             return Refusal("no criterion's labels differ, so base rates alone may explain its gain", False)
         found = f"within a criterion it gains {within.value:+.2f}"
         if within.value < (scorecard.gain(self._old.verdicts, self._new.verdicts).value or 0) / 2:
             return Refusal(f"it gains by learning base rates, the usual answer to each criterion: {found}")
         return Refusal(f"base rates may explain its gain: {found}, which may be chance", False, True)
+
+    def _given_up(self, rows: pl.DataFrame) -> Refusal | None:
+        """A real gain on some criteria must not hide that another now gets one answer for every response."""
+        scale = self.scorecard.scale
+        rows = self._old.attach(rows.filter(pl.col("group") > 0), "criterion", "criterion_id")
+        for name, graded in (("old", self._old), ("new", self._new)):
+            rows = rows.join(graded.verdicts.group_by("case").agg(pl.mean("verdict").alias(name)), on="case")
+        old, new, label = (scale.unit(pl.col(name)) for name in ("old", "new", "label"))
+        missed = differ(new, label, scale)
+        criteria = rows.group_by("group").agg(
+            name=pl.coalesce("criterion", "criterion_id").first(),
+            answers=new.drop_nulls().n_unique(),
+            missed=missed.sum(),
+            lost=(missed & ~differ(old, label, scale)).sum(),
+        )
+        # Where today's judge misses those cases too, their labels may be what is wrong.
+        is_loss = (pl.col("lost") >= _FEWEST_LOST) & (2 * pl.col("lost") >= pl.col("missed"))
+        names = criteria.filter(is_loss, answers=1)["name"].sort()
+        if not names.len():
+            return None
+        return Refusal(f"it learns base rates: it gives every response one answer on {listed(names, 3)}")
 
     def _harm_to_unaltered(self) -> Refusal | None:
         """Verdicts on unaltered cases must stay as they are, unless labels show that the new are better."""
@@ -203,7 +227,7 @@ class Confirmation:
         for name, old, new, change in compared:
             if _is_above_zero(bonferroni_widen(change, len(compared))):
                 return Refusal(
-                    f"it is worse on the probe `{name}`: it errs on {new['fault'].sum():,} of {new.height:,} "
+                    f"it is worse on the probe {name}: it errs on {new['fault'].sum():,} of {new.height:,} "
                     f"altered cases ({spaced(old['variant'][0])}), and today's on {old['fault'].sum():,} of "
                     f"{old.height:,}"
                 )

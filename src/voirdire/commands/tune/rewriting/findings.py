@@ -69,7 +69,10 @@ def rewrite_finding(
         status=status,
         summary=summary,
         advice=advice,
-        notes=describe_looks(looks),
+        notes=[
+            *(f"On the choosing items, {each.check.id}: {each.finding.summary}" for each in mending.failed),
+            *describe_looks(looks),
+        ],
         figures=list(_figures(mending)),
         **fields,
     )
@@ -105,7 +108,7 @@ def _tested(mending: Mending, tested: Confirmation, holder: str) -> tuple[Status
     held_out = f"on {counted(gain.items, 'held-out item')}"
     if tested.mending:
         measured = (
-            f"On {' and '.join(f'`{name}`' for name in tested.mending)} it errs on "
+            f"On {' and '.join(tested.mending)} it errs on "
             f"{tested.after.value or 0:.0%} of the altered cases "
             f"against today's {tested.before.value or 0:.0%}, {held_out}."
         )

@@ -37,7 +37,7 @@ from voirdire.table.view import cases_at
 _PROMPT_ROUNDS, _CRITERION_ROUNDS = 8, 4
 _MOST_CRITERIA = 5
 _CRITERION_EXAMPLES = 100
-# Beside the best, a criterion's rewrite is kept if it leads by this many standard errors. The held-out items
+# Beside the first, a further rewrite is kept only if it leads by this many standard errors. The held-out items
 # test all together, so one that was only lucky would pass with the others.
 _CLEAR_LEAD = 1.5
 # The cases that are graded for probes to start from, in each part.
@@ -103,7 +103,9 @@ class Mending:
         search = Search(self.today.rewritten(self.rewrite), self.prompt, examples, self.rewriter)
         if search.errors():
             self.has_faults = True
-            self.rewrite |= search.run(_PROMPT_ROUNDS)[0]
+            rewrite, lead = search.run(_PROMPT_ROUNDS)
+            if not self.rewrite or lead >= _CLEAR_LEAD:
+                self.rewrite |= rewrite
 
     def _rewrite_criteria(self, rows: pl.DataFrame) -> None:
         table, scale = self.today.table, self.scorecard.scale

@@ -20,6 +20,8 @@ COPIES = "copies text from the cases"
 # A rewrite is first tried on this many errors, and as many right verdicts. The writer sees fewer of those.
 ERRORS_SHOWN = 6
 _RIGHT_SHOWN = 2
+# A lead of fewer standard errors than this is no reason to prefer a later rewrite.
+_LUCK = 1.0
 
 
 @dataclass
@@ -116,7 +118,7 @@ class Search:
         indices = list(range(len(self._examples)))
         run: Callable[..., Any] = optimize
         try:
-            best = run(
+            found = run(
                 seed_candidate=self._today,
                 trainset=indices,
                 adapter=self,
@@ -128,17 +130,27 @@ class Search:
                 stop_callbacks=is_over,
                 track_best_outputs=False,
                 seed=self._rewriter.seed,
-            ).best_candidate
+            )
         finally:
             self._tally()
         if self._error:
             raise self._error
-        changes = [
-            new - old
-            for old, new in zip(*(self._scores(c, indices) for c in (self._today, best)), strict=True)
-        ]
-        lead = sum(changes) / (math.hypot(*changes) or 1)
-        return {text: best[kind] for kind, text in self._texts.items() if best[kind] != text.original}, lead
+        if self._lead(found.best_candidate, self._today) <= 0:
+            return {}, 0.0
+        # What later rounds add without a clear lead is mostly luck, and only makes the text longer.
+        best = next(
+            each
+            for each in found.candidates[1:]
+            if self._lead(found.best_candidate, each) < _LUCK and self._lead(each, self._today) > 0
+        )
+        rewrite = {text: best[kind] for kind, text in self._texts.items() if best[kind] != text.original}
+        return rewrite, self._lead(best, self._today)
+
+    def _lead(self, candidate: Mapping[str, str], other: Mapping[str, str]) -> float:
+        """Return how far `candidate` is ahead of `other` on all examples, in standard errors."""
+        scores = (self._scores(each, range(len(self._examples))) for each in (candidate, other))
+        changes = [own - others for own, others in zip(*scores, strict=True)]
+        return sum(changes) / (math.hypot(*changes) or 1)
 
     def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa.core.adapter import EvaluationBatch
