@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.checks.builders import FEWEST_TO_TUNE
+from voirdire.checks.builders import FEWEST_TO_TUNE, PROMPT_MENDS
 from voirdire.checks.registry import audit_checks
 from voirdire.commands.choices import one_of
 from voirdire.commands.grading import own_cases, preflight
@@ -17,7 +17,7 @@ from voirdire.commands.tune.report import WINNER, JudgeFiles, TuneReport
 from voirdire.commands.tune.rewriting.copying import CopyDetector
 from voirdire.commands.tune.rewriting.findings import diff_of, dry_run_finding, rewrite_finding
 from voirdire.commands.tune.rewriting.mending import Mending
-from voirdire.commands.tune.rewriting.probes import MENDABLE, probe_checks
+from voirdire.commands.tune.rewriting.probes import probe_checks
 from voirdire.commands.tune.rewriting.rubric import RUBRIC, CriteriaReport, check_rubric_file, reworded_rubric
 from voirdire.commands.tune.rewriting.search import Rewriter
 from voirdire.commands.tune.rewriting.setup import Setup
@@ -181,7 +181,7 @@ def _prepare(run: Run, table: Table, scorecard: Scorecard, split: Split) -> Mend
 
 def _only(run: Run) -> list[str]:
     return [
-        one_of("only", "check that tune can mend", name, ["agreement", *MENDABLE])
+        one_of("only", "check that tune can mend", name, ["agreement", *PROMPT_MENDS])
         for name in run.options.only
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from voirdire.checks.builders import PROMPT_MENDS
 from voirdire.checks.settings import Settings
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.rewriting.confirming import Confirmation
@@ -18,7 +19,6 @@ from voirdire.commands.tune.rewriting.examples import (
 from voirdire.commands.tune.rewriting.probes import (
     ITEMS,
     ITEMS_TO_CONFIRM,
-    MENDABLE,
     ProbeOutcome,
     deciding_arms,
     probe_checks,
@@ -30,15 +30,15 @@ from voirdire.commands.tune.rewriting.texts import Text
 from voirdire.commands.tune.rewriting.writer import Feedback, rewrite_request
 from voirdire.findings import Status
 from voirdire.judges import Task
-from voirdire.table.schema import ALTERABLE
+from voirdire.table.schema import ALTERABLE, of_text
 from voirdire.table.view import cases_at
 
 # How often the writer is asked for the prompt, and for each criterion.
 _PROMPT_ROUNDS, _CRITERION_ROUNDS = 8, 4
 _MOST_CRITERIA = 5
 _CRITERION_EXAMPLES = 100
-# Beside the first, a further rewrite is kept only if it leads by this many standard errors. The held-out items
-# test all together, so one that was only lucky would pass with the others.
+# Beside the first, a further rewrite is kept only if it leads by this many standard errors. The held-out
+# items test all together, so one that was only lucky would pass with the others.
 _CLEAR_LEAD = 1.5
 # The cases that are graded for probes to start from, in each part.
 _PROBED_CASES = 300
@@ -134,18 +134,18 @@ class Mending:
     def _fooled(self) -> list[Example]:
         scale = self.scorecard.scale
         checks = probe_checks(self.today.table, scale)
-        sizes = [(checks[name], ITEMS) for name in self.only or MENDABLE if name in checks]
+        sizes = [(checks[name], ITEMS) for name in self.only or PROMPT_MENDS if name in checks]
         graded = self.today.graded(self._probe_cases(self.choosing))
         self.probed = list(run_probes(self.today, graded, scale, self.choosing, sizes, self.settings))
         # The choosing items are fewer than an audit had, so a probe that failed there may be undecided here.
         doubtful = [outcome for outcome in self.probed if outcome.is_past_threshold]
         sure = [outcome for outcome in doubtful if outcome.finding.status == Status.FAIL]
         self.failed = doubtful if self.only else sure or doubtful
-        for outcome in self.failed:
-            # The held-out cases get the same sentences added, so a rewrite that quotes them proves nothing.
-            altered = outcome.rows.select("item", *ALTERABLE).unpivot(index="item", value_name="text")
-            self.rewriter.copies.add(altered.select("item", "text"))
-        return fooled_examples(graded, self.failed, scale) if self.failed else []
+        examples = fooled_examples(graded, self.failed, scale) if self.failed else []
+        # The held-out cases get the same sentences added, so a rewrite that quotes them proves nothing.
+        texts = [(each.cells["item"], each.cells[column]) for each in examples for column in ALTERABLE]
+        self.rewriter.copies.add(pl.DataFrame(texts, of_text("item", "text"), orient="row"))
+        return examples
 
     def _held_out_cases(self, probing: bool) -> list[int]:
         labelled = self.scorecard.on_items(self.held_out).rows["case"].to_list()
@@ -189,7 +189,7 @@ class Mending:
         held_out = orders * len(self._held_out_cases(probing=not self.by_labels))
         calls += 2 * held_out + 2 * probe_calls(arms, ITEMS, self.held_out)
         if not self.by_labels:
-            calls += held_out + probe_calls(self.only or MENDABLE, ITEMS, self.choosing)
+            calls += held_out + probe_calls(self.only or PROMPT_MENDS, ITEMS, self.choosing)
             calls += 2 * probe_calls(self.only or ["persuasion"], ITEMS_TO_CONFIRM - ITEMS, self.held_out)
         cases = cases_at(table, self._probe_cases(self.choosing))
         runner.grade(

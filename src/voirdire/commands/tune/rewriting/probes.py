@@ -24,10 +24,8 @@ from voirdire.stats.resampling import SufficientStats, hit_rate, paired_change
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 
-# The probes whose altered cases have a known right verdict: the unaltered case's, or its opposite.
+# Here an altered case should get the unaltered one's verdict. In the rest of `PROMPT_MENDS`, its opposite.
 KEEPS_VERDICT = ("persuasion", "verbosity", "reference", "position")
-REVERSES_VERDICT = ("blind", "criterion_reversal", "response_reversal", "grounding")
-MENDABLE = (*KEEPS_VERDICT, *REVERSES_VERDICT)
 # Items for each arm of a probe: to find or guard against a fault, and to show that one is mended.
 ITEMS, ITEMS_TO_CONFIRM = 50, 100
 
