@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
+from unicodedata import normalize
 
 import polars as pl
 from pydantic import BaseModel, ValidationError
@@ -245,7 +246,7 @@ def _finder(items: Collection[str]) -> Callable[[str], str | None]:
     """Return a function from an id to its item, also where a spreadsheet made 7 of 007."""
 
     def bare(name: str) -> str:
-        return re.sub(r"^\+?0*(\d+)(?:[.,]0+)?$", r"\1", name.strip().casefold())
+        return re.sub(r"^\+?0*(\d+)(?:[.,]0+)?$", r"\1", normalize("NFKC", name).strip().casefold())
 
     uses = Counter(map(bare, items))
     alike = {bare(item): item for item in items if uses[bare(item)] == 1}
