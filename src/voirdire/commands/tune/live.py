@@ -102,7 +102,7 @@ class LiveSetups:
 
     def combinations(self, ranked: list[str]) -> list[str]:
         known = set(self._setups)
-        leaders = self.panel_members(ranked)
+        leaders = self._leaders(ranked)
         for name in leaders:
             self._split_what_was_refused(name)
         if "votes" in self._vary:
@@ -119,6 +119,13 @@ class LiveSetups:
         return [name for name in self._setups if name not in known]
 
     def panel_members(self, ranked: list[str]) -> list[str]:
+        # Scores with no cut-off of their judge's own are cut by the table, after a panel has voted.
+        uncut = (
+            name for name in ranked if schema.has_values(self._setups[name].verdicts, schema.FITTED_CUTOFF)
+        )
+        return [] if self._table.has(schema.SCORE_SCALE) or any(uncut) else self._leaders(ranked)
+
+    def _leaders(self, ranked: list[str]) -> list[str]:
         """The best of each of the user's judges: different models share fewer errors."""
         leaders = {self._setups[name].family: name for name in reversed(ranked)}
         return sorted(leaders.values(), key=ranked.index)
