@@ -14,11 +14,12 @@ from tests.tune.test_live import write_data
 
 # Wrong on each response the first time that it sees it.
 SHAKY = """
-seen = set()
+from pathlib import Path
 
 def grade(case):
-    is_new = case.response not in seen
-    seen.add(case.response)
+    seen = Path(case.response.strip("[]"))
+    is_new = not seen.exists()
+    seen.touch()
     return ("good" in case.response) != is_new
 """
 
