@@ -48,6 +48,7 @@ def tune(run: Run, data: Any) -> TuneReport:
         )
     rewriting = is_rewriting(options)
     files = JudgeFiles.from_out(options.out) if options.out else None
+    folder = files.folder if files else None
     if files:  # before any call is paid for
         run.save_to(None if options.dry_run else files.folder)
         for name in () if options.dry_run else (WINNER, CHEAPER):
@@ -60,13 +61,13 @@ def tune(run: Run, data: Any) -> TuneReport:
         return rewrite(run, table, scorecard, files)
     settings = run.settings(thresholds=run.thresholds(["agreement"]))
     threshold = get_check("agreement").threshold_for(scorecard.scale, settings) or 0.0
-    split = Split.read(run, table, files and files.folder)
+    split = Split.read(run, table, folder)
     search, notes = (_live_search if options.judge else _recorded_search)(
         run, table, scorecard, threshold, split
     )
     is_dry = options.dry_run and bool(options.judge)
     if not is_dry:  # before any call, so that a run that is killed goes on with the same split
-        split.save(files and files.folder)
+        split.save(folder)
     search.run()
     run.judge_infos += [search.setups.info(name) for name in search.held_out or [search.today]]
     run.notes += [
@@ -79,7 +80,7 @@ def tune(run: Run, data: Any) -> TuneReport:
         return TuneReport(**dict(report), best_judge=search.setups.judge(search.today))
 
     looks = _record_look(search, split)
-    split.save(files and files.folder)
+    split.save(folder)
     judges = {WINNER: search.setups.judge(search.winner)}
     if search.cheaper in search.gains and search.status(search.cheaper) != Status.FAIL:
         judges[CHEAPER] = search.setups.judge(search.cheaper)
@@ -178,9 +179,9 @@ def _live_search(
     judges = list(zip(run.judges, sources, strict=True))
     choosing = [item for item in choosing if item not in used]
     part = scorecard.on_items(choosing)
-    live = LiveSetups(table, run.runner, judges, options.vary, examples, part, options.values)
-    setups = FittedSetups(live, scorecard.scale, options.vary)
-    return Search(setups, scorecard, threshold, choosing, held_out), notes + live.notes
+    called = LiveSetups(table, run.runner, judges, options.vary, examples, part, options.values)
+    setups = FittedSetups(called, scorecard.scale, options.vary)
+    return Search(setups, scorecard, threshold, choosing, held_out), notes + called.notes
 
 
 def _recorded_search(

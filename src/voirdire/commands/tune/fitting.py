@@ -146,7 +146,7 @@ def fit_weights(verdicts: Floats, labels: Floats, row_weights: Floats, scale: Sc
     root = np.sqrt(weight)
     found = nnls(np.vstack([votes * root[:, None], ridge]), np.append(labels * root, np.zeros(count)))[0]
     found[found < min(_LEAST_WEIGHT * found.sum(), found.max())] = 0
-    return tuple((found / found.sum()).round(2).tolist()) if found.any() else equal
+    return tuple(map(float, (found / found.sum()).round(2))) if found.any() else equal
 
 
 class FittedSetups:
@@ -180,7 +180,7 @@ class FittedSetups:
         frames = [self._plain.scored(member, cases) for member in weights]
         fit = Fit(self.fits[name].cutoff, tuple(weights.values()) if self.fits[name].weights else ())
         answers = _answers(frames, cases)
-        return answers and answers.frame(answers.apply(fit, self._scale))
+        return None if answers is None else answers.frame(answers.apply(fit, self._scale))
 
     def combinations(self, ranked: list[str]) -> list[str]:
         plain = self._plain
