@@ -12,15 +12,16 @@ from tests.server import Server
 from tests.tune.test_fitting import chance, with_logprobs
 from tests.tune.test_live import write_data
 
-# Wrong on each response the first time that it sees it.
+# Wrong on each response the first two times that it sees it.
 SHAKY = """
 from pathlib import Path
 
 def grade(case):
     seen = Path(case.response.strip("[]"))
-    is_new = not seen.exists()
-    seen.touch()
-    return ("good" in case.response) != is_new
+    with seen.open("a") as calls:
+        calls.write(".")
+        calls.flush()
+        return ("good" in case.response) != (calls.tell() <= 2)
 """
 
 
