@@ -220,7 +220,7 @@ def test_replies_of_real_servers(server, real):
         top = [(each["token"].strip().lower(), math.exp(each["logprob"])) for each in entry["top_logprobs"]]
         return [sum(chance for token, chance in top if token == word) for word in words]
 
-    is_score = real["reply"] in ("one digit", "ten")
+    is_score = real["reply"] in ("one digit", "nine", "ten")
     (result,) = graded(server, Say(real["text"], logprobs=real["logprobs"]), "1-10" if is_score else "binary")
     *earlier, last = (entry for entry in real["logprobs"] if entry["token"].strip().isalnum())
     if not is_score:
@@ -232,7 +232,7 @@ def test_replies_of_real_servers(server, real):
             (10, first[0] * chances(last, "0")[0] / sum(first)), abs=0.01
         )
     else:
-        first, following = chances(last, *"123456789"), real["logprobs"][1:]
+        first, following = chances(last, *"123456789"), real["logprobs"][real["logprobs"].index(last) + 1 :]
         ends = 1 - sum(sum(chances(entry, *"0123456789")) for entry in following)
-        assert result.value == int(real["text"])
-        assert result.confidence == approx(first[int(real["text"]) - 1] * ends / sum(first), abs=0.01)
+        assert result.value == int(last["token"])
+        assert result.confidence == approx(first[int(last["token"]) - 1] * ends / sum(first), abs=0.01)

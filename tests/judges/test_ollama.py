@@ -1,11 +1,13 @@
 """Against a real server: `pytest -m ollama`. VOIRDIRE_OLLAMA_MODEL names a model with a short context."""
 
 import os
+from itertools import cycle
 
 import pytest
 
 from tests.judges.helpers import reasons, run, tasks, toml
 from voirdire.judges import resolve_judge
+from voirdire.llm.calls import Message
 
 pytestmark = pytest.mark.ollama
 MODEL = os.environ.get("VOIRDIRE_OLLAMA_MODEL", "smollm2")
@@ -65,15 +67,28 @@ def test_a_terse_verdict_has_a_probability(with_logprobs):
     assert 0 < result.score < 1 and result.value == (result.score >= 0.5)
 
 
-@pytest.mark.parametrize(
-    ("reply", "scale", "value"), [("Reason: No doubt.\nVerdict: Yes", "binary", 1), ("Score: 10", "1-10", 10)]
-)
-def test_log_probabilities_after_reasoning_and_for_two_tokens(with_logprobs, reply, scale, value):
+def test_log_probabilities_of_a_score_of_two_tokens(with_logprobs):
     template = "Repeat this text exactly, and add nothing:\n{{ response }}"
     judge = toml(**with_logprobs, template=template, options={"temperature": 0, "max_tokens": 30})
-    (result,), _ = run(judge, tasks(1, response=reply, scale=scale))
-    assert result.value == value and 0.5 < result.confidence < 1
-    assert result.score == pytest.approx(value, rel=0.3)
+    (result,), _ = run(judge, tasks(1, response="Score: 10", scale="1-10"))
+    assert result.value == 10 and 0.5 < result.confidence < 1
+    assert result.score == pytest.approx(10, rel=0.3)
+
+
+def test_log_probabilities_after_a_line_of_reasoning(with_logprobs, monkeypatch):
+    """A small model keeps to a form only if it sees earlier turns in it, which a template cannot give."""
+    turns = [
+        "Question: What is 2 + 2?\nAnswer: 5\nIs it correct?",
+        "Reason: No, 2 + 2 is 4.\nVerdict: No",
+        "Question: What colour is grass?\nAnswer: Green\nIs it correct?",
+        "Reason: Yes, grass is green.\nVerdict: Yes",
+        "Question: What is the capital of France?\nAnswer: Paris.\nIs it correct?",
+    ]
+    judge = resolve_judge(toml(**with_logprobs, options={"max_tokens": 30}))
+    chat = tuple(map(Message, cycle(["user", "assistant"]), turns))
+    monkeypatch.setattr(judge, "_messages", lambda cases: chat)
+    (result,), _ = run(judge, tasks(1))
+    assert result.rationale.startswith("Reason:") and result.value == 1 and 0.5 < result.confidence <= 1
 
 
 def test_an_unknown_model_stops_the_run(judge):
