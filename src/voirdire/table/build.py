@@ -108,7 +108,7 @@ def _duplicate_hint(rows: pl.DataFrame, key: Sequence[str]) -> tuple[str, list[C
     Nothing shows what that column stands for, so each meaning is offered.
     """
     repeats = rows.filter(pl.struct(key).is_duplicated()).head(10_000)
-    taken = (*schema.COLUMNS, *key, "spelled", schema.JUDGE_SHA256, schema.TRAITS, *_OF_VERDICTS)
+    taken = (*schema.COLUMNS, *key, "spelled", *schema.OF_ONE_VERDICT, schema.TRAITS, *_OF_VERDICTS)
     numbering = (
         column
         for column in rows.columns
@@ -203,7 +203,7 @@ def build_table(sources: Sequence[Source], options: ReadOptions = ReadOptions())
     labels = _deduplicated(labels.sort(IS_VERDICT, maintain_order=True), ("case", "annotator"), "label")
     # A passed-through column that differs within a case stays with its row's verdict, else with its label.
     of_labels = [c for c in row_extras if labels.filter(~pl.col(IS_VERDICT))[c].is_not_null().any()]
-    of_labels = [c for c in of_labels if c != schema.JUDGE_SHA256]
+    of_labels = [c for c in of_labels if c not in schema.OF_ONE_VERDICT]
     of_labels += [schema.LABEL_SCORE] * schema.has_values(labels, schema.LABEL_SCORE)
     of_verdicts = [c for c in (*row_extras, *_SCORES) if schema.has_values(verdicts, c)]
     verdicts = _ungraded_dropped(verdicts)
@@ -310,7 +310,7 @@ def _cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     extras = [c for c in rows.columns if c not in (*_TEXT_SCHEMA, "case", "probe") and c[:1] != "_"]
     extras = [column for column in extras if schema.has_values(rows, column)]
     extras = [column for column in extras if column not in (*_SCORES, schema.LABEL_SCORE)]
-    row_extras = [column for column in extras if column == schema.JUDGE_SHA256]
+    row_extras = [column for column in extras if column in schema.OF_ONE_VERDICT]
     extras = [column for column in extras if column not in row_extras]
     if count == rows.height:
         return rows.select("case", *own, *extras), row_extras

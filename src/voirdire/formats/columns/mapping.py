@@ -138,7 +138,7 @@ class ColumnMapper:
         taken = {
             *schema.COLUMNS,
             schema.TRAITS,
-            schema.JUDGE_SHA256,
+            *schema.OF_ONE_VERDICT,
             schema.LABELLED_AS,
             *schema.SCORE_COLUMNS,
             *self.set_aside,
