@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pytest import approx
 
 import voirdire
-from tests.judges.helpers import reasons, run, tasks, toml, values
+from tests.judges.helpers import number_in, reasons, run, said, tasks, toml, values
 from tests.server import Server
 from voirdire.errors import InputError
 from voirdire.judges import Result, Task, resolve_judge
@@ -268,6 +268,39 @@ def test_each_key_changes_the_fingerprint():
 
 
 ROWS = pl.DataFrame({"prompt": "Count.", "response": [f"#{n}" for n in range(4)], "criterion": "Is even"})
+
+
+def test_grade_saves_the_confidence_and_asks_no_abstention_again():
+    with Server(lambda request: f"Verdict: met\nConfidence: {60 + 10 * number_in(request)}%") as server:
+        judge = toml(model="openai/m", base_url=server.url, confidence="stated", min_confidence=0.8)
+        report = voirdire.grade(ROWS, judge=judge, out="graded.csv", store=None)
+        assert "Confidence: <" in server.requests[0].text
+        assert any("left 2 of 4 rows to a person" in note for note in report.notes)
+        voirdire.grade("graded.csv", judge=judge, out="again.csv", store=None)
+        assert len(server.requests) == 4
+    for saved in map(pl.read_csv, ("graded.csv", "again.csv")):
+        assert saved["confidence"].to_list() == [0.6, 0.7, 0.8, 0.9]
+        assert saved["verdict"].to_list() == [None, None, "met", "met"]
+        assert saved["withheld_verdict"].to_list() == ["met", "met", None, None]
+
+
+def test_grade_saves_the_expected_score_and_no_later_judge_sees_it():
+    with Server(said({"4": 0.75, "5": 0.25})) as server:
+        judge = toml(name="j", model="openai/m", base_url=server.url, confidence="logprobs")
+        voirdire.grade(ROWS, judge=judge, scale="1-5", out="graded.csv")
+    saved = pl.read_csv("graded.csv")
+    assert saved.select("verdict", "weighted_verdict").unique().rows() == [(4, 4.25)]
+    later = "j=" + function("later", "1 + ('weighted_verdict' in case.extra)")
+    voirdire.grade("graded.csv", judge=later, out="again.csv")
+    saved = pl.read_csv("again.csv")
+    assert set(saved["verdict"]) == {1} and "weighted_verdict" not in saved.columns
+
+
+def test_a_withheld_verdict_on_a_pair_is_in_the_tables_order():
+    Path("pair.py").write_text("def pair(case):\n    return 'a' if case.response_a == 'x' else 'b', 0.6")
+    rows = pl.DataFrame({"prompt": ["Which?"], "response_a": "x", "response_b": "y"})
+    report = voirdire.grade(rows, judge=toml(function="pair.py:pair", min_confidence=0.9))
+    assert report.table.verdicts["withheld_verdict"].to_list() == ["a", "a"]
 
 
 def test_verdicts_read_under_another_mapping_are_graded_again():

@@ -13,7 +13,7 @@ from voirdire.judges.replies import ReplyReader
 from voirdire.llm.calls import digest
 from voirdire.table import cutoffs, schema
 from voirdire.table.case import Case
-from voirdire.table.scale import BINARY, PAIR
+from voirdire.table.scale import BINARY, PAIR, Scale
 from voirdire.table.table import Table
 from voirdire.table.view import case_batches, cases_at, require_gradable
 
@@ -186,6 +186,7 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     for column, field in _OPTIONAL_COLUMNS.items():
         cells = pl.Series(column, [getattr(result, field) for result in results], dtype=pl.Float64)
         rows = rows.with_columns(cells) if cells.count() else rows
+    rows = rows.with_columns(_beside_verdicts(table.cases["scale"].gather(wanted["case"]), results))
     model = judge.info().model
     if model and model != judge.name and schema.JUDGE_MODEL not in table.cases.columns:
         rows = rows.with_columns(pl.lit(model).alias(schema.JUDGE_MODEL))
@@ -205,6 +206,17 @@ def _with_scores(table: Table, judge: Judge, runner: Runner, rows: pl.DataFrame,
         # Its first answers did not show yet that it scores. The call store has them.
         table = grade_tasks(table, judge, runner, earlier.select(_KEY))
     return replace(table, verdicts=cutoffs.refitted(table, table.verdicts))
+
+
+def _beside_verdicts(names: pl.Series, results: Sequence[Result]) -> list[pl.Series]:
+    """Return the columns of withheld verdicts and expected scores, where any result has one."""
+    if all(result.withheld is None and result.score is None for result in results):
+        return []
+    each = list(zip(map(Scale.parse, names), results, strict=True))
+    withheld = pl.Series(schema.WITHHELD, [scale.show(result.withheld) for scale, result in each], pl.String)
+    scores = [result.score if scale.kind == "numeric" else None for scale, result in each]
+    weighted = pl.Series(schema.WEIGHTED, scores, pl.Float64).round(4)
+    return [column for column in (withheld, weighted) if column.count()]
 
 
 def grade_cases(table: Table, judge: Judge, runner: Runner, cases: Iterable[int]) -> Table:
