@@ -12,6 +12,7 @@ _ALPHA_BY_RANK = (0.008, 0.003)
 # A candidate may also stand out among all features on all items, and merely show on the other half.
 _ALPHA_OF_ALL, _SHOWS = 0.005, 0.05
 _FEWEST_ITEMS = 3
+_ALIKE = 0.7
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Sample:
 
     def having(self, feature: int) -> Bools:
         return np.bincount(self.rows[self.features == feature], minlength=len(self.error)) > 0
+
+    def alike(self, feature: int) -> Bools:
+        """Return for each feature whether it marks nearly the same rows as this one."""
+        own = self.having(feature)
+        shared = np.bincount(self.features, own[self.rows], self.count)
+        either = np.bincount(self.features, minlength=self.count) + own.sum() - shared
+        return np.asarray(shared >= _ALIKE * either)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -114,7 +122,10 @@ def confirmed_features(sample: Sample, first_half: Bools, penalty: Floats, most:
         ]
         if not holding:
             break
-        found.append(min(holding, key=lambda feature: (whole[feature] * penalty[feature], feature)))
+        best = min(holding, key=lambda feature: (whole[feature] * penalty[feature], feature))
+        # The penalty favours a stand-in, such as a shape that goes with the word behind the errors.
+        sharper = np.where(allowed & sample.alike(best) & (whole < whole[best] / 2), whole, np.inf)
+        found.append(int(sharper.argmin()) if np.isfinite(sharper).any() else best)
         among &= ~sample.having(found[-1])
     return found
 
