@@ -7,7 +7,7 @@ from scipy import stats
 
 import voirdire
 from benchmarks.error_patterns import SETUPS
-from voirdire.stats.subgroups import Sample, pvalues
+from voirdire.stats.subgroups import Sample, confirmed_features, pvalues
 
 WORDS = [f"word{letter}{other}" for letter in "abcdefghij" for other in "klmno"]
 
@@ -71,11 +71,22 @@ def test_what_marks_a_good_response_is_no_pattern():
     )
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in SETUPS if "Japanese" not in name and "a word," not in name]
-)
+@pytest.mark.parametrize("name", [name for name in SETUPS if SETUPS[name].criteria == 1])
 def test_the_benchmarks_causes_are_named_and_random_errors_have_none(data, name):
     assert SETUPS[name].named(0) == [True] * bool(SETUPS[name].plant)
+
+
+def test_errors_that_gather_in_random_items_seldom_give_a_pattern():
+    def finds_one(seed):
+        rng = np.random.default_rng(seed)
+        items = np.repeat(np.arange(300), 5)
+        error = (rng.random(300) < 0.2)[items] & (rng.random(1500) < 0.75)
+        rows, features = np.nonzero((rng.random((300, 60)) < rng.uniform(0.02, 0.5, 60))[items])
+        sample = Sample(error, items, 0 * items, rows, features, 60)
+        return bool(confirmed_features(sample, items % 2 == 0, np.ones(60), 3))
+
+    # A search covers two kinds of error, which share the 5%.
+    assert sum(map(finds_one, range(200))) <= 5
 
 
 def test_the_writer_names_a_pattern_and_no_text_takes_the_words_out(tmp_path):

@@ -107,3 +107,18 @@ def test_effective_votes_follow_the_correlation_of_errors():
     mean = np.corrcoef(errors[:, [0, 0, 1]].T)[np.triu_indices(3, 1)].mean()
     assert effective_votes(errors[:, [0, 0, 1]], items).value == pytest.approx(3 / (1 + 2 * mean))
     assert effective_votes(errors * [1, 0, 0, 0], items).value is None
+
+
+def test_a_live_panel_is_worth_what_its_members_are(tmp_path):
+    (tmp_path / "members.py").write_text(
+        "def one(case): return int(case.response[1:]) % 2 == 0 or int(case.response[1:]) % 5 == 0\n"
+        "def twin(case): return one(case)\n"
+        "def other(case): return int(case.response[1:]) % 2 == 0 and int(case.response[1:]) % 7 > 0\n"
+    )
+    members = [f"members.py:{name}" for name in ("one", "twin", "other")]
+    rows = [{"item": i, "response": f"R{i}", "criterion": "Is even.", "label": i % 2 == 0} for i in range(70)]
+    apart = voirdire.audit(rows, members, only="agreement", store=None).findings[0].get("effective_votes")
+    panel = voirdire.audit(rows, voirdire.JudgeSpec(members=members), only="agreement", store=None, out="r")
+    assert 1 < apart.value < 2.5
+    assert panel.findings[0].get("effective_votes") == apart
+    assert voirdire.audit("r", only="agreement").findings[0].get("effective_votes") == apart

@@ -187,11 +187,23 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
         cells = pl.Series(column, [getattr(result, field) for result in results], dtype=pl.Float64)
         rows = rows.with_columns(cells) if cells.count() else rows
     rows = rows.with_columns(_beside_verdicts(table.cases["scale"].gather(wanted["case"]), results))
+    if any(result.ballots for result in answers):
+        scales = map(Scale.parse, table.cases["scale"].gather(wanted["case"]))
+        said = [_member_verdicts(judge, *each) for each in zip(answers, scales, wanted["order"], strict=True)]
+        rows = rows.with_columns(pl.Series(schema.MEMBER_VERDICTS, said, pl.String))
     model = judge.info().model
     if model and model != judge.name and schema.JUDGE_MODEL not in table.cases.columns:
         rows = rows.with_columns(pl.lit(model).alias(schema.JUDGE_MODEL))
     rows = rows.with_columns(pl.lit(fingerprint(judge), pl.String).alias(schema.JUDGE_SHA256))
     return table.with_verdicts(rows) if fitted is None else _with_scores(table, judge, runner, rows, fitted)
+
+
+def _member_verdicts(judge: Judge, result: Result, scale: Scale, order: str | None) -> str | None:
+    """Spell what each member said, if the judge is a panel, in terms of the table's a and b."""
+    if not result.ballots or result.ballots[-1].panel != judge.name:
+        return None
+    values = (in_table_order(Result(value), order).value for value in result.ballots[-1].values)
+    return "; ".join(scale.show(value) or "null" for value in values)
 
 
 def _with_scores(table: Table, judge: Judge, runner: Runner, rows: pl.DataFrame, cutoff: float) -> Table:

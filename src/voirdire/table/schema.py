@@ -15,8 +15,10 @@ JUDGE_SHA256 = "judge_sha256"
 # Passed-through columns of the verdicts: what an abstaining judge would have said, and the expected score
 # that its log-probabilities give on a numeric scale.
 WITHHELD, WEIGHTED = "withheld_verdict", "weighted_verdict"
+# Beside a live panel's verdict: those of its members, as in "met; null; unmet".
+MEMBER_VERDICTS = "member_verdicts"
 # These never become the cases', so no judge is shown them and they go when their verdict is replaced.
-OF_ONE_VERDICT = (JUDGE_SHA256, WITHHELD, WEIGHTED)
+OF_ONE_VERDICT = (JUDGE_SHA256, WITHHELD, WEIGHTED, MEMBER_VERDICTS)
 # A passed-through column of the cases: what the criterion is about, as in "length, form".
 TRAITS = "traits"
 # An optional Float64 column of the verdicts: the judge's chance that its own verdict is right.

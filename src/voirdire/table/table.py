@@ -245,7 +245,7 @@ class Table:
         quoting = {*schema.ALTERABLE, *schema.COUNTERFACTUALS, "rationale"} - {"criterion"}
 
         def stripped(frame: pl.DataFrame, known: pl.Schema) -> pl.DataFrame:
-            kept = (*known, *schema.present(frame, schema.TRAITS, schema.JUDGE_SHA256))
+            kept = (*known, *schema.present(frame, schema.TRAITS, *schema.OF_ONE_VERDICT))
             kept += tuple(schema.present(frame, *schema.SCORE_COLUMNS))
             kept += (schema.CONFIDENCE,) * ("verdict" in known and confidence.has_confidence(frame))
             has_steps = schema.STEP in frame.columns and as_steps(frame[schema.STEP]) is not None

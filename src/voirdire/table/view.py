@@ -22,7 +22,7 @@ from voirdire.text import quoted
 T = TypeVar("T")
 
 _SHOWN = ("prompt", *schema.RESPONSE_TEXTS, "reference")
-_NOT_EXTRA = {*schema.CASES, schema.JUDGE_SHA256, *schema.SCORE_COLUMNS, "_rubric"}
+_NOT_EXTRA = {*schema.CASES, *schema.OF_ONE_VERDICT, *schema.SCORE_COLUMNS, "_rubric"}
 _RESPONSE = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
 

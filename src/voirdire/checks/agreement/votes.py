@@ -7,21 +7,38 @@ import polars as pl
 from voirdire.checks.agreement.metrics import miss, wrong_verdict
 from voirdire.findings import Finding, Metric
 from voirdire.stats.raters import effective_votes
-from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, null_reason
+from voirdire.table.scale import Scale, map_by_scale
+from voirdire.table.schema import MEMBER_VERDICTS, Null, has_values, null_reason
 from voirdire.table.table import Table
 
 _FEWEST_CASES = 10
 
 
 def add_effective_votes(findings: Mapping[str, Finding], table: Table, scale: Scale, seed: int) -> None:
-    """Give each of the judges' findings what they are worth together, on the cases that all were asked."""
+    """Give a panel's finding what its members are worth, and the other judges what they are together."""
+    panels = _members_votes(table, scale)
+    for judge in panels.keys() & findings.keys():
+        _add([findings[judge]], "members", panels[judge], table, scale, seed)
+    findings = {judge: finding for judge, finding in findings.items() if judge not in panels}
     if len(findings) < 2:
         return
     asked = table.verdicts.select("case", "verdict", "error", voter="judge").filter(
         pl.col("voter").is_in(list(findings)), null_reason().ne_missing(str(Null.NOT_ASKED))
     )
     _add(list(findings.values()), "judges", asked, table, scale, seed)
+
+
+def _members_votes(table: Table, scale: Scale) -> dict[str, pl.DataFrame]:
+    """Return for each panel its members' verdicts, where the table kept them and they are on that scale."""
+    if not has_values(table.verdicts, MEMBER_VERDICTS):
+        return {}
+    rows = table.verdicts.select("case", "judge", said=pl.col(MEMBER_VERDICTS).str.split("; ")).drop_nulls()
+    rows = table.attach(rows, "scale").filter(scale=str(scale))
+    rows = rows.with_columns(voter=pl.int_ranges(pl.col("said").list.len())).explode("said", "voter")
+    rows = rows.with_columns(verdict=map_by_scale(rows, "said", Scale.read, pl.Float64))
+    is_read = (pl.col("verdict").is_not_null() | (pl.col("said") == "null")).all().over("judge")
+    parts = rows.filter(is_read).partition_by("judge", as_dict=True)
+    return {str(judge): part for (judge,), part in parts.items()}
 
 
 def _add(

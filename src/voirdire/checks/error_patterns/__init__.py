@@ -103,7 +103,9 @@ def _finding(
             CHECK.id, judge, scale, f"With {counted(errors, 'error')}, there is no pattern to seek."
         )
     own_columns = (
-        c for c in verdicts.columns if c not in (*schema.VERDICTS, *schema.OF_ONE_VERDICT, schema.SCORE)
+        c
+        for c in verdicts.columns
+        if c not in (*schema.VERDICTS, *schema.OF_ONE_VERDICT, *schema.SCORE_COLUMNS)
     )
     first = verdicts.unique("case", keep="first", maintain_order=True)
     features = pl.concat(

@@ -57,7 +57,7 @@ def case_features(table: Table, cases: pl.Series) -> pl.DataFrame:
         *(
             part
             for column in ("criterion", "category", "system", "system_a", "system_b", *table.extras)
-            if column not in table.withheld
+            if column not in (*table.withheld, *schema.SCORE_COLUMNS)
             for part in column_features(cases, rows[column], downstream=column in table.extras)
         ),
     ]
