@@ -197,6 +197,17 @@ def test_verdicts_on_an_old_wording_are_left_out():
     assert table.labels.height == 2 and "rewords" in table.warnings[0]
 
 
+def test_a_judge_that_scores_needs_a_fixed_cutoff():
+    def reply(prompt, key):
+        return "Score: 5" if EXACT(prompt) == "Verdict: met" else "Score: 2"
+
+    data, writer = sim.cases(0, 30, hedged=0), lambda request: ""
+    with pytest.raises(InputError, match="fixed cut-off"):
+        tuned(data, writer, reply=reply)
+    summary = tuned(data, writer, reply=reply, cutoff=4).findings[0].summary
+    assert "agrees with the labels" in summary
+
+
 def test_a_rubric_of_the_users_is_not_overwritten():
     Path("rubric.yaml").write_text("- Mine.\n")
     with pytest.raises(InputError, match="is not as tune wrote it"):

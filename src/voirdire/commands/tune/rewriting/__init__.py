@@ -141,6 +141,7 @@ def _prepare(run: Run, table: Table, scorecard: Scorecard, split: Split) -> Mend
     assert writer
     wanted, given = _wanted(options), options.judge[0]
     spec = None if callable(given) or isinstance(given, Judge) else spec_of(given, options.base_url)
+    spec = spec and spec.model_copy(update={"cutoff": run.cutoff_for(spec.cutoff)})
     preflight(table, [judge], run.runner)
     run.runner.check([writer])
     own = pl.col("case").is_in(own_cases(table, judge.name).implode())
@@ -170,7 +171,13 @@ def _prepare(run: Run, table: Table, scorecard: Scorecard, split: Split) -> Mend
         "item", text="_text"
     )
     copies = CopyDetector(cells, [*shared, *(text.original for text in prompt)])
-    today = Setup(judge, spec, Table(table.cases, withheld=table.withheld), run.runner, options.values)
+    today = Setup(
+        judge,
+        spec,
+        Table(table.cases, labels=table.labels, withheld=table.withheld),
+        run.runner,
+        options.values,
+    )
     checks = ["agreement", *(check.id for check in audit_checks() if check.probe)]
     settings = run.settings(thresholds=run.thresholds(checks))
     rewriter = Rewriter(writer, copies, columns, options.seed)

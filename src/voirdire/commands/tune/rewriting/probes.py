@@ -66,13 +66,15 @@ def probe_checks(table: Table, scale: Scale) -> dict[str, Check]:
     return {
         check.id: check
         for check in audit_checks()
-        if check.probe and scale.kind in check.probe.kinds and deciding_arms(check, table)
+        if (probe := check.probe) and scale.kind in probe.kinds and deciding_arms(check, table)
+        if not (probe.lacks and probe.lacks(table))
     }
 
 
 def deciding_arms(check: Check, table: Table) -> list[Arm]:
+    """Arms that lengthen responses are left out: they would cost more than the rest of the run."""
     assert check.probe
-    return [arm for arm in check.probe.arms if arm.deciding and arm.fits(table)]
+    return [arm for arm in check.probe.arms if arm.deciding and arm.fits(table) and not arm.lengthens]
 
 
 def run_probes(
@@ -87,7 +89,7 @@ def run_probes(
     # With a pair's other order at hand, `position` would not run as a probe.
     table = replace(graded, verdicts=graded.verdicts.filter(pl.col("order").ne_missing("ba")))
     name, info = setup.judge.name, setup.judge.info()
-    caller = ProbeCaller(setup.judge, setup.runner)
+    caller = ProbeCaller(setup.judge, setup.runner, graded=table)
     reviewer = ProbeReviewer(table, caller)
     baselines = candidates(table, name, scale, items, settings.seed)
 

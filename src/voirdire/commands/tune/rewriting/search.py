@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from voirdire.commands.grading import in_order, in_table_order
+from voirdire.commands.grading import in_order, in_table_order, with_scores_cut
 from voirdire.commands.tune.rewriting.copying import CopyDetector
 from voirdire.commands.tune.rewriting.examples import Example
 from voirdire.commands.tune.rewriting.setup import Setup, Stopped
@@ -206,6 +206,12 @@ class Search:
             results = setup.runner.grade(setup.judge, tasks)
             if any(result.error == Null.NOT_ASKED for result in results):
                 raise Stopped
+            cases = [example.cells["case"] for example in due.values()]
+            cut, fitted = with_scores_cut(setup.table, setup.judge.name, cases, results)
+            if fitted is None:
+                results = cut
+            elif candidate == self._today:
+                raise setup.lacks_cutoff()
             known |= {i: in_table_order(r, due[i].order) for i, r in zip(due, results, strict=True)}
         return [known[index] for index in indices]
 

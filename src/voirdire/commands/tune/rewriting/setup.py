@@ -8,9 +8,12 @@ import polars as pl
 
 from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, was_asked
 from voirdire.commands.tune.rewriting.texts import Rewrite
+from voirdire.errors import InputError
 from voirdire.judges import Judge, JudgeSpec, Runner
 from voirdire.judges.spec import judge_from_spec
+from voirdire.spelling import option
 from voirdire.table.case import Case
+from voirdire.table.cutoffs import fitted_cutoffs
 from voirdire.table.table import Table
 from voirdire.table.view import altered_row, case_of
 
@@ -21,7 +24,7 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Setup:
-    """What grades the cases of `table`, which holds no verdicts.
+    """What grades the cases of `table`, which holds labels and no verdicts.
 
     Attributes:
         spec: The judge's spec, if it has one.
@@ -63,7 +66,16 @@ class Setup:
         table = grade_cases(self.table, self.judge, self.runner, cases)
         if not table.verdicts.select(was_asked().all()).item():
             raise Stopped
+        if fitted_cutoffs(table):
+            raise self.lacks_cutoff()
         return table
+
+    def lacks_cutoff(self) -> InputError:
+        """A cut-off that is fitted anew for each wording would be fitted to the held-out labels too."""
+        return InputError(
+            f"{self.judge.name} gives scores for met or unmet, and a rewrite is tested at a fixed cut-off. "
+            f"Give {option('cutoff')}, or first find one with {option('vary', 'cutoff')}."
+        )
 
 
 def _shares_calls(spec: JudgeSpec | str) -> bool:
