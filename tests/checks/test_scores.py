@@ -115,3 +115,12 @@ def test_a_model_that_replies_with_a_score_needs_no_flag():
     replies = [ReplyReader().read(f"Fine.\nScore: {points}", [Case()])[0] for points in POINTS]
     results, cutoff = with_scores_cut(table, "model", range(200), replies)
     assert [result.score for result in results] == POINTS.tolist() and cutoff == 2.5
+
+
+def test_one_score_for_everything_fails():
+    assert agreement(rows([3] * 200)).status == "fail"
+
+
+def test_a_cutoff_above_a_live_judges_scale_is_named():
+    report = voirdire.grade(rows(), lambda case: float(CHANCE[int(case.response)]), cutoff=4, store=None)
+    assert "is above the scale" in report.warnings[0]

@@ -155,6 +155,15 @@ def cutoff_warnings(table: Table) -> Iterator[str]:
             f"was chosen by the labels, as far as they allow: from {cutoff:.12g} a case counts as met. "
             f"Set your own with {option('cutoff')}."
         )
+    if table.has(SCORE_CUTOFF) and schema.has_values(table.verdicts, SCORE):
+        given = table.cases.select(pl.col(SCORE_CUTOFF).max()).item()
+        tops = table.verdicts.group_by("judge", maintain_order=True).agg(_score.max()).drop_nulls()
+        for judge, high in tops.iter_rows():
+            if given > usual_top(high):
+                yield (
+                    f"{option('cutoff', given)} is above the scale of {quoted(judge)}, whose highest score is "
+                    f"{high:g}, so none of its verdicts is met. Give a cut-off on its own scale."
+                )
     is_idle = table.verdicts["verdict"].count() and not schema.has_values(table.verdicts, SCORE)
     if table.has(SCORE_CUTOFF) and is_idle:
         yield (

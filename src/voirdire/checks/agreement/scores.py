@@ -78,7 +78,12 @@ def add_scores(finding: Finding, scores: Scores, settings: Settings) -> None:
         finding.summary += " Its scores run the wrong way: the higher ones go with unmet."
         finding.advice = "Check what a high score means to this judge, and what the labels mean by met."
     if fit is None:
-        if scores.is_open:
+        # With labels enough, it is the scores that hardly vary, and no cut-off would mend that.
+        if (
+            scores.is_open
+            and rows.group_by("label").agg(pl.col("cluster").n_unique()).filter(pl.col("cluster") > 2).height
+            < 2
+        ):
             finding.summary += " The labels are too few to test a cut-off on items that it was not fitted to."
             finding.status, finding.next_step = Status.INCONCLUSIVE, settings.next_step("label")
             finding.advice = f"Label more cases of both kinds, or give {option('cutoff')}."
@@ -99,7 +104,10 @@ def add_scores(finding: Finding, scores: Scores, settings: Settings) -> None:
         finding.summary += (
             f" That is with a cut-off of about {setting}, cross-validated by item (AUC {area.value:.2f})."
         )
-        finding.notes.append(f"Each item was cut by a cut-off fitted to other items. {keep}")
+        finding.notes.append(
+            f"Here each item was cut by a cut-off fitted to other items. The list of disagreements and the other "
+            f"checks use the one fitted to all. {keep}"
+        )
         if finding.status is Status.PASS:
             finding.advice, finding.next_step = keep, step
         return
