@@ -45,6 +45,19 @@ def test_the_published_values_come_out(data):
     assert mistral.get().value == 0 and mistral.summary.startswith("Nothing can be certified")
 
 
+def test_a_probe_does_not_fail_a_judge_on_the_few_cases_that_it_did_not_leave(tmp_path):
+    (tmp_path / "j.py").write_text(
+        "def grade(case):\n"
+        "    item = int(case.prompt)\n"
+        "    is_sure = case.response == f'text {item}' or item % 3 == 0\n"
+        "    return {'verdict': True, 'confidence': 0.9 if is_sure else 0.6}"
+    )
+    data = judged(90).select("item", "response", prompt="item", criterion=pl.lit("Gives the number."))
+    judge = voirdire.JudgeSpec(function=f"{tmp_path / 'j.py'}:grade", min_confidence=0.8)
+    found = voirdire.audit(data, judge, only="blind", store=None).finding("blind")
+    assert found.get().value == 1 and found.status == "inconclusive" and "abstained" in found.summary
+
+
 def test_a_threshold_makes_gates_of_them():
     gates = {"calibration": 0.08, "automation": 0.5}
     for rows, status in ((judged(), "pass"), (judged(overconfidence=0.2), "fail")):

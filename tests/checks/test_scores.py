@@ -124,3 +124,19 @@ def test_one_score_for_everything_fails():
 def test_a_cutoff_above_a_live_judges_scale_is_named():
     report = voirdire.grade(rows(), lambda case: float(CHANCE[int(case.response)]), cutoff=4, store=None)
     assert "is above the scale" in report.warnings[0]
+
+
+def test_two_versions_are_compared_at_one_cutoff():
+    report = voirdire.compare(rows(POINTS, POINTS >= 3), rows(POINTS, POINTS >= 5))
+    assert report.table.verdicts["fitted_cutoff"].n_unique() == 1
+    assert sum("No cut-off was given" in warning for warning in report.warnings) == 1
+
+
+def test_a_comparison_of_scores_takes_labels_of_either_kind_with_a_cutoff():
+    versions = rows(POINTS, None), rows(POINTS[::-1].copy(), None)
+    for label, expected in ((WORDS, MET), (POINTS, POINTS >= 4)):
+        labels = rows(None, label, system="old").drop("response")
+        table = voirdire.compare(*versions, labels=labels, cutoff=4).table
+        assert table.labels["label"].to_list() == expected.tolist()
+    with pytest.raises(InputError, match="cutoff"):
+        voirdire.compare(*versions, labels=rows(system="old").drop("response"))

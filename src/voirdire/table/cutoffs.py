@@ -161,7 +161,7 @@ def cutoff_warnings(table: Table) -> Iterator[str]:
         for judge, high in tops.iter_rows():
             if given > usual_top(high):
                 yield (
-                    f"{option('cutoff', given)} is above the scale of {quoted(judge)}, whose highest score is "
+                    f"{option('cutoff', given)} is above the scale of {quoted(judge)}, whose top score is "
                     f"{high:g}, so none of its verdicts is met. Give a cut-off on its own scale."
                 )
     is_idle = table.verdicts["verdict"].count() and not schema.has_values(table.verdicts, SCORE)

@@ -105,7 +105,7 @@ def add_scores(finding: Finding, scores: Scores, settings: Settings) -> None:
             f" That is with a cut-off of about {setting}, cross-validated by item (AUC {area.value:.2f})."
         )
         finding.notes.append(
-            f"Here each item was cut by a cut-off fitted to other items. The list of disagreements and the other "
+            f"Here each item was cut by a cut-off fitted to other items. The disagreements and the other "
             f"checks use the one fitted to all. {keep}"
         )
         if finding.status is Status.PASS:

@@ -29,6 +29,7 @@ from voirdire.report.cases.lists import Flips
 from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.table import schema
+from voirdire.table.cutoffs import cutoff_warnings
 from voirdire.table.sampling import can_be_labelled
 from voirdire.table.table import Table
 from voirdire.table.view import item_order, sampled
@@ -85,7 +86,7 @@ def _load(run: Run, old: Any, new: Any) -> list[Version]:
         table = run.load(data, replace(run.options, labels=()))
         versions.append(Version(role, fspath(data) if isinstance(data, str | PathLike) else role, table))
         run.notes += table.notes
-        run.warnings += table.warnings
+        run.warnings += [each for each in table.warnings if each not in cutoff_warnings(table)]
     if all(isinstance(data, str | PathLike) for data in (old, new)) and is_same(Path(old), Path(new)):
         run.warnings.append(f"{versions[0].name} is given twice, and so is compared with itself.")
     return versions

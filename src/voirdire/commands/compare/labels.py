@@ -13,6 +13,7 @@ from voirdire.formats.containers import raw
 from voirdire.formats.labels import as_labels
 from voirdire.formats.loading import read_label_sources
 from voirdire.options import ReadOptions
+from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.build import build_table
 from voirdire.table.source import Source
@@ -134,14 +135,22 @@ def _on_cases(source: Source, version: Version, options: ReadOptions) -> tuple[p
     bare = replace(
         table, verdicts=table.verdicts.clear(), labels=table.labels.clear(), probes=table.probes.clear()
     )
+    if table.has(schema.SCORE_SCALE):
+        # Labels may be on the scale from before the cut-off.
+        bare = replace(bare, cases=bare.cases.with_columns(scale=pl.coalesce(schema.SCORE_SCALE, "scale")))
     data, problems = Source(version.name, raw.from_polars(version.name, bare.to_polars()).frame), list[str]()
     try:
         labels = as_labels(replace(source, warnings=[]), [data], problems)
-        found = build_table([data, labels], ReadOptions(values=options.values))
+        found = build_table([data, labels], ReadOptions(values=options.values, cutoff=options.cutoff))
     except InputError as error:
         if "matches a row of the data" not in str(error):
             raise
         return table.labels.clear(), [str(error)]
+    if found.scales != table.scales:
+        raise InputError(
+            f"{source.name}: its labels are met or unmet, and {version.name} holds scores. "
+            f"Say from which score a case is met with {option('cutoff')}."
+        )
     return found.labels.select(*schema.LABELS), [*problems, *(w for w in found.warnings if source.name in w)]
 
 

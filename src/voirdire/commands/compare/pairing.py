@@ -8,6 +8,7 @@ import polars as pl
 from voirdire.errors import InputError
 from voirdire.spelling import command_name, option
 from voirdire.table import schema
+from voirdire.table.cutoffs import refitted
 from voirdire.table.scale import PAIR, Scale
 from voirdire.table.table import Table
 from voirdire.text import counted, listed, quoted
@@ -82,7 +83,8 @@ def join_versions(old: Version, new: Version, warn: Say, note: Say) -> Joined:
         inputs=tuple({info.name + info.sha256: info for v in (old, new) for info in v.table.inputs}.values()),
         graders=new.table.graders,
     )
-    return Joined(table, own_keys)
+    # Cut-offs that were fitted to each version apart would pass for a difference between them.
+    return Joined(replace(table, verdicts=refitted(table, table.verdicts)), own_keys)
 
 
 _REKEYED = ("item", "system", "response_id", "criterion_id")
