@@ -39,47 +39,58 @@ def function(case):
 function.version = 1
 
 
-def cpu(url, store, calls=300, rounds=5):
+def cpu(url, store, calls=100, rounds=10):
     spec = JudgeSpec(model="quick", base_url=url)
     client = openai.OpenAI(base_url=url, api_key="none")
+    async_client, loop = openai.AsyncOpenAI(base_url=url, api_key="none"), asyncio.Runner()
     model, local = (Grader(judge, [CRITERION], store=store) for judge in (spec, function))
     reward = model.reward_function(log=store.with_name("rollouts.jsonl"))
 
-    def sdk(response):
+    def request(response):
         text = prompts.built_in([Case(PROMPT, response, CRITERION)], spec)
         messages = [{"role": "system", "content": prompts.SYSTEM}, {"role": "user", "content": text}]
-        return (
-            "MET"
-            in client.chat.completions.create(model="quick", messages=messages).choices[0].message.content
-        )
+        return {"model": "quick", "messages": messages}
+
+    def sdk(texts):
+        return [
+            "MET" in client.chat.completions.create(**request(t)).choices[0].message.content for t in texts
+        ]
+
+    async def async_sdk(texts):
+        replies = [await async_client.chat.completions.create(**request(text)) for text in texts]
+        return ["MET" in reply.choices[0].message.content for reply in replies]
 
     async def awaited(texts):
         return [(await model.agrade(text, PROMPT)).score for text in texts]
 
     ways = {
-        "the SDK alone": lambda texts: [sdk(text) for text in texts],
+        "the SDK alone": sdk,
+        "the async SDK alone": lambda texts: loop.run(async_sdk(texts)),
         "grade": lambda texts: [model.grade(text, PROMPT).score for text in texts],
-        "agrade": lambda texts: asyncio.run(awaited(texts)),
+        "agrade": lambda texts: loop.run(awaited(texts)),
         "grade_many": lambda texts: [grade.score for grade in model.grade_many(texts, prompt=PROMPT)],
         "the reward, with a log": lambda texts: reward([PROMPT] * len(texts), texts),
         "grade, with a function": lambda texts: [local.grade(text, PROMPT).score for text in texts],
     }
-    for name, way in ways.items():
-        times = []
-        for _ in range(rounds + 1):
+    times = {name: [] for name in ways}
+    with client, model, local, loop:
+        # Each round takes every way in turn, so that a busy spell of the machine falls on all of them.
+        for name, way in [*ways.items()] * (rounds + 1):
             texts, start = responses(calls), time.process_time()
             assert way(texts) == [1] * calls
-            times.append(1000 * (time.process_time() - start) / calls)
-        print(f"{name}: {median(times[1:]):.2f} ms", flush=True)
+            times[name].append(1000 * (time.process_time() - start) / calls)
+        loop.run(async_client.close())
+    for name, each in times.items():
+        print(f"{name}: {median(each[1:]):.2f} ms ({min(each[1:]):.2f} to {max(each[1:]):.2f})")
 
 
 def memory(judge, store, calls):
     with Grader(judge, [CRITERION], store=store) as grader:
         for _ in range(10):
             for _ in range(calls // 1000):
-                # Half come one at a time, and half together.
-                grades = [grader.grade(text, PROMPT) for text in responses(50)]
-                assert all(g.score == 1 for g in grades + grader.grade_many(responses(50), prompt=PROMPT))
+                # A tenth come one at a time, and the rest together.
+                grades = [grader.grade(text, PROMPT) for text in responses(10)]
+                assert all(g.score == 1 for g in grades + grader.grade_many(responses(90), prompt=PROMPT))
             gc.collect()
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             print(

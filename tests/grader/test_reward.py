@@ -134,6 +134,7 @@ def test_audit_reads_the_log_and_groups_by_prompt_and_step(cli):
     assert (finding.get("tied_group_rate").value, finding.get("tied_group_rate").n) == (0.5, 4)
     table = voirdire.load("out/log.jsonl")
     assert table.judges == ["letters"] and table.labels.is_empty()
+    assert "response_a" not in Path("out/log.jsonl").read_text()
     assert sorted(table.cases["step"].unique()) == ["0", "1", "2", "3"]
     logged = table.scores().filter(nulls=0)["score"]
     assert sorted(logged) == sorted(each for step in rewards for each in (*step[:2], step[3]))

@@ -99,7 +99,7 @@ class RolloutLog:
 def _safe_name(name: str) -> str:
     """Rename a column of the dataset, such as "human" or "model", that `audit` would give a meaning."""
     words = snake_case(name)
-    if name in _OURS or words in _HARMLESS:
+    if name in schema.COLUMNS or words in _HARMLESS:
         return name
     has_meaning = words in KNOWN or words == schema.CONFIDENCE
     return f"dataset_{name}" if has_meaning or read_heading(name, True, {}).criterion is None else name

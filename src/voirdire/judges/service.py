@@ -57,6 +57,19 @@ class _LockedStore(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.lock = RLock()
+        self._takes_writes = False
+
+    def prepare(self) -> None:
+        """Prove it again only after a failure, since here every call would pay for the proof."""
+        if not self._takes_writes:
+            super().prepare()
+            self._takes_writes = True
+
+    def put(self, source: str, replies: dict[str, Reply]) -> dict[str, Reply]:
+        self._takes_writes = False
+        kept = super().put(source, replies)
+        self._takes_writes = True
+        return kept
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
