@@ -18,6 +18,7 @@ from voirdire.formats.containers.raw import RawTable, from_pandas, from_polars, 
 from voirdire.formats.vocabulary import ALIASES, CHATS, CRITERIA_LISTS, RESPONSE_LISTS, is_known, snake_case
 from voirdire.spelling import in_shell
 from voirdire.table.cells import intern_long, safe_name
+from voirdire.table.packing import LONG
 from voirdire.table.questions import SeveralTablesError
 from voirdire.table.schema import ROW
 from voirdire.text import listed
@@ -96,7 +97,8 @@ def _batches(lines: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, str]]
     batch, size = [], 0
     for line in lines:
         batch.append(line)
-        size += len(line[1])
+        # Reading makes several copies of a batch, and long lines gain nothing from a large one.
+        size += len(line[1]) * (4 if len(line[1]) > 10 * LONG else 1)
         if size > _BATCH_CHARACTERS:
             yield batch
             batch, size = [], 0
