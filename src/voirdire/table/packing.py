@@ -5,7 +5,10 @@ Probes alter each response dozens of times. In their rows, a long text gives way
 once there are many.
 """
 
+import ctypes
+import gc
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +26,7 @@ T = TypeVar("T")
 # Texts of more characters than this are long.
 LONG = 20_000
 # Long texts are worked on in batches of about this many characters.
-BATCH = 6_000_000
+BATCH = 4_500_000
 _REFERENCE = "\0voirdire text "
 _SMALLEST_CHUNK = 4096
 _LOCK = threading.Lock()
@@ -125,6 +128,13 @@ def _boundaries(data: bytes) -> list[int]:
         if place - found[-1] >= _SMALLEST_CHUNK:
             found.append(place)
     return [*found, len(data)]
+
+
+def release_freed_memory() -> None:
+    """Hand back what long texts have left in glibc's heap, which polars' own allocator cannot reuse."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def long_sizes(frame: pl.DataFrame) -> pl.Series:

@@ -7,6 +7,7 @@ already has apostrophes before such a start, which makes the step reversible. A 
 import os
 import re
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -19,7 +20,7 @@ from voirdire import files
 from voirdire.errors import InputError
 from voirdire.limits import check_width
 from voirdire.table.cells import as_text, safe_name, text_series
-from voirdire.table.packing import TextStore, in_slices
+from voirdire.table.packing import TextStore, in_slices, release_freed_memory
 
 _RISKY = r"'*(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
@@ -174,8 +175,12 @@ def _write_parquet(frame: pl.DataFrame, texts: TextStore, file: IO[bytes]) -> No
     if len(slices) < 2:
         texts.unpacked(frame).write_parquet(file)
         return
-    rows = register_io_source(lambda *_: map(texts.unpacked, slices), schema=frame.schema)
-    rows.sink_parquet(file, row_group_size=max(1, frame.height // len(slices)), statistics=False)
+    release_freed_memory()
+    # Polars asks from any of its threads, and the allocator would keep freed texts for each of them.
+    with ThreadPoolExecutor(1) as reader:
+        parts = (reader.submit(texts.unpacked, part).result() for part in slices)
+        rows = register_io_source(lambda *_: parts, schema=frame.schema)
+        rows.sink_parquet(file, row_group_size=max(1, frame.height // len(slices)), statistics=False)
 
 
 def _write_xlsx(frame: pl.DataFrame, scratch: Path, path: Path) -> None:
