@@ -65,7 +65,7 @@ def test_a_server_without_log_probabilities_gets_a_note_and_the_terse_style_stil
     ) as server:
         report = voirdire.tune("data.csv", "openai/m", base_url=server.url, vary="terse,cutoff", store=None)
     assert (report.stopped, report.best_judge.style, report.best_judge.confidence) == (None, "terse", None)
-    assert any("gave no log-probabilities" in note for note in report.notes)
+    assert (any("gave no log-probabilities" in note for note in report.notes), report.warnings) == (True, [])
 
 
 @pytest.mark.parametrize("top", [1, 10], ids=["probabilities", "points"])

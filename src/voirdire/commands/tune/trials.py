@@ -1,6 +1,7 @@
 """Finding out by a few calls what a model's server allows: log-probabilities, and how long a prompt."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from voirdire.judges import JudgeSpec, Runner, Task
 from voirdire.judges.model import ModelJudge, endpoint_of
@@ -25,7 +26,8 @@ def lacks_logprobs(
     judge = ModelJudge(spec.model_copy(update={"options": LOGPROB_OPTIONS | spec.options}), values)
     for task in tasks:
         with runner.trying():
-            (result,) = runner.grade(judge, [task])
+            # A repeat is none of the judge's own verdicts, so nothing warns that it lacks a confidence.
+            (result,) = runner.grade(judge, [replace(task, repeat="logprobs")])
         if result.confidence is not None:
             return None
         if result.value is not None or (result.error or "").startswith((Null.NOT_ASKED, Null.FAILED)):
