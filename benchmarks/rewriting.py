@@ -9,7 +9,8 @@ the prompt that it is sent, and follows the rules that it finds there. Each call
 import argparse
 import random
 import re
-import time
+import signal
+import sys
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
@@ -187,23 +188,25 @@ def main():
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    for scenario in arguments.scenarios:
-        start, outcomes, calls = time.process_time(), Counter(), 0
+    outcomes, calls = {scenario: Counter() for scenario in arguments.scenarios}, Counter()
+    # The scenarios take turns, so that a run which is cut short still has some seeds of each.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
-            report = run(scenario, seed)
-            finding, calls = report.findings[0], calls + report.usage.calls
-            reason = re.sub(r"[-+]?\d[\d.,]*", "N", finding.summary.partition(". It has")[0])[:130]
-            outcomes["accepted" if finding.status == "pass" else reason] += 1
-        accepted = outcomes.pop("accepted", 0)
-        print(
-            f"{scenario}: accepted {accepted} of {arguments.seeds}; "
-            f"{calls / arguments.seeds:,.0f} calls a run, {time.process_time() - start:.0f} s"
-        )
-        print(
-            "".join(f"    {count:3} {reason}\n" for reason, count in outcomes.most_common()),
-            end="",
-            flush=True,
-        )
+            for scenario, counts in outcomes.items():
+                report = run(scenario, seed)
+                finding = report.findings[0]
+                reason = re.sub(r"[-+]?\d[\d.,]*", "N", re.split(r"\. (?:It has|On )", finding.summary)[0])
+                counts["accepted" if finding.status == "pass" else reason[:130]] += 1
+                calls[scenario] += report.usage.calls
+    finally:
+        for scenario, counts in outcomes.items():
+            runs, accepted = counts.total(), counts.pop("accepted", 0)
+            print(
+                f"{scenario}: accepted {accepted} of {runs}; {calls[scenario] / (runs or 1):,.0f} calls a run"
+            )
+            for reason, count in counts.most_common():
+                print(f"    {count:3} {reason}")
 
 
 if __name__ == "__main__":

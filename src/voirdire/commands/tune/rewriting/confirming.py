@@ -37,6 +37,7 @@ _DRIFT = 0.05
 _KEPT_BELOW = 0.5
 # One answer for a whole criterion is no chance once it loses this many verdicts that were right.
 _FEWEST_LOST = 3
+_TRIALS, _FEW_LABELS = 3, 300
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Confirmation:
         if self.mending:
             self._measure_faults()
         else:
+            trials = trials_for(self.scorecard)
+            self._old, self._new = (
+                self.today.repeated(self._old, trials),
+                self.rewritten.repeated(self._new, trials),
+            )
             old, new = self._old.verdicts, self._new.verdicts
             self.before, self.after = self.scorecard.accuracy(old), self.scorecard.accuracy(new)
             self.gain = self.scorecard.gain(old, new)
@@ -123,7 +129,7 @@ class Confirmation:
             self.gain = negated(fault_change(old, new))
 
     def _lost_verdicts(self) -> Refusal | None:
-        key = ["case", "order"]
+        key = ["case", "trial", "order"]
         rows = self._old.verdicts.join(self._new.verdicts, on=key, nulls_equal=True, maintain_order="left")
         old, new = rows["verdict"].is_null(), rows["verdict_right"].is_null()
         if not _is_above_zero(rate_change(old, new, self._old.clusters.gather(rows["case"]))):
@@ -232,6 +238,14 @@ class Confirmation:
                     f"{old.height:,}"
                 )
         return None
+
+
+def trials_for(scorecard: Scorecard) -> int:
+    """Return how often to grade these held-out cases. With few labels, a judge's noise can hide a real gain.
+
+    Only for met and unmet: a mean of several numbers would agree better than one call does.
+    """
+    return _TRIALS if scorecard.scale.kind == "binary" and scorecard.rows.height <= _FEW_LABELS else 1
 
 
 def _is_above_zero(estimate: Estimate) -> bool:

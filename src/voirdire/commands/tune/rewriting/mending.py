@@ -8,7 +8,7 @@ import polars as pl
 from voirdire.checks.builders import PROMPT_MENDS
 from voirdire.checks.settings import Settings
 from voirdire.commands.scorecard import Scorecard
-from voirdire.commands.tune.rewriting.confirming import Confirmation
+from voirdire.commands.tune.rewriting.confirming import Confirmation, trials_for
 from voirdire.commands.tune.rewriting.examples import (
     MOST_EXAMPLES,
     Example,
@@ -187,7 +187,8 @@ class Mending:
             searches.append((size, _PROMPT_ROUNDS))
         calls += sum(size * rounds for size, rounds in searches)
         held_out = orders * len(self._held_out_cases(probing=not self.by_labels))
-        calls += 2 * held_out + 2 * probe_calls(arms, ITEMS, self.held_out)
+        trials = trials_for(self.scorecard.on_items(self.held_out)) if self.by_labels else 1
+        calls += 2 * trials * held_out + 2 * probe_calls(arms, ITEMS, self.held_out)
         if not self.by_labels:
             calls += held_out + probe_calls(self.only or PROMPT_MENDS, ITEMS, self.choosing)
             calls += 2 * probe_calls(self.only or ["persuasion"], ITEMS_TO_CONFIRM - ITEMS, self.held_out)

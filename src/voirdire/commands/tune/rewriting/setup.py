@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, was_asked
+from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, grade_tasks, was_asked
 from voirdire.commands.tune.rewriting.texts import Rewrite
 from voirdire.errors import InputError
 from voirdire.judges import Judge, JudgeSpec, Runner
@@ -69,6 +69,19 @@ class Setup:
         if fitted_cutoffs(table):
             raise self.lacks_cutoff()
         return table
+
+    def repeated(self, graded: Table, trials: int) -> Table:
+        """Return `graded` with up to that many trials of each verdict. A steady judge is asked only twice."""
+        first = graded.verdicts.select("case", "order")
+        for trial in range(1, trials):
+            graded = grade_tasks(
+                graded, self.judge, self.runner, first.with_columns(trial=pl.lit(trial, pl.Int64))
+            )
+            if not graded.verdicts.select(was_asked().all()).item():
+                raise Stopped
+            if graded.verdicts.n_unique(["case", "order", "verdict"]) == first.height:
+                break
+        return graded
 
     def lacks_cutoff(self) -> InputError:
         """A cut-off that is fitted anew for each wording would be fitted to the held-out labels too."""
