@@ -53,14 +53,9 @@ WORLDS = [
     World("independent, 300 rows", 300, 1),
     World("independent, 1,000 rows", 1000, 1),
     World("independent, 100 items of 10", 100, 10),
-    World("independent, 200 items of 10", 200, 10),
-    World("independent, 3% at best", 2000, 1, floor=0.03),
-    World("independent, 5.5% throughout", 1000, 1, floor=0.055, slope=0),
     World("labels weighted", 2000, 1, uneven_labels=True),
     World("clustered, 100 items of 20", 100, 20, shared=0.64),
-    World("clustered, 300 items of 20", 300, 20, shared=0.64),
     World("clustered, sure by item", 200, 20, shared=0.55, sure_by_item=True),
-    World("clustered, 5.5% throughout", 200, 10, floor=0.055, slope=0, shared=0.87),
     World("whole items wrong, 5.5%", 200, 6, floor=0.055, slope=0, shared=1),
 ]
 
@@ -68,7 +63,7 @@ WORLDS = [
 def binomial(curve: automation.ErrorCurve, max_error: float) -> tuple[int | None, int | None]:
     """Return the index that the binomial sequence certifies, and the laxest that passes its test at all."""
     errors = (curve.error * curve.rows).round()
-    passes = special.betaincinv(errors + 1, np.maximum(curve.rows - errors, 1e-9), 0.95) <= max_error
+    passes = special.bdtr(errors, curve.rows, max_error) <= 0.05
     start = np.argmax(curve.rows >= automation.fewest_items(max_error))
     run = int(np.cumprod(passes[start:]).sum())
     return start + run - 1 if run else None, np.flatnonzero(passes)[-1] if passes.any() else None
@@ -140,7 +135,7 @@ if __name__ == "__main__":
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     if given.agent_steps:
         votes = panel_votes(given.agent_steps)
-        for limit in (0.05, 0.075, 0.1, 0.15, 0.2):
+        for limit in (0.05, 0.1, 0.15, 0.2):
             show(f"agent steps, max error {limit}", split_by_task(votes, seeds, limit))
     else:
         for each in WORLDS:

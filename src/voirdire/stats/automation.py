@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from voirdire.stats.estimate import LEVEL, Floats, Ints
@@ -69,7 +68,7 @@ class ErrorCurve:
     size: Floats
     worth: Floats
 
-    def upper(self, risk: float | Floats = RISK, times: float = 1.0) -> Floats:
+    def upper(self, risk: float = RISK, times: float = 1.0) -> Floats:
         """Return the Clopper-Pearson bound on each error rate, had there been that many `times` the items."""
         count = self.worth * times
         errors = self.error * count
@@ -93,28 +92,34 @@ def error_curve(
     The rows' worth is their number over the design effect (Korn and Graubard). Few errors cannot show how
     they cluster, so that effect is at least what the errors' correlation on all rows implies.
     """
-    index, count = cluster_index(clusters)
-    correlation = _correlation_within(wrong, index)
-    found: list[tuple[ArrayLike, ...]] = []
-    for threshold in thresholds:
-        weight = weights * (confidence >= threshold)
-        if not (total := weight.sum()):
-            found.append((0, 0, 0.0, 0.0, 0.0))
-            continue
-        by_item, error = np.bincount(index, weight, count), weight @ wrong / total
-        items, squares = np.count_nonzero(by_item), weight @ weight
-        rows, mates = np.count_nonzero(weight), by_item @ by_item / squares - 1
-        size, effect = total**2 / squares, 1 + correlation * mates
-        spread = ((np.bincount(index, weight * wrong, count) - error * by_item) ** 2).sum() / total**2
-        if 0 < error < 1 and items > 1:
-            # The spread among few items is itself in doubt.
-            doubt = (special.stdtrit(items - 1, LEVEL) / special.stdtrit(rows - 1, LEVEL)) ** 2
-            spread *= doubt * (1 - 1 / rows) / (1 - 1 / items)
-            effect = max(effect, spread * size / (error * (1 - error)))
-        effect += min((_CLUMPING - 1) * (effect - 1), max(0, 1 + mates - effect))
-        found.append((rows, items, error, size / (1 + _USUAL_CORRELATION * mates), size / effect))
-    counts, touched, errors, sizes, worths = np.array(found, dtype=np.float64).T
-    return ErrorCurve(thresholds, counts.astype(np.int64), touched.astype(np.int64), errors, sizes, worths)
+    order = np.argsort(-confidence, kind="stable")
+    index, weight, wrong = cluster_index(clusters)[0][order], weights[order], wrong[order]
+    rows, missed = np.searchsorted(-confidence[order], -thresholds, side="right"), weight * wrong
+    # Each sum over items grows row by row, by an amount that follows from the item's rows so far.
+    seen, held, lost = (_earlier_in_item(each, index) for each in (np.ones(len(index)), weight, missed))
+    steps = (seen == 0, weight, missed, weight**2, weight * (2 * held + weight), missed * (2 * lost + missed))
+    items, total, errors, squares, item_squares, error_squares, crossed = (
+        np.append(0, np.cumsum(step))[rows] for step in (*steps, weight * (lost + missed) + missed * held)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error, size, mates = errors / total, total**2 / squares, item_squares / squares - 1
+        spread = (error_squares - 2 * error * crossed + error**2 * item_squares) / squares
+        # The spread among few items is itself in doubt.
+        doubt = (special.stdtrit(items - 1, LEVEL) / special.stdtrit(rows - 1, LEVEL)) ** 2
+        own = spread * doubt * (1 - 1 / rows) / (1 - 1 / items) / (error * (1 - error))
+    is_seen = (error > 0) & (error < 1) & (items > 1)
+    effect = np.maximum(1 + _correlation_within(wrong, index) * mates, np.where(is_seen, own, 1))
+    effect += np.minimum((_CLUMPING - 1) * (effect - 1), np.maximum(0, 1 + mates - effect))
+    figures = np.nan_to_num([error, size / (1 + _USUAL_CORRELATION * mates), size / effect])
+    return ErrorCurve(thresholds, rows, items, *figures)
+
+
+def _earlier_in_item(values: Floats, index: Ints) -> Floats:
+    """Return, for each row, the sum of `values` over the earlier rows of its item."""
+    order = np.argsort(index, kind="stable")
+    before, sums = np.cumsum(values[order]) - values[order], np.empty(len(values))
+    sums[order] = before - before[np.searchsorted(index[order], index[order])]
+    return sums
 
 
 def _correlation_within(wrong: Floats, index: Ints) -> float:
@@ -129,16 +134,13 @@ def _correlation_within(wrong: Floats, index: Ints) -> float:
 
 def certify(curve: ErrorCurve, max_error: float) -> int | None:
     """Return the index of the laxest threshold whose error is at most `max_error`, with 95% confidence."""
-    shares = _risk_shares(curve, max_error)
+    errors = curve.error * curve.worth
+    p_values = 1 - special.betainc(errors + 1, np.maximum(curve.worth - errors, 1e-9), max_error)
     certified, risk = None, 0.0
-    bounds: dict[float, Floats] = {}
-    for index, share in enumerate(shares):
+    for index, share in enumerate(_risk_shares(curve, max_error)):
         # A test that passes hands its risk on to the next. One that fails has spent it.
-        if not (risk := risk + share):
-            continue
-        if risk not in bounds:
-            bounds[risk] = curve.upper(risk)
-        if bounds[risk][index] <= max_error:
+        risk += share
+        if risk and p_values[index] <= risk:
             certified = index
         else:
             risk = 0.0
