@@ -163,3 +163,20 @@ def test_labels_on_the_rows_left_are_kept_and_measure_nothing(flags, tmp_path, m
     assert table.decisions.height == sheet.height
     for check in ("agreement", "ranking"):
         assert finding(check, table).metrics == finding(check, later).metrics
+
+
+def test_a_panels_votes_are_certified_on_half_of_the_agent_tasks_and_hold_on_the_rest(data):
+    table = voirdire.load(data / "agent-steps" / "verdicts.parquet")
+    assert table.verdicts["verdict"].null_count() == 729
+    met = table.verdicts.group_by("case").agg(pl.col("verdict").mean()).join(table.consensus, on="case")
+    rows = table.attach(met.sort("case"), "cluster")
+    share, label, task = (rows[name].to_numpy() for name in ("verdict", "label", "cluster"))
+    sure, wrong, held, shares = np.maximum(share, 1 - share), 1.0 * ((share >= 0.5) != label), 0, []
+    for seed in range(20):
+        seen = np.random.default_rng(seed).permutation(100)[task] < 50
+        thresholds = automation.thresholds_of(sure[seen])
+        curve = automation.error_curve(thresholds, sure[seen], wrong[seen], task[seen], np.ones(seen.sum()))
+        taken = sure[~seen] >= thresholds[automation.certify(curve, 0.15)]
+        held += wrong[~seen][taken].mean() <= 0.15
+        shares.append(taken.mean())
+    assert held >= 18 and np.mean(shares) > 0.5

@@ -18,6 +18,7 @@ from voirdire.stats.resampling import cluster_index
 
 RISK = 1 - LEVEL
 _STEPS = 100
+_BANDS = 5
 # Where the starts lie, as shares of the labelled rows, and the risk of a lesser one. Chosen by simulation.
 _MAIN_START, _MIDDLE_START, _LATE_START = 0.15, 0.35, 0.7
 _LESSER_RISK = 0.01
@@ -123,8 +124,12 @@ def _earlier_in_item(values: Floats, index: Ints) -> Floats:
 
 
 def _correlation_within(wrong: Floats, index: Ints) -> float:
-    """Return the correlation between the errors of two rows of one item. With no error to go by, it is 0."""
-    centred = wrong - wrong.mean()
+    """Return the correlation between the errors of two rows of one item. With no error to go by, it is 0.
+
+    The rows come in the order of their confidence. What that explains is taken out, as a threshold does too.
+    """
+    band = np.arange(len(wrong)) * min(_BANDS, len(wrong)) // len(wrong)
+    centred = wrong - (np.bincount(band, wrong) / np.bincount(band))[band]
     pairs = (np.bincount(index) ** 2).sum() - len(wrong)
     if not pairs or not centred.any():
         return 0.0
