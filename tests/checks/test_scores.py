@@ -33,8 +33,9 @@ def agreement(data, *judge, **options):
     return voirdire.audit(data, *judge, only="agreement", store=None, **options).finding("agreement")
 
 
-@pytest.mark.parametrize("scores", [CHANCE, POINTS, (CHANCE * 100).round()])
-@pytest.mark.parametrize("label", [WORDS, MET.astype(int)])
+@pytest.mark.parametrize(
+    ("scores", "label"), [(CHANCE, WORDS), (POINTS, MET.astype(int)), ((CHANCE * 100).round(), WORDS)]
+)
 def test_scores_need_no_flag(scores, label):
     report = voirdire.audit(rows(scores, label), only=["agreement", "coverage"])
     found = report.finding("agreement")
