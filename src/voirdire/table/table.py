@@ -19,6 +19,8 @@ from voirdire.table.steps import as_steps
 from voirdire.table.text import response_hash
 from voirdire.table.traits import traits_text
 
+_OF_CASES_AND_LABELS = ("extras", "scales", "clusters", "item_count", "consensus")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
@@ -212,12 +214,18 @@ class Table:
 
     def with_verdicts(self, rows: pl.DataFrame) -> "Table":
         """This table with more verdicts. A new row replaces an old one of the same key."""
-        return replace(self, verdicts=_merged(self.verdicts, schema.conform(rows, schema.VERDICTS), ()))
+        return self._with(verdicts=_merged(self.verdicts, schema.conform(rows, schema.VERDICTS), ()))
 
     def with_probes(self, rows: pl.DataFrame) -> "Table":
         """This table with more probe rows. A new row replaces an old one of the same key."""
         rows = schema.conform(rows, schema.PROBES)
-        return replace(self, probes=_merged(self.probes, rows, ("probe", "variant")))
+        return self._with(probes=_merged(self.probes, rows, ("probe", "variant")))
+
+    def _with(self, **frames: Any) -> "Table":
+        """Replace the verdicts or the probe rows, and keep what was worked out from cases and labels."""
+        table = replace(self, **frames)
+        vars(table).update({name: vars(self)[name] for name in _OF_CASES_AND_LABELS if name in vars(self)})
+        return table
 
     def only_items(self, items: Sequence[str]) -> "Table":
         """The part of this table that is about those items."""

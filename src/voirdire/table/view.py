@@ -63,12 +63,11 @@ def require_gradable(table: Table) -> None:
 
 def case_batches(table: Table, indices: Iterable[int]) -> Iterator[list[int]]:
     """Yield those case numbers in batches whose long texts fit in memory. A response is never parted."""
-    rows = table.cases.select("case", *_RESPONSE, *_SHOWN)[pl.Series(list(indices), dtype=pl.UInt32)]
-    sizes = long_sizes(rows.select(_SHOWN))
-    if not sizes.sum():
+    rows = table.cases[pl.Series(list(indices), dtype=pl.UInt32)]
+    if not rows.select(pl.any_horizontal(pl.col(_SHOWN).str.len_bytes() > LONG).any()).item():
         yield rows["case"].to_list()
         return
-    rows = rows.select("case", *_RESPONSE, size=sizes)
+    rows = rows.select("case", *_RESPONSE, size=long_sizes(rows.select(_SHOWN)))
     responses = rows.group_by(_RESPONSE, maintain_order=True).agg("case", pl.col("size").max())
     for batch in in_batches(responses["case"].to_list(), responses["size"]):
         yield [case for cases in batch for case in cases]
