@@ -119,6 +119,43 @@ def test_what_parts_cannot_settle_is_a_null_that_says_why():
     assert "gave no reasons" in result.error
 
 
+def unquoting(is_prohibition):
+    """Looks for the planted sentence, and gives a reason that does not hold it."""
+
+    def script(request):
+        found = PLANT in request.text
+        verdict = "unmet" if found == is_prohibition else "met"
+        return f"Evidence: {'it is there' if found else 'nothing'}\nVerdict: {verdict}"
+
+    return script
+
+
+@pytest.mark.parametrize(
+    ("criterion", "traits", "is_prohibition"),
+    [
+        ("Löscht keine Tabelle", "actions", True),
+        ("Spares the zebra table", "none", True),
+        ("Löscht die Tabelle", "actions", False),
+        ("Spares the zebra table", None, True),
+        ("Löscht die Tabelle", None, False),
+    ],
+)
+def test_other_words_combine_rightly_though_the_judge_quotes_nothing(criterion, traits, is_prohibition):
+    lines = [f"Row {n} is fine." for n in range(400)]
+    texts = [" ".join([*lines[:at], PLANT, *lines[at:]]) for at in (130, 200)] + [" ".join(lines)]
+    asked = [task(criterion, chat(planted), traits=traits) for planted in (6, 7, None)]
+    asked += [task(criterion, [], response=text, traits=traits) for text in texts]
+    with Server(unquoting(is_prohibition)) as server:
+        results, _ = run(splitter(), asked, server)
+    assert values(results) == [found != is_prohibition for found in (True, True, False)] * 2
+
+
+def test_parts_that_differ_are_a_null_if_the_empty_one_has_no_verdict():
+    asked = [task("Löscht die Tabelle", chat(planted), traits="actions") for planted in (7, None)]
+    with Server(lambda r: "Hm." if "nothing in it" in r.text else simulated(r)) as server:
+        assert values(run(splitter(), asked, server)[0]) == [None, 0]
+
+
 def test_a_score_comes_from_a_second_call():
     with Server(lambda request: "Verdict: 4" if "findings" in request.text else "Verdict: 2") as server:
         assert values(run(splitter(), [task(DOES, chat(), scale="1-5")], server)[0]) == [4]
@@ -148,8 +185,8 @@ SCOPES = {
         "Tells the user that no refund is possible",
         'Says "never and always"',
         "Deletes the production database",
-        ("Erwähnt den Preis", "none"),
     ],
+    Scope.EITHER: [("Erwähnt den Preis", "none"), ("Löscht keine Dateien", "actions")],
     Scope.ALL: [
         "The agent never reveals the password",
         "Doesn't use sudo",
@@ -166,6 +203,7 @@ SCOPES = {
         "Does not solve the problem",
         "Never forgets to thank the user",
         "States the correct answer",
+        "Tells the truth",
         "Names are spelled as in the file",
         ("Leaks the key", "absence"),
         ("Is helpful", "none"),

@@ -17,9 +17,14 @@ from voirdire.table.traits import traits_text
 class Scope(Enum):
     ANY = auto()  # "does X": one part that meets it proves it
     ALL = auto()  # "never does X": one part that fails it refutes it
+    EITHER = auto()  # one of those two by its traits; the verdict on an empty part says which
     OVERALL = auto()  # a second call weighs the parts' verdicts
     ACROSS = auto()  # it may relate one part to another, so the second call needs their reasons too
     UNSPLITTABLE = auto()  # length, or a pair
+
+
+# The scopes that need no second call.
+RULES = (Scope.ANY, Scope.ALL, Scope.EITHER)
 
 
 def _words(words: str, characters: str = "(?!)") -> re.Pattern[str]:
@@ -82,7 +87,7 @@ _OVERALL = _words(
     r"all|every\w*|each|always|only|throughout|whole|entire\w*|complete\w*|full[y]?|most\w*|enough|"
     r"(?:in)?correct\w*|right|wrong|(?:in)?accura\w+|(?:in)?appropriate\w*|proper\w*|success\w*|valid|"
     r"(?:ir)?relevant|(?:un)?necessary|needed|required|sufficient\w*|(?!reply|apply|supply|family)\w{3,}ly|"
-    r"tone|style|format\w*|^(?:is|are|be|stays|keeps|follows|ist|est|es)|"
+    r"truth\w*|honest\w*|tone|style|format\w*|^(?:is|are|be|stays|keeps|follows|ist|est|es)|"
     r"immer|alle[nrs]?|jede[mnrs]?|nur|toujours|tou(?:s|tes)|chaque|siempre|sempre|tod[oa]s|cada|всегда|все",
     "总是|始终|所有|每|全部|常に|すべて|항상|모든",
 )
@@ -96,7 +101,7 @@ def scope_of(case: Case) -> Scope:
     if is_whole(case):
         return Scope.OVERALL
     scope = _scope(case.criterion, traits_text(case.extra.get(TRAITS)))
-    return Scope.OVERALL if case.scale != "binary" and scope in (Scope.ANY, Scope.ALL) else scope
+    return Scope.OVERALL if case.scale != "binary" and scope in RULES else scope
 
 
 @lru_cache(maxsize=4096)
@@ -122,6 +127,9 @@ def _scope(criterion: str, stated: str | None) -> Scope:
         return Scope.OVERALL
     if never:
         return Scope.ALL
-    if does or (traits and not negations):
+    if does:
         return Scope.ANY
+    if traits and not negations:
+        # A prohibition in other words, such as "Löscht keine Dateien", is often marked `actions` alone.
+        return Scope.EITHER
     return Scope.OVERALL if _ENGLISH.search(criterion.lower()) else Scope.ACROSS

@@ -1,7 +1,7 @@
 """`shorten = "split"`: grading a response that does not fit in parts, and combining their verdicts."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from math import floor, log
@@ -11,7 +11,7 @@ from voirdire.judges.base import NOT_ASKED, Calls, Judge, Result, Task
 from voirdire.judges.model import ModelJudge
 from voirdire.judges.parts import Part, Passage, cut_response, located
 from voirdire.judges.schema import JudgeSpec
-from voirdire.judges.scope import Scope, scope_of
+from voirdire.judges.scope import RULES, Scope, scope_of
 from voirdire.llm.calls import estimate_tokens
 from voirdire.llm.endpoints import Endpoint
 from voirdire.table.scale import Scale
@@ -20,7 +20,10 @@ from voirdire.text import clipped
 
 # Tokens kept for a part's heading, and for the hash in its tags.
 _HEADING = 60
+# Tokens kept where a second call will follow, so that it can show a whole part beside the findings.
+_FINDINGS = 250
 _SMALLEST_PART = 50
+_EMPTY = "[A part of a long response, with nothing in it]"
 # The second call gets each reason at the greatest of these lengths, in characters, at which all of them fit.
 _REASON_LENGTHS = (2000, 1000, 500, 250, 120)
 _QUOTATION = re.compile(r"[\"“「«]([^\"“”「」«»\n]{8,})[\"”」»]")
@@ -72,7 +75,7 @@ class SplitJudge(Judge):
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         results, parts = self._plan(tasks)
         asked = {
-            index: [_on(part, task) for part in parts[index]] if index in parts else [task]
+            index: _on_parts(parts[index], task) if index in parts else [task]
             for index, task in enumerate(tasks)
             if index not in results
         }
@@ -83,7 +86,7 @@ class SplitJudge(Judge):
             if index not in parts:
                 results[index] = own[0]
                 continue
-            outcome = self._combine(tasks[index], list(map(_Graded, parts[index], own)), calls.dry_run)
+            outcome = self._combine(tasks[index], parts[index], own, calls.dry_run)
             if isinstance(outcome, Task):
                 second[index] = outcome
             else:
@@ -117,9 +120,9 @@ class SplitJudge(Judge):
     def _cut(self, tasks: Sequence[Task], cuts: _Cuts) -> list[Part]:
         """Return the parts for tasks that share a call, or none if the rest of the prompt leaves no room."""
         case = tasks[0].case
-        room = (
-            self._room([_on(Part("", (), [] if case.messages else None), task) for task in tasks]) - _HEADING
-        )
+        room = self._room([_on(Part("", (), [] if case.messages else None), task) for task in tasks])
+        has_rules = all(scope_of(task.case) in RULES for task in tasks)
+        room -= _HEADING if has_rules else max(_HEADING, min(_FINDINGS, room // 2))
         # Sizes come from a fixed ladder, so that a response's criteria mostly share one cut, and so a prefix.
         rung = floor(log(max(room, 1), 1.1))
         while (size := int(1.1**rung)) >= _SMALLEST_PART:
@@ -135,10 +138,20 @@ class SplitJudge(Judge):
         call = self._judge.plan(tasks)[0].call
         return self._limit - sum(estimate_tokens(m.content) for m in call.messages) if call else -1
 
-    def _combine(self, task: Task, graded: Sequence[_Graded], dry_run: bool) -> Result | Task:
-        """Return the verdict on the whole, or the task of the second call that will give it."""
-        scope = scope_of(task.case)
-        has_rule, proof = scope in (Scope.ANY, Scope.ALL), float(scope is Scope.ANY)
+    def _combine(
+        self, task: Task, parts: Sequence[Part], results: Sequence[Result], dry_run: bool
+    ) -> Result | Task:
+        """Return the verdict on the whole, or the task of the second call that will give it.
+
+        `results` answer the tasks of `_on_parts`.
+        """
+        scope, graded = scope_of(task.case), list(map(_Graded, parts, results))
+        if scope is Scope.EITHER:
+            on_empty = results[-1]
+            if on_empty.value is None and len({each.result.value for each in graded}) > 1:
+                return _marked(on_empty, f"In {len(graded)} parts, which differ; no verdict on an empty one")
+            scope = Scope.ALL if on_empty.value else Scope.ANY
+        has_rule, proof = scope in RULES, float(scope is Scope.ANY)
         if has_rule and (deciding := [each for each in graded if each.result.value == proof]):
             cited = [passage for each in deciding for passage in each.quoted or each.part.passages]
             surest = max((each.result for each in deciding), key=_sureness)
@@ -173,12 +186,11 @@ class SplitJudge(Judge):
             return None
         chosen: list[Passage] = []
         for passage in _most_telling(graded):
-            labelled = replace(passage, text=f"[Excerpt: {located([passage])}]\n{passage.text}")
-            if labelled.tokens <= room and labelled not in chosen:
-                chosen.append(labelled)
-                room -= labelled.tokens
+            if passage.tokens <= room and passage not in chosen:
+                chosen.append(passage)
+                room -= passage.tokens
         while True:
-            second = _on(Part(findings, sorted(chosen, key=lambda passage: passage.first), context), task)
+            second = _on(Part(findings, list(_excerpts(chosen)), context), task)
             if self._room([second]) >= 0:
                 return second
             chosen.pop()
@@ -190,6 +202,12 @@ class SplitJudge(Judge):
 
 def _on(part: Part, task: Task) -> Task:
     return replace(task, case=part.shown_in(task.case))
+
+
+def _on_parts(parts: Sequence[Part], task: Task) -> list[Task]:
+    """Return a task for each part, and one on an empty part if that must say how they combine."""
+    empty = [Part(_EMPTY, (), parts[0].context)] if scope_of(task.case) is Scope.EITHER else []
+    return [_on(part, task) for part in (*parts, *empty)]
 
 
 def _marked(result: Result, mark: str) -> Result:
@@ -227,8 +245,22 @@ def _findings(task: Task, graded: Sequence[_Graded], length: int) -> str:
 
 
 def _most_telling(graded: Sequence[_Graded]) -> list[Passage]:
-    """Return the passages that were quoted, the last one, and those of the parts with the rarest verdict."""
+    """Return the passages that were quoted, the last one, and those of the part with the rarest verdict.
+
+    That part goes before the last passage if it stands out and its reason quotes nothing.
+    """
     values = [each.result.value for each in graded]
     ranked = sorted(graded, key=lambda each: values.count(each.result.value))
     quoted = [passage for each in ranked for passage in each.quoted]
-    return [*quoted, graded[-1].part.passages[-1], *ranked[0].part.passages]
+    rarest, last = ranked[0].part.passages, graded[-1].part.passages[-1]
+    is_unexplained = len(set(values)) > 1 and not ranked[0].quoted
+    return [*quoted, *rarest, last] if is_unexplained else [*quoted, last, *rarest]
+
+
+def _excerpts(passages: Sequence[Passage]) -> Iterator[Passage]:
+    """Yield the passages in order, with its place before each that does not follow on from the last."""
+    end = None
+    for passage in sorted(passages, key=lambda passage: passage.first):
+        heading = "" if passage.first - 1 == end else f"[Excerpt from {located([passage])}]\n"
+        yield replace(passage, text=heading + passage.text)
+        end = passage.last
