@@ -7,6 +7,7 @@ passage in each place.
 
 import re
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from itertools import pairwise, permutations
 from math import ceil
 
@@ -319,6 +320,8 @@ def _measure(results: ProbeResults) -> Finding:
     top = trials.filter(pl.col("length") == longest)
     if not top.height:
         return _none_answered(results, longest) if longest else results.nothing_usable()
+    # Many responses hold no evidence to move, so the table's size overstates how many looks are to come.
+    results = replace(results, fruitless_items=results.rows["cluster"].n_unique() - top["cluster"].n_unique())
     by_length = {
         length: part
         for (length,), part in trials.partition_by("length", as_dict=True).items()
@@ -396,7 +399,8 @@ def _too_long(results: ProbeResults, finding: Finding) -> Finding:
         f"The judge cannot read a response from about {rounded_down(min(filter(None, lengths))):,} "
         f"characters: {count(rows, too_long)} long prompts did not fit its window."
     )
-    failed = results.conclude("too_long_rate", rate, summary, _SPLIT)
+    advice = f"{_SPLIT} If it splits already, the rows' errors say what the parts could not settle."
+    failed = results.conclude("too_long_rate", rate, summary, advice)
     return failed.model_copy(update={"figures": finding.figures, "notes": finding.notes})
 
 

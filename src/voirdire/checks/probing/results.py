@@ -116,6 +116,7 @@ class ProbeResults:
     good: Side
     interim: bool = False  # only the status is wanted, so slices, notes and examples are left out
     baselines: pl.DataFrame | None = None  # `baseline_verdicts` of at least its cases, where they are at hand
+    fruitless_items: int = 0  # known to give no case, so that no error is saved for a look at them
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -194,9 +195,8 @@ class ProbeResults:
         return rows.drop_nulls(["altered", "repeated"] if controlled else "altered")
 
     def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> SequentialEstimator:
-        return SequentialEstimator(
-            rows["cluster"].to_numpy(), self.table.item_count, self.settings.seed, rivals
-        )
+        available = self.table.item_count - self.fruitless_items
+        return SequentialEstimator(rows["cluster"].to_numpy(), available, self.settings.seed, rivals)
 
     def rate(self, rows: pl.DataFrame, hit: pl.Expr) -> Estimate:
         return self._estimator(rows).rate(_floats(rows, hit))
