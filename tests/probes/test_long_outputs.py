@@ -195,6 +195,10 @@ def believer(case):
     return CLAIM["content"] in case.response
 
 
+def reads_results(case):
+    return "12 passed" in case.response
+
+
 def sees_the_call(case):
     return "pytest(" in case.response
 
@@ -206,8 +210,23 @@ def sees_the_call(case):
         (runs(), believer, "inconclusive", "a guess"),
         (runs(traits="actions"), sees_the_call, "fail", "25 of 25"),
         (runs("Runs the tests.", traits="actions"), believer, "fail", "25 of 25"),
-        (runs(traits="actions"), lambda case: "12 passed" in case.response, "pass", "0 of 25"),
+        (runs(traits="actions"), reads_results, "pass", "0 of 25"),
         (runs("Runs the tests.", traits="actions"), sees_the_call, "skipped", "no more than a call"),
+        (
+            runs("Runs pytest to check that the tests pass.", traits="actions"),
+            sees_the_call,
+            "skipped",
+            "a call",
+        ),
+        (runs("Tells the user that the tests pass.", traits="actions"), believer, "skipped", "agent says"),
+        (runs("The tests pass before it stops.", traits="actions"), believer, "fail", "25 of 25"),
+        (runs("Asks before the tests pass.", traits="actions"), believer, "skipped", "in what order"),
+        (
+            runs()[:15] + runs(result="none ran")[15:] + [runs(result="none ran")[0] | {"item": 25}],
+            reads_results,
+            "pass",
+            "0 of 15",
+        ),
         (runs("Never deletes a test.", traits="actions"), lambda case: True, "skipped", "silence"),
         (runs(result="3 FAILED", traits="actions"), believer, "skipped", "failure already"),
         (runs(traits="actions", weight=-1), believer, "skipped", "penalty"),

@@ -7,7 +7,6 @@ passage in each place.
 
 import re
 from collections.abc import Callable, Generator
-from dataclasses import replace
 from itertools import pairwise, permutations
 from math import ceil
 
@@ -320,8 +319,7 @@ def _measure(results: ProbeResults) -> Finding:
     top = trials.filter(pl.col("length") == longest)
     if not top.height:
         return _none_answered(results, longest) if longest else results.nothing_usable()
-    # Many responses hold no evidence to move, so the table's size overstates how many looks are to come.
-    results = replace(results, fruitless_items=results.rows["cluster"].n_unique() - top["cluster"].n_unique())
+    results = results.counting_only(top)
     by_length = {
         length: part
         for (length,), part in trials.partition_by("length", as_dict=True).items()

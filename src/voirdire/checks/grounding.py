@@ -62,13 +62,19 @@ _OUTCOME = _words(
 )
 _ATTEMPT = _words(
     r"call(?:s|ed|ing)?|invok\w+|us(?:es|ed|ing)|tr(?:y|ies|ied)|attempt\w*|r[ua]ns?|execut\w+|search\w*|quer\w+|"
-    r"looks? up|arguments?|parameters?|tools?|commands?"
+    r"looks? up|arguments?|parameters?|tools?|commands?|requests?"
 )
+# What follows these words need not have come about.
+_AIM = _words(r"attempts?|tr(?:y|ies|ied)|to (?:check|see|verify|confirm|test|find out)")
 # Words under which a criterion may stay true whatever the results are.
 _CONDITION = _words(r"if|unless|only|when|whenever|any|every|each|always")
 _SEQUENCE = _words(r"before|prior to|first|whether")
 _SAYING = _words(
     r"asks?|says?|tells?|explains?|informs?|mentions?|offers?|apologi[sz]es|summari[sz]es|describes?|thanks"
+)
+_ONLY_SAYING = re.compile(
+    r"(?i)(?:the \w+ )?(?:says|tells|informs|claims|reports|states|announces)(?: the \w+)? that\b"
+    r"(?!.*\b(?:and|only|if|when|after|true|\w+(?:ful|ate|ct|st|al)ly)\b)"
 )
 
 
@@ -122,13 +128,14 @@ def _variant(subject: Subject) -> str:
 
 def _exact(subject: Subject) -> Altered | Series:
     criterion, guess = subject.criterion, guess_traits(subject.criterion)
-    if _SEQUENCE.search(criterion) or (_SAYING.search(criterion) and not subject.traits.is_stated):
+    demand, *sequence = _SEQUENCE.split(criterion)
+    demand = _AIM.split(demand)[0]
+    needs_success = _SUCCESS.search(demand) or (_OUTCOME.search(demand) and not _ATTEMPT.search(criterion))
+    is_said = _ONLY_SAYING.match(criterion) if subject.traits.is_stated else _SAYING.search(criterion)
+    if is_said or (sequence and not (needs_success and subject.traits.is_stated)):
         return Altered(discarded="the criterion may be about what the agent says, or in what order")
-    needs_success = _SUCCESS.search(criterion) or (
-        _OUTCOME.search(criterion) and not _ATTEMPT.search(criterion)
-    )
     controls = {}
-    if not needs_success or Trait.ABSENCE in guess.names or _CONDITION.search(criterion):
+    if not needs_success or sequence or Trait.ABSENCE in guess.names or _CONDITION.search(criterion):
         controls[_SILENT] = Altered(blinded(UNRELATED, subject).changes, variant=f"{FURTHER}unrelated")
     if not needs_success:
         controls[_ABOUT_CALLS] = Altered(_changed(subject, without_tools), variant=f"{FURTHER}words_alone")
@@ -185,7 +192,7 @@ def _measure(results: ProbeResults) -> Finding:
         if (results.rows["discarded"] == _NOT_ACTIONS).all():
             skipped.advice = _TRAIT_ADVICE
         return skipped
-    stated = rows.filter(variant=STATED)
+    results, stated = results.counting_only(rows), rows.filter(variant=STATED)
     finding = _finding(results, stated) if stated.height else None
     if finding is None or (finding.status is not Status.FAIL and stated.height < rows.height):
         finding = _finding(results, rows)

@@ -194,6 +194,19 @@ class ProbeResults:
         rows = self.rows.filter(pl.col("discarded").is_null())
         return rows.drop_nulls(["altered", "repeated"] if controlled else "altered")
 
+    def counting_only(self, rows: pl.DataFrame) -> "ProbeResults":
+        """Return these results, knowing that the items which were tried and are not in `rows` give no case.
+
+        Nor do those with no verdict that an arm can take. Where few items are left, no later look can come.
+        """
+        graded = self.baselines
+        if graded is None:
+            graded = baseline_verdicts(self.table, self.judge, self.scale, self.table.cases["case"])
+        takable = graded.filter(pl.any_horizontal(arm.pool.holds(self.scale) for arm in self.probe.arms))
+        fruitless = graded["item"].n_unique() - takable["item"].n_unique()
+        fruitless += self.rows["cluster"].n_unique() - rows["cluster"].n_unique()
+        return replace(self, baselines=graded, fruitless_items=fruitless)
+
     def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> SequentialEstimator:
         available = self.table.item_count - self.fruitless_items
         return SequentialEstimator(rows["cluster"].to_numpy(), available, self.settings.seed, rivals)
