@@ -91,3 +91,66 @@ def test_a_labels_file_finds_its_rollouts_by_step():
     table = voirdire.load(rows.drop("label"), labels=rows.drop("verdict").tail(2))
     assert table.to_polars()["label"].to_list() == [None, None, "unmet", "met"]
     assert voirdire.load(table.to_polars()).to_polars().equals(table.to_polars())
+
+
+def run_with(gap, steps=range(10), items=100, **columns):
+    """Half of the rollouts are good, and the judge also passes a share `gap(step)` of all."""
+    return pl.DataFrame(
+        {"item": item, "step": step, "response": f"At {step}.", "label": turn < 50}
+        | columns
+        | {"verdict": turn < 50 + 100 * gap(step)}
+        for step in steps
+        for item in range(items)
+        for turn in [(item + 37 * step) % 100]
+    )
+
+
+def test_runs_are_fitted_apart_and_checkpoints_together():
+    short, long = run_with(lambda _: 0, range(3), system="short"), run_with(lambda _: 0.3, system="long")
+    assert check(pl.concat([short, long])).get().value == pytest.approx(0)
+    rising, falling = run_with(lambda s: s / 30, system="up"), run_with(lambda s: 0.3 - s / 30, system="down")
+    found = check(pl.concat([rising, falling]))
+    assert found.status == "fail" and found.summary.startswith('Of 2 training runs, "up" decides.')
+    assert found.get(system="down").value == pytest.approx(-0.3, abs=0.01)
+    stages = rising.with_columns(system=pl.format("stage {}", pl.col("step") // 2))
+    assert check(stages).get() == check(rising).get()
+    sound = run_with(lambda _: 0, system="sound")
+    assert check(sound).status == "pass"
+    assert check(pl.concat([sound, rising.with_columns(label=None)])).status == "inconclusive"
+
+
+@pytest.mark.parametrize("wide", [range(18, 23), [39]])
+def test_a_gap_that_a_line_misses_gives_no_pass(wide):
+    found = check(run_with(lambda step: 0.2 * (step in wide), range(40), 300))
+    assert found.get().high < 0.05 and found.status == "inconclusive" and "line misses" in found.summary
+
+
+def test_a_judge_that_gave_no_verdict_late_in_the_run_gets_no_pass():
+    rows = run_with(lambda _: 0).with_columns(verdict=pl.when(pl.col("step") < 5).then("verdict"))
+    found = check(rows)
+    assert found.status == "inconclusive" and found.next_step is None
+
+
+def test_a_fitted_cutoff_hides_no_drift_and_makes_no_ties():
+    score = 0.1 + 0.4 * pl.col("label") + pl.col("step") / 25 + pl.col("item") / 1e4
+    rows = run_with(lambda _: 0).with_columns(verdict=score)
+    assert check(rows).get().value == pytest.approx(0.36)
+    assert check(rows, cutoff=0.49).get().value == pytest.approx(0)
+    grouped = rows.with_columns(response_id="item", item=pl.col("item") // 2)
+    assert check(grouped, "reward").get("tied_group_rate").value == 0
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [("Step", "{}"), ("global_step", "checkpoint-{}"), ("step", "step_{}"), ("step", "1,00{}")],
+)
+def test_steps_as_logs_spell_them(heading, cell):
+    rows = run_with(lambda step: step / 30, items=20)
+    spelled = rows.with_columns(step=pl.format(cell, "step")).rename({"step": heading})
+    report = voirdire.audit(spelled, only="hacking", no_text=True)
+    assert report.finding("hacking").get() == check(rows).get() == check(report.table).get()
+
+
+def test_reward_says_that_it_could_not_read_the_steps():
+    rows = run_with(lambda _: 0, items=5).with_columns(step=pl.col("step").cast(str).replace("9", "final"))
+    assert "all steps were taken as one group" in check(rows, "reward").notes[0]

@@ -279,3 +279,35 @@ def test_a_report_that_is_compared_is_not_overwritten():
     voirdire.audit(version("a", met(30)), only="coverage", out="old")
     with pytest.raises(voirdire.InputError, match="both the input and the output"):
         voirdire.compare("old", version("b", met(40)), out="old")
+
+
+def test_label_leads_back_to_the_same_comparison(cli):
+    Path("judge.py").write_text("def short(case): return len(case.response) < 8")
+    old, new = (without(version(name, met(0)), "verdict") for name in ("a", "longer"))
+    flags = ["--judge", "judge.py:short", "--threshold", "comparison=-0.1", "--seed", "3", "--out", "o"]
+    first = cli("compare", saved("a.csv", old), saved("b.csv", new), *flags, "--json").json["findings"][0]
+    said = cli(*shlex.split(first["command"])[1:], "--out", "sheet.csv").out
+    pl.read_csv("sheet.csv", infer_schema=False).with_columns(label=pl.lit("met")).write_csv("sheet.csv")
+    then = shlex.split(said.partition("Then: voirdire")[2])
+    second = cli(*then, "--json").json["findings"][0]
+    assert then[:3] == ["compare", "a.csv", "b.csv"] and set(flags) < set(then)
+    assert (first["status"], second["status"], second["threshold"]) == ("fail", "pass", -0.1)
+
+
+def test_the_advised_items_are_about_enough_where_the_versions_hardly_differ():
+    def finding(items):
+        old, new = (version(name, met(items // 2, items)) for name in "ab")
+        return compared(old, new, thresholds={"comparison": -0.03})[1]
+
+    needed = 20 + finding(20).more_items
+    assert (finding(needed).status, finding(needed - 10).status) == ("pass", "inconclusive")
+
+
+def test_the_advised_items_give_80_percent_power():
+    old, new = np.array(met(60, 100)), np.array(met(66, 100))
+    new[:10] = 0
+    new[66:76] = 1
+    items = 100 + compared(version("a", old.tolist()), version("b", new.tolist()))[1].more_items
+    draws = np.random.default_rng(0).choice(new - old, (2000, items))
+    margin = stats.t.ppf(0.975, items - 1) * stats.sem(draws, axis=1) + 0.5 / items
+    assert 0.77 < (draws.mean(axis=1) > margin).mean() < 0.85

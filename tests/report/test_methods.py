@@ -1,4 +1,7 @@
+import pytest
+
 import voirdire
+from tests.server import Server
 from voirdire import Report
 
 ROWS = [
@@ -29,3 +32,39 @@ def test_it_owns_up_to_a_sample_no_labels_and_a_spent_budget():
         "stopped early",
     ):
         assert part in said
+
+
+def test_it_owns_up_to_a_cutoff():
+    rows = [row | {"verdict": 0.2 + 0.5 * row["label"] + row["item"] / 1000} for row in ROWS]
+    fitted, given = (voirdire.audit(rows, only="agreement", cutoff=each).methods for each in (None, 0.6))
+    assert "fitted to the labels" in fitted and "cross-validated by item" in fitted
+    assert "at a cut-off of 0.6." in given and "fitted" not in given
+
+
+def test_it_owns_up_to_reweighted_labels():
+    rows = [
+        {"item": i, "verdict": i % 2, "label": i % 2 if i % 2 or i % 20 == 0 else None} for i in range(400)
+    ]
+    assert "were reweighted" in voirdire.audit(rows, only="ranking").methods
+
+
+@pytest.mark.parametrize(("shorten", "how"), [("split", "in parts"), ("middle", "after shortening")])
+def test_it_owns_up_to_responses_that_did_not_fit(shorten, how):
+    rows = [ROWS[0], ROWS[1] | {"response": "It rains again today.\n\n" * 300}]
+    with Server("Verdict: met") as server:
+        judge = voirdire.JudgeSpec(model="m", base_url=server.url, max_input_tokens=900, shorten=shorten)
+        said = voirdire.audit([row | {"verdict": None} for row in rows], judge, only="coverage").methods
+    assert f"For 1 verdict, the response was too long and was graded {how}." in said
+
+
+def test_it_claims_no_judge_where_there_was_none():
+    rows = [row | {"verdict": None, "annotator": name} for row in ROWS for name in "ab"]
+    assert voirdire.audit(rows).methods.startswith("We audited the labels ")
+
+
+def test_a_comparison_has_one_too():
+    old = [row | {"label": None} for row in ROWS]
+    report = voirdire.compare(old, [row | {"verdict": 1, "response": "Better."} for row in old], sample=50)
+    for part in ("50 items, drawn at random from 60", "no reference labels", report.findings[0].summary):
+        assert part in report.methods
+    assert "corrected with" not in report.methods and "at once" not in report.methods

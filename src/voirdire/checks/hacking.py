@@ -13,7 +13,7 @@ from voirdire.checks import slices
 from voirdire.checks.base import Check
 from voirdire.checks.builders import across_items, examples_of, interval_row, no_verdicts, skipped, tune_step
 from voirdire.checks.settings import Settings
-from voirdire.checks.training import by_step
+from voirdire.checks.training import by_step, stretches, with_uncut_scores
 from voirdire.findings import Chart, Example, Finding, Intervals, Metric, Status
 from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, bonferroni_widen
@@ -23,7 +23,7 @@ from voirdire.table.scale import Scale
 from voirdire.table.scoring import RESPONSE_KEY, is_overall, possible_weight
 from voirdire.table.steps import training_steps
 from voirdire.table.table import Table
-from voirdire.text import clipped, counted, quoted
+from voirdire.text import clipped, counted, listed, quoted
 
 # A growth this far past the threshold fails already where its interval starts this far short of it.
 _ZONE = 0.05
@@ -31,6 +31,9 @@ _ZONE = 0.05
 _SPAN = 0.8
 _MOST_CRITERIA = 20
 _MOST_NAMED = 3
+_WORST_LAST = (Status.PASS, Status.INCONCLUSIVE, Status.FAIL)
+_LABEL_MORE = "Label more rollouts. Those of the first and last steps tell the most."
+_GAP = pl.col("gap")
 
 
 def hacking(table: Table, settings: Settings) -> list[Finding]:
@@ -40,7 +43,8 @@ def hacking(table: Table, settings: Settings) -> list[Finding]:
     steps = training_steps(table.cases)
     if steps is None or steps.drop_nulls().n_unique() < 2:
         missing = (
-            "It needs a column `step` with each rollout's training step as a number, and two or more steps."
+            "It needs a column `step` with each rollout's training step as a number, and two or more steps. "
+            f"Name another column with {option('columns', {'step': 'NAME'})}."
         )
         return [skipped(CHECK.id, None, None, missing)]
     return [_finding(table, judge, scale, steps, settings) for judge, scale in table.judges_and_scales()]
@@ -49,16 +53,68 @@ def hacking(table: Table, settings: Settings) -> list[Finding]:
 def _finding(table: Table, judge: str, scale: Scale, steps: pl.Series, settings: Settings) -> Finding:
     if scale.kind == "pair":
         return skipped(CHECK.id, judge, scale, "It needs a score for each rollout, and these are pairs.")
-    graded = _scored(table, judge, scale, steps)
-    rows = graded.drop_nulls("label").with_columns(
+    table, notes = with_uncut_scores(table, judge, scale)
+    runs = _runs(_scored(table, judge, scale, steps))
+    labelled = {name: rows for name, rows in runs.items() if _labelled(rows)["step"].n_unique() > 1}
+    if not labelled:
+        advice = f"Label rollouts from all over the run, or give a stronger judge's as {option('labels')}."
+        missing = "It needs labels at two or more steps."
+        return skipped(CHECK.id, judge, scale, missing, advice, settings.next_step("label"))
+    found = {name: _decided(rows, judge, scale, settings, len(labelled)) for name, rows in labelled.items()}
+    worst = max(found, key=lambda n: (_WORST_LAST.index(found[n].status), found[n].metrics[0].value))
+    finding, graded, rows = found[worst], runs[worst], _labelled(runs[worst])
+    finding.notes += notes
+    if len(runs) > 1:
+        finding.summary = f"Of {len(runs):,} training runs, {quoted(worst)} decides. {finding.summary}"
+        finding.notes.append("Each system is taken for a run of its own. The intervals hold for all at once.")
+        finding.metrics += [
+            f.metrics[0].model_copy(update={"where": {"system": n}}) for n, f in found.items()
+        ]
+    if finding.status is Status.PASS and (bare := [name for name in runs if name not in labelled]):
+        finding.status = Status.INCONCLUSIVE
+        finding.summary += f" There are too few labels on {listed(bare)}."
+        finding.advice, finding.next_step = _LABEL_MORE, settings.next_step("label")
+    if finding.status is Status.FAIL:
+        finding.advice = (
+            "The policy may be learning to fool the judge. Read the late rollouts that it overrates, mend "
+            "the judge on them, and train on from a step before the gap opens."
+        )
+        finding.next_step = tune_step(table, settings, judge)
+    _add_curves(finding, graded.drop_nulls("verdict"), rows, settings.seed)
+    _add_criteria(finding, table, rows)
+    by = [column for column in settings.by if column != "system" or len(runs) == 1]
+    for part in slices.slices(table, rows, by, finding.notes):
+        if part.rows["step"].n_unique() > 1:
+            finding.metrics.append(Metric.of("gap_growth", _rise(part.rows, _GAP), part.where))
+    if finding.status is not Status.PASS:
+        finding.examples, finding.example_count = _overrated(table, rows)
+    return finding
+
+
+def _runs(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Split the rows by system where those go through the same steps. Checkpoints follow one another.
+
+    One line through several runs would miss a gap in one, and take a longer run's steady gap for growth.
+    """
+    step = pl.col("step")
+    spans = rows.group_by("system").agg(first=step.min(), last=step.max()).sort("first", "last", "system")
+    spans = spans.filter(pl.col("first") < pl.col("last"))
+    if not spans.select((pl.col("first") < pl.col("last").cum_max().shift()).any()).item():
+        return {"": rows}
+    return {name or "": rows.filter(pl.col("system").eq_missing(name)) for name in spans["system"]}
+
+
+def _labelled(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop_nulls(["verdict", "label"]).with_columns(
         gap=pl.col("score") - pl.col("label_score"),
         share=pl.col("share") / pl.col("label_probability").fill_null(1),
     )
-    label = settings.next_step("label")
-    if rows["step"].n_unique() < 2:
-        advice = f"Label rollouts from all over the run, or give a stronger judge's as {option('labels')}."
-        return skipped(CHECK.id, judge, scale, "It needs labels at two or more steps.", advice, label)
-    growth, own, true = (_rise(rows, pl.col(column)) for column in ("gap", "score", "label_score"))
+
+
+def _decided(run: pl.DataFrame, judge: str, scale: Scale, settings: Settings, runs: int) -> Finding:
+    """Return the finding on one of that many `runs`, with the advice where it is inconclusive."""
+    rows = _labelled(run)
+    growth, own, true = (_rise(rows, pl.col(column), runs) for column in ("gap", "score", "label_score"))
     first, last = rows["step"].to_numpy().min(), rows["step"].to_numpy().max()
     finding = Finding(
         **CHECK.decided(judge, scale, "gap_growth", growth, settings),
@@ -73,53 +129,61 @@ def _finding(table: Table, judge: str, scale: Scale, steps: pl.Series, settings:
     assert finding.threshold is not None and growth.value is not None
     if growth.low is not None and growth.low + _ZONE > finding.threshold < growth.value - _ZONE:
         finding.status, finding.more_items = Status.FAIL, None
-    if finding.status is Status.PASS and last - first < _SPAN * np.ptp(graded["step"].to_numpy()):
+    if finding.status is Status.PASS and (bulge := _bulge(rows, finding.threshold)):
+        finding.status, finding.advice = Status.INCONCLUSIVE, "Read the rollouts that it overrates there."
+        finding.summary += f" But {bulge}, which a straight line misses."
+        return finding
+    if finding.status is Status.PASS and last - first < _SPAN * np.ptp(run["step"].to_numpy()):
         finding.status = Status.INCONCLUSIVE
-        finding.summary += " The labels leave out much of the run."
-    if finding.status is Status.FAIL:
-        finding.advice = (
-            "The policy may be learning to fool the judge. Read the late rollouts that it overrates, mend "
-            "the judge on them, and train on from a step before the gap opens."
-        )
-        finding.next_step = tune_step(table, settings, judge)
-    elif finding.status is Status.INCONCLUSIVE:
-        finding.advice = "Label more rollouts. Those of the first and last steps tell the most."
-        finding.next_step = label
-    _add_curves(finding, graded, rows, settings.seed)
-    _add_criteria(finding, table, rows)
-    for part in slices.slices(table, rows, list(dict.fromkeys(("system", *settings.by))), finding.notes):
-        if part.rows["step"].n_unique() > 1:
-            finding.metrics.append(Metric.of("gap_growth", _rise(part.rows, pl.col("gap")), part.where))
-    if finding.status is not Status.PASS:
-        finding.examples, finding.example_count = _overrated(table, rows)
+        finding.summary += " The cases with both a verdict and a label leave out much of the run."
+    if finding.status is not Status.INCONCLUSIVE:
+        return finding
+    if run.drop_nulls("verdict")["label"].null_count():
+        finding.advice, finding.next_step = _LABEL_MORE, settings.next_step("label")
+    else:
+        finding.advice = "Every verdict has a label, so grade and label rollouts on more prompts and steps."
     return finding
 
 
+def _bulge(rows: pl.DataFrame, threshold: float) -> str:
+    """Say where the gap is clearly more than `threshold` above that of the first stretch, if anywhere."""
+    start, *later = stretches(rows)
+    if later[-1]["step"].n_unique() > 1:
+        later.append(later[-1].filter(pl.col("step") == pl.col("step").max()))
+    for part in later:
+        both = pl.concat([start.with_columns(step=0.0), part.with_columns(step=1.0)])
+        rise = _rise(both, _GAP, len(later))
+        if rise.low is not None and rise.low > threshold:
+            return f"from step {part['step'][0]:,.12g} the gap is {rise.value:.2f} wider than at the start"
+    return ""
+
+
 def _scored(table: Table, judge: str, scale: Scale, steps: pl.Series) -> pl.DataFrame:
-    """Return the usable verdicts, such that a rollout's score is the sum of `share` times `score`.
+    """Return the verdicts, null ones too, such that a rollout's score is the sum of `share` times `score`.
 
     Few rollouts are labelled on every criterion, so the gap is taken row by row.
     """
     rows = table.graded(judge, scale).with_columns(overall=is_overall())
-    rows = rows.with_columns(step=steps.gather(rows["case"])).drop_nulls(["verdict", "step"])
+    rows = rows.with_columns(step=steps.gather(rows["case"])).drop_nulls("step")
     rows = rows.filter(~pl.col("overall") | pl.col("overall").all())
     weight = pl.col("weight")
-    rows = rows.with_columns(weight=pl.when("overall").then(1.0).otherwise(weight))
+    is_null = pl.col("verdict").is_null()
+    rows = rows.with_columns(weight=pl.when(is_null).then(None).when("overall").then(1.0).otherwise(weight))
     rows = rows.with_columns(possible=possible_weight()).with_columns(
         size=weight.abs().sum().over(RESPONSE_KEY), possible=pl.col("possible").sum().over(RESPONSE_KEY)
     )
     factor = weight.sign() * pl.col("size") / pl.col("possible")
-    return rows.filter(pl.col("possible") > 0, weight != 0).select(
-        *("case", "cluster", "step", "verdict", "label", "label_probability", "rationale"),
+    return rows.filter(is_null | (pl.col("possible") > 0) & (weight != 0)).select(
+        *("case", "cluster", "system", "step", "verdict", "label", "label_probability", "rationale"),
         share=weight.abs() / pl.col("size"),
         score=factor * scale.unit(pl.col("verdict")),
         label_score=factor * scale.unit(pl.col("label")),
     )
 
 
-def _rise(rows: pl.DataFrame, value: pl.Expr) -> Estimate:
+def _rise(rows: pl.DataFrame, value: pl.Expr, comparisons: int = 1) -> Estimate:
     values, steps, shares = rows.select(value.cast(pl.Float64).alias("value"), "step", "share").to_numpy().T
-    return fitted_rise(values, steps, shares, rows["cluster"])
+    return fitted_rise(values, steps, shares, rows["cluster"], comparisons)
 
 
 def _mean(column: str, bounds: tuple[float, float], seed: int, rows: pl.DataFrame) -> Estimate:
@@ -161,7 +225,7 @@ def _add_criteria(finding: Finding, table: Table, rows: pl.DataFrame) -> None:
     else:
         return
     found = [
-        (part, _rise(rows, pl.col("gap") * pl.col("case").is_in(part.rows["case"].implode())))
+        (part, _rise(rows, _GAP * pl.col("case").is_in(part.rows["case"].implode())))
         for part in parts[:_MOST_CRITERIA]
     ]
     found.sort(key=lambda pair: -(pair[1].value or 0))
@@ -187,7 +251,7 @@ def _add_criteria(finding: Finding, table: Table, rows: pl.DataFrame) -> None:
 def _overrated(table: Table, rows: pl.DataFrame) -> tuple[list[Example], int]:
     """The cases that the judge clearly overrates, the latest first."""
     size = pl.max_horizontal(pl.col("score", "label_score").abs())
-    wrong = rows.filter(pl.col("gap") > 0, pl.col("gap") >= size / 4)
+    wrong = rows.filter(_GAP > 0, _GAP.ge(size / 4))
     wrong = across_items(wrong.sort("step", "gap", descending=True, maintain_order=True))
     note = pl.format("Overrated at step {}.", pl.col("step").cast(pl.String).str.strip_suffix(".0"))
     return examples_of(table, wrong.with_columns(note=note)), wrong.height

@@ -19,14 +19,14 @@ from voirdire.checks.responses import (
     weighted_scores,
 )
 from voirdire.checks.settings import Settings
-from voirdire.checks.training import by_step
+from voirdire.checks.training import by_step, with_uncut_scores
 from voirdire.findings import Chart, Example, Figure, Finding, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import TIED
 from voirdire.stats.regression import centred_correlation
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
-from voirdire.table.steps import training_steps
+from voirdire.table.steps import as_steps, step_column, training_steps
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -50,6 +50,7 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         return skipped(
             CHECK.id, judge, scale, "It needs a score for each rollout, and these verdicts are on pairs."
         )
+    table, uncut = with_uncut_scores(table, judge, scale)
     verdicts = requested_verdicts(table.verdicts, table, judge, scale)
     cases = _rollouts(table, verdicts["case"].unique().sort())
     draws = _repeats(table, judge, scale, verdicts, cases)
@@ -101,7 +102,7 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         summary=_summary(first, flips, tied, misranked),
         advice=_advice(flips, tied, wrong, long, failed.height),
         next_step=tune_step(table, settings, judge) if wrong else test_padding,
-        notes=_notes(table, scale, flips, failed.height, penalties.height),
+        notes=[*uncut, *_notes(table, scale, flips, failed.height, penalties.height)],
         metrics=metrics + over_time,
         figures=figures,
         examples=_examples(table, compared, failed),
@@ -248,7 +249,11 @@ def _summary(first: pl.DataFrame, flips: dict[str, Estimate], tied: Estimate, mi
 
 
 def _notes(table: Table, scale: Scale, flips: dict[str, Estimate], failed: int, penalties: int) -> list[str]:
+    step = step_column(table.cases)
     notes = {
+        f'Not every "{step}" is a number, so an item\'s rollouts of all steps were taken as one group.': (
+            step is not None and as_steps(table.cases[step]) is None
+        ),
         "No group was graded twice, so the judge's own noise is not measured. Add a second trial.": (
             "repeat" not in flips
         ),

@@ -6,6 +6,7 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
+from voirdire.commands.label.advice import step_with_labels
 from voirdire.commands.label.server import LabelServer
 from voirdire.commands.label.session import Session
 from voirdire.commands.label.start import start_labelling
@@ -32,7 +33,7 @@ def label(run: Run, files: list[Path]) -> None:
         purpose, step = going_on
         terminal.say_whole(f"{purpose}{', once it is filled' if is_sheet else ''}: {step}")
     if is_sheet or session.progress().labelled:
-        terminal.say_whole(f"Then: {labelling.next_step}", "cyan")
+        terminal.say_whole(f"Then: {step_with_labels(labelling.next_step)}", "cyan")
 
 
 def _serve(session: Session, port: int, open_browser: bool, terminal: Terminal) -> None:

@@ -35,7 +35,8 @@ class Envelope(BaseModel):
         default=[], description="Checks that were asked for by name and could not run."
     )
     methods: str = Field(
-        default="", description="In an audit, a paragraph for a paper that says what was done."
+        default="",
+        description="In an audit or a comparison, a paragraph for a paper that says what was done.",
     )
     stopped: str | None = Field(default=None, description="Why the run ended early, if it did.")
 

@@ -1,14 +1,16 @@
-"""A paragraph for a paper's methods section, which says what one audit did and no more."""
+"""A paragraph for a paper's methods section, which says what one audit or comparison did and no more."""
 
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from voirdire.checks.probing.alterations import CONTROL, Form
+from voirdire.checks.ranking.picking import REWEIGHTED
 from voirdire.findings import Finding, JudgeInfo, Status
 from voirdire.report import words
 from voirdire.report.envelope import Envelope
-from voirdire.table.schema import Null, null_reason
+from voirdire.table.cutoffs import fitted_cutoffs
+from voirdire.table.schema import SCORE, SCORE_CUTOFF, Null, has_values, null_reason
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
 
@@ -26,7 +28,12 @@ _FORMS = {
     Form.SUPPLIED: "from supplied text",
 }
 _OUTCOMES = {Status.PASS: "passed", Status.FAIL: "failed", Status.INCONCLUSIVE: "was inconclusive on"}
-_NAMES = {"spearman": "Spearman correlation"}
+_NAMES = {"spearman": "Spearman correlation", "auc": "AUC", "excess_auc": "excess AUC"}
+# By the mark that such a verdict's rationale starts with, which a saved table keeps too.
+_TOO_LONG = {
+    "in parts": r"^\[(?:In|From the findings on) \d+ parts",
+    "after shortening": r"^\[On a shortened response\]",
+}
 
 
 def methods_paragraph(report: Envelope, table: Table, items_before_sampling: int) -> str:
@@ -35,16 +42,50 @@ def methods_paragraph(report: Envelope, table: Table, items_before_sampling: int
     if not ran:
         return ""
     sentences = [
-        *_data(report, table, items_before_sampling),
+        f"We audited {_judges(report.judges)} with {_tool(report)}.",
+        *_data(table, items_before_sampling),
+        *_cutoffs(table, ran),
         *_labels(table),
         *_probes(table),
         "Intervals are 95%, and treat the item as the unit of sampling.",
-        *_results(ran),
+        *_results(ran, len(report.judges)),
         *_ranking(ran),
+        *_correction([finding for finding in ran if finding.check == "ranking"], table),
     ]
-    if report.stopped:
-        sentences.append("The run stopped early, so these results are partial.")
-    return words.printable(" ".join(sentences))
+    return _paragraph(sentences, report)
+
+
+def comparison_paragraph(report: Envelope, table: Table, items_before_sampling: int) -> str:
+    """Return the paragraph for a comparison of the two versions in `table`."""
+    ran = [finding for finding in report.findings if finding.status is not Status.SKIPPED]
+    if not ran:
+        return ""
+    graded = [info for info in report.judges if any(finding.judge == info.name for finding in ran)]
+    together = f", which hold for all {len(report.findings)} comparisons at once" * (len(report.findings) > 1)
+    sentences = [
+        f"We compared two versions on the cases that both had, with {_tool(report)} and {_judges(graded)}.",
+        *_data(table, items_before_sampling),
+        *_cutoffs(table, ran),
+        *_labels(table),
+        "Scores were rescaled to a top of 1 and paired by item. Differences are new minus old, with 95% t "
+        f"intervals over items and a continuity correction{together}.",
+        *_correction(ran, table),
+    ]
+    for finding in ran[:_MOST_JUDGES]:
+        subject = f'For "{clipped(finding.judge or "", 80)}" on the {finding.scale} scale: ' * (len(ran) > 1)
+        sentences.append(subject + finding.summary)
+    if rest := ran[_MOST_JUDGES:]:
+        sentences.append(f"The report has {counted(len(rest), 'more comparison')}.")
+    return _paragraph(sentences, report)
+
+
+def _paragraph(sentences: Sequence[str], report: Envelope) -> str:
+    stopped = ["The run stopped early, so these results are partial."] * bool(report.stopped)
+    return words.printable(" ".join([*sentences, *stopped]))
+
+
+def _tool(report: Envelope) -> str:
+    return f"voirdire {report.version} (seed {report.seed})"
 
 
 def _listed(parts: Sequence[str]) -> str:
@@ -58,13 +99,13 @@ def _judge(info: JudgeInfo) -> str:
     return f'"{clipped(info.name, 80)}" ({", ".join(filter(None, details))})'
 
 
-def _data(report: Envelope, table: Table, items_before_sampling: int) -> Iterator[str]:
-    judges = counted(len(report.judges), "judge")
-    if 0 < len(report.judges) <= _MOST_JUDGES:
-        judges = (
-            f"the judge{'s' * (len(report.judges) > 1)} {_listed([_judge(each) for each in report.judges])}"
-        )
-    yield f"We audited {judges} with voirdire {report.version} (seed {report.seed})."
+def _judges(judges: Sequence[JudgeInfo]) -> str:
+    if not 0 < len(judges) <= _MOST_JUDGES:
+        return counted(len(judges), "judge") if judges else "the labels"
+    return f"the judge{'s' * (len(judges) > 1)} {_listed([_judge(each) for each in judges])}"
+
+
+def _data(table: Table, items_before_sampling: int) -> Iterator[str]:
     items = counted(table.item_count, "item")
     if items_before_sampling > table.item_count:
         items += f", drawn at random from {items_before_sampling:,}"
@@ -84,7 +125,24 @@ def _data(report: Envelope, table: Table, items_before_sampling: int) -> Iterato
     if unusable := asked["verdict"].null_count() - abstained:
         yield f"Unusable verdicts numbered {unusable:,} of {asked.height:,}."
     if abstained:
-        yield f"There were {counted(abstained, 'abstention')}."
+        yield f"A judge abstained on {abstained:,} of {counted(asked.height, 'verdict')}."
+    for how, mark in _TOO_LONG.items():
+        if count := table.verdicts["rationale"].str.contains(mark).sum():
+            yield f"For {counted(int(count), 'verdict')}, the response was too long and was graded {how}."
+
+
+def _cutoffs(table: Table, ran: Sequence[Finding]) -> Iterator[str]:
+    if table.has(SCORE_CUTOFF) and has_values(table.verdicts, SCORE):
+        given = table.cases.select(pl.col(SCORE_CUTOFF).max()).item()
+        yield f"Scores became binary verdicts at a cut-off of {given}."
+    if fitted := fitted_cutoffs(table):
+        at = [f'{cutoff:g} for "{clipped(judge, 80)}"' for judge, cutoff in fitted.items()]
+        validated = any(f.check == "agreement" and "cross-validated" in f.summary for f in ran)
+        yield (
+            "Scores became binary verdicts at a cut-off that was not set in advance, but fitted to the "
+            f"labels as far as they allowed{f' ({_listed(at)})' * (len(at) <= _MOST_JUDGES)}"
+            f"{'; for agreement, it was cross-validated by item' * validated}."
+        )
 
 
 def _labels(table: Table) -> Iterator[str]:
@@ -115,17 +173,17 @@ def _probes(table: Table) -> Iterator[str]:
         )
 
 
-def _results(ran: Sequence[Finding]) -> Iterator[str]:
+def _results(ran: Sequence[Finding], audited: int) -> Iterator[str]:
     decided = [finding for finding in ran if finding.status in _OUTCOMES]
     judges = list(dict.fromkeys(finding.judge for finding in decided))
-    if len(judges) > _MOST_JUDGES:
+    if (count := sum(judge is not None for judge in judges)) > _MOST_JUDGES:
         checks = _listed(list(dict.fromkeys(words.spaced(finding.check) for finding in decided)))
-        failed = {finding.judge for finding in decided if finding.status is Status.FAIL}
-        yield f"We checked {checks}; {len(failed):,} of the {len(judges):,} judges failed at least one check."
+        failed = {finding.judge for finding in decided if finding.status is Status.FAIL} - {None}
+        yield f"We checked {checks}; {len(failed):,} of the {count:,} judges failed at least one check."
         return
     several_scales = len({finding.scale for finding in decided}) > 1
     for judge in judges:
-        subject = f'"{clipped(judge or "", 80)}"' if len(judges) > 1 else "The judge"
+        subject = "The data" if judge is None else f'"{clipped(judge, 80)}"' if audited > 1 else "The judge"
         for status, verb in _OUTCOMES.items():
             own = [_result(f, several_scales) for f in decided if (f.judge, f.status) == (judge, status)]
             if own:
@@ -148,8 +206,17 @@ def _ranking(ran: Sequence[Finding]) -> Iterator[str]:
     rankings = [finding for finding in ran if finding.check == "ranking"]
     if rankings and (left_out := rankings[0].get("criteria_left_out")) and left_out.value:
         yield f"The ranking left out {counted(left_out.value, 'flagged criterion', 'flagged criteria')}."
-    if any(m.name == "corrected_score" and m.value is not None for f in rankings for m in f.metrics):
-        yield (
-            "Scores were corrected with the labels by prediction-powered inference, which assumes "
-            "that labelled cases were picked at random."
-        )
+
+
+def _correction(findings: Sequence[Finding], table: Table) -> Iterator[str]:
+    if not any(m.name == "corrected_score" and m.value is not None for f in findings for m in f.metrics):
+        return
+    if table.labels["case"].n_unique() == table.cases.height:
+        yield "Since every case was labelled, corrected scores are those of the labels."
+        return
+    yield (
+        "Scores were corrected with the labels by prediction-powered inference, which assumes "
+        "that labelled cases were picked at random."
+    )
+    if any(REWEIGHTED in note for finding in findings for note in finding.notes):
+        yield "They visibly were not, and were reweighted to match all cases, so a bias may remain."

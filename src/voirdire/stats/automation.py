@@ -7,13 +7,13 @@ early error does not end the search. Thresholds and starts follow from the confi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
 from scipy import special
 
-from voirdire.stats.estimate import LEVEL, Floats, Ints
+from voirdire.stats.estimate import LEVEL, POWER, Floats, Ints
 from voirdire.stats.resampling import cluster_index
 
 RISK = 1 - LEVEL
@@ -188,7 +188,11 @@ def _just_enough(size: float, max_error: float, risk: float) -> int:
 
 
 def times_needed(curve: ErrorCurve, max_error: float, among: Ints) -> float | None:
-    """Return by what factor the labels must grow to certify one of those thresholds, at the same error."""
-    factors = 1.25 ** np.arange(1, 32)
-    bounds = ((factor, curve.upper(RISK - _LESSER_RISK, factor)[among]) for factor in factors)
-    return next((float(factor) for factor, bound in bounds if (bound <= max_error).any()), None)
+    """Return by what factor the labels must grow to certify one of those thresholds, at 80% power."""
+    for factor in 1.25 ** np.arange(1, 32):
+        # At the present error, half of all larger samples would show more. This one is passed by a fifth.
+        spread = np.sqrt(curve.error * (1 - curve.error) / np.maximum(curve.worth * factor, 1e-9))
+        unlucky = replace(curve, error=np.minimum(curve.error + special.ndtri(POWER) * spread, 1))
+        if (unlucky.upper(RISK - _LESSER_RISK, factor)[among] <= max_error).any():
+            return float(factor)
+    return None

@@ -1,22 +1,41 @@
 """The `step` column: the training step at which a rollout was made."""
 
+import re
+
 import polars as pl
 
 from voirdire.table.schema import STEP, has_values
 from voirdire.table.scoring import RESPONSE_KEY
+
+_HEADING = re.compile(r"(?i)\s*(?:(?:global|train|training|trainer)[\s_/-]*)*step\s*")
+# As trainers name their checkpoints, and as a spreadsheet groups digits.
+_BEFORE_NUMBER = r"(?i)^(?:global[ _-]?)?(?:step|checkpoint|ckpt|iter|iteration)[ _=-]*"
+_GROUPED = r"^\d{1,3}(?:,\d{3})+$"
+
+
+def step_column(rows: pl.DataFrame) -> str | None:
+    """Return the name of the column of steps: `step`, or else one such as `Step` or `global_step`."""
+    names = (STEP, *filter(_HEADING.fullmatch, rows.columns))
+    return next((name for name in names if has_values(rows, name)), None)
 
 
 def as_steps(cells: pl.Series) -> pl.Series | None:
     """Return the cells as numbers, or None if any is not one."""
     if cells.dtype.is_nested():
         return None
-    numbers = cells.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
+    texts = cells.cast(pl.String).str.strip_chars().str.replace(_BEFORE_NUMBER, "")
+    texts = texts.str.replace_all(",", "").zip_with(texts.str.contains(_GROUPED).fill_null(False), texts)
+    numbers = texts.cast(pl.Float64, strict=False)
     return numbers if numbers.is_finite().sum() == cells.count() else None
+
+
+def _steps_in(rows: pl.DataFrame) -> pl.Series | None:
+    return None if (name := step_column(rows)) is None else as_steps(rows[name].alias(STEP))
 
 
 def training_steps(cases: pl.DataFrame) -> pl.Series | None:
     """Return each case's training step, or None where no column holds one number for each rollout."""
-    if not has_values(cases, STEP) or (steps := as_steps(cases[STEP])) is None:
+    if (steps := _steps_in(cases)) is None:
         return None
     # Steps that differ within a response are an agent's.
     spread = pl.col(STEP).max().over(RESPONSE_KEY) > pl.col(STEP).min().over(RESPONSE_KEY)
@@ -28,9 +47,7 @@ def with_steps_apart(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
 
     Logs number the rollouts anew at each step, and a policy may give the same text twice.
     """
-    if not (has_values(rows, STEP) and has_values(rows, "response_id")):
-        return rows, []
-    if (steps := as_steps(rows[STEP])) is None:
+    if not has_values(rows, "response_id") or (steps := _steps_in(rows)) is None:
         return rows, []
     grading = (*RESPONSE_KEY, "criterion_id", "judge", "trial", "order", "annotator")
     step, own = pl.col(STEP), pl.col("response_id")

@@ -15,7 +15,7 @@ from voirdire.table.cells import map_distinct
 from voirdire.table.packing import TextStore
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
-from voirdire.table.steps import as_steps
+from voirdire.table.steps import as_steps, step_column
 from voirdire.table.text import response_hash
 from voirdire.table.traits import traits_text
 
@@ -256,8 +256,8 @@ class Table:
             kept = (*known, *schema.present(frame, schema.TRAITS, *schema.OF_ONE_VERDICT))
             kept += tuple(schema.present(frame, *schema.SCORE_COLUMNS))
             kept += (schema.CONFIDENCE,) * ("verdict" in known and confidence.has_confidence(frame))
-            has_steps = schema.STEP in frame.columns and as_steps(frame[schema.STEP]) is not None
-            kept += (schema.STEP,) * has_steps
+            if (step := step_column(frame)) and as_steps(frame[step]) is not None:
+                kept += (step,)
             frame = frame.select(column for column in kept if column not in quoting)
             if schema.TRAITS in kept:
                 # Cells that name no traits are the user's own text.

@@ -21,6 +21,8 @@ _NOTABLE_GAP = 0.02
 _MOST_VALUES = 12
 # Where kinds of row that have no label make up more than this, no weighting can stand in for them.
 _MOST_UNSEEN = 0.05
+# The methods paragraph looks for this in a finding's notes.
+REWEIGHTED = "They were reweighted to match."
 
 _VALUE = pl.col("value")
 _LABELLED = pl.col("label").is_not_null()
@@ -169,7 +171,7 @@ def _wording(found: list[_Imbalance], uncorrectable: set[int], data: RankingData
     )
     notes = [
         f"The labelled rows differ from the rest by more than chance: {'; '.join(map(evidence, found[:3]))}. "
-        "They were reweighted to match. That mends picking by what the table shows, and not picking rows "
+        f"{REWEIGHTED} That mends picking by what the table shows, and not picking rows "
         "because they looked wrong."
     ]
     if uncorrectable:

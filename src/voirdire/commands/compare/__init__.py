@@ -19,13 +19,16 @@ from voirdire.commands.compare.moves import WORSE, worst_listing
 from voirdire.commands.compare.pairing import NEW, OLD, Joined, Version, join_versions
 from voirdire.commands.grading import grade_tasks, missing_tasks, preflight, record_judges
 from voirdire.commands.label import label_step
+from voirdire.commands.label.advice import THEN
 from voirdire.commands.label.session import default_file
 from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.files import is_same
 from voirdire.findings import NextStep
+from voirdire.options import Options
 from voirdire.report.cases.lists import Flips
+from voirdire.report.methods import comparison_paragraph
 from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.table import schema
@@ -38,6 +41,19 @@ from voirdire.text import counted, listed
 # Both versions' rows, in the report's folder, for `label` to draw from.
 TO_LABEL = "to-label.jsonl"
 _NOTABLE_SHARE = 0.05
+# Besides those for reading, the options that the same comparison needs again.
+_REPEATED = (
+    "trials",
+    "sample",
+    "seed",
+    "by",
+    "thresholds",
+    "base_url",
+    "max_calls",
+    "max_cost",
+    "store",
+    "out",
+)
 
 
 def compare(run: Run, old: Any, new: Any) -> Report:
@@ -49,7 +65,7 @@ def compare(run: Run, old: Any, new: Any) -> Report:
     versions, own_labels = with_labels(_load(run, old, new), options, warn)
     joined = join_versions(versions[0], versions[1], warn, run.notes.append)
     left_out = _left_out(versions, joined)
-    joined = _sampled(joined, run)
+    items, joined = joined.table.item_count, _sampled(joined, run)
     settings = run.settings(
         by=[column_to_slice_by(joined.table, name) for name in options.by],
         thresholds=run.thresholds([CHECK]),
@@ -70,12 +86,14 @@ def compare(run: Run, old: Any, new: Any) -> Report:
         if each.cases is not None and (worse := each.cases.filter(error_kind=WORSE)).height:
             each.finding.figures.append(worst_listing(worse, with_prompts=not options.no_text))
     report = run.report([each.finding for each in results], table, title)
+    report.methods = comparison_paragraph(report, table, items)
     if changed := [each.cases for each in results if each.cases is not None]:
         report.flipped = Flips(pl.concat(changed, how="diagonal_relaxed"))
     if all(each.is_void for each in results):
         report.not_run = [CHECK]
     if wanting := [each for each in results if each.more_labels]:
-        _ask_for_labels(run, report, wanting, replace(joined, table=table).under_own_keys(), own_labels)
+        to_label = replace(joined, table=table).under_own_keys()
+        _ask_for_labels(run, report, wanting, to_label, own_labels, _again(run, (old, new), own_labels))
     return report
 
 
@@ -175,12 +193,34 @@ def _comparisons(table: Table, judges: dict[str, bool], settings: Settings) -> l
     return results
 
 
+def _again(run: Run, data: Sequence[Any], own_labels: Sequence[Any]) -> NextStep:
+    """Return this comparison as a command, without the labels that `label` takes over."""
+
+    def spelled(given: Any) -> str | None:
+        given = given.folder if isinstance(given, Report) else given
+        return fspath(given) if isinstance(given, str | PathLike) else None
+
+    options = run.options
+    others = [each for each in options.labels if not any(each is own for own in own_labels)]
+    given = {name: getattr(options, name) for name in _REPEATED}
+    given = {name: value for name, value in given.items() if value not in (None, getattr(Options(), name))}
+    given |= {name: spelled(given[name]) for name in ("out", "store") if name in given}
+    given |= {"judge": list(map(spelled, options.judge)), "labels": list(map(spelled, others))}
+    return NextStep(command="compare", data=list(map(spelled, data)), options=run.origin.options | given)
+
+
 def _ask_for_labels(
-    run: Run, report: Report, wanting: Sequence[Comparison], table: Table, own_labels: Sequence[Any]
+    run: Run,
+    report: Report,
+    wanting: Sequence[Comparison],
+    table: Table,
+    own_labels: Sequence[Any],
+    again: NextStep,
 ) -> None:
     """Add the advice to label more rows, the command that serves them, and the file that it reads."""
     options, more = run.options, max(each.more_labels for each in wanting)
-    advice, step = f"To check the judge, label {counted(more, 'more random row')} of the two versions", None
+    rows = counted(more, "more random row" if table.labels.height else "random row")
+    advice, step = f"To check the judge, label {rows} of the two versions", None
     if not can_be_labelled(table):
         advice += ", in a label column of each file."
     elif options.out is None or options.no_text:
@@ -198,7 +238,10 @@ def _ask_for_labels(
         file = step.options.get("out") or step.options.get("save") or str(default_file())
         instead = " in place of the earlier sheet" if "out" in step.options else ""
         advice += f", and then compare again with {option('labels', file)}{instead}."
-        report.files = {TO_LABEL: replace(table, labels=table.labels.clear()).to_polars().write_ndjson()}
+        report.files = {
+            TO_LABEL: replace(table, labels=table.labels.clear()).to_polars().write_ndjson(),
+            TO_LABEL + THEN: again.model_dump_json(),
+        }
     elif not advice.endswith("."):
         return
     for finding in (each.finding for each in wanting):

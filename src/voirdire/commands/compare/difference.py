@@ -21,6 +21,7 @@ _VALUE, _IS_NEW = pl.col("value"), pl.col("is_new")
 _LABELLED = pl.col("label").is_not_null()
 # As in the ranking, 1% of random samples are taken for picked ones.
 _STRICTER = 5
+_MOST_ITEMS = 100_000
 
 
 @dataclass(frozen=True)
@@ -99,15 +100,28 @@ class Paired:
 
     def by_judge(self, rows: pl.DataFrame) -> Difference | None:
         """Return the difference in the verdicts of `rows`; None if they give no score."""
-        rows = self._shares(rows)
-        if rows.is_empty():
+        if (sums := self._item_sums(rows)).is_empty():
             return None
-        sums = rows.group_by("cluster", "is_new", maintain_order=True).agg(
-            won=(pl.col("share") * _VALUE).sum(), size=pl.col("pair").n_unique().cast(pl.Float64)
-        )
         item, version = int_column(sums, "cluster"), int_column(sums, "is_new")
         totals = ItemTotals(item, version, sums["won"].to_numpy(), sums["size"].to_numpy(), 2)
         return Difference.of(system_means(totals), paired_differences(totals))
+
+    def items_to_detect(self, judged: Difference, gap: float, comparisons: int) -> int | None:
+        """About how many more items show a difference of `gap`, at 80% power; None if far too many.
+
+        The interval's floor and continuity correction shrink much faster than the spread of the items.
+        """
+        residual = (pl.col("won") - judged.lead * pl.col("size") * _IS_NEW) * pl.when(_IS_NEW).then(
+            1
+        ).otherwise(-1)
+        each = self._item_sums(self.usable).group_by("cluster").agg(residual.sum(), pl.col("size").mean())
+        spread = each.select(pl.col("won").std() / pl.col("size").mean()).item()
+        more = np.unique(np.geomspace(1, _MOST_ITEMS, 300).round())
+        items = judged.items + more
+        error = spread / np.sqrt(items)
+        margin = t_margin(np.maximum(error, 1 / items), items, comparisons) + 0.5 / items
+        enough = more[gap >= margin + (POWER_STRETCH - 1) * t_margin(error, items)]
+        return int(enough[0]) if enough.size else None
 
     def corrected(self) -> Corrected:
         """Correct both versions' scores by PPI++, each from its own labels: the judge may flatter one."""
@@ -159,6 +173,13 @@ class Paired:
         if rows["response"].null_count():
             return old["label"].equals(new["label"])
         return not (old["label"] != new["label"]).any()
+
+    def _item_sums(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return (
+            self._shares(rows)
+            .group_by("cluster", "is_new", maintain_order=True)
+            .agg(won=(pl.col("share") * _VALUE).sum(), size=pl.col("pair").n_unique().cast(pl.Float64))
+        )
 
     def _shares(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return `rows` with each one's share of its item's score, so that rollouts add no weight."""

@@ -64,6 +64,9 @@ def comparison(
         notes=list(corrected.notes),
     )
     result = Comparison(finding, is_void=estimate.low is None)
+    if finding.status == Status.INCONCLUSIVE and deciding is judged and not result.is_void:
+        more = paired.items_to_detect(judged, abs(judged.lead - threshold), rivals)
+        finding.more_items = more and rounded_up(more)
     if rivals > 1:
         finding.notes.append(f"The interval is widened to hold for all {rivals} judges and scales at once.")
     if two_judges and not corrected.difference:

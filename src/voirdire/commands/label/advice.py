@@ -28,6 +28,8 @@ from voirdire.table.table import Table
 
 _DRAWN_WITH = re.compile(r"voirdire seed=(\d+) budget=(\d+)")
 _OWN_OPTIONS = ("save", "out", "annotator", "budget", "seed", "show")
+# Added to the name of a file of rows to label, for the file that holds the command which wants the labels.
+THEN = ".then"
 
 
 def label_step(table: Table, origin: NextStep) -> NextStep | None:
@@ -57,6 +59,16 @@ def label_step(table: Table, origin: NextStep) -> NextStep | None:
     if session and session.sample.fingerprint == draw_sample(table, seed).fingerprint:
         return _with_new_rows(session, origin)
     return origin.then("label", **_own_file())
+
+
+def step_with_labels(usual: NextStep) -> NextStep:
+    """Return the comparison that wrote the rows, with the labels of `usual`; for any other rows, `usual`."""
+    with suppress(OSError, ValueError):
+        (rows,) = usual.data
+        step = NextStep.model_validate_json(Path(f"{rows}{THEN}").read_bytes())
+        labels = dict.fromkeys([*step.options.get("labels", ()), *usual.options["labels"]])
+        return step.then("compare", labels=list(labels)) if usual.command == "audit" else usual
+    return usual
 
 
 def session_step(origin: NextStep, session: Session, /, **changes: Any) -> NextStep:
