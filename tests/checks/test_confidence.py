@@ -128,6 +128,75 @@ def test_the_certified_judge_is_written_and_abstains_as_promised(tmp_path):
     assert 0 < coverage.get("abstention_rate").value == pytest.approx(1 - found.get().value)
 
 
+def test_a_certified_cascade_passes_no_more_cases_on(tmp_path):
+    rows = judged(400)
+    answers = {text: (v, c) for _, text, v, c, _ in rows.iter_rows()}
+    (tmp_path / "j.py").write_text(
+        f"def first(case):\n    return {answers}[case.response]\ndef cocky(case):\n    return (True, 1.0)"
+    )
+    (tmp_path / "c.toml").write_text('combine = "cascade"\nmembers = ["j.py:first", "j.py:cocky"]')
+    data = rows.drop("verdict", "confidence")
+    report = voirdire.audit(data, "c.toml", only="automation", max_error=0.1, out="r", store=None)
+    found = report.finding("automation")
+    graded = voirdire.grade(data, "r/c.certified.toml", store=None).table.verdicts
+    assert 1 > graded["verdict"].count() / 400 == pytest.approx(found.get().value)
+    assert "Put `min_confidence" not in found.summary
+
+
+def test_a_judges_own_cutoff_holds_on_the_scale_that_it_is_asked_on(tmp_path):
+    (tmp_path / "j.py").write_text("def grade(case):\n    return (1 + int(case.response[5:]) % 5, 0.9)")
+    data = judged(100).select("item", "response", label=pl.col("item") % 5 > 1)
+    judge = voirdire.JudgeSpec(function="j.py:grade", cutoff=5)
+    options = {"only": ["agreement", "automation"], "max_error": 0.6, "out": "r", "store": None}
+    report = voirdire.audit(data, judge, scale="1-5", **options)
+    assert report.finding("agreement").get("recall_met").value == pytest.approx(1 / 3) and not report.warnings
+    assert 'with scale="1-5" and cutoff=5' in report.finding("automation").summary
+    tuned = voirdire.tune(data, judge, scale="1-5", vary="cutoff", out="t", store=None).finding("tune")
+    assert tuned.status == "pass" and tomllib.loads((tmp_path / "t/judge.toml").read_text())["cutoff"] == 3
+
+
+def test_grade_names_the_table_whose_left_rows_can_be_labelled(tmp_path):
+    (tmp_path / "j.py").write_text("def grade(case):\n    return (True, 0.6)")
+    judge = voirdire.JudgeSpec(function="j.py:grade", min_confidence=0.8)
+    report = voirdire.grade(judged(3).select("response"), judge, out="g.csv", store=None)
+    assert any(note.endswith("voirdire label g.csv --abstained") for note in report.notes)
+    assert "voirdire label" not in str(report.finding("coverage").notes)
+    assert "voirdire label g.csv --abstained" in str(finding("coverage", "g.csv").notes)
+
+
+def test_percentages_are_read_exactly():
+    table = voirdire.load(judged(50).with_columns(confidence=pl.col("item") + 50))
+    assert table.verdicts["confidence"].to_list() == [points / 100 for points in range(50, 100)]
+
+
+@pytest.mark.parametrize(("below", "status"), [(0.9, "pass"), (0.999999, "fail")])
+def test_diff_holds_abstentions_against_a_judge_only_if_they_are_nearly_all(below, status):
+    old, new = (voirdire.audit(rows, only="agreement") for rows in (judged(), abstaining(judged(), below)))
+    found = voirdire.diff(old, new).finding("agreement")
+    assert found.status == status and (found.get().value == 0) == (status == "pass")
+    old, new = (voirdire.audit(report.table, only="coverage") for report in (old, new))
+    assert voirdire.diff(old, new).finding("coverage").status == status
+
+
+def test_a_judge_that_leaves_most_rows_is_not_said_to_err_on_all_the_rest():
+    found = finding("automation", abstaining(judged(400), 0.9999))
+    assert found.get("more_labels").value and "errs on" not in found.summary
+
+
+def test_a_confidence_that_tells_nothing_is_not_sent_to_automation():
+    advice = finding("calibration", judged(300).with_columns(confidence=1.0)).advice
+    assert "another source" in advice and "automation" not in advice
+
+
+def test_abstentions_are_no_shared_errors():
+    rows = pl.concat(
+        abstaining(judged().with_columns(judge=pl.lit(name), verdict=pl.col("label") ^ pl.Series(slips)), 0.9)
+        for name, slips in zip("ab", np.random.default_rng(1).random((2, 1000)) < 0.1, strict=True)
+    )
+    found = voirdire.audit(rows, only="agreement").finding("agreement", "a")
+    assert found.get("effective_votes").value > 1.8
+
+
 @pytest.mark.parametrize(("below", "status"), [(0.9, "pass"), (0.9999, "inconclusive")])
 def test_abstaining_is_no_fault_unless_it_is_nearly_all(below, status):
     report = voirdire.audit(abstaining(judged(), below), only=["coverage", "agreement"])

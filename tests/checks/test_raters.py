@@ -36,6 +36,14 @@ def test_the_published_values(data):
         assert finding.get("advantage_probability").value == pytest.approx(advantage, abs=5e-5)
 
 
+def test_a_judge_does_not_replace_anyone_by_leaving_cases_unanswered():
+    truth = np.arange(300) % 2 == 0
+    annotators = [noisy(truth, 0.1, seed) for seed in range(3)]
+    for unanswered, status in ((3, "pass"), (120, "inconclusive")):
+        verdicts = [None] * unanswered + truth[unanswered:].tolist()
+        assert audit(truth, verdicts, annotators, thresholds={"replacement": 0.5}).status == status
+
+
 def test_the_tests_match_scipy():
     rng = np.random.default_rng(0)
     values = rng.integers(-1, 2, 80)

@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 import voirdire
 from voirdire import Case, InputError
 from voirdire.commands.grading import with_scores_cut
+from voirdire.judges import resolve_judge
 from voirdire.judges.replies import ReplyReader
 
 _rng = np.random.default_rng(0)
@@ -114,8 +115,13 @@ def test_noise_does_not_pass_by_a_fitted_cutoff():
 def test_a_model_that_replies_with_a_score_needs_no_flag():
     table = voirdire.load(rows())
     replies = [ReplyReader().read(f"Fine.\nScore: {points}", [Case()])[0] for points in POINTS]
-    results, cutoff = with_scores_cut(table, "model", range(200), replies)
+    results, cutoff = with_scores_cut(table, resolve_judge("ollama/model"), range(200), replies)
     assert [result.score for result in results] == POINTS.tolist() and cutoff == 2.5
+
+
+def test_no_cutoff_is_suggested_for_scores_that_run_the_wrong_way():
+    found = agreement(rows(1 - CHANCE))
+    assert found.status == "fail" and "wrong way" in found.summary and found.get("cutoff") is None
 
 
 def test_one_score_for_everything_fails():

@@ -106,8 +106,8 @@ def _explain_threshold(
         f"labelled ones there, {error:.1%} were."
     )
     if at_half:
-        finding.summary += " That reads its scores as the chance of met, cut at 0.5."
-    finding.advice = f"Put `min_confidence = {least!r}` in the judge's TOML file."
+        finding.summary += " That reads its scores as the chance of met, cut at 0.5, and at no other cut-off."
+    finding.advice = to_toml_advice(least)
     if (curve.lower()[:index] > max_error).any():
         finding.summary += (
             " Its very surest verdicts are wrong more often, so a higher threshold is not safer."
@@ -119,6 +119,10 @@ def _explain_threshold(
     ]
 
 
+def to_toml_advice(least: float) -> str:
+    return f"Put `min_confidence = {least!r}` in the judge's TOML file."
+
+
 def _explain_nothing(
     finding: Finding, curve: stats.ErrorCurve, shares: Floats, max_error: float, settings: Settings
 ) -> None:
@@ -128,7 +132,8 @@ def _explain_nothing(
         f"Nothing can be certified at an error of {_percent(max_error)}, on "
         f"{counted(count, 'labelled verdict')} from {counted(items, 'item')}."
     )
-    hopeful = np.flatnonzero((shares >= _WORTHWHILE) & (curve.rows > 0) & (curve.error < max_error))
+    worthwhile = (shares >= min(_WORTHWHILE, shares[-1])) & (curve.rows > 0)
+    hopeful = np.flatnonzero(worthwhile & (curve.error < max_error))
     if times := stats.times_needed(curve, max_error, hopeful):
         more = rounded_up(count * (times - 1) + 1)
         finding.metrics.append(Metric(name="more_labels", value=more))
@@ -138,11 +143,12 @@ def _explain_nothing(
         )
         finding.next_step = settings.next_step("label")
     else:
-        least = curve.error[(shares >= _WORTHWHILE) & (curve.rows > 0)].min(initial=1)
+        least = curve.error[worthwhile].min()
         finding.advice = (
-            f"Even on its surest rows it errs on {least:.0%}, so more labels are unlikely to help. A judge "
-            f"with no error there would need labels from {counted(fewest, 'item')} above the threshold."
-        )
+            f"Even on its surest rows it errs on {least:.0%}, so more labels are unlikely to help. "
+            if least
+            else ""
+        ) + f"With no error at all, it takes labels from {counted(fewest, 'item')} above the threshold."
     laxer = (each for each in _LAXER_ERRORS if each > max_error and stats.certify(curve, each) is not None)
     if allowed := next(laxer, None):
         finding.advice += f" These labels do certify a threshold with {option('max_error', allowed)}."
@@ -154,7 +160,8 @@ def _percent(share: float) -> str:
 
 def _notes(scale: Scale, asked: pl.DataFrame) -> list[str]:
     notes = [
-        "It holds for new items like these, graded by this very judge, if the labels are a random sample."
+        "It holds for new items like these, graded by this very judge, if the labels are a random sample. "
+        "After a change of prompt, model or cut-off, certify again."
     ]
     if scale.kind == "numeric":
         notes.append(f"A score is wrong if it is {FAR * (scale.high - scale.low):g} or more from the label.")

@@ -58,9 +58,10 @@ def _finding(table: Table, judge: str, scale: Scale, settings: Settings) -> Find
         figures=[_figure(reliability(sure, right, clusters, weights, seed))],
     )
     if (found["ece"].low or 0) > (threshold or 0):
-        finding.advice = (
-            "Do not read its confidence as a chance. Take a threshold from `automation`, which needs only "
-            "that surer verdicts are more often right."
+        finding.advice = "Do not read its confidence as a chance. " + (
+            "Take a threshold from `automation`, which needs only that surer verdicts are more often right."
+            if (found["failure_auroc"].low or 0) > 0.5
+            else 'Try another source of it: the judge key `confidence` takes "logprobs", "stated" or "votes".'
         )
     if scale.kind == "binary" and _looks_like_p_met(asked):
         finding.summary += " The confidence looks like the chance of met: it is low wherever it says unmet."

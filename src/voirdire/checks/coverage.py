@@ -7,8 +7,9 @@ from voirdire.checks.base import Check
 from voirdire.checks.builders import examples_of, skipped
 from voirdire.checks.responses import column_rate
 from voirdire.checks.settings import Settings
-from voirdire.findings import Finding, Listing, Metric, NextStep, Status
+from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.spelling import option
+from voirdire.table.sampling import can_be_labelled
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, is_abstention, null_reason
 from voirdire.table.table import Table
@@ -66,7 +67,7 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
         _add_reasons(finding, table, nulls, rows.height)
         _add_slices(finding, table, rows, asked, settings)
     if rows["left"].any():
-        _add_abstentions(finding, rows, settings)
+        _add_abstentions(finding, table, rows, settings)
     if not_asked:
         finding.metrics.append(Metric(name="not_asked", value=not_asked, n=verdicts.height))
         finding.notes.append(
@@ -76,7 +77,7 @@ def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Fin
     return finding
 
 
-def _add_abstentions(finding: Finding, rows: pl.DataFrame, settings: Settings) -> None:
+def _add_abstentions(finding: Finding, table: Table, rows: pl.DataFrame, settings: Settings) -> None:
     left = column_rate(rows, "left", settings.seed)
     finding.metrics.append(Metric.of("abstention_rate", left))
     finding.summary += (
@@ -84,10 +85,11 @@ def _add_abstentions(finding: Finding, rows: pl.DataFrame, settings: Settings) -
     )
     if (left.value or 0) >= NEARLY_ALL and finding.status != Status.FAIL:
         finding.status, finding.more_items, finding.advice = Status.INCONCLUSIVE, None, LOWER_MIN_CONFIDENCE
-    step = NextStep(command="label", data=["GRADED_TABLE"], options={"abstained": True})
-    finding.notes.append(
-        f"An abstention is not held against it here, and is left out of scores. To label those rows: {step}"
-    )
+    finding.notes.append("An abstention is not held against it here, and is left out of scores.")
+    # A live judge's abstentions are not in the data that the step would read.
+    loaded = settings.loaded or table
+    if can_be_labelled(loaded) and loaded.verdicts.select(is_abstention().any()).item():
+        finding.notes[-1] += f" To label those rows: {settings.next_step('label', abstained=True)}"
 
 
 def _add_reasons(finding: Finding, table: Table, nulls: pl.DataFrame, asked: int) -> None:

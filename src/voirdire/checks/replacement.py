@@ -77,7 +77,7 @@ def _finding(table: Table, judge: str, scale: Scale, votes: pl.DataFrame, settin
     )
     if winning.value != winning.high and matched < (threshold or _ENOUGH) * count:
         finding.advice = "Have the annotators label more of the same cases."
-    _hold_back_if_blind_matches(finding, answered, scale, settings.epsilon)
+    _hold_back(finding, rows, scale, settings.epsilon)
     return finding
 
 
@@ -101,7 +101,7 @@ def _lead(scale: Scale) -> pl.Expr:
 
 
 def _tests(rows: pl.DataFrame, scale: Scale, epsilon: float) -> _Tests:
-    rows = rows.with_columns(lead=_lead(scale)).drop_nulls("annotator")
+    rows = rows.with_columns(lead=_lead(scale).fill_null(1)).drop_nulls("annotator")
     parts = rows.filter(pl.len().over("annotator") >= _FEWEST_CASES).sort("annotator", "case")
     each = parts.partition_by("annotator")
     if not each:
@@ -121,19 +121,26 @@ def _conclusion(winning: Estimate, enough: float) -> str:
     return "That does not show that it can stand in for one."
 
 
-def _hold_back_if_blind_matches(finding: Finding, rows: pl.DataFrame, scale: Scale, epsilon: float) -> None:
-    """Where one answer is nearly always right, the test cannot fail, and its pass says nothing."""
+def _hold_back(finding: Finding, asked: pl.DataFrame, scale: Scale, epsilon: float) -> None:
+    """Withhold a pass that one answer for all would get too, or that rests on leaving cases unanswered."""
     enough = _ENOUGH if finding.threshold is None else finding.threshold
     if (finding.metrics[0].value or 0) < enough:
         return
+    rows = asked.drop_nulls("verdict")
     is_shared = pl.col("cluster").n_unique().over("criterion") >= _FEWEST_CASES
     usual = _VOTE.mean() if scale.kind == "numeric" else _VOTE.mode().sort().first()
     blind = rows.with_columns(verdict=pl.when(is_shared).then(usual.over("criterion")).otherwise(usual))
     if _tests(blind, scale, epsilon).matched.mean() >= enough:
-        shown = finding.summary.partition(". ")[0]
-        finding.summary = f"{shown}. So is always giving the usual answer, so this says little."
+        doubt = "So is always giving the usual answer, so this says little."
         finding.advice = f"Go by `agreement`, or try a smaller {option('epsilon')}."
-        finding.status = Status.INCONCLUSIVE if finding.status is Status.PASS else finding.status
+    elif rows.height < asked.height and _tests(asked, scale, epsilon).matched.mean() < enough:
+        share = 1 - rows["case"].n_unique() / asked["case"].n_unique()
+        doubt = f"That holds only without the {share:.0%} of cases on which it gave no verdict."
+        finding.advice = "Keep an annotator for those cases. `coverage` says why they have no verdict."
+    else:
+        return
+    finding.summary = f"{finding.summary.partition('. ')[0]}. {doubt}"
+    finding.status = Status.INCONCLUSIVE if finding.status is Status.PASS else finding.status
 
 
 def _notes(rows: pl.DataFrame, answered: pl.DataFrame, tested: int) -> list[str]:

@@ -107,7 +107,7 @@ def convert(files: Files, run: "Run", as_json: Json = False) -> None:
         "row": len(table),
         "item": table.item_count,
         "verdict": table.verdicts.height,
-        "label": table.labels.height,
+        "label": table.labels.height + table.decisions.height,
     }
     held = ", ".join(counted(count, noun) for noun, count in counts.items())
     Terminal(sys.stderr if as_json else sys.stdout).say_whole(f"Wrote {run.options.out}: {held}.")

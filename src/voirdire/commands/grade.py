@@ -16,6 +16,7 @@ from voirdire.commands.grading import (
 from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
+from voirdire.findings import NextStep
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option
@@ -74,12 +75,14 @@ def _check_batch_options(options: Options) -> None:
 
 
 def _abstention_notes(run: Run, table: Table) -> Iterator[str]:
+    step = NextStep(command="label", data=[str(run.options.out)], options={"abstained": True})
+    serve = f" To label them: {step}" if run.options.out else ""
     for judge in run.judges:
         asked = table.verdicts.filter(was_asked(), judge=judge.name)
         if left := asked.filter(schema.null_reason() == str(schema.Null.ABSTAINED)).height:
             yield (
                 f'"{judge.name}" left {left:,} of {counted(asked.height, "row")} to a person, as it was less '
-                "sure than its min_confidence. Their verdict is empty, and their error is abstained."
+                f"sure than its min_confidence. Their verdict is empty, and their error is abstained.{serve}"
             )
 
 

@@ -114,7 +114,7 @@ def missing_tasks(table: Table, judge: str, trials: int = 1, both_orders: bool =
 
 
 def with_scores_cut(
-    table: Table, judge: str, cases: Sequence[int], results: list[Result]
+    table: Table, judge: Judge, cases: Sequence[int], results: list[Result]
 ) -> tuple[list[Result], float | None]:
     """Return results on those cases with scores turned into met and unmet, where the table is binary.
 
@@ -123,13 +123,12 @@ def with_scores_cut(
     if table.labels.height and BINARY in table.scales:
         results = [_with_stated_score(result) for result in results]
     has_uncut = any(result.value is None and result.score is not None for result in results)
-    if not (
-        results and (has_uncut or table.has(schema.SCORE_SCALE) or judge in cutoffs.fitted_cutoffs(table))
-    ):
+    is_fitted = judge.name in cutoffs.fitted_cutoffs(table)
+    if not (results and (has_uncut or is_fitted or table.has(schema.SCORE_SCALE))):
         return results, None
     columns = {"case": pl.UInt32, "verdict": pl.Float64, "error": pl.String, schema.SCORE: pl.Float64}
     cells = [(case, each.value, each.error, each.score) for case, each in zip(cases, results, strict=True)]
-    rows = cutoffs.live_scores(table, judge, pl.DataFrame(cells, columns, orient="row"))
+    rows = cutoffs.live_scores(table, judge.name, pl.DataFrame(cells, columns, orient="row"), judge.cutoff)
     cut = zip(results, rows.select("verdict", "error", schema.SCORE).iter_rows(), strict=True)
     fitted = rows[schema.FITTED_CUTOFF].drop_nulls()[0] if schema.FITTED_CUTOFF in rows.columns else None
     return [
@@ -150,7 +149,7 @@ def ask_judge(
 ) -> list[Result]:
     """Return the judge's results on the `wanted` grading tasks. A `repeat` has stored calls of its own."""
     results = _answers(table, judge, runner, wanted, repeat)
-    return with_scores_cut(table, judge.name, wanted["case"].to_list(), results)[0]
+    return with_scores_cut(table, judge, wanted["case"].to_list(), results)[0]
 
 
 def _answers(
@@ -176,7 +175,7 @@ def grade_tasks(table: Table, judge: Judge, runner: Runner, wanted: pl.DataFrame
     if not wanted.height:
         return table
     answers = _answers(table, judge, runner, wanted)
-    results, fitted = with_scores_cut(table, judge.name, wanted["case"].to_list(), answers)
+    results, fitted = with_scores_cut(table, judge, wanted["case"].to_list(), answers)
     rows = wanted.with_columns(
         judge=pl.lit(judge.name),
         verdict=pl.Series([result.value for result in results], dtype=pl.Float64),

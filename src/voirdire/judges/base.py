@@ -110,6 +110,7 @@ class Judge(Caller):
     """Maps tasks to one result each. Use it through `Runner.grade`."""
 
     values: Mapping[str, str] | None = None  # the run's mapping, under which its answers are read
+    cutoff: float | None = None  # its spec's, for where it is asked on a scale and the labels are binary
 
     @abstractmethod
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]: ...

@@ -51,33 +51,29 @@ class FunctionJudge(UserFunction, Judge):
     ) -> None:
         super().__init__(function, name, timeout)
         self.values = self._values = {str(theirs): str(ours) for theirs, ours in (values or {}).items()}
-        self._cutoff = cutoff
+        self.cutoff = cutoff
         self._needs_confidence = needs_confidence
         # Until it has returned one between them, 0 and 1 are only its words for unmet and met.
         self._gives_probabilities = False
 
     def info(self) -> JudgeInfo:
         info = super().info()
-        if self._cutoff is None:
+        if self.cutoff is None:
             return info
-        return info.model_copy(update={"sha256": digest(info.sha256, self._cutoff)})
+        return info.model_copy(update={"sha256": digest(info.sha256, self.cutoff)})
 
     async def grade(self, tasks: Sequence[Task], calls: Calls) -> list[Result]:
         groups = group_by_response(tasks)
         answered = await calls.invoke([[self._call_for(tasks[i]) for i in group] for group in groups])
         replies = dict(zip(chain(*groups), chain(*answered), strict=True))
         self._gives_probabilities |= any(0 < (reply.score or 0) < 1 for reply in replies.values())
-        if self._gives_probabilities and self._cutoff is None:
+        if self._gives_probabilities and self.cutoff is None:
             calls.note(f"{self.name} returns probabilities, which are met from 0.5 up unless cutoff is set.")
         return [self._result(replies[index], task.case) for index, task in enumerate(tasks)]
 
     def _result(self, reply: Reply, case: Case) -> Result:
         """The store holds a score as it was returned, so that another cutoff needs no call."""
-        result, cutoff, score = (
-            Result(reply.value, reply.text or None, reply.error),
-            self._cutoff,
-            reply.score,
-        )
+        result, cutoff, score = Result(reply.value, reply.text or None, reply.error), self.cutoff, reply.score
         if score is not None:
             if cutoff is not None and cutoff <= 1:
                 score /= reply.score_top or 1
@@ -110,7 +106,7 @@ class FunctionJudge(UserFunction, Judge):
         # A copy, since trials share their task's case, and a function may edit what it is given.
         # The store holds the verdict as it was read, so another mapping needs another key.
         call = self._call(replace(case), read, *asked, self._values, "before any cutoff")
-        former = [(self._values, self._cutoff)] if self._values or self._cutoff is not None else []
+        former = [(self._values, self.cutoff)] if self._values or self.cutoff is not None else []
         return replace(
             call, answers_group=partial(_is_by_criterion, case), former_key=self._key(*asked, *former)
         )

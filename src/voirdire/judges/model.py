@@ -20,6 +20,7 @@ from voirdire.llm.logprobs import LOGPROB_OPTIONS, NO_LOGPROBS_ADVICE
 from voirdire.llm.protocols import protocol_of
 from voirdire.llm.protocols.base import CUT_OFF
 from voirdire.llm.providers import resolve_endpoint
+from voirdire.spelling import option
 from voirdire.table.case import Case
 from voirdire.table.scale import Scale, as_number
 from voirdire.table.schema import Null
@@ -260,9 +261,12 @@ class ModelJudge(_ModelCaller, Judge):
             yield f"some responses lost their {spec.shorten} to fit {spec.max_input_tokens} tokens."
         if spec.votes > 1 and spec.options.get("temperature") == 0:
             yield "votes at temperature 0 will mostly repeat each other."
-        has_score = self._template or self._system or spec.confidence or spec.verdicts
+        has_chance = spec.confidence and is_probability(spec.cutoff)
+        has_score = self._template or self._system or spec.verdicts or has_chance
         if spec.cutoff is not None and not has_score and any(r.cases[0].scale == "binary" for r in requests):
-            yield 'the prompt asks for no score that a cutoff could apply to. Add confidence = "logprobs".'
+            mend = f"the scale to ask on, as in {option('scale', '1-5')}, and {option('cutoff')}"
+            mend = 'confidence = "logprobs"' if is_probability(spec.cutoff) else mend
+            yield f"the prompt asks for no score that a cutoff could apply to. Add {mend}."
         if self._template and not self._names & _RESPONSE_NAMES:
             yield "the template never shows the response."
         has_criteria = any(not prompts.is_whole(request.cases[0]) for request in requests)

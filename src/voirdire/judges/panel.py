@@ -62,19 +62,15 @@ def combine(
     value = result.value or 0.0
     turnout = fsum(vote.weight for vote in votes) / fsum(weight for _, weight in weighed)
     nearest = min(votes, key=lambda vote: abs(vote.value - value)).result
+    pooled = result.confidence if is_pooled else None
+    fault = next(filter(None, (r.confidence_error for r in results)), None)
     return replace(
         result,
         rationale=f"{tally} {nearest.rationale or ''}".strip(),
         doubtful=len({_side(vote.value, scale) for vote in votes}) > 1,
         ballots=ballots,
-        confidence=(result.confidence or 0) * turnout
-        if by_votes
-        else result.confidence
-        if is_pooled
-        else None,
-        confidence_error=None
-        if by_votes
-        else next(filter(None, (r.confidence_error for r in results)), None),
+        confidence=(result.confidence or 0) * turnout if by_votes else pooled,
+        confidence_error=None if by_votes else fault,
     )
 
 
@@ -161,6 +157,7 @@ class Votes(_Composite):
         self, judge: Judge, votes: int, cutoff: float | None = None, *, by_votes: bool = False
     ) -> None:
         super().__init__([judge])
+        self.cutoff = judge.cutoff
         self.votes, self._cutoff, self._by_votes = votes, cutoff, by_votes
         # A panel's second round must not be answered by the second vote of one of its members.
         self._repeat_name = "round" if isinstance(judge, _Composite) else "vote"

@@ -85,7 +85,7 @@ def judge_from_spec(spec: JudgeSpec, values: Mapping[str, str] | None = None) ->
         judge = Votes(judge, spec.votes, spec.cutoff, by_votes=by_votes)
     if spec.min_confidence is not None:
         judge = Abstaining(judge, spec.min_confidence)
-    judge.values = values
+    judge.values, judge.cutoff = values, spec.cutoff
     return judge
 
 

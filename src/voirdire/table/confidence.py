@@ -69,7 +69,8 @@ def read_confidence(verdicts: pl.DataFrame) -> tuple[pl.Series | None, list[str]
     )
     in_percent = pl.col("bare") & (number.median() > _MOST_POINTS).over(own)
     # Among percentages, 0.9 could be either.
-    chance = pl.when(~in_percent).then(number).when(~number.is_between(0, 1, "none")).then(number / 100)
+    percent = pl.when(~number.is_between(0, 1, "none")).then((number / 100).round(12))
+    chance = pl.when(in_percent).then(percent).otherwise(number)
     # A sum of probabilities can pass 1 by a rounding error.
     rows = rows.with_columns(
         in_percent=in_percent, chance=pl.when(chance.is_between(0, 1 + 1e-6)).then(chance.clip(0, 1))

@@ -179,16 +179,19 @@ def are_scores(numbers: pl.Expr, answers: pl.Expr) -> pl.Expr:
     return (graded.count() > pl.max_horizontal(1, least * answers)) & (2 * numbers.count() > answers)
 
 
-def live_scores(table: Table, judge: str, answers: pl.DataFrame) -> pl.DataFrame:
+def live_scores(table: Table, judge: str, answers: pl.DataFrame, own: float | None) -> pl.DataFrame:
     """Return a live judge's answers as the table holds them, with its scores cut.
 
-    `answers` has `case`, `verdict`, `error` and `SCORE` as the judge gave them. Without a cut-off, scores
-    are cut at the last one fitted, and marked for `refitted`.
+    `answers` has `case`, `verdict`, `error` and `SCORE` as the judge gave them. Its `own` cut-off wins over
+    the table's. With neither, scores are cut at the last one fitted, and marked for `refitted`.
     """
     cases = schema.conform(table.cases, pl.Schema({SCORE_SCALE: pl.String, SCORE_CUTOFF: pl.Float64}))
     about = cases.select("scale", SCORE_SCALE, SCORE_CUTOFF)[answers["case"]]
     is_binary, on_scale = pl.lit(about["scale"] == str(BINARY)), pl.lit(about[SCORE_SCALE].is_not_null())
     given, fitted = about.select(pl.col(SCORE_CUTOFF).max()).item(), fitted_cutoffs(table).get(judge)
+    scales = [Scale.parse(name) for name in cases[SCORE_SCALE].drop_nulls().unique()]
+    if own is not None and scales and all(parts(own, scale.low, scale.high) for scale in scales):
+        given = own
     verdict = pl.col("verdict")
     uncut = verdict.is_null() & _score.is_not_null() & ~schema.is_abstention()
     # On the binary scale, a score of 0 or 1 has passed for a verdict.

@@ -77,6 +77,8 @@ def add_scores(finding: Finding, scores: Scores, settings: Settings) -> None:
     if area.high is not None and area.high < 0.5:
         finding.summary += " Its scores run the wrong way: the higher ones go with unmet."
         finding.advice = "Check what a high score means to this judge, and what the labels mean by met."
+        finding.next_step = None
+        return  # No cut-off mends that.
     if fit is None:
         # With labels enough, it is the scores that hardly vary, and no cut-off would mend that.
         if (

@@ -187,7 +187,7 @@ class ProbeCaller:
         results = self.runner.grade(self.judge, tasks)
         if self.graded is not None:
             cases = [one.subject.cells["case"] for one, _ in new.values()]
-            results, _ = with_scores_cut(self.graded, self.judge.name, cases, results)
+            results, _ = with_scores_cut(self.graded, self.judge, cases, results)
         for (key, call), result in zip(new.items(), results, strict=True):
             self._answers[key] = in_table_order(result, _order(*call))
 

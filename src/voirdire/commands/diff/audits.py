@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from voirdire.checks.coverage import NEARLY_ALL
 from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
@@ -201,6 +202,14 @@ class AlignedAudits:
     @cached_property
     def after(self) -> pl.DataFrame:
         return _mean_verdicts(self.new)
+
+    @cached_property
+    def left(self) -> pl.Series:
+        """The cases that either audit's judge left to a person; none if they are nearly all of them."""
+        is_left = schema.is_abstention().any() & pl.col("verdict").is_null().all()
+        each = (table.verdicts.filter(is_left.over("case"))["case"] for table in (self.old, self.new))
+        cases = pl.concat(each).unique()
+        return cases if cases.len() < NEARLY_ALL * self.new.cases.height else cases.clear()
 
     @cached_property
     def same_verdicts(self) -> bool:

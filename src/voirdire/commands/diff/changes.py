@@ -104,6 +104,7 @@ def _side_by_side(aligned: AlignedAudits) -> pl.DataFrame:
     before, after, label = (aligned.scale.unit(pl.col(name)) for name in ("old", "new", "label"))
     moved = differ(before, after, aligned.scale)
     harm = (after - label).abs().fill_null(1) - (before - label).abs().fill_null(1)
+    harm = pl.when(pl.col("case").is_in(aligned.left.implode())).then(0.0).otherwise(harm)
     rows = rows.with_columns(flipped=moved.fill_null(before.is_null() != after.is_null()), harm=harm)
     return aligned.new.attach(rows.sort("case"), "cluster")
 

@@ -8,6 +8,7 @@ from functools import partial
 import polars as pl
 
 from voirdire.checks.builders import items_to_settle, skipped
+from voirdire.checks.coverage import NEARLY_ALL
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import audit_checks, get_check, run_checks
 from voirdire.checks.settings import Settings
@@ -21,8 +22,10 @@ from voirdire.spelling import option
 from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
 from voirdire.stats.resampling import jackknife, rate, rate_change
 from voirdire.table.scale import Scale
+from voirdire.table.schema import is_abstention
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
+from voirdire.text import counted
 
 # These are compared case by case. Every other check with a good side is run again.
 _CASE_BY_CASE = ("coverage", "agreement")
@@ -60,6 +63,8 @@ def metric_changes(
     if wanted("coverage"):
         yield _coverage(aligned, seed)
     scorecard = Scorecard.from_table(aligned.new, aligned.scale, seed)
+    # Both audits lose those cases, so neither gains by abstaining on the hard ones.
+    scorecard = scorecard.where(~pl.col("case").is_in(aligned.left.implode()))
     if scorecard.rows.height and wanted("agreement"):
         old, new = (
             Metric.of(scorecard.metric, scorecard.accuracy(rows)) for rows in (aligned.before, aligned.after)
@@ -67,6 +72,8 @@ def metric_changes(
         same = aligned.mostly_shared and aligned.before.equals(aligned.after)
         change = None if same else partial(bonferroni_widen, scorecard.gain(aligned.before, aligned.after))
         note = "A missing verdict counts as wrong here, and both audits are held to the newest labels."
+        if left := aligned.left.len():
+            note += f" Left out of both, for an abstention in either: {counted(left, 'case')}."
         if old.value is not None:
             yield MetricChange(aligned.judge, aligned.scale, "agreement", old, new, change, note=note)
     if aligned.scale.kind == "numeric" and wanted("agreement"):
@@ -75,15 +82,19 @@ def metric_changes(
 
 
 def _coverage(aligned: AlignedAudits, seed: int) -> MetricChange:
-    old, new = (
-        table.verdicts.group_by("case").agg(pl.col("verdict").is_not_null().mean()).sort("case")["verdict"]
-        for table in (aligned.old, aligned.new)
-    )
+    old, new = (_usable_shares(table) for table in (aligned.old, aligned.new))
     clusters = aligned.new.clusters
     same = aligned.mostly_shared and old.equals(new)
     change = None if same else partial(bonferroni_widen, rate_change(old, new, clusters))
     before, after = (Metric.of("usable_rate", rate(usable, clusters, seed=seed)) for usable in (old, new))
     return MetricChange(aligned.judge, aligned.scale, "coverage", before, after, change)
+
+
+def _usable_shares(table: Table) -> pl.Series:
+    """Return each case's share of usable verdicts. An abstention is one, unless nearly all are such."""
+    usable = pl.col("verdict").is_not_null() | (is_abstention() & (is_abstention().mean() < NEARLY_ALL))
+    rows = table.verdicts.select("case", usable=usable)
+    return rows.group_by("case").mean().sort("case")["usable"]
 
 
 def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> Iterator[MetricChange]:

@@ -79,7 +79,7 @@ class MeteredJudge(Judge):
     """
 
     def __init__(self, judge: Judge, name: str) -> None:
-        self.name = name
+        self.name, self.cutoff = name, judge.cutoff
         self._judge = judge
         self._cache: dict[str, tuple[Result, Cost]] = {}
         self._total = Cost()

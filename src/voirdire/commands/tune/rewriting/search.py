@@ -207,7 +207,7 @@ class Search:
             if any(result.error == Null.NOT_ASKED for result in results):
                 raise Stopped
             cases = [example.cells["case"] for example in due.values()]
-            cut, fitted = with_scores_cut(setup.table, setup.judge.name, cases, results)
+            cut, fitted = with_scores_cut(setup.table, setup.judge, cases, results)
             if fitted is None:
                 results = cut
             elif candidate == self._today:
