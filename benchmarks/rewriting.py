@@ -1,4 +1,4 @@
-"""How often `tune` accepts a rewrite, with simulated judges and writers. docs/rewriting.md has the results.
+"""How often `tune` accepts a rewrite, with simulated judges and writers. docs/validation.md has the rates.
 
     python benchmarks/rewriting.py --seeds 100 [--first-seed 0] [SCENARIO ...]
 

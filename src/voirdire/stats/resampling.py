@@ -3,7 +3,7 @@
 Rows of one item are not independent, so the item is the cluster. A statistic is written as a function of a
 few totals (`SufficientStats`), and resampling reweights each cluster's sums without touching rows. A
 bootstrap cannot see an outcome that the sample lacks, so draws are also made with pseudo-clusters: imagined
-clusters that act as a prior. docs/intervals.md has the method and its measured coverage.
+clusters that act as a prior. docs/intervals.md has the method, and docs/validation.md its coverage.
 """
 
 from collections.abc import Callable
