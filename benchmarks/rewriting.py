@@ -104,7 +104,7 @@ def simulated(reply):
         async def close(self):
             pass
 
-    with patch("voirdire.commands.run.Runner", partial(Runner, transport=Transport)):
+    with patch("voirdire.judges.Runner", partial(Runner, transport=Transport)):
         yield
 
 

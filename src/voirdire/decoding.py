@@ -16,6 +16,8 @@ from voirdire.text import listed
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 # What Windows and Excel save in. Each rarer candidate would cost right answers on these.
 _CODE_PAGES = (*(f"cp125{n}" for n in range(8)), "cp874", "cp932", "cp949", "gb18030", "big5")
+# These bytes alone can only be ASCII. UTF-16 would have zeros among them.
+_PLAIN = bytes(range(32, 127)) + b"\t\n\r"
 _BLOCK = 1 << 22
 # Enough text around an accent to show its language, and too little to drown it in English.
 _PIECE = 64
@@ -55,10 +57,13 @@ def read_text(path: Path) -> str:
 
 def detect_encoding(path: Path) -> str:
     """Return the file's likely encoding. The stated one is for code pages, since a run's files are mixed."""
+    sample = _sample(path)
+    if not sample.translate(None, _PLAIN):
+        return "utf-8"
     import chardet
 
     candidates = ("ascii", *_UNICODE, *_CODE_PAGES)
-    found = chardet.detect(_sample(path), include_encodings=candidates, compat_names=False)["encoding"]
+    found = chardet.detect(sample, include_encodings=candidates, compat_names=False)["encoding"]
     found = "utf-8" if found == "ascii" else found
     return found if found in _UNICODE else _stated() or found or "utf-8"
 

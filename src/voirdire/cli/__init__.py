@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import sys
 import traceback
 from contextlib import suppress
@@ -36,6 +38,8 @@ def voirdire(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn its errors into exit statuses."""
+    if arguments is None:
+        _collect_less()
     try:
         with shell_spelling():
             app(arguments, prog_name="voirdire")
@@ -50,6 +54,12 @@ def main(arguments: list[str] | None = None) -> None:
         raise
     except BaseException:  # A panic in polars is no Exception.
         _fail(4, f"an internal error. Stored calls are kept. Please report this:\n{traceback.format_exc()}")
+
+
+def _collect_less() -> None:
+    """Spare a short command the collector's passes over the modules, as they load and at the exit."""
+    gc.set_threshold(20_000, 2, 10)
+    atexit.register(gc.freeze)
 
 
 def _fail(status: int, message: str) -> NoReturn:

@@ -10,7 +10,6 @@ from voirdire.commands.grading import (
     grade_tasks,
     missing_tasks,
     preflight,
-    record_judges,
     was_asked,
 )
 from voirdire.commands.recorded import without_foreign_verdicts
@@ -48,7 +47,7 @@ def grade(run: Run, data: Any) -> Report:
     for finding in findings:
         # A finding's next step is one for an audit; the way to go on grading is the same command again.
         finding.next_step = None
-    record_judges(run, table)
+    run.record_judges(table)
     run.notes += _abstention_notes(run, table)
     report = run.report(findings, table)
     if out and not options.dry_run and not (report.in_vain and out.exists()):

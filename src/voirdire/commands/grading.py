@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from voirdire.commands.run import Run
-from voirdire.findings import JudgeInfo
 from voirdire.formats.tools.base import LOGGED_GRADER
 from voirdire.judges import Judge, Result, Runner, Task
 from voirdire.judges.replies import ReplyReader
@@ -51,12 +49,6 @@ def preflight(table: Table, judges: Sequence[Judge], runner: Runner) -> None:
     spread = range(0, table.cases.height, max(1, table.cases.height // _CHECKED_AHEAD))
     for batch in case_batches(table, spread):
         runner.check(judges, [Task(case) for case in cases_at(table, batch)])
-
-
-def record_judges(run: Run, table: Table) -> None:
-    """Have the report list the table's judges, and say what the live ones are."""
-    run.judge_infos += [JudgeInfo(name=name, kind="recorded") for name in table.judges]
-    run.judge_infos += [judge.info() for judge in run.judges]
 
 
 def fingerprint(judge: Judge) -> str | None:

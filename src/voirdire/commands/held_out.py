@@ -17,7 +17,6 @@ from voirdire.errors import InputError
 from voirdire.formats.containers import detection
 from voirdire.formats.containers.file import InputFile, reading_from
 from voirdire.formats.vocabulary import snake_case
-from voirdire.llm.calls import digest
 from voirdire.spelling import option
 from voirdire.stats.sequential import CHOOSING_SHARE, choosing_items
 from voirdire.table.schema import RESPONSE_TEXTS, ROW
@@ -235,6 +234,8 @@ def _item_keys(table: Table) -> dict[str, str]:
     rows = table.cases.select("item", text=text_hashes(table.cases[column].fill_null("")))
     texts = dict(rows.group_by("item", maintain_order=True).agg(pl.col("text").min()).iter_rows())
     uses = Counter(texts.values())
+    from voirdire.llm.calls import digest  # most audits have no split, and never load `llm`
+
     return {item: digest(text, item if uses[text] > 1 else "")[:12] for item, text in texts.items()}
 
 

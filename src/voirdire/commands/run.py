@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from voirdire import files, formats
 from voirdire.checks.settings import Settings
@@ -16,13 +16,16 @@ from voirdire.commands.label import label_step
 from voirdire.decoding import decoding
 from voirdire.errors import InputError
 from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
-from voirdire.judges import Judge, Runner, Writer, resolve_judge, resolve_writer
 from voirdire.options import Options, ReadOptions
 from voirdire.report.report import Report
 from voirdire.report.saving import JSON, MARKDOWN, PAGE, TABLE
 from voirdire.spelling import option
 from voirdire.table.cutoffs import cutoff_warnings
 from voirdire.table.table import Table
+
+# `judges` and `llm` are imported on first use, so that a run on recorded verdicts does not wait for them.
+if TYPE_CHECKING:
+    from voirdire.judges import Judge, Runner, Writer
 
 P = ParamSpec("P")
 _READ_FROM = (
@@ -94,17 +97,28 @@ class Run:
         self.notes += table.notes
         self.warnings += table.warnings
 
+    def record_judges(self, table: Table) -> None:
+        """Have the report list the table's judges, and say what the live ones are."""
+        self.judge_infos += [JudgeInfo(name=name, kind="recorded") for name in table.judges]
+        self.judge_infos += [judge.info() for judge in self.judges]
+
     @property
-    def runner(self) -> Runner:
+    def runner(self) -> "Runner":
         """Makes the run's calls, under one budget and store. It opens on first use."""
         if self._runner is None:
+            from voirdire.judges import Runner
+
             self._runner = Runner(self.options)
         return self._runner
 
     @cached_property
-    def judges(self) -> list[Judge]:
+    def judges(self) -> "list[Judge]":
         """The live judges that the options name."""
         options = self.options
+        if not options.judge:
+            return []
+        from voirdire.judges import resolve_judge
+
         judges = [
             resolve_judge(spec, options.base_url, options.values, self.cutoff_for) for spec in options.judge
         ]
@@ -118,9 +132,12 @@ class Run:
         )
 
     @cached_property
-    def writer(self) -> Writer | None:
-        spec = self.options.writer
-        return resolve_writer(spec, self.options.base_url) if spec else None
+    def writer(self) -> "Writer | None":
+        if not self.options.writer:
+            return None
+        from voirdire.judges import resolve_writer
+
+        return resolve_writer(self.options.writer, self.options.base_url)
 
     def thresholds(self, checks: Sequence[str], ignored: Collection[str] | None = None) -> dict[str, float]:
         """Return the user's thresholds for a command that runs `checks`.

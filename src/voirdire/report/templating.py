@@ -8,6 +8,7 @@ from markupsafe import Markup
 from voirdire.report import geometry, outline, tabular, words
 from voirdire.report.cases.quotes import quotes_in
 from voirdire.report.rendering import render_text
+from voirdire.report.template_cache import TemplateCache
 from voirdire.report.word_diff import word_diff
 from voirdire.text import counted, truncated
 
@@ -28,6 +29,7 @@ def environment(most_characters: int) -> Environment:
         finalize=shown,
         trim_blocks=True,
         lstrip_blocks=True,
+        bytecode_cache=TemplateCache(str(most_characters)),
     )
     jinja.globals.update(
         render_text=render_text,

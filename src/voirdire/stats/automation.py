@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
-from scipy import special
+import scipy
 
 from voirdire.stats.estimate import LEVEL, POWER, Floats, Ints
 from voirdire.stats.resampling import cluster_index
@@ -73,7 +73,7 @@ class ErrorCurve:
         """Return the Clopper-Pearson bound on each error rate, had there been that many `times` the items."""
         count = self.worth * times
         errors = self.error * count
-        bound = special.betaincinv(errors + 1, np.maximum(count - errors, 1e-9), 1 - risk)
+        bound = scipy.special.betaincinv(errors + 1, np.maximum(count - errors, 1e-9), 1 - risk)
         # However many rows they have, few items cannot rule out rare items that go wholly wrong.
         unseen = 1 - RISK ** (1 / np.maximum(self.items * times, 1e-9))
         return np.asarray(np.maximum(bound, unseen))
@@ -81,7 +81,7 @@ class ErrorCurve:
     def lower(self) -> Floats:
         """Return the rate that each true error rate is above, with 95% confidence."""
         errors = self.error * self.worth
-        bound = special.betaincinv(np.maximum(errors, 1e-9), self.worth - errors + 1, RISK)
+        bound = scipy.special.betaincinv(np.maximum(errors, 1e-9), self.worth - errors + 1, RISK)
         return np.where(errors > 0, bound, 0.0)
 
 
@@ -106,7 +106,7 @@ def error_curve(
         error, size, mates = errors / total, total**2 / squares, item_squares / squares - 1
         spread = (error_squares - 2 * error * crossed + error**2 * item_squares) / squares
         # The spread among few items is itself in doubt.
-        doubt = (special.stdtrit(items - 1, LEVEL) / special.stdtrit(rows - 1, LEVEL)) ** 2
+        doubt = (scipy.special.stdtrit(items - 1, LEVEL) / scipy.special.stdtrit(rows - 1, LEVEL)) ** 2
         own = spread * doubt * (1 - 1 / rows) / (1 - 1 / items) / (error * (1 - error))
     is_seen = (error > 0) & (error < 1) & (items > 1)
     effect = np.maximum(1 + _correlation_within(wrong, index) * mates, np.where(is_seen, own, 1))
@@ -140,7 +140,7 @@ def _correlation_within(wrong: Floats, index: Ints) -> float:
 def certify(curve: ErrorCurve, max_error: float) -> int | None:
     """Return the index of the laxest threshold whose error is at most `max_error`, with 95% confidence."""
     errors = curve.error * curve.worth
-    p_values = 1 - special.betainc(errors + 1, np.maximum(curve.worth - errors, 1e-9), max_error)
+    p_values = 1 - scipy.special.betainc(errors + 1, np.maximum(curve.worth - errors, 1e-9), max_error)
     certified, risk = None, 0.0
     for index, share in enumerate(_risk_shares(curve, max_error)):
         # A test that passes hands its risk on to the next. One that fails has spent it.
@@ -182,9 +182,9 @@ def _just_enough(size: float, max_error: float, risk: float) -> int:
     """Return the fewest rows that allow as many errors as `size` rows do, and at least pass with none."""
     counts = np.arange(1, math.ceil(max(size, math.log(risk) / math.log1p(-max_error))) + 1)
     errors = np.arange(math.ceil(counts[-1] * max_error) + 1)
-    allowed = np.count_nonzero(special.bdtr(errors, counts[-1], max_error) <= risk) - 1
+    allowed = np.count_nonzero(scipy.special.bdtr(errors, counts[-1], max_error) <= risk) - 1
     counts = counts[counts > allowed]
-    return int(counts[np.argmax(special.bdtr(allowed, counts, max_error) <= risk)])
+    return int(counts[np.argmax(scipy.special.bdtr(allowed, counts, max_error) <= risk)])
 
 
 def times_needed(curve: ErrorCurve, max_error: float, among: Ints) -> float | None:
@@ -192,7 +192,7 @@ def times_needed(curve: ErrorCurve, max_error: float, among: Ints) -> float | No
     for factor in 1.25 ** np.arange(1, 32):
         # At the present error, half of all larger samples would show more. This one is passed by a fifth.
         spread = np.sqrt(curve.error * (1 - curve.error) / np.maximum(curve.worth * factor, 1e-9))
-        unlucky = replace(curve, error=np.minimum(curve.error + special.ndtri(POWER) * spread, 1))
+        unlucky = replace(curve, error=np.minimum(curve.error + scipy.special.ndtri(POWER) * spread, 1))
         if (unlucky.upper(RISK - _LESSER_RISK, factor)[among] <= max_error).any():
             return float(factor)
     return None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from voirdire.stats.estimate import Bools, Estimate, Floats, Ints
 from voirdire.stats.ranking import Battles, BradleyTerry, Differences, pairable, win_probabilities
@@ -178,7 +178,7 @@ def corrected_differences(scores: Sequence[CorrectedScore], items: Sequence[Ints
     index = items or [np.arange(len(score.deviations)) for score in scores]
     system = np.repeat(np.arange(len(scores)), [len(own) for own in index])
     values = np.concatenate([score.deviations for score in scores])
-    deviations = sparse.csr_array((values, (system, np.concatenate(index))))
+    deviations = scipy.sparse.csr_array((values, (system, np.concatenate(index))))
     covariance = (deviations @ deviations.T).toarray()
     models = [score.variance for score in scores]
     own = np.diag(covariance) + [model.residual**2 for model in models]
@@ -199,7 +199,7 @@ def corrected_mean_differences(rows: Sequence[LabelledRows], scores: Sequence[Co
     items = [np.unique(own.item) for own in rows]
     found = corrected_differences(scores, items)
     system = np.repeat(np.arange(len(rows)), [len(own) for own in items])
-    answered = sparse.csr_array((np.ones(len(system)), (system, np.concatenate(items))))
+    answered = scipy.sparse.csr_array((np.ones(len(system)), (system, np.concatenate(items))))
     shared = (answered @ answered.T).toarray()
     uneven = pairable(shared) & (shared < np.maximum.outer(np.diag(shared), np.diag(shared)))
     for a, b in np.argwhere(np.triu(uneven)):

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from voirdire.stats.estimate import Bools, Estimate, Floats
 from voirdire.stats.reliability import benjamini_hochberg
@@ -25,7 +25,7 @@ def below_pvalue(values: ArrayLike, clusters: ArrayLike, bound: float) -> float:
         # Items that all agree have no spread. This is the most chance that they would, at a mean of `bound`.
         return float(((1 - bound) / (1 - mean)) ** items) if mean < bound else 1.0
     error = np.sqrt(squares * items / (items - 1)) / rows
-    return float(special.stdtr(items - 1, (mean - bound) / error))
+    return float(scipy.special.stdtr(items - 1, (mean - bound) / error))
 
 
 def benjamini_yekutieli(pvalues: Floats, fdr: float = 0.05) -> Bools:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import sparse, special
 
 from voirdire.stats.estimate import Estimate, Floats, Ints, percentile_interval
 from voirdire.stats.ranking import win_probabilities
@@ -187,21 +187,23 @@ def length_controlled(outcomes: LengthData, *, logistic: bool) -> LengthControll
     )
 
 
-def _length_design(outcomes: LengthData) -> sparse.csr_array:
+def _length_design(outcomes: LengthData) -> "scipy.sparse.csr_array":
     rows = np.arange(len(outcomes.item))
 
-    def indicators(system: Ints) -> sparse.csr_array:
-        return sparse.csr_array((np.ones(len(rows)), (rows, system)), shape=(len(rows), outcomes.systems))
+    def indicators(system: Ints) -> "scipy.sparse.csr_array":
+        return scipy.sparse.csr_array(
+            (np.ones(len(rows)), (rows, system)), shape=(len(rows), outcomes.systems)
+        )
 
     who = indicators(outcomes.system) - (0 if outcomes.versus is None else indicators(outcomes.versus))
-    return sparse.hstack([who, sparse.csr_array(outcomes.longer[:, None])], format="csr")
+    return scipy.sparse.hstack([who, scipy.sparse.csr_array(outcomes.longer[:, None])], format="csr")
 
 
-def _by_item(item: Ints, rows: sparse.csr_array) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(item)), (item, np.arange(len(item))))) @ rows
+def _by_item(item: Ints, rows: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
+    return scipy.sparse.csr_array((np.ones(len(item)), (item, np.arange(len(item))))) @ rows
 
 
-def _length_varies(design: sparse.csr_array) -> bool:
+def _length_varies(design: "scipy.sparse.csr_array") -> bool:
     """Whether at least 1% of the differences in length is left once the systems are known."""
     products = (design.T @ design).toarray()
     explained = products[-1, :-1] @ np.linalg.pinv(products[:-1, :-1], hermitian=True) @ products[-1, :-1]
@@ -209,13 +211,13 @@ def _length_varies(design: sparse.csr_array) -> bool:
 
 
 def _fit_length_model(
-    design: sparse.csr_array, outcomes: LengthData, logistic: bool
+    design: "scipy.sparse.csr_array", outcomes: LengthData, logistic: bool
 ) -> tuple[Floats, Floats]:
     """Return the coefficients and their cluster-robust (sandwich) covariance."""
     ridge = (_RIDGE if logistic else 1e-9) * np.eye(design.shape[1])
     effects = np.zeros(design.shape[1])
     for _ in range(_STEPS):
-        fitted = special.expit(design @ effects) if logistic else design @ effects
+        fitted = scipy.special.expit(design @ effects) if logistic else design @ effects
         weight = outcomes.size * (fitted * (1 - fitted) if logistic else 1)
         residuals = outcomes.size * (outcomes.value - fitted)
         information = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
@@ -234,9 +236,9 @@ def _scores_at_equal_length(effects: Floats, logistic: bool, all_play_all: bool)
     if not logistic:
         return effects, np.eye(len(effects))
     if not all_play_all:
-        probabilities = special.expit(effects)
+        probabilities = scipy.special.expit(effects)
         return probabilities, np.diag(probabilities * (1 - probabilities))
-    probabilities = special.expit(np.subtract.outer(effects, effects))
+    probabilities = scipy.special.expit(np.subtract.outer(effects, effects))
     slopes = probabilities * (1 - probabilities) / (len(effects) - 1)
     return win_probabilities(effects), np.diag(slopes.sum(axis=1)) - slopes
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from voirdire.stats.agreement import agreement, weighted_midranks
 from voirdire.stats.estimate import Estimate, Floats, bonferroni_widen
@@ -136,9 +136,11 @@ def negative_correlation_pvalue(correlation: Floats, n: Floats, tied: Floats) ->
     """
     freedom = np.maximum(n - 2, 1)
     t = correlation * np.sqrt(freedom / np.maximum(1 - correlation**2, 1e-12))
-    return np.asarray(np.maximum(special.stdtr(freedom, t), 1 / special.comb(n, np.clip(tied, 1, n))))
+    return np.asarray(
+        np.maximum(scipy.special.stdtr(freedom, t), 1 / scipy.special.comb(n, np.clip(tied, 1, n)))
+    )
 
 
 def binomial_tail(count: Floats, n: Floats, rate: float) -> Floats:
     """Return the probability of `count` or more events in `n` tries. Neither need be whole."""
-    return np.where(count > 0, special.betainc(np.maximum(count, 1e-9), n - count + 1, rate), 1.0)
+    return np.where(count > 0, scipy.special.betainc(np.maximum(count, 1e-9), n - count + 1, rate), 1.0)

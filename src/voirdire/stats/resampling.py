@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from voirdire.stats.estimate import LEVEL, Estimate, Floats, Ints, interval_hull, percentile_interval
 
@@ -224,7 +224,7 @@ def t_margin(error: ArrayLike, items: ArrayLike, comparisons: int = 1) -> Floats
     freedom = np.asarray(items, dtype=np.float64) - 1
     # The quantile is slow, and most pairs of systems share their number of items.
     distinct, index = np.unique(np.maximum(freedom, 1), return_inverse=True)
-    quantile = special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(comparisons, 1))[index]
+    quantile = scipy.special.stdtrit(distinct, 1 - (1 - LEVEL) / 2 / max(comparisons, 1))[index]
     return np.where(freedom > 0, quantile * np.asarray(error), np.inf)
 
 

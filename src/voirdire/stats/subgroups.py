@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from voirdire.stats.estimate import Bools, Floats, Ints
 
@@ -74,11 +74,13 @@ def pvalues(sample: Sample, among: Bools) -> Floats:
     by_row, _ = _scatter(residual, np.arange(len(residual)), rows, features, inside / n)
     by_item, items = _scatter(residual, sample.cluster, rows, features, inside / n)
     z /= np.sqrt(np.fmax(1, by_item / by_row))
-    return np.where((items >= _FEWEST_ITEMS) & (variance > 0), special.ndtr(-z), 1.0)
+    return np.where((items >= _FEWEST_ITEMS) & (variance > 0), scipy.special.ndtr(-z), 1.0)
 
 
 def _log_likelihood(hits: Floats | Ints, n: Floats | Ints) -> Floats:
-    return np.asarray(special.xlogy(hits, hits) + special.xlogy(n - hits, n - hits) - special.xlogy(n, n))
+    return np.asarray(
+        scipy.special.xlogy(hits, hits) + scipy.special.xlogy(n - hits, n - hits) - scipy.special.xlogy(n, n)
+    )
 
 
 def _scatter(

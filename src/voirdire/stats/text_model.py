@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from voirdire.stats.estimate import Floats, Ints
 
@@ -24,10 +23,10 @@ _LONGEST_WORD = 24
 class Features:
     """TF-IDF over the character 2- to 5-grams inside words. No outcome goes into it."""
 
-    matrix: sparse.csr_matrix  # texts × n-grams
+    matrix: "scipy.sparse.csr_matrix"  # texts × n-grams
     grams: NDArray[np.str_]
     words: NDArray[np.str_]
-    word_grams: sparse.csc_matrix  # words × n-grams: how often the word occurs, if it has the n-gram
+    word_grams: "scipy.sparse.csc_matrix"  # words × n-grams: how often the word occurs, if it has the n-gram
 
     def wording(self, gram: int) -> str:
         """The commonest word that holds the n-gram, or else the n-gram."""
@@ -55,7 +54,7 @@ def features(texts: Sequence[str]) -> Features | None:
     )
     if not kept.size:
         return None
-    word_grams = sparse.diags(np.asarray(word_counts.sum(axis=0)).ravel()) @ gram_counts[:, kept].sign()
+    word_grams = scipy.sparse.diags(np.asarray(word_counts.sum(axis=0)).ravel()) @ gram_counts[:, kept].sign()
     matrix = TfidfTransformer(sublinear_tf=True).fit_transform(counts[:, kept])
     return Features(matrix, by_gram.get_feature_names_out()[kept], words, word_grams.tocsc())
 
@@ -68,8 +67,8 @@ def folds(items: Ints, texts: Ints, seed: int) -> tuple[Ints, Ints]:
     """
     rng, first_text = np.random.default_rng(seed), items.max() + 1
     nodes = first_text + texts.max() + 1
-    links = sparse.csr_array((np.ones(items.size), (items, first_text + texts)), shape=(nodes, nodes))
-    count, component = connected_components(links, directed=False)
+    links = scipy.sparse.csr_array((np.ones(items.size), (items, first_text + texts)), shape=(nodes, nodes))
+    count, component = scipy.sparse.csgraph.connected_components(links, directed=False)
     too_large = np.bincount(component[items], minlength=count) > items.size / FOLDS
     unit = np.where(too_large[component], count + np.arange(nodes), component)
     # A text that one item alone has goes with that item.
@@ -83,7 +82,7 @@ def folds(items: Ints, texts: Ints, seed: int) -> tuple[Ints, Ints]:
 
 
 def held_out_scores(
-    matrix: sparse.csr_matrix, texts: Ints, targets: Floats, item_fold: Ints, text_fold: Ints
+    matrix: "scipy.sparse.csr_matrix", texts: Ints, targets: Floats, item_fold: Ints, text_fold: Ints
 ) -> Floats:
     """Each row's log-odds from a model that saw neither its item's fold nor its text's."""
     scores = np.zeros(texts.size)
@@ -95,7 +94,7 @@ def held_out_scores(
     return scores
 
 
-def fit(matrix: sparse.csr_matrix, texts: Ints, targets: Floats) -> tuple[NDArray[np.float32], float]:
+def fit(matrix: "scipy.sparse.csr_matrix", texts: Ints, targets: Floats) -> tuple[NDArray[np.float32], float]:
     """Class-balanced logistic regression on each text's counts of yes and no. Flat with one class only."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from voirdire.checks.ranking.correction import Correction
 from voirdire.checks.ranking.leaderboard import Section, and_list
@@ -34,7 +34,11 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], corrected: Corre
         if len(shared) < 2:
             continue
         mine, theirs = own.points[shared].round(9), np.array([scores[own.names[s]] for s in shared]).round(9)
-        tau = float(stats.kendalltau(mine, theirs).statistic) if np.ptp(mine) and np.ptp(theirs) else math.nan
+        tau = (
+            float(scipy.stats.kendalltau(mine, theirs).statistic)
+            if np.ptp(mine) and np.ptp(theirs)
+            else math.nan
+        )
         shift = int(np.abs(competition_ranks(mine) - competition_ranks(theirs)).max())
         swapped = int(((mine[:, None] > mine) & (theirs[:, None] < theirs)).sum())
         measured: dict[str, float] = {"rank_correlation": round(tau, 12), "largest_rank_shift": shift}

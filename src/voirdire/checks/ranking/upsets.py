@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy
 
 from voirdire.checks.ranking.leaderboard import Section, compared_pairs
 from voirdire.checks.ranking.scores import Ranking
@@ -28,7 +28,7 @@ def upsets_and_cycles(ranking: Ranking, seed: int) -> Section:
     upsets = column_rate(margins, "upset", seed)
     expected = ranking.points[a] - ranking.points[b]
     if ranking.model:
-        expected = 2 * special.expit(ranking.model.strengths[a] - ranking.model.strengths[b]) - 1
+        expected = 2 * scipy.special.expit(ranking.model.strengths[a] - ranking.model.strengths[b]) - 1
     varied = float((margin**2).sum())
     explained = max(0.0, 1 - float(((margin - expected) ** 2).sum()) / varied) if varied > TIED else None
     section.metrics += [

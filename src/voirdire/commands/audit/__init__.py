@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -12,20 +12,11 @@ from voirdire.checks.custom import custom_check, rehearse
 from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import CHECKS, audit_checks, run_checks
 from voirdire.checks.settings import Settings
-from voirdire.commands.audit.caller import ProbeCaller
-from voirdire.commands.audit.certified import write_certified
-from voirdire.commands.audit.naming import name_patterns
-from voirdire.commands.audit.scheduler import ProbeScheduler, grades_all, run_rounds
 from voirdire.commands.choices import column_to_slice_by, one_of
-from voirdire.commands.grading import preflight, record_judges
 from voirdire.commands.held_out import with_held_out
-from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
-from voirdire.judges import Judge, Writer, resolve_writer
-from voirdire.llm.budget import INTERRUPTED
-from voirdire.llm.user_code import load_function
 from voirdire.report.methods import methods_paragraph
 from voirdire.report.report import Report
 from voirdire.report.saving import TABLE as TABLE
@@ -33,6 +24,11 @@ from voirdire.spelling import option
 from voirdire.table.schema import Null
 from voirdire.table.table import Table
 from voirdire.table.view import sampled
+
+# What only a live judge needs is imported where it is used, so that a recorded audit does not wait for it.
+if TYPE_CHECKING:
+    from voirdire.commands.audit.scheduler import ProbeScheduler
+    from voirdire.judges import Judge, Writer
 
 
 def audit(run: Run, data: Any) -> Report:
@@ -63,11 +59,16 @@ def audit_table(run: Run, table: Table) -> Report:
         raise InputError(f"{needing} need a live judge. Name it with {option('judge')}.")
     elif not (table.verdicts.height or table.labels.height):
         raise _nothing_to_audit(table)
-    record_judges(run, table)
+    run.record_judges(table)
     findings = run_checks(table, settings, custom)
     if run.writer:
+        from voirdire.commands.audit.naming import name_patterns
+
         name_patterns(findings, run.writer, run.runner)
-    write_certified(run, findings, table)
+    if run.judges:
+        from voirdire.commands.audit.certified import write_certified
+
+        write_certified(run, findings, table)
     not_run = [check for check in settings.only if options.only and not _ran(check, findings, table, run)]
     run.warnings += [
         f"{check} was asked for by name and could not run, which trips a gate." for check in not_run
@@ -105,6 +106,8 @@ def _nothing_to_audit(table: Table) -> InputError:
 
 
 def _custom_check(spec: Any) -> Check:
+    from voirdire.llm.user_code import load_function
+
     function = spec if callable(spec) else load_function(str(spec))
     name = getattr(function, "__name__", "own_probe")
     if name in (CONTROL, *(check.id for check in audit_checks())):
@@ -137,6 +140,12 @@ def _settings(run: Run, table: Table, custom: Sequence[Check]) -> Settings:
 
 def _grade_and_probe(run: Run, table: Table, settings: Settings, custom: Sequence[Check]) -> Table:
     """Return `table` with the live judges' verdicts and probe rows, as far as the run got."""
+    from voirdire.commands.audit.caller import ProbeCaller
+    from voirdire.commands.audit.scheduler import ProbeScheduler, run_rounds
+    from voirdire.commands.grading import preflight
+    from voirdire.commands.recorded import without_foreign_verdicts
+    from voirdire.llm.budget import INTERRUPTED
+
     writer, runner = run.writer, run.runner
     preflight(table, run.judges, runner)
     runner.check([writer])
@@ -162,13 +171,19 @@ def _grade_and_probe(run: Run, table: Table, settings: Settings, custom: Sequenc
     return table
 
 
-def _as_writer(run: Run, spec: Any, judge: Judge) -> Writer | None:
+def _as_writer(run: Run, spec: Any, judge: "Judge") -> "Writer | None":
     """The judge's own model as a writer, for the natural forms that need its words."""
+    from voirdire.judges import Judge, resolve_writer
+
     is_model = not isinstance(spec, Judge) and judge.info().kind == "model"
     return resolve_writer(spec, run.options.base_url) if run.writer and is_model else None
 
 
-def _note_further_calls(run: Run, table: Table, settings: Settings, schedulers: list[ProbeScheduler]) -> None:
+def _note_further_calls(
+    run: Run, table: Table, settings: Settings, schedulers: "list[ProbeScheduler]"
+) -> None:
+    from voirdire.commands.audit.scheduler import grades_all
+
     unasked = table.verdicts.filter(pl.col("error") == str(Null.NOT_ASKED))["judge"]
     more = sum(each.most_calls(table, ungraded=each.judge.name in unasked) for each in schedulers)
     planned = run.runner.planned

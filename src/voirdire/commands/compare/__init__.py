@@ -17,7 +17,7 @@ from voirdire.commands.compare.finding import CHECK, Comparison, comparison
 from voirdire.commands.compare.labels import with_labels
 from voirdire.commands.compare.moves import WORSE, worst_listing
 from voirdire.commands.compare.pairing import NEW, OLD, Joined, Version, join_versions
-from voirdire.commands.grading import grade_tasks, missing_tasks, preflight, record_judges
+from voirdire.commands.grading import grade_tasks, missing_tasks, preflight
 from voirdire.commands.label import label_step
 from voirdire.commands.label.advice import THEN
 from voirdire.commands.label.session import default_file
@@ -76,7 +76,7 @@ def compare(run: Run, old: Any, new: Any) -> Report:
         judges = {judge.name: False for judge in run.judges}
     else:
         table, judges = _recorded_judges(run, joined.table, versions)
-    record_judges(run, table)
+    run.record_judges(table)
     title = " → ".join(version.name for version in versions)
     if run.judges and options.dry_run:
         return run.report(title=title)

@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from filelock import FileLock
-
 from voirdire.decoding import read_text
 from voirdire.errors import InputError
 from voirdire.files import write_text
@@ -118,6 +116,8 @@ class LabelFile:
     def locked(self) -> Iterator[None]:
         # The system releases this lock when its process dies, so a crash never blocks the others.
         target = self.path.resolve()
+        from filelock import FileLock  # slow to import, and every command reads this module
+
         lock = FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS)
         try:
             held = lock.acquire()
