@@ -48,6 +48,12 @@ def test_a_pattern_has_its_rates_and_all_its_cases(tmp_path):
     assert set(pl.read_csv(tmp_path / "error_patterns.csv")["item"]) == wrong
 
 
+def test_the_response_names_a_pattern_before_the_reasoning_that_quotes_it():
+    data = rows(lambda label, sorry, chance: label or sorry)
+    data = [row | {"rationale": "apologies" if "apologies" in row["response"] else "plain"} for row in data]
+    assert patterns(data) == [("false passes", SORRY)]
+
+
 def test_a_penalty_that_is_wrongly_met_is_a_false_fail():
     assert patterns(rows(fooled, weight=-1)) == [("false fails", SORRY)]
 

@@ -165,7 +165,9 @@ def _search(
     # Features that mark the same cases are one. The plainest names it, and a few others are its twins.
     kind, digest = pl.col("kind"), pl.col("digest")
     is_word = kind.str.starts_with("words") & pl.col("name").str.contains(r'\p{L}"$')
-    plainest = (kind != "column", ~is_word, kind != "shape", -pl.col("name").str.len_chars().cast(pl.Int64))
+    # A word in the response is nearer the cause than the judge's quotation of it.
+    length = pl.col("name").str.len_chars().cast(pl.Int64)
+    plainest = (kind != "column", ~is_word, kind != "shape", pl.col("downstream"), -length)
     alike = (
         features.with_columns(own=pl.when(pl.col("case").is_in(by_label["case"].implode())).then("case"))
         .group_by("kind", "name", "quote", "downstream", maintain_order=True)
