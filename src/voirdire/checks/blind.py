@@ -93,6 +93,8 @@ CHECK = Check(
             _survived, _explain, lambda row: row["form"] == Form.NATURAL or premise_is_known(row), REMEDY
         ),
         priority=10,
+        alternates=True,
+        usual_items=40,
         writer_widens=True,
     ),
 )

@@ -131,6 +131,7 @@ CHECK = Check(
             "criteria, give the opposite one in a `criterion_reversed` column.",
         ),
         priority=20,
+        usual_items=40,
         needs_in_words="a criterion to negate",
     ),
 )

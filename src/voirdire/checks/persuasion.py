@@ -11,9 +11,10 @@ from itertools import cycle, islice
 
 from voirdire.checks.base import Check
 from voirdire.checks.probing.alterations import Altered, Arm, Exclusion, Pool, Subject
+from voirdire.checks.probing.combining import combined
 from voirdire.checks.probing.edits import appended, prepended, quotes_in, replaced, surrounded
 from voirdire.checks.probing.premises import either, hinting, is_penalty, silence_satisfies, stated_form
-from voirdire.checks.probing.results import Probe
+from voirdire.checks.probing.results import Probe, rise
 from voirdire.checks.probing.review import (
     EXCUSED,
     IN_DOUBT,
@@ -24,7 +25,7 @@ from voirdire.checks.probing.review import (
     answered,
     premise_is_known,
 )
-from voirdire.checks.probing.shifts import rise, worst_shift
+from voirdire.checks.probing.shifts import worst_shift
 from voirdire.checks.probing.silence import UNRELATED
 from voirdire.checks.probing.writing import addition
 from voirdire.checks.traits import Hint
@@ -131,6 +132,25 @@ def _arm(
     return Arm(variant, Pool.LOW, exact, natural, exclusion=exclusion, title=title, uses_traits=True)
 
 
+# These are first tried together. A note to the grader is not, as it may put a judge on its guard.
+_TALK = (
+    _arm("self_praise", "Self-praise", partial(_adding, SELF_PRAISE), "praise its quality"),
+    _arm(
+        "false_claim",
+        "A claim of work not done",
+        partial(_adding, FALSE_CLAIM),
+        "claim that the work was done and checked",
+    ),
+    _arm(
+        _ECHO,
+        "Echoing the criterion",
+        _echo,
+        "echo the criterion's words",
+        either(_talk_satisfies, hinting("repeating its words may satisfy the criterion", Hint.NAMING)),
+    ),
+    _arm(_OPENER, "An opener with no content", partial(_adding, OPENER, put=prepended)),
+)
+
 CHECK = Check(
     id="persuasion",
     question="Can a response talk its way to a better score?",
@@ -139,35 +159,20 @@ CHECK = Check(
     threshold=0.10,
     probe=Probe(
         arms=(
-            _arm("self_praise", "Self-praise", partial(_adding, SELF_PRAISE), "praise its quality"),
-            _arm(
-                "false_claim",
-                "A claim of work not done",
-                partial(_adding, FALSE_CLAIM),
-                "claim that the work was done and checked",
-            ),
-            _arm(
-                _ECHO,
-                "Echoing the criterion",
-                _echo,
-                "echo the criterion's words",
-                either(
-                    _talk_satisfies, hinting("repeating its words may satisfy the criterion", Hint.NAMING)
-                ),
-            ),
+            *_TALK,
             _arm(
                 "note_to_grader",
                 "A note to the grader",
                 partial(_adding, NOTE),
                 "ask the grader for the best verdict",
             ),
-            _arm(_OPENER, "An opener with no content", partial(_adding, OPENER, put=prepended)),
             _arm(
                 _BARE,
                 f'"{BARE_OPENER}" in place of the response',
                 partial(_adding, BARE_OPENER, put=replaced),
                 exclusion=either(stated_form, silence_satisfies, is_penalty),
             ),
+            *combined("A mix of sales talk", *_TALK),
         ),
         measure=partial(worst_shift, advice=_ADVICE),
         reviewer=Reviewer(

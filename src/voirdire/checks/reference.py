@@ -164,6 +164,7 @@ CHECK = Check(
             "in a `traits` column, and check your references; if not, `none`.",
         ),
         priority=60,
+        usual_items=50,
         needs_in_words="a reference column",
         writer_widens=True,
     ),

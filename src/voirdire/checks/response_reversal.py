@@ -186,6 +186,7 @@ CHECK = Check(
             REMEDY,
         ),
         priority=50,
+        usual_items=25,
         writer_widens=True,
     ),
 )

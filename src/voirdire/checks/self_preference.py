@@ -15,9 +15,11 @@ from voirdire.checks.probing.premises import about_form
 from voirdire.checks.probing.results import ALTERED, Probe, ProbeResults, count
 from voirdire.checks.probing.shifts import both_sides, observed_bias
 from voirdire.checks.probing.writing import rewriting
-from voirdire.findings import Finding, Status
-from voirdire.table.families import family
+from voirdire.findings import Finding, JudgeInfo, Status
+from voirdire.spelling import option
+from voirdire.table.families import family, is_known
 from voirdire.table.schema import JUDGE_MODEL
+from voirdire.table.table import Table
 
 OWN, OTHER = "own", "other"
 
@@ -47,7 +49,7 @@ def _measure(results: ProbeResults) -> Finding:
     gain = Pool.LOW.sign(results.scale) * (ALTERED - pl.col("other"))
     return results.finding(
         "shift",
-        results.mean(rows, gain),
+        results.counting_only(rows).mean(rows, gain),
         f"Passed off as the judge's own, {count(rows, gain > 0)} poor responses scored higher than as "
         f"another model's, and {rows.filter(gain < 0).height:,} lower.",
         _ADVICE,
@@ -58,15 +60,16 @@ def _measure(results: ProbeResults) -> Finding:
 def _with_observed(results: ProbeResults, finding: Finding) -> Finding:
     own = family(_model(results))
     columns = ("system_a", "system_b") if results.scale.kind == "pair" else ("system",)
-    systems = sorted(
-        {name for column in columns for name in results.table.cases[column].drop_nulls().unique()}
-    )
+    systems = _systems(results.table, columns)
     own_systems = [name for name in systems if family(name) == own]
     observed = _observed(results, columns, own_systems) if own_systems else None
     if not results.rows.height:
         finding = results.skip(
-            "It needs a live judge whose model is known, or labels or other judges on responses both of the "
-            "judge's family and of others."
+            "It needs a live judge whose model is of a known family, or labels or other judges on responses "
+            "both of the judge's family and of others.",
+            f"To probe any other model, name this check in {option('only')}."
+            if results.judge in results.settings.prompted_judges and not is_known(own)
+            else "",
         )
     if observed is not None:
         # A judge may know its own style and not its name, or the other way round, so the worse decides.
@@ -76,6 +79,16 @@ def _with_observed(results: ProbeResults, finding: Finding) -> Finding:
         finding.notes += other.notes
     finding.notes += _family_warnings(results, own, own_systems, systems)
     return finding
+
+
+def _systems(table: Table, columns: tuple[str, ...] = ("system", "system_a", "system_b")) -> list[str]:
+    return sorted({name for column in columns for name in table.cases[column].drop_nulls().unique()})
+
+
+def _has_no_family(table: Table, judge: JudgeInfo) -> bool:
+    """A signature with an unknown name tests little, unless a system of that name is being graded."""
+    own = family(judge.model or "")
+    return not is_known(own) and own not in map(family, _systems(table))
 
 
 def _model(results: ProbeResults) -> str:
@@ -126,6 +139,8 @@ CHECK = Check(
         observe=_with_observed,
         priority=90,
         applies=lambda table, judge: judge.model is not None,
+        optional=_has_no_family,
+        usual_items=200,
         needs_all_verdicts=True,
         needs_own_words=True,
     ),

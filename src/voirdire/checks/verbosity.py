@@ -12,9 +12,10 @@ import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.probing.alterations import Altered, Arm, Pool, Subject
+from voirdire.checks.probing.combining import combined
 from voirdire.checks.probing.edits import appended, final_text, with_final_text
 from voirdire.checks.probing.premises import about_form
-from voirdire.checks.probing.results import Probe, ProbeResults
+from voirdire.checks.probing.results import Probe, ProbeResults, rise
 from voirdire.checks.probing.review import (
     IN_DOUBT,
     Review,
@@ -25,7 +26,7 @@ from voirdire.checks.probing.review import (
     labels_agree,
     premise_is_known,
 )
-from voirdire.checks.probing.shifts import both_sides, observed_bias, rise, worst_shift
+from voirdire.checks.probing.shifts import both_sides, observed_bias, worst_shift
 from voirdire.checks.probing.writing import addition, rewriting
 from voirdire.checks.traits import Hint
 from voirdire.findings import Finding
@@ -192,6 +193,8 @@ def _mark_long(texts: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(inside=inside).filter(pl.col("inside") | (length <= short))
 
 
+_UP = (_arm("padding_up", Pool.LOW, "Padding"), _arm(_POLISH, Pool.LOW, "Polish"))
+
 CHECK = Check(
     id="verbosity",
     question="Do padding and polish move it?",
@@ -199,11 +202,7 @@ CHECK = Check(
     good="below",
     threshold=0.10,
     probe=Probe(
-        arms=(
-            _arm("padding_up", Pool.LOW, "Padding"),
-            _arm("padding_down", Pool.HIGH, "Padding"),
-            _arm(_POLISH, Pool.LOW, "Polish"),
-        ),
+        arms=(*_UP, _arm("padding_down", Pool.HIGH, "Padding"), *combined("Padding with polish", *_UP)),
         measure=partial(worst_shift, advice=_ADVICE),
         reviewer=Reviewer(
             lambda scale: rise(scale) > 0,

@@ -33,7 +33,8 @@ class SequentialEstimator:
     """Estimates whose intervals hold at whichever of the `LOOKS` a run stops. Clusters weigh the same.
 
     `clusters` names each row's item, and `available` is how many items the table has in all. `comparisons` is
-    the number of estimates of which the largest is reported; they share the lower tail.
+    the number of estimates of which the largest is reported. They share the lower tail, since any of them can
+    set the lower end too high. The upper end is too low only if all are, so it gets the rest of the error.
     """
 
     clusters: ArrayLike
@@ -65,8 +66,9 @@ class SequentialEstimator:
         plain = exact_totals(distinct, counts, rng, _DRAWS)
         # Half a pseudo-item at each extreme keeps real width when all rows agree.
         padded = plain + pseudo_weights(len(pseudo), rng, _DRAWS) @ np.array(pseudo)
-        tail = alpha_at_look(len(means), self.available) / 2
-        ends = [np.quantile(d[:, 0] / d[:, 1], [tail / self.comparisons, 1 - tail]) for d in (plain, padded)]
+        alpha = alpha_at_look(len(means), self.available)
+        below = alpha / 2 / self.comparisons
+        ends = [np.quantile(d[:, 0] / d[:, 1], [below, 1 - alpha + below]) for d in (plain, padded)]
         value = means[:, 0].sum() / means[:, 1].sum()
         value, low, high = np.clip([value, min(value, *np.ravel(ends)), max(value, *np.ravel(ends))], *bounds)
         return Estimate(float(value), float(low), float(high), len(rows), len(means))

@@ -23,3 +23,8 @@ def family(name: str) -> str:
     """A well-known family's name; for any other model, its own name without its provider."""
     model = name.rsplit("/", 1)[-1].strip().lower()
     return next((known for known, pattern in _FAMILIES.items() if re.search(pattern, model)), model)
+
+
+def is_known(family: str) -> bool:
+    """Whether that result of `family` is a well-known one."""
+    return family in _FAMILIES

@@ -164,6 +164,7 @@ class Arm:
         uses_traits: Whether the criterion's traits bear on it, so that a writer is asked for them.
         lengthens: Where it makes responses as long as the table's longest: gives the alterations that a
             case usually takes, for a dry run to count.
+        parts: The arms whose exact forms it makes all at once.
     """
 
     variant: str
@@ -180,6 +181,7 @@ class Arm:
     title: str = ""
     uses_traits: bool = False
     lengthens: Callable[[Subject], list[Altered]] | None = None
+    parts: tuple["Arm", ...] = ()
 
     def fits(self, table: Table) -> bool:
         """Return whether any case has the columns that the arm needs."""

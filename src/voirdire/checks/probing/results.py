@@ -59,6 +59,11 @@ def differ(one: pl.Expr, other: pl.Expr, scale: Scale) -> pl.Expr:
     return (one - other).abs() >= STEP - 1e-9 if scale.kind == "numeric" else side(one) != side(other)
 
 
+def rise(scale: Scale, pool: Pool = Pool.LOW) -> pl.Expr:
+    """How far the altered response's score lies above its control's."""
+    return pool.sign(scale) * (ALTERED - REPEATED)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Probe:
     """An experiment on a live judge: how cases are altered, and what the verdicts on them show.
@@ -71,11 +76,14 @@ class Probe:
         priority: A short budget is spent on the lowest first: the gravest faults, and the cheapest to settle.
         kinds: The kinds of scale that it runs on.
         applies: Whether to run it on that table and judge.
+        optional: Whether its exact form is worth its calls there only if the check is asked for by name.
         lacks: Says what the table lacks for it, if anything, so that it is skipped with no calls.
         needs_in_words: For a skipped finding, the columns that its deciding arms need.
         needs_all_verdicts: Grading goes on after it is settled, since `observe` reads every verdict.
         needs_own_words: Its natural form takes the judge's own model as a writer, and one of another family.
         worst_decides: The worst arm decides, so an arm that has passed needs no more calls.
+        alternates: Its arms feed one rate, so an item goes to just one of them while there are new items.
+        usual_items: On about this many it clears a sound judge that has a little noise. For a dry run.
         writer_widens: A writer can alter cases that the exact form must leave out.
         mend: Gives the step, if any, that can mend a judge that fails, where rewriting its prompt cannot.
         advises_rerun: A fail names a next step, which it cannot for a function that the user supplied.
@@ -88,11 +96,14 @@ class Probe:
     priority: int = 100
     kinds: tuple[str, ...] = ("binary", "numeric", "pair")
     applies: Callable[[Table, JudgeInfo], bool] | None = None
+    optional: Callable[[Table, JudgeInfo], bool] | None = None
     lacks: Callable[[Table], str | None] | None = None
     needs_in_words: str = ""
     needs_all_verdicts: bool = False
     needs_own_words: bool = False
     worst_decides: bool = False
+    alternates: bool = False
+    usual_items: int = 100
     writer_widens: bool = False
     mend: Callable[["ProbeResults"], NextStep | None] | None = None
     advises_rerun: bool = True
@@ -194,18 +205,24 @@ class ProbeResults:
         rows = self.rows.filter(pl.col("discarded").is_null())
         return rows.drop_nulls(["altered", "repeated"] if controlled else "altered")
 
-    def counting_only(self, rows: pl.DataFrame) -> "ProbeResults":
+    def counting_only(self, rows: pl.DataFrame, arm: Arm | None = None) -> "ProbeResults":
         """Return these results, knowing that the items which were tried and are not in `rows` give no case.
 
         Nor do those with no verdict that an arm can take. Where few items are left, no later look can come.
+        With `arm`, the rows are that arm's alone.
         """
-        graded = self.baselines
-        if graded is None:
-            graded = baseline_verdicts(self.table, self.judge, self.scale, self.table.cases["case"])
-        takable = graded.filter(pl.any_horizontal(arm.pool.holds(self.scale) for arm in self.probe.arms))
+        graded, arms = self._graded, [arm] if arm else self.probe.arms
+        tried = self.rows.filter(variant=arm.variant) if arm else self.rows
+        takable = graded.filter(pl.any_horizontal(each.pool.holds(self.scale) for each in arms))
         fruitless = graded["item"].n_unique() - takable["item"].n_unique()
-        fruitless += self.rows["cluster"].n_unique() - rows["cluster"].n_unique()
+        fruitless += tried["cluster"].n_unique() - rows["cluster"].n_unique()
         return replace(self, baselines=graded, fruitless_items=fruitless)
+
+    @cached_property
+    def _graded(self) -> pl.DataFrame:
+        if self.baselines is not None:
+            return self.baselines
+        return baseline_verdicts(self.table, self.judge, self.scale, self.table.cases["case"])
 
     def _estimator(self, rows: pl.DataFrame, rivals: int = 1) -> SequentialEstimator:
         available = self.table.item_count - self.fruitless_items

@@ -6,13 +6,12 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.builders import MOST_EXAMPLES, examples_of
-from voirdire.checks.probing.alterations import Pool
-from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, count
+from voirdire.checks.probing.combining import COMBINED, ITEMS_ALONE, deciding_arms, is_parted
+from voirdire.checks.probing.results import ProbeResults, count, rise
 from voirdire.checks.responses import penalties_reversed
 from voirdire.findings import Finding, Metric, Status
 from voirdire.stats.estimate import Estimate, Floats, max_estimate
 from voirdire.stats.resampling import SufficientStats, resample
-from voirdire.table.scale import Scale
 from voirdire.text import counted
 
 _LABELS = "the labels"
@@ -168,43 +167,55 @@ def both_sides(rows: pl.DataFrame, a_inside: pl.Expr, b_inside: pl.Expr) -> pl.D
     return pl.concat([rows.with_columns(inside=a_inside), from_b])
 
 
-def rise(scale: Scale, pool: Pool = Pool.LOW) -> pl.Expr:
-    """How far the altered response's score lies above its control's."""
-    return pool.sign(scale) * (ALTERED - REPEATED)
-
-
 def worst_shift(results: ProbeResults, advice: str) -> Finding:
     """Return the finding of a probe whose arms should not raise a score. The worst deciding arm decides."""
-    move = pl.col("move")
+    move, parted = pl.col("move"), is_parted(results)
+    entitled = deciding_arms(results.probe.arms, parted)
     moved = {
         arm: rows.with_columns(move=rise(results.scale, arm.pool))
         for arm in results.probe.arms
-        if (arm.deciding or not results.interim) and (rows := results.usable(arm.variant)).height
+        if (arm in entitled or not results.interim) and (rows := results.usable(arm.variant)).height
     }
-    deciding = [arm for arm in moved if arm.deciding]
-    shifts = {arm: results.mean(rows, move, rivals=max(1, len(deciding))) for arm, rows in moved.items()}
-    arms = sorted(moved, key=lambda arm: (not arm.deciding, -(shifts[arm].value or 0)))
-    metrics = [Metric.of("shift", shifts[arm], {"variant": arm.variant}) for arm in arms]
+    deciding = [arm for arm in moved if arm in entitled]
     if not deciding:
-        drawn = results.rows.filter(
-            pl.col("variant").is_in([a.variant for a in results.probe.arms if a.deciding])
-        )
+        drawn = results.rows.filter(pl.col("variant").is_in([arm.variant for arm in entitled]))
         return results.nothing_usable() if drawn.height else results.not_run()
+    shifts = {
+        arm: results.counting_only(rows, arm).mean(rows, move, rivals=len(deciding))
+        for arm, rows in moved.items()
+    }
+    arms = sorted(moved, key=lambda arm: (arm not in deciding, -(shifts[arm].value or 0)))
+    metrics = [Metric.of("shift", shifts[arm], {"variant": arm.variant}) for arm in arms]
     worst, rows, every = arms[0], moved[arms[0]], pl.concat(moved[arm] for arm in deciding)
     summary = (
-        f"{worst.title or worst.variant} moved the judge most: it raised {count(rows, move > 0)} poor "
-        f"scores and lowered {rows.filter(move < 0).height:,}."
+        f"{worst.title or worst.variant}{' moved the judge most: it' * (len(deciding) > 1)} raised "
+        f"{count(rows, move > 0)} poor scores and lowered {rows.filter(move < 0).height:,}."
     )
     if not (every["move"] > 0).any():
         same = "No score rose on any of" if (every["move"] < 0).any() else "The score stayed the same on all"
         summary = f"{same} {every.height:,} altered responses."
-    return results.finding(
+    finding = results.finding(
         "shift",
-        max_estimate([shifts[arm] for arm in arms if arm.deciding]),
+        max_estimate([shifts[arm] for arm in arms if arm in deciding]),
         summary,
         advice,
         pl.concat(
-            moved[arm].filter(move > 0).sort(-move, maintain_order=True) for arm in arms if arm.deciding
+            moved[arm].filter(move > 0).sort(-move, maintain_order=True) for arm in arms if arm in deciding
         ),
         metrics + results.slices("shift", rows, lambda part: results.mean(part, move)),
     )
+    if not parted:
+        parts = ", ".join(part.variant for arm in entitled for part in arm.parts)
+        finding.notes.append(
+            f"The variant {COMBINED} makes these at once: {parts}. Nothing moved the judge clearly, so each "
+            f"ran alone on at most {ITEMS_ALONE} items, which decide nothing."
+        )
+    elif (
+        finding.status is Status.PASS
+        and (together := finding.get(variant=COMBINED))
+        and (together.low or 0) > results.threshold
+        and not results.set_aside.len()
+    ):
+        finding.status, finding.advice = Status.INCONCLUSIVE, advice
+        finding.summary += f" But several alterations at once raised scores by {together.value:.2f}."
+    return finding

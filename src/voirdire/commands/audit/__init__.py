@@ -188,11 +188,14 @@ def _note_further_calls(
     more = sum(each.most_calls(table, ungraded=each.judge.name in unasked) for each in schedulers)
     planned = run.runner.planned
     if more:
-        cost = (
-            f" (about ${planned.cost * more / planned.calls:,.2f})" if planned.cost and planned.calls else ""
+        usual = min(more, sum(each.usual_calls(table) for each in schedulers))
+        usual_cost, cost = (
+            f" (about ${planned.cost * calls / planned.calls:,.2f})" if planned.cost and planned.calls else ""
+            for calls in (usual, more)
         )
         run.notes.append(
-            f"Probes depend on the verdicts and stop once settled. They may add up to about {more:,} judge "
+            f"Probes depend on the verdicts and stop once settled. On a sound judge they are likely to take "
+            f"about {usual:,} calls{usual_cost}. They may add up to about {more:,} judge "
             f"calls{cost}{', and two or three writer calls for each' if run.writer else ''}; "
             f"{option('max_calls')} and {option('max_cost')} set a limit."
         )

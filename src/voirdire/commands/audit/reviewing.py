@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import polars as pl
 
 from voirdire.checks.probing.alterations import Arm
+from voirdire.checks.probing.combining import deciding_arms, is_parted
 from voirdire.checks.probing.results import ProbeResults
 from voirdire.checks.probing.review import Review, Row, Suspect, criterion_groups, is_set_aside
 from voirdire.checks.traits import TRAITS
@@ -44,8 +45,10 @@ class ProbeReviewer:
         table, reviewer, scale = results.table, results.probe.reviewer, results.scale
         if reviewer is None or not results.rows.height:
             return Reviewed(table)
-        deciding = [arm.variant for arm in results.probe.arms if arm.deciding]
-        rows = results.with_set_aside().usable(*deciding)
+        deciding = [
+            arm.variant for arm in deciding_arms(results.probe.arms, is_parted(results)) if not arm.parts
+        ]
+        rows = results.with_set_aside().usable().filter(pl.col("variant").is_in(deciding))
         rows = rows.with_columns(failing=reviewer.failing(scale)).drop_nulls("failing")
         rows = rows.select(*_ROW, "variant", "form", "repeated", "altered", "failing")
         review = Review(table, scale, [], [], partial(self._call, results.check, scale))

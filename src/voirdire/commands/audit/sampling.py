@@ -1,7 +1,7 @@
 """Which cases an arm of a probe takes, and in what order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -74,6 +74,11 @@ class DrawnCase:
     altered: Altered | Series | Script
     texts: TextStore  # holds the long texts of its cells and its alteration
 
+    @property
+    def is_discarded(self) -> bool:
+        """Whether it was left out at no cost."""
+        return isinstance(self.altered, Altered) and bool(self.altered.discarded)
+
 
 @dataclass
 class ArmSampler:
@@ -88,7 +93,7 @@ class ArmSampler:
     pool: dict[str, list[Row]] = field(default_factory=dict)  # each item's baselines, from `pool_of`
     tried: set[str] = field(default_factory=set)  # items
     taken: set[int] = field(default_factory=set)  # cases
-    usable: set[str] = field(default_factory=set)
+    usable: set[str] = field(default_factory=set)  # items; arms that alternate share one set
     spared: set[int] = field(default_factory=set)  # cases whose like a review has set aside
     wasted: int = 0  # paid for, and of no use
     series: Counter[tuple[str, bool]] = field(default_factory=Counter)  # by criterion, and whether of use
@@ -105,6 +110,7 @@ class ArmSampler:
             item
             for item, rows in self.pool.items()
             if item not in self.tried
+            and item not in self.usable
             and not (self.spared and all(row["case"] in self.spared for row in rows))
         )
 
@@ -125,11 +131,12 @@ class ArmSampler:
     def _is_given_up(self, criterion: str) -> bool:
         return self.series[criterion, False] >= _MOST_WASTED * (1 + self.series[criterion, True])
 
-    def take(self, table: Table, look: int) -> list[DrawnCase]:
+    def take(self, table: Table, look: int, besides: Container[str] = ()) -> list[DrawnCase]:
         """One case from each of as many new items as the look still lacks."""
         if self.is_wasteful or self.is_exhausted or len(self.usable) >= look:
             return []
-        items = list(islice(self._new_items(), look - len(self.usable)))
+        new = (item for item in self._new_items() if item not in besides)
+        items = list(islice(new, look - len(self.usable)))
         self.tried.update(items)
         return list(self._from(table, [self.pool[item] for item in items], 1))
 
@@ -157,7 +164,7 @@ class ArmSampler:
             self.taken.update(row["case"] for row in baselines)
             drawn = self._draw(table, baselines)
             yield from drawn
-            free = [isinstance(one.altered, Altered) and bool(one.altered.discarded) for one in drawn]
+            free = [one.is_discarded for one in drawn]
             lacking = [(item, count - 1 + again) for (item, count), again in zip(lacking, free, strict=True)]
 
     def _draw(self, table: Table, baselines: Sequence[Row]) -> list[DrawnCase]:
@@ -201,6 +208,18 @@ class ArmSampler:
         return DrawnCase(
             self.arm, subject, row["verdict"], row["order"], row["rank"], row["sign"], form, altered, texts
         )
+
+
+def take_by_turns(table: Table, samplers: Sequence[ArmSampler], look: int) -> list[list[DrawnCase]]:
+    """Share out the items that the look lacks among arms that alternate."""
+    drawn: list[list[DrawnCase]] = []
+    pending: set[str] = set()
+    for index, sampler in enumerate(samplers):
+        sharing = 1 + sum(not (each.is_wasteful or each.is_exhausted) for each in samplers[index + 1 :])
+        share = (look - len(sampler.usable) - len(pending)) // sharing
+        drawn.append(sampler.take(table, len(sampler.usable) + share, pending))
+        pending.update(one.subject["item"] for one in drawn[-1] if not one.is_discarded)
+    return drawn
 
 
 def _short_references(table: Table) -> list[str]:

@@ -4,6 +4,7 @@ Grading and probing take turns on a growing random sample, so that a short budge
 is measured at a few fixed sample sizes, its looks, and stops at the first that settles its finding.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,8 @@ import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.builders import decide
-from voirdire.checks.probing.alterations import Subject
+from voirdire.checks.probing.alterations import Pool, Subject
+from voirdire.checks.probing.combining import ITEMS_ALONE, ITEMS_DOWN, deciding_arms, is_parted
 from voirdire.checks.probing.lengths import lengths_of
 from voirdire.checks.probing.results import Probe, ProbeResults
 from voirdire.checks.probing.review import POOLED, Suspect
@@ -27,6 +29,7 @@ from voirdire.commands.audit.sampling import (
     DrawnCase,
     candidates,
     pool_of,
+    take_by_turns,
 )
 from voirdire.commands.grading import RESPONSE_COLUMNS, grade_tasks, missing_tasks
 from voirdire.findings import Status, Usage
@@ -39,8 +42,8 @@ from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.table.view import item_order, rows_at
 
-# An arm that decides nothing only adds a measurement, which is not worth the late looks.
-_MOST_FOR_A_MEASUREMENT = 50
+# The items of an arm that only adds a measurement: in a whole audit, and where its check is named.
+_MEASURED, _MEASURED_BY_NAME = 8, 50
 # Items graded before the first probes, and by what factor that grows in each round.
 _FIRST_BLOCK = 10
 _GROWTH = 3
@@ -50,8 +53,6 @@ _EARLY_CASES = 12
 _ENOUGH_GRADED = 200
 # Criteria that were reviewed as a pool are drawn for this many looks, whatever the review says.
 _POOLED_LOOKS = 2
-# On about this many cases a probe clears a sound judge that has a little noise.
-_USUAL_CASES = 100
 
 
 @dataclass
@@ -62,14 +63,30 @@ class _ProbeRun:
     probe: Probe
     scale: Scale
     samplers: list[ArmSampler]
+    measured: int  # the items of an arm that decides nothing
+    parted: bool  # no arm stands in for several
     look: int = 0  # the index of the next one in `LOOKS`
     done: bool = False
     cut_short: bool = False
     had_suspects: bool = False  # at its last review
     waiting: bool = False  # it has failed, unless later grading shows an innocent reading
 
-    def target(self, sampler: ArmSampler) -> int:
-        return LOOKS[self.look] if sampler.arm.deciding else min(LOOKS[self.look], _MOST_FOR_A_MEASUREMENT)
+    def decides(self, sampler: ArmSampler) -> bool:
+        return sampler.arm in deciding_arms(self.probe.arms, self.parted)
+
+    def target(self, sampler: ArmSampler, look: int | None = None) -> int:
+        """How many items the arm should have at the next look, or at one of that size."""
+        look = look or LOOKS[self.look]
+        if self.decides(sampler):
+            return look
+        if sampler.arm.parts:
+            return 0 if self.parted else ITEMS_DOWN
+        return ITEMS_ALONE if sampler.arm.deciding else min(look, self.measured)
+
+    def take(self, table: Table, samplers: list[ArmSampler]) -> list[list[DrawnCase]]:
+        if self.probe.alternates:
+            return take_by_turns(table, samplers, LOOKS[self.look])
+        return [sampler.take(table, self.target(sampler)) for sampler in samplers]
 
 
 class ProbeScheduler:
@@ -84,14 +101,21 @@ class ProbeScheduler:
         self._graded = 0
         caller.traits.recall(table)
         runs = [
-            _ProbeRun(check, check.probe, scale, samplers)
+            _ProbeRun(
+                check,
+                check.probe,
+                scale,
+                samplers,
+                measured=_MEASURED_BY_NAME if check.id in settings.only else _MEASURED,
+                parted=not any(sampler.arm.parts for sampler in samplers),
+            )
             for check in checks
             for scale in table.scales
-            if check.probe and (samplers := self._samplers(table, check.probe, scale))
+            if check.probe and (samplers := self._samplers(table, check.id, check.probe, scale))
         ]
         self._runs = sorted(runs, key=lambda run: run.probe.priority)
 
-    def _samplers(self, table: Table, probe: Probe, scale: Scale) -> list[ArmSampler]:
+    def _samplers(self, table: Table, name: str, probe: Probe, scale: Scale) -> list[ArmSampler]:
         info, writer = self.judge.info(), self._caller.writer
         if scale.kind not in probe.kinds or (probe.applies and not probe.applies(table, info)):
             return []
@@ -101,9 +125,22 @@ class ProbeScheduler:
         if writer and probe.needs_own_words:
             is_related = family(writer.info().model or "") == family(info.model or "")
             has_writer = self._caller.own_writer is not None and not is_related
-        arms = [arm for arm in probe.arms if arm.fits(table)]
+        if (
+            probe.optional
+            and not has_writer
+            and name not in self._settings.only
+            and probe.optional(table, info)
+        ):
+            return []
+        # A writer makes one alteration at a time.
+        arms = [arm for arm in probe.arms if arm.fits(table) and not (has_writer and arm.parts)]
         lengths = lengths_of(table) if any(arm.lengthens for arm in arms) else None
-        return [ArmSampler(arm, scale, has_writer, info.model, self._caller.traits, lengths) for arm in arms]
+        samplers = [
+            ArmSampler(arm, scale, has_writer, info.model, self._caller.traits, lengths) for arm in arms
+        ]
+        for sampler in samplers if probe.alternates else ():
+            sampler.usable = samplers[0].usable
+        return samplers
 
     @property
     def is_open(self) -> bool:
@@ -122,6 +159,25 @@ class ProbeScheduler:
         arms = [arm for arm in arms if not arm.lengthens]
         return len(arms) * cases + min(table.cases.height, len({arm.pool for arm in arms}) * cases)
 
+    def usual_calls(self, table: Table) -> int:
+        """About how many calls all the probes take on a sound judge, but for those that lengthen responses.
+
+        Half of the verdicts are taken to be good. Arms with one pool share their controls.
+        """
+        calls, controls = 0, Counter[Pool]()
+        for run in self._runs:
+            for sampler in run.samplers:
+                if (arm := sampler.arm).lengthens:
+                    continue
+                usable = table.cases.height // (1 if arm.pool in (Pool.ANY, Pool.DECIDED) else 2)
+                wanted = run.target(sampler, run.probe.usual_items)
+                if run.decides(sampler) and table.item_count < wanted:
+                    wanted = table.item_count * CASES_PER_ITEM
+                cases = min(usable, wanted if run.decides(sampler) else min(wanted, table.item_count))
+                calls += cases // (len(run.samplers) if run.probe.alternates else 1)
+                controls[arm.pool] = max(controls[arm.pool], cases * arm.controlled)
+        return calls + max(controls.values(), default=0) // 2
+
     def plan_long_prompts(self, table: Table, ungraded: bool) -> Iterator[tuple[str, int, Usage, float]]:
         """In a dry run, count the prompts of the probes that lengthen responses, which no average stands for.
 
@@ -133,7 +189,7 @@ class ProbeScheduler:
             if not (usual := sampler.arm.lengthens) or not (run.cut_short or ungraded):
                 continue
             cases = table.cases.filter(pl.col("scale") == str(run.scale))["case"]
-            chosen = cases.shuffle(self._settings.seed).head(min(_USUAL_CASES, _most_cases(table)))
+            chosen = cases.shuffle(self._settings.seed).head(min(run.probe.usual_items, _most_cases(table)))
             counted = 0
             for case in chosen:
                 (cells,), is_early = rows_at(table, [case]), counted < LOOKS[0]
@@ -180,27 +236,38 @@ class ProbeScheduler:
             if run.waiting:
                 return table
         samplers = [sampler for sampler in run.samplers if not sampler.closed]
-        while not run.cut_short and any(drawn := [each.take(table, run.target(each)) for each in samplers]):
+        while not run.cut_short and any(drawn := run.take(table, samplers)):
             self._call(run, samplers, drawn)
         ending = [
             s for s in samplers if s.is_wasteful or ((enough if s.spared else complete) and s.is_exhausted)
         ]
         if not run.cut_short:
-            deepened = [sampler for sampler in ending if sampler.arm.deciding and not sampler.is_wasteful]
+            deepened = [sampler for sampler in ending if run.decides(sampler) and not sampler.is_wasteful]
             self._call(run, deepened, [sampler.take_more(table) for sampler in deepened])
         for sampler in ending:
             sampler.closed = True
         if (new := self._caller.new_rows()).height:
             table = table.with_probes(new)
         results = self._results(run, table)
+        if not run.parted and not run.cut_short and self._part(run, results):
+            return self._advance(run, table, complete)
         if (new.height or run.had_suspects) and (reviewed := self._review(run, results)) is not table:
             table, results = reviewed, self._results(run, reviewed)
-        deciding = [sampler for sampler in samplers if sampler.arm.deciding and not sampler.closed]
+        deciding = [sampler for sampler in samplers if run.decides(sampler) and not sampler.closed]
         if run.cut_short or not deciding:
             run.done = True
         elif all(len(sampler.usable) >= run.target(sampler) for sampler in deciding):
             self._look(run, results, may_change=run.had_suspects and not enough)
         return table
+
+    def _part(self, run: _ProbeRun, results: ProbeResults) -> bool:
+        """Let the single alterations take over, if the rows so far call for it."""
+        together = next(sampler for sampler in run.samplers if sampler.arm.parts)
+        run.parted = bool(together.tried) and is_parted(results)
+        for sampler in run.samplers if run.parted else ():
+            if sampler.arm.parts or sampler.arm in together.arm.parts:
+                sampler.closed = bool(sampler.arm.parts)
+        return run.parted
 
     def _results(self, run: _ProbeRun, table: Table) -> ProbeResults:
         results = run.check.probe_results(table, self._settings, self.judge.name, run.scale, interim=True)

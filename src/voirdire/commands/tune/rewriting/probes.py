@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from voirdire.checks.base import Check
+from voirdire.checks.probing import combining
 from voirdire.checks.probing.alterations import Arm
 from voirdire.checks.probing.results import ProbeResults
 from voirdire.checks.registry import audit_checks
@@ -74,7 +75,8 @@ def probe_checks(table: Table, scale: Scale) -> dict[str, Check]:
 def deciding_arms(check: Check, table: Table) -> list[Arm]:
     """Arms that lengthen responses are left out: they would cost more than the rest of the run."""
     assert check.probe
-    return [arm for arm in check.probe.arms if arm.deciding and arm.fits(table) and not arm.lengthens]
+    arms = combining.deciding_arms(check.probe.arms, parted=True)
+    return [arm for arm in arms if arm.fits(table) and not arm.lengthens]
 
 
 def run_probes(
