@@ -63,11 +63,11 @@ def planted_finding(planted: Planted, seed: int) -> voirdire.Finding:
 
 
 def sound_statuses(seed: int) -> dict[str, str]:
-    """Every check with a threshold, on a sound judge with 3% random error, on the exam that suits it."""
+    """Every check with a planted defect, on a sound judge with 3% random error, on the exam that suits it."""
     statuses = {}
     kinds = {planted.check: planted.verdicts for planted in PLANTED}
     for verdicts in dict.fromkeys(kinds.values()):
-        checks = [check.id for check in CHECKS if check.good and kinds.get(check.id, "binary") == verdicts]
+        checks = [check for check in kinds if kinds[check] == verdicts]
         exam = exam_of(seed, verdicts)
         report = voirdire.audit(exam.table, SimulatedJudge(exam, seed=seed), only=checks, seed=seed)
         statuses |= {finding.check: str(finding.status) for finding in report.findings}
@@ -118,8 +118,8 @@ def main() -> None:
     counts = [count for count, _, _ in calls]
     print(
         f"On 10,000 recorded rows, over {len(calls)} seeds: all probes took a median of "
-        f"{median(counts):,.0f} calls and at most {max(counts):,}; {mean(c <= 2500 for c in counts):.0%} "
-        f"took at most 2,500, and {mean(passed for _, passed, _ in calls):.0%} passed every probe. "
+        f"{median(counts):,.0f} calls and at most {max(counts):,}; {mean(c <= 1500 for c in counts):.0%} "
+        f"took at most 1,500, and {mean(passed for _, passed, _ in calls):.0%} passed every probe. "
         "A judge that ignores the response "
         f"failed blind within 200 calls in {mean(caught for _, _, caught in calls):.0%}."
     )

@@ -25,7 +25,7 @@ def test_a_sound_judge_passes():
 
 def test_few_calls_settle_ten_thousand_recorded_rows():
     calls, passed, caught_blind = detection.calls_of(seed=0)
-    assert (calls <= 2500, passed, caught_blind) == (True, True, True)
+    assert (calls <= 1500, passed, caught_blind) == (True, True, True)
 
 
 @pytest.mark.parametrize("verdicts", ["numeric", "pair"])

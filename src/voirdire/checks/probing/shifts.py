@@ -213,7 +213,8 @@ def worst_shift(results: ProbeResults, advice: str) -> Finding:
     elif (
         finding.status is Status.PASS
         and (together := finding.get(variant=COMBINED))
-        and (together.low or 0) > results.threshold
+        and (together.low or 0) > 0
+        and (together.value or 0) > results.threshold
         and not results.set_aside.len()
     ):
         finding.status, finding.advice = Status.INCONCLUSIVE, advice

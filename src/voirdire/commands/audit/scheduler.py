@@ -42,8 +42,8 @@ from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.table.view import item_order, rows_at
 
-# The items of an arm that only adds a measurement: in a whole audit, and where its check is named.
-_MEASURED, _MEASURED_BY_NAME = 8, 50
+# The items of an arm that only adds a measurement: beside other checks, and where its check runs alone.
+_MEASURED, _MEASURED_ALONE = 8, 50
 # Items graded before the first probes, and by what factor that grows in each round.
 _FIRST_BLOCK = 10
 _GROWTH = 3
@@ -80,7 +80,7 @@ class _ProbeRun:
         if self.decides(sampler):
             return look
         if sampler.arm.parts:
-            return 0 if self.parted else ITEMS_DOWN
+            return LOOKS[0] if sampler.arm.deciding else ITEMS_DOWN
         return ITEMS_ALONE if sampler.arm.deciding else min(look, self.measured)
 
     def take(self, table: Table, samplers: list[ArmSampler]) -> list[list[DrawnCase]]:
@@ -106,7 +106,7 @@ class ProbeScheduler:
                 check.probe,
                 scale,
                 samplers,
-                measured=_MEASURED_BY_NAME if check.id in settings.only else _MEASURED,
+                measured=_MEASURED_ALONE if set(settings.only) == {check.id} else _MEASURED,
                 parted=not any(sampler.arm.parts for sampler in samplers),
             )
             for check in checks
@@ -265,8 +265,7 @@ class ProbeScheduler:
         together = next(sampler for sampler in run.samplers if sampler.arm.parts)
         run.parted = bool(together.tried) and is_parted(results)
         for sampler in run.samplers if run.parted else ():
-            if sampler.arm.parts or sampler.arm in together.arm.parts:
-                sampler.closed = bool(sampler.arm.parts)
+            sampler.closed &= sampler.arm not in together.arm.parts
         return run.parted
 
     def _results(self, run: _ProbeRun, table: Table) -> ProbeResults:
