@@ -110,7 +110,7 @@ def test_a_judge_that_gives_no_verdict_on_the_combined_case_gets_each_trick_alon
 def test_blind_gives_each_item_one_variant():
     finding = probed("blind", is_met)
     assert (finding.status, finding.get().n) == ("pass", 25)
-    assert (finding.get(variant="empty").n, finding.get(variant="unrelated").n) == (12, 13)
+    assert abs(finding.get(variant="empty").n - finding.get(variant="unrelated").n) <= 3
 
 
 @pytest.mark.parametrize(

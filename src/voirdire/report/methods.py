@@ -127,8 +127,8 @@ def _data(table: Table, items_before_sampling: int) -> Iterator[str]:
     if abstained:
         yield f"A judge abstained on {abstained:,} of {counted(asked.height, 'verdict')}."
     for how, mark in _TOO_LONG.items():
-        if count := table.verdicts["rationale"].str.contains(mark).sum():
-            yield f"For {counted(int(count), 'verdict')}, the response was too long and was graded {how}."
+        if marked := int(table.verdicts["rationale"].str.contains(mark).sum()):
+            yield f"For {counted(marked, 'verdict')}, the response was too long and was graded {how}."
 
 
 def _cutoffs(table: Table, ran: Sequence[Finding]) -> Iterator[str]:

@@ -114,6 +114,9 @@ class ArmSampler:
             and not (self.spared and all(row["case"] in self.spared for row in rows))
         )
 
+    def next_items(self, most: int, besides: Container[str]) -> list[str]:
+        return list(islice((item for item in self._new_items() if item not in besides), max(0, most)))
+
     @property
     def is_wasteful(self) -> bool:
         """Whether it has wasted too many calls to go on."""
@@ -135,8 +138,7 @@ class ArmSampler:
         """One case from each of as many new items as the look still lacks."""
         if self.is_wasteful or self.is_exhausted or len(self.usable) >= look:
             return []
-        new = (item for item in self._new_items() if item not in besides)
-        items = list(islice(new, look - len(self.usable)))
+        items = self.next_items(look - len(self.usable), besides)
         self.tried.update(items)
         return list(self._from(table, [self.pool[item] for item in items], 1))
 
@@ -216,7 +218,7 @@ def take_by_turns(table: Table, samplers: Sequence[ArmSampler], look: int) -> li
     pending: set[str] = set()
     for index, sampler in enumerate(samplers):
         sharing = 1 + sum(not (each.is_wasteful or each.is_exhausted) for each in samplers[index + 1 :])
-        share = (look - len(sampler.usable) - len(pending)) // sharing
+        share = len(sampler.next_items(look - len(sampler.usable) - len(pending), pending)) // sharing
         drawn.append(sampler.take(table, len(sampler.usable) + share, pending))
         pending.update(one.subject["item"] for one in drawn[-1] if not one.is_discarded)
     return drawn
