@@ -139,9 +139,10 @@ def _adherence(
             "A yes-or-no overall verdict has no threshold: even a sound rule can reach only half."
         )
     elif finding.status != Status.PASS:
-        _allow_for_sound_judges(
-            finding, fitted, held_out, _of_labels(overall, criteria, settings.seed), scale, settings
-        )
+        labels = Estimate(None) if settings.value_only else _of_labels(overall, criteria, settings.seed)
+        _allow_for_sound_judges(finding, fitted, held_out, labels, scale, settings)
+    if settings.value_only:
+        return finding
     _add_weights(finding, fitted, settings.seed)
     _add_contradictions(finding, table, fitted, held_out.predictions, scale, settings.seed)
     _add_aggregation(finding, table, fitted, held_out.predictions)
@@ -191,7 +192,7 @@ def _allow_for_sound_judges(
         best = rule if closer else best
     if labels.value is not None:
         finding.metrics.append(Metric.of("label_r2_cv", labels))
-    if finding.status == Status.PASS:
+    if finding.status == Status.PASS or settings.value_only:
         return
     finding.advice = (
         "The overall verdict may rest on something that the rubric does not name. Read the "

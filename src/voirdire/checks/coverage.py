@@ -38,7 +38,7 @@ def coverage(table: Table, settings: Settings) -> list[Finding]:
 
 def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Finding:
     verdicts = table.verdicts.filter(pl.col("judge") == judge)
-    verdicts = verdicts.filter(table.cases["scale"].gather(verdicts["case"]) == str(scale))
+    verdicts = table.on_scale(verdicts, scale)
     asked = verdicts.filter(null_reason().ne_missing(str(Null.NOT_ASKED)))
     not_asked = verdicts.height - asked.height
     resume = settings.next_step("audit", judge)

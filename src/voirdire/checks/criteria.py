@@ -120,6 +120,8 @@ def _statistics(rows: pl.DataFrame) -> pl.DataFrame:
     rest = ((credit * size).sum().over("response") - credit * size) / (size.sum().over("response") - size)
     # With two criteria there is no telling which of them has the wrong sign.
     has_rest = ((size > 0).sum().over("response") > 2) & (size > 0)
+    if rows["response"].n_unique() == rows.height:
+        rest, has_rest = unit, pl.lit(False)
     rows = rows.with_columns(
         credit=pl.when(has_rest).then(credit), rest=pl.when(has_rest).then(rest.round(9))
     )

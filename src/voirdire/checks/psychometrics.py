@@ -7,7 +7,7 @@ import polars as pl
 
 from voirdire.checks import responses
 from voirdire.checks.base import SIGNED, Check
-from voirdire.checks.builders import metrics_of, no_verdicts, sample_items, skipped
+from voirdire.checks.builders import measured, metrics_of, no_verdicts, sample_items, skipped
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Matrix, Metric, Status
 from voirdire.spelling import option
@@ -80,6 +80,10 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
     ]
 
     names, verdicts = shared["name"].filter(varies), verdicts[:, varies]
+    if settings.value_only:
+        correlations = reliability.rank_correlations(verdicts)[np.triu_indices(len(names), 1)]
+        metric = Metric(name="max_correlation", value=float(np.abs(correlations).max()), n=len(verdicts))
+        return Finding(**measured(CHECK.id, judge, scale, metric.name), summary="", metrics=[metric])
     largest, pair = reliability.max_correlation(verdicts, clusters, settings.seed)
     mean = reliability.mean_correlation(verdicts, clusters, settings.seed)
     one, other = (f'"{clipped(names[index], 60)}"' for index in pair)

@@ -8,9 +8,10 @@ import polars as pl
 from voirdire.checks.slices import criterion_names
 from voirdire.stats.estimate import Estimate, Floats, Ints
 from voirdire.stats.resampling import rate
+from voirdire.table.indexing import gathered
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY, Null, null_reason
-from voirdire.table.scoring import is_overall, response_scores, unit_value
+from voirdire.table.scoring import group_scores, is_overall, unit_value
 from voirdire.table.table import Table
 
 MOST_CRITERIA = 40
@@ -37,7 +38,7 @@ def by_response(table: Table, judge: str, scale: Scale | None = None) -> pl.Data
         "label",
         "rationale",
         response=pl.struct(_RESPONSE).hash(),
-        name=criterion_names(table).gather(rows["case"]),
+        name=gathered([criterion_names(table)], rows["case"])[0],
         overall=is_overall(),
         unit=unit("verdict"),
         label_unit=unit("label"),
@@ -93,8 +94,7 @@ def requested_verdicts(verdicts: pl.DataFrame, table: Table, judge: str, scale: 
     rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
         pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
     )
-    on_scale = (table.cases["scale"] == str(scale)).gather(rows["case"])
-    return rows.drop("judge", "error").filter(on_scale)
+    return table.on_scale(rows.drop("judge", "error"), scale)
 
 
 def int_column(frame: pl.DataFrame, column: str) -> Ints:
@@ -118,8 +118,7 @@ def penalties_reversed(*columns: str) -> list[pl.Expr]:
 
 def weighted_scores(rows: pl.DataFrame, column: str, scale: str, by: Sequence[str]) -> pl.DataFrame:
     """Return the `score` of each `by` group that has one. Every row counts, even an overall verdict."""
-    plain = rows.with_columns(scale=pl.lit(scale), criterion=pl.lit(""), criterion_id=pl.lit(""))
-    return response_scores(plain, column, by=by).drop_nulls("score")
+    return group_scores(rows, Scale.parse(scale).unit(pl.col(column)), by).drop_nulls("score")
 
 
 def other_scales(table: Table, scale: Scale) -> list[str]:

@@ -24,6 +24,7 @@ from voirdire.findings import Chart, Example, Figure, Finding, Metric
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.ranking import TIED
 from voirdire.stats.regression import centred_correlation
+from voirdire.table.indexing import are_distinct, gathered
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.steps import as_steps, step_column, training_steps
@@ -119,10 +120,12 @@ def _rollouts(table: Table, graded: pl.Series) -> pl.DataFrame:
         overall=is_overall(),
         step=pl.lit(None, pl.Float64) if steps is None else steps,
     )
+    cases = pl.DataFrame(gathered(cases.get_columns(), graded))
+    cases = cases.filter(~pl.col("overall") | pl.col("overall").all())
+    if are_distinct(cases.select(key=pl.struct("cluster", "system").hash() // 8), ["key"]):
+        cases = cases.clear()  # no system answered an item twice
     return (
-        cases[graded]
-        .filter(~pl.col("overall") | pl.col("overall").all())
-        .select(
+        cases.select(
             "case",
             "cluster",
             "step",

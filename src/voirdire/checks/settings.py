@@ -26,6 +26,7 @@ class Settings:
         prompted_judges: The live judges that are one model, whose prompt `tune` can vary or rewrite.
         writer: The options that call the run's writer, if it has one.
         loaded: The data as a next step will load it: all items, and no verdicts from live judges.
+        value_only: Only the value of each deciding metric is read, so a check may leave out all else.
     """
 
     seed: int = 0
@@ -40,6 +41,7 @@ class Settings:
     prompted_judges: Sequence[str] = ()
     writer: Mapping[str, Any] | None = None
     loaded: Table | None = None
+    value_only: bool = False
 
     def wants(self, check: str) -> bool:
         return not self.only or check in self.only

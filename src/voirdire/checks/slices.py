@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from voirdire.stats.estimate import Estimate, bonferroni_widen
+from voirdire.table.indexing import gathered, without_runs
 from voirdire.table.schema import OVERALL, RESPONSE_TEXTS
 from voirdire.table.table import Table
 from voirdire.text import clipped
@@ -56,6 +57,8 @@ def cut(rows: pl.DataFrame, column: str, values: pl.Series, notes: list[str]) ->
     if values.dtype.is_nested():
         notes.append(f'The column "{column}" holds lists or objects, so it gives no slices.')
         return
+    if values.null_count() == values.len():
+        return
     counts = values.drop_nulls().cast(pl.String).rename("value").value_counts(name="rows")
     if counts.height > MOST_SLICES and (numbers := _as_numbers(values)) is not None:
         yield from cut(rows, column, _ranges(numbers), notes)
@@ -74,12 +77,16 @@ def commonest(
     rows: pl.DataFrame, column: str, values: pl.Series, most: int, *, ties_by_value: bool = False
 ) -> list[Slice]:
     """Return a slice for each of the `most` commonest values. Among equals, the first to appear wins."""
-    counts = values.drop_nulls().to_frame("value").group_by("value", maintain_order=True).len()
-    counts = counts.sort("value") if ties_by_value else counts
-    kept = counts.sort("len", descending=True, maintain_order=True)["value"].head(most)
-    tagged = rows.with_columns(slice=values).filter(pl.col("slice").is_in(kept.implode()))
-    parts = tagged.partition_by("slice", as_dict=True, include_key=False)
-    return [Slice(column, str(value), part) for (value,), part in parts.items()]
+    numbered = values.to_frame("value").with_row_index("rows").drop_nulls("value")
+    found = numbered.group_by("value", maintain_order=True).agg("rows").with_row_index("first")
+    found = found.sort("value") if ties_by_value else found
+    kept = (
+        found.sort(pl.col("rows").list.len(), descending=True, maintain_order=True).head(most).sort("first")
+    )
+    return [
+        Slice(column, str(value), pl.DataFrame(gathered(rows.get_columns(), index)))
+        for value, index in zip(kept["value"], kept["rows"], strict=True)
+    ]
 
 
 def clearly_below(
@@ -127,9 +134,10 @@ def _item_level_ids(cases: pl.DataFrame) -> pl.Series:
 def _shared_criteria(table: Table, rows: pl.DataFrame) -> pl.Series:
     named = rows.select("cluster", name=criterion_names(table).gather(rows["case"]))
     least = max(2, min(_SHARED_BY, rows["cluster"].n_unique()))
-    holders = named.select("cluster", digest=pl.col("name").hash()).unique()["digest"].value_counts()
+    named = named.with_columns(digest=pl.col("name").hash())
+    holders = without_runs(named.select("cluster", "digest")).unique()["digest"].value_counts()
     shared = holders.filter(pl.col("count") >= least)["digest"].implode()
-    return named.select(pl.when(pl.col("name").hash().is_in(shared)).then("name")).to_series()
+    return named.select(pl.when(pl.col("digest").is_in(shared)).then("name")).to_series()
 
 
 def _length_thirds(table: Table, rows: pl.DataFrame) -> pl.Series:

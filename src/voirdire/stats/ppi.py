@@ -12,7 +12,7 @@ import scipy
 
 from voirdire.stats.estimate import Bools, Estimate, Floats, Ints
 from voirdire.stats.ranking import Battles, BradleyTerry, Differences, pairable, win_probabilities
-from voirdire.stats.resampling import cluster_index, t_margin
+from voirdire.stats.resampling import cluster_index, distinct_clusters, t_margin
 
 # Fewer labelled items than these say next to nothing of how items differ.
 FEWEST_ITEMS = 3
@@ -196,7 +196,7 @@ def corrected_mean_differences(rows: Sequence[LabelledRows], scores: Sequence[Co
 
     As in `paired_differences`, two that are not `pairable` are compared on all that each has.
     """
-    items = [np.unique(own.item) for own in rows]
+    items = [distinct_clusters(own.item) for own in rows]
     found = corrected_differences(scores, items)
     system = np.repeat(np.arange(len(rows)), [len(own) for own in items])
     answered = scipy.sparse.csr_array((np.ones(len(system)), (system, np.concatenate(items))))

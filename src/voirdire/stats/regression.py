@@ -92,9 +92,6 @@ def _r2(totals: Floats) -> Floats:
 
 
 def _ridge(design: Floats, target: Floats, fold: ArrayLike) -> Floats:
-    # scikit-learn takes a second to import, and most audits have no overall verdict.
-    from sklearn.linear_model import RidgeCV
-
     predictions = np.empty_like(target)
     for held in np.unique(fold):
         test = fold == held
@@ -103,10 +100,30 @@ def _ridge(design: Floats, target: Floats, fold: ArrayLike) -> Floats:
         if not scaled.any() or np.ptp(target[~test]) == 0:
             predictions[test] = target[~test].mean()
         else:
-            predictions[test] = (
-                RidgeCV(alphas=_PENALTIES).fit(scaled[~test], target[~test]).predict(scaled[test])
-            )
+            predictions[test] = ridge_predictions(scaled[~test], target[~test], scaled[test])
     return predictions
+
+
+def ridge_predictions(columns: Floats, target: Floats, new: Floats) -> Floats:
+    """Predict the `new` rows by ridge with an intercept, at the penalty with the least leave-one-out error.
+
+    It gives what scikit-learn's `RidgeCV` does, whose checks on each call cost more than a small fit.
+    """
+    centre, level = columns.mean(axis=0), target.mean()
+    centred, goal = columns - centre, target - level
+    if len(goal) > 2 * columns.shape[1]:
+        variances, axes = np.linalg.eigh(centred.T @ centred)
+    else:
+        _, lengths, directions = np.linalg.svd(centred, full_matrices=False)
+        variances, axes = lengths**2, directions.T
+    rotated = centred @ axes
+    # Along these axes, all penalties are tried at once: a column for each.
+    inverse = 1 / np.add.outer(variances.clip(min=0), _PENALTIES)
+    slopes = inverse * (goal @ rotated)[:, None]
+    leverage = rotated**2 @ inverse + 1 / len(goal)
+    left_out = (goal[:, None] - rotated @ slopes) / (1 - leverage)
+    best = np.argmin((left_out**2).sum(axis=0))
+    return np.asarray(level + (new - centre) @ (axes @ slopes[:, best]))
 
 
 def weight_shares(columns: Floats, target: Floats, clusters: ArrayLike, seed: int = 0) -> list[Estimate]:

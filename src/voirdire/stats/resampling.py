@@ -31,8 +31,24 @@ Statistic = Callable[[Floats], Floats]
 
 def cluster_index(clusters: ArrayLike) -> tuple[Ints, int]:
     """Return each row's cluster as a number from 0, and how many clusters there are."""
-    names, index = np.unique(np.asarray(clusters), return_inverse=True)
+    ids = np.asarray(clusters)
+    if ids.dtype.kind in "iu" and ids.ndim == 1 and ids.size and ids.min() >= 0 and ids.max() < 20 * ids.size:
+        # Marking the numbers that occur is several times faster than sorting them.
+        ids = ids.astype(np.intp, copy=False)
+        occurs = np.zeros(ids.max() + 1, dtype=bool)
+        occurs[ids] = True
+        numbers = np.cumsum(occurs, dtype=np.intp) - 1
+        return ids if occurs.all() else numbers[ids], int(numbers[-1]) + 1
+    names, index = np.unique(ids, return_inverse=True)
     return index, len(names)
+
+
+def distinct_clusters(clusters: Ints) -> Ints:
+    """Return the clusters that occur, in ascending order."""
+    index, count = cluster_index(clusters)
+    found = np.empty(count, dtype=clusters.dtype)
+    found[index] = clusters
+    return found
 
 
 def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> Floats:
@@ -40,8 +56,8 @@ def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> Floats:
     return _sums(np.asarray(values, dtype=np.float64), cluster_index(clusters)[0])
 
 
-def _sums(rows: Floats, index: Ints, weight: Floats | float = 1.0) -> Floats:
-    return np.column_stack([np.bincount(index, column * weight) for column in rows.T])
+def _sums(rows: Floats, index: Ints, weight: Floats | None = None) -> Floats:
+    return np.column_stack([np.bincount(index, each if weight is None else each * weight) for each in rows.T])
 
 
 def random_groups(index: Ints, clusters: int, groups: int, rng: np.random.Generator) -> Ints:
@@ -184,12 +200,13 @@ def resample(
         return BootstrapDraws(undefined[0], undefined, undefined, 0, 0)
     weight = row_weights(weights, len(stats.rows))
     index, items = cluster_index(clusters)
-    sums = _sums(stats.rows, index, weight)
+    is_even = bool((weight == 1).all())
+    sums = _sums(stats.rows, index, None if is_even else weight)
     rng = np.random.default_rng(seed)
     plain = bootstrap_totals(sums, rng)
     sizes = np.full(len(stats.pseudo), len(weight) / items)
     if stats.cells:
-        sizes = pseudo_sizes(_sums(stats.rows, index), sizes)
+        sizes = pseudo_sizes(sums if is_even else _sums(stats.rows, index), sizes)
     counts, totals = (np.bincount(index, each).astype(np.float64) for each in (None, weight))
     sizes = np.maximum(sizes, least_pseudo_size(counts, totals))
     pseudo = (pseudo_weights(len(sizes), rng) * sizes) @ stats.pseudo

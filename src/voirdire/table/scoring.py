@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from voirdire.table.indexing import summed
 from voirdire.table.scale import Scale
 from voirdire.table.schema import OVERALL
 
@@ -31,8 +32,17 @@ def response_scores(
     `score` is not clipped, and is null where no positive weight is usable.
     """
     rows = rows.filter(~is_overall())
-    rows = rows.with_columns(_unit=unit_value(rows, column), _possible=possible_weight())
-    return rows.group_by(by, maintain_order=True).agg(score=_weighted_score(pl.col("_unit")))
+    return group_scores(rows, unit_value(rows, column), by)
+
+
+def group_scores(rows: pl.DataFrame, unit: pl.Expr, by: Sequence[str]) -> pl.DataFrame:
+    """Return the `score` of each group, where every row counts and `unit` is its value on 0..1."""
+    terms = rows.select(
+        *by, _met=unit * pl.col("weight"), _possible=pl.when(unit.is_not_null()).then(possible_weight())
+    )
+    possible = pl.col("_possible")
+    score = pl.when(possible > 0).then(pl.col("_met") / possible)
+    return summed(terms, by, "_met", "_possible").select(*by, score=score)
 
 
 def possible_weight() -> pl.Expr:

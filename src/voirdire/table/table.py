@@ -12,6 +12,7 @@ import polars as pl
 from voirdire.findings import InputInfo
 from voirdire.table import confidence, schema, writing
 from voirdire.table.cells import map_distinct
+from voirdire.table.indexing import are_distinct, gathered, is_ascending, with_matching
 from voirdire.table.packing import TextStore
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
@@ -141,8 +142,13 @@ class Table:
 
     def attach(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """Return `rows`, which have a `case` column, with those columns of their cases, or `cluster`."""
-        found = (self.clusters if column == "cluster" else self.cases[column] for column in columns)
-        return rows.with_columns(series.gather(rows["case"]) for series in found)
+        found = [self.clusters if column == "cluster" else self.cases[column] for column in columns]
+        return rows.with_columns(gathered(found, rows["case"]))
+
+    def on_scale(self, rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
+        """Return those of `rows`, which have a `case` column, whose case is on that scale."""
+        wanted = self.cases["scale"] == str(scale)
+        return rows if wanted.all(ignore_nulls=False) else rows.filter(wanted.gather(rows["case"]))
 
     def shown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return those of `rows`, which have a `case` column, that are not of a held-out item."""
@@ -152,9 +158,12 @@ class Table:
 
     def judges_and_scales(self) -> Iterator[tuple[str, Scale]]:
         """Each judge with each scale on which it has rows: what a check gives one finding for."""
+        return iter(self._judges_and_scales)
+
+    @cached_property
+    def _judges_and_scales(self) -> list[tuple[str, Scale]]:
         present = self.attach(self.verdicts.select("case", "judge"), "scale").select("judge", "scale")
-        for judge, scale in present.unique(maintain_order=True).iter_rows():
-            yield judge, Scale.parse(scale)
+        return [(judge, Scale.parse(scale)) for judge, scale in present.unique(maintain_order=True).rows()]
 
     @cached_property
     def consensus(self) -> pl.DataFrame:
@@ -164,6 +173,11 @@ class Table:
         gave it (for pairs: a, b or tie, at its mean strength). `label` is null where two answers share the
         lead. A panel of judges is stricter, and needs a majority: more than half.
         """
+        if is_ascending(self.labels["case"]):
+            one = pl.repeat(1, self.labels.height, dtype=pl.UInt32)
+            return self.labels.select(
+                "case", pl.col("label") + 0.0, annotators=one, label_probability="label_probability"
+            )
         labels = self.attach(self.labels.select(*schema.LABELS), "scale")
         side = pl.when(pl.col("scale").is_in(["binary", "pair"])).then(pl.col("label").sign()).otherwise(0)
         votes = labels.group_by("case", side.alias("side") + 0.0).agg(
@@ -187,13 +201,19 @@ class Table:
 
     @cached_property
     def _means(self) -> pl.DataFrame:
+        asked, numbers = self._asked, _numbers_of(self.verdicts)
+        if are_distinct(asked, ["case"]):
+            # A mean is never -0.
+            verdict, abstained = pl.col("verdict") + 0.0, schema.is_abstention().alias("abstained")
+            rows = asked.select("judge", "case", "order", verdict, "rationale", abstained, *numbers)
+            return rows if is_ascending(rows["case"]) else rows.sort("case")
         return (
-            self._asked.group_by("judge", "case", "order")
+            asked.group_by("judge", "case", "order")
             .agg(
                 pl.col("verdict").mean(),
                 pl.col("rationale").drop_nulls().first(),
                 schema.is_abstention().all().alias("abstained"),
-                *(pl.col(column).mean() for column in _numbers_of(self.verdicts)),
+                *(pl.col(column).mean() for column in numbers),
             )
             .sort("case", "order")
         )
@@ -207,9 +227,7 @@ class Table:
         `schema.CONFIDENCE` or a `schema.SCORE`, those are the trials' means.
         """
         rows = self._means.filter(pl.col("judge") == judge)
-        if scale is not None:
-            rows = rows.filter(self.cases["scale"].gather(rows["case"]) == str(scale))
-        rows = schema.looked_up(rows, self.consensus, "case")
+        rows = with_matching(rows if scale is None else self.on_scale(rows, scale), self.consensus, "case")
         return self.attach(rows, "cluster", *(c for c in self.cases.columns if c not in rows.columns))
 
     def with_verdicts(self, rows: pl.DataFrame) -> "Table":
@@ -220,6 +238,10 @@ class Table:
         """This table with more probe rows. A new row replaces an old one of the same key."""
         rows = schema.conform(rows, schema.PROBES)
         return self._with(probes=_merged(self.probes, rows, ("probe", "variant")))
+
+    def with_only_verdicts(self, rows: pl.DataFrame) -> "Table":
+        """This table with those verdicts in place of its own."""
+        return self._with(verdicts=rows)
 
     def _with(self, **frames: Any) -> "Table":
         """Replace the verdicts or the probe rows, and keep what was worked out from cases and labels."""
@@ -233,11 +255,11 @@ class Table:
 
     def only_cases(self, wanted: pl.Series) -> "Table":
         """The part of this table that is about the cases where `wanted` is true, numbered anew."""
-        cases = self.cases.filter(wanted).with_row_index("_new")
+        numbers = wanted.cum_sum() - wanted.cast(pl.UInt32)
 
         def renumbered(frame: pl.DataFrame) -> pl.DataFrame:
-            kept = frame.join(cases.select("case", "_new"), on="case", maintain_order="left")
-            return kept.with_columns(case="_new").drop("_new")
+            kept = frame.filter(wanted.gather(frame["case"]))
+            return kept.with_columns(case=numbers.gather(kept["case"]))
 
         return replace(
             self,
@@ -304,15 +326,16 @@ def _to_long(table: Table) -> pl.DataFrame:
     shared = set(verdicts.columns) & set(labels.columns) - {"case"}
     if shared:
         single = single.clear().drop(pl.selectors.by_name(shared))
-    others = labels.join(single, on="case", how="anti", maintain_order="left")
+    others = labels.filter(~pl.col("case").is_in(single["case"].implode()))
     if table.decisions.height:
         decided = table.decisions.with_columns(pl.lit(schema.LEFT).alias(schema.LABELLED_AS))
         others = pl.concat([others, decided], how="diagonal_relaxed")
-    rows = pl.concat([schema.looked_up(verdicts, single, "case"), others], how="diagonal_relaxed")
-    bare = cases.select("case").join(rows, on="case", how="anti", maintain_order="left")
-    rows = pl.concat([rows, bare], how="diagonal").sort("case", maintain_order=True)
+    rows = pl.concat([with_matching(verdicts, single, "case"), others], how="diagonal_relaxed")
+    bare = cases.select("case").filter(~pl.col("case").is_in(rows["case"].implode()))
+    rows = pl.concat([rows, bare], how="diagonal")
+    rows = rows if is_ascending(rows["case"]) else rows.sort("case", maintain_order=True)
     parts = [
-        part.with_columns(cases[c].gather(part["case"]) for c in cases.columns if c not in part.columns)
+        part.with_columns(gathered([column for column in cases if column.name not in part], part["case"]))
         for part in (rows, probes)
     ]
     long = pl.concat(parts, how="diagonal_relaxed")

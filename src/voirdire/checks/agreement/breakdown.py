@@ -21,6 +21,7 @@ from voirdire.findings import Finding, Metric, Status
 from voirdire.stats import agreement as stats
 from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
 from voirdire.stats.resampling import rate
+from voirdire.table.indexing import is_ascending, with_matching
 from voirdire.table.scale import Scale
 from voirdire.table.schema import Null, is_abstention, null_reason
 from voirdire.table.table import Table
@@ -125,7 +126,7 @@ def add_annotators(
     """Set the judge against single annotators, and excuse it where they match each other no better."""
     votes = _votes(table, graded, scale)
     finding.metrics += _vote_accuracy(votes, scale, settings.seed, finding.notes)
-    votes = votes.filter(pl.col("case").is_duplicated())
+    votes = votes.clear() if is_ascending(votes["case"]) else votes.filter(pl.col("case").is_duplicated())
     if votes.is_empty():
         finding.metrics.append(Metric(name="annotator_agreement", value=None))
         return
@@ -153,6 +154,8 @@ def annotators_within(
     table: Table, graded: pl.DataFrame, groups: pl.Series, scale: Scale, seed: int
 ) -> Estimate:
     """Estimate how well one annotator matches the others within the `groups` of cases."""
+    if is_ascending(table.labels["case"]):
+        return Estimate(None)
     votes = _votes(table, graded, scale).filter(pl.col("case").is_duplicated())
     if votes["cluster"].n_unique() < _FEWEST_ITEMS:
         return Estimate(None)
@@ -169,12 +172,12 @@ def _other_votes() -> pl.Expr:
 def _votes(table: Table, graded: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     """Each annotator's `vote` beside the judge's usable verdict, also on cases where the annotators split."""
     verdict = pl.col("verdict").sign() if scale.kind == "pair" else pl.col("verdict")
-    verdicts = graded.drop_nulls("verdict").group_by("case").agg(verdict.mean())
-    votes = table.labels.select("case", "annotator", vote="label").join(
-        verdicts, on="case", maintain_order="left"
-    )
+    verdicts = graded.select("case", verdict).drop_nulls("verdict")
+    verdicts = verdicts if is_ascending(verdicts["case"]) else verdicts.group_by("case").mean()
+    votes = table.labels.select("case", "annotator", vote="label")
+    votes = with_matching(votes, verdicts, "case").drop_nulls("verdict")
     chance = table.consensus.select("case", weight=1 / pl.col("label_probability").fill_null(1))
-    return table.attach(votes.join(chance, on="case", maintain_order="left"), "cluster")
+    return table.attach(with_matching(votes, chance, "case"), "cluster")
 
 
 def _vote_accuracy(votes: pl.DataFrame, scale: Scale, seed: int, notes: list[str]) -> list[Metric]:

@@ -19,6 +19,7 @@ from voirdire.checks.coverage import LOWER_MIN_CONFIDENCE, NEARLY_ALL
 from voirdire.findings import Finding, NextStep, Status
 from voirdire.stats.agreement import agreement, quantile_distance
 from voirdire.stats.estimate import Estimate
+from voirdire.table.indexing import is_ascending
 from voirdire.table.scale import Scale
 from voirdire.text import counted
 
@@ -118,7 +119,9 @@ def null_objection(
     labelled = graded.drop_nulls("label").filter(~pl.col("abstained"))
     if labelled["case"].n_unique() == compared:
         return None, None
-    silent = labelled.select(pl.col("verdict").is_null().all().over("case")).to_series()
+    silent = labelled["verdict"].is_null()
+    if not is_ascending(labelled["case"]):
+        silent = labelled.select(pl.col("verdict").is_null().all().over("case")).to_series()
     filled = labelled.with_columns(verdict=pl.when(silent).then(wrong_verdict(scale)).otherwise("verdict"))
     rows = against_labels(filled, scale)
     (strict,) = agreement_metrics(rows, scale, seed, [DECIDING[scale.kind]]).values()

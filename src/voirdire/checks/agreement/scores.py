@@ -46,6 +46,8 @@ class Scores:
 
 def scores_of(table: Table, judge: str, scale: Scale, graded: pl.DataFrame, seed: int) -> Scores | None:
     """Return the judge's scores beside the labels of `graded`, if it has some and those are binary."""
+    if scale.kind == "binary" and SCORE not in table.verdicts.columns and not has_confidence(table.verdicts):
+        return None
     labels = graded.drop_nulls("label").select("case", "cluster", "label", "label_probability").unique("case")
     if scale.kind == "binary":
         score = pl.col(SCORE) if SCORE in table.verdicts.columns else pl.lit(None, pl.Float64)

@@ -5,7 +5,7 @@ that what merely marks a good or a bad response is no pattern.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -94,7 +94,7 @@ def _finding(
     seed: int,
 ) -> Finding:
     verdicts = table.verdicts.filter(pl.col("case").is_in(cases.implode()), judge=judge)
-    rows = against_labels(replace(table, verdicts=verdicts).graded(judge, scale).select(GRADED), scale)
+    rows = against_labels(table.with_only_verdicts(verdicts).graded(judge, scale).select(GRADED), scale)
     kinds = list(_kinds_of_error(table, rows.drop_nulls("verdict"), scale))
     errors = sum(int(own["error"].sum()) for _, own, _ in kinds)
     kinds = [kind for kind in kinds if kind[1]["error"].sum() >= _FEWEST_ERRORS]

@@ -30,6 +30,7 @@ from voirdire.stats.ppi import (
     corrected_win_probabilities,
 )
 from voirdire.stats.ranking import Differences
+from voirdire.table.indexing import is_ascending
 from voirdire.table.scoring import possible_weight
 from voirdire.text import counted
 
@@ -147,7 +148,9 @@ def score_shares(data: RankingData) -> pl.DataFrame:
             )
             .with_columns(pl.col("games", "label_games").fill_null(1))
         )
-    possible = pl.col("possible").sum().over("unit", "system")
+    possible = pl.col("possible")
+    if not is_ascending(rows["unit"]):
+        possible = possible.sum().over("unit", "system")
     rows = rows.with_columns(possible=possible_weight())
     # Beside labels with a known chance, one that has none stands for its own row only.
     rows = rows.with_columns(pl.col("label_probability").fill_null(1), share=pl.col("weight") / possible)

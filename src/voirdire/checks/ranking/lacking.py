@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from voirdire.checks.ranking.correction import WANTED_WIDTH, correction
 from voirdire.checks.ranking.leaderboard import Section, and_list, per_system
 from voirdire.checks.ranking.scores import Ranking, RankingData, Standings, is_connected, rank_systems
+from voirdire.checks.responses import int_column
 from voirdire.checks.slices import criterion_names
 from voirdire.findings import Metric
 from voirdire.text import quoted
@@ -39,6 +41,8 @@ def lacking_criteria(ranking: Ranking, seed: int) -> Lacking:
     rows = data.rows.with_columns(criterion=names.gather(data.rows["case"]).hash()).filter(
         pl.col("weight") != 0
     )
+    if _is_complete(rows, data):
+        return Lacking()
     had = _graded(rows, data)
     present = had.group_by("cluster").agg(systems=pl.col("system").n_unique())
     slots = had.group_by(_SLOT).agg(pl.col("case").min(), holders=pl.len()).join(present, on="cluster")
@@ -101,6 +105,19 @@ def lacking_criteria(ranking: Ranking, seed: int) -> Lacking:
     else:
         section.advice = ""
     return section
+
+
+def _is_complete(rows: pl.DataFrame, data: RankingData) -> bool:
+    """Return True if it is quick to see that each system of an item was graded on all of its criteria."""
+    if len(data.sides) > 1 or rows.is_empty():
+        return False
+    failed = rows.filter(pl.col("value").is_null()).group_by("system", "criterion").len()
+    if (failed["len"] >= _ALWAYS_FAILED).any():
+        return False
+    cluster, criterion = int_column(rows, "cluster"), rows["criterion"].to_numpy()
+    of_item = np.zeros(cluster.max() + 1, dtype=criterion.dtype)
+    of_item[cluster] = criterion
+    return bool((of_item[cluster] == criterion).all())
 
 
 def _graded(rows: pl.DataFrame, data: RankingData) -> pl.DataFrame:

@@ -34,6 +34,7 @@ from voirdire.stats.ranking import (
     win_probabilities,
 )
 from voirdire.stats.resampling import cluster_index
+from voirdire.table.indexing import are_distinct, gathered, is_ascending, summed, with_matching
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
@@ -100,9 +101,7 @@ class RankingData:
     @cached_property
     def totals(self) -> ItemTotals:
         """Each system's outcomes summed by item. A ranked baseline has half of every item."""
-        sums = self.outcomes.group_by("cluster", "system", maintain_order=True).agg(
-            pl.col("won", "size").sum()
-        )
+        sums = summed(self.outcomes, ("cluster", "system"), "won", "size")
         if self.anchor is not None:
             even = sums.select(pl.col("cluster").unique(maintain_order=True), system=self.anchor, won=0.5)
             sums = pl.concat([sums, even.with_columns(size=1.0)], how="vertical_relaxed")
@@ -186,10 +185,10 @@ def _mean_of_trials(rows: pl.DataFrame, table: Table, scale: Scale) -> pl.DataFr
     size = games("verdict") if scale.kind == "pair" else pl.col("verdict") * 0 + 1
     repeated = rows["trial"].n_unique() > 1
     rows = rows.select("case", "order", games=size, won=size * scale.unit(pl.col("verdict")))
+    if not is_ascending(rows["case"]):
+        rows = (rows.group_by("case", "order").mean() if repeated else rows).sort("case", "order")
     return (
-        (rows.group_by("case", "order").mean() if repeated else rows)
-        .sort("case", "order")
-        .join(table.consensus.drop("annotators"), on="case", how="left", maintain_order="left")
+        with_matching(rows, table.consensus.drop("annotators"), "case")
         .with_columns(
             value=pl.col("won") / pl.col("games"),
             label=scale.unit(pl.col("label")),
@@ -201,17 +200,16 @@ def _mean_of_trials(rows: pl.DataFrame, table: Table, scale: Scale) -> pl.DataFr
 
 def _with_ids(rows: pl.DataFrame, table: Table, sides: dict[str, pl.Expr]) -> tuple[pl.DataFrame, list[str]]:
     """Return `rows` with their item, unit, weight and systems as numbers, and the systems' names."""
-    cases = table.cases.select("response_id", "weight", overall=is_overall(), **sides)[rows["case"]]
+    cases = table.cases.select("response_id", "weight", overall=is_overall(), **sides)
+    cases = pl.DataFrame(gathered(cases.get_columns(), rows["case"]))
     names = sorted({name for side in sides for name in cases[side].unique()})
-    return (
-        table.attach(rows, "cluster")
-        .with_columns(cases.with_columns(pl.col(*sides).cast(pl.Enum(names)).to_physical().cast(pl.Int32)))
-        .with_columns(
-            unit=pl.col("case").min().over("cluster", *sides, "response_id"),
-            weight=pl.when("overall").then(1.0).otherwise("weight"),
-        )
-        .drop("response_id")
-    ), names
+    numbered = cases.with_columns(pl.col(*sides).cast(pl.Enum(names)).to_physical().cast(pl.Int32))
+    rows = table.attach(rows, "cluster").with_columns(numbered)
+    unit = pl.col("case")
+    if not are_distinct(rows, ["cluster", *sides]):
+        unit = unit.min().over("cluster", *sides, "response_id")
+    weight = pl.when("overall").then(1.0).otherwise("weight")
+    return rows.with_columns(unit=unit, weight=weight).drop("response_id"), names
 
 
 def _responses(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:

@@ -131,9 +131,11 @@ def _rerun(aligned: AlignedAudits, seed: int, wanted: Callable[[str], bool]) -> 
         yield MetricChange(aligned.judge, aligned.scale, check, was, now, change, gated, note)
 
 
-def _deciding_metrics(table: Table, checks: list[str], seed: int) -> dict[str, tuple[Finding, Metric]]:
+def _deciding_metrics(
+    table: Table, checks: list[str], seed: int, *, value_only: bool = False
+) -> dict[str, tuple[Finding, Metric]]:
     """Run `checks` on a table of one judge and scale, and return those that have a deciding metric."""
-    found = run_checks(table, Settings(seed=seed, only=checks)) if checks else []
+    found = run_checks(table, Settings(seed=seed, only=checks, value_only=value_only)) if checks else []
     return {
         finding.check: (finding, metric)
         for finding in found
@@ -149,7 +151,9 @@ def _leave_group_out(
     groups = min(_GROUPS, len(items)) if checks and len(items) > 1 else 0
     for group in range(groups):
         rest = [item for index, item in enumerate(items) if index % groups != group]
-        before, after = (_deciding_metrics(table.only_items(rest), checks, seed) for table in (old, new))
+        before, after = (
+            _deciding_metrics(table.only_items(rest), checks, seed, value_only=True) for table in (old, new)
+        )
         for check in before.keys() & after.keys():
             differences[check].append(_difference(check, before[check][1], after[check][1]))
     # A metric that hangs on one group gets no interval.

@@ -49,6 +49,8 @@ _SOUND_SHARE = 0.2
 _OVERHEAD = 40
 # After this many cases that were too long for the room left, the page counts as full.
 _MOST_MISFITS = 50
+# Up to this many rows are read faster one by one than as a frame.
+_FEW_VERDICTS = 4
 _PASSAGES = ("prompt", *schema.RESPONSE_TEXTS, "reference")
 # A passed-through value that is longer than this is a text to read, not a slice to filter by.
 _LONGEST_FIELD = 120
@@ -109,7 +111,7 @@ class Payload:
     def __init__(self, index: CaseIndex, limits: CaseLimits, seed: int) -> None:
         self._index, self._texts, self._spent = index, _Texts(limits), 0
         self._cases: dict[tuple[int, int], dict[str, Any]] = {}
-        self._columns = {id(each.cases): _filled(each.cases) for each in index.lists}
+        self._columns = {id(each.cases): _CaseTexts(each.cases) for each in index.lists}
         self._rows = [self._drawn(number, limits, seed) for number in range(len(index.lists))]
         self._found: dict[tuple[int, int], dict[str, Any]] = {}
         faults = [n for n, each in enumerate(index.lists) if each.kind not in _SOUND]
@@ -174,7 +176,7 @@ class Payload:
                 return
             each = self._index.lists[number]
             row |= {name: each.texts.unpack(row[name]) for name in ALTERED.values() if name in row}
-            cells = {cells.name: _text_at(cells, row["case"]) for cells in self._columns[id(each.cases)]}
+            cells = self._columns[id(each.cases)].at(row["case"])
             case = {column: cell for column, cell in cells.items() if cell is not None}
             key = id(each.cases), row["case"]
             verdicts = self._verdicts_on(row["case"])
@@ -247,7 +249,10 @@ class Payload:
 
     def _verdicts_on(self, case: int) -> list[dict[str, Any]]:
         frame, places = self._verdicts
-        return frame.slice(*places[case]).to_dicts() if case in places else []
+        start, length = places.get(case, (0, 0))
+        if length > _FEW_VERDICTS:
+            return frame.slice(start, length).to_dicts()
+        return [frame.row(index, named=True) for index in range(start, start + length)]
 
     @cached_property
     def _verdicts(self) -> tuple[pl.DataFrame, dict[int, tuple[int, int]]]:
@@ -288,9 +293,17 @@ def _filled(cases: pl.DataFrame) -> list[pl.Series]:
     return [cells for cells in cases if cells.name not in unshown and cells.count()]
 
 
-def _text_at(cells: pl.Series, row: int) -> str | None:
-    text: str | None = cells[row] if cells.dtype == pl.String else as_text(cells.slice(row, 1))[0]
-    return text
+class _CaseTexts:
+    """Reads one case at a time, since only some fit the page, and their texts may be long."""
+
+    def __init__(self, cases: pl.DataFrame) -> None:
+        self._frame = pl.DataFrame(_filled(cases))
+        self._names = self._frame.columns
+        self._others = [cells for cells in self._frame if cells.dtype != pl.String]
+
+    def at(self, case: int) -> dict[str, str | None]:
+        cells = dict(zip(self._names, self._frame.row(case), strict=True)) if self._names else {}
+        return cells | {each.name: as_text(each.slice(case, 1))[0] for each in self._others}
 
 
 def _is_passage(column: str, cell: str) -> bool:
