@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from voirdire.stats.estimate import LEVEL, Bools, Estimate, Floats, Ints, drop_interval_if_one_item
 from voirdire.stats.resampling import random_groups, t_margin
+from voirdire.stats.strengths import Schedule
 
 # Scores are sums of floats, so equal ones can differ by rounding.
 TIED = 1e-9
@@ -161,10 +162,10 @@ FIT_DRAWS = 1000
 MOST_CLUSTERS = 20_000
 
 _NUMBERS_AT_ONCE = 2_000_000
-# The last step. Newton's method leaves about its square, and a draw needs no more than this.
-_TOLERANCE = 1e-4
-_QUICK_STEPS = 20
-_NEWTON_STEPS = 200
+# Arrays of this many numbers stay in the processor's cache.
+_CACHED = 60_000
+# The exponential of a strength within this of 0 neither overflows nor vanishes.
+_SAFE_EXPONENT = 700
 
 
 @dataclass(frozen=True)
@@ -196,10 +197,26 @@ def component_labels(a: Ints, b: Ints, systems: int, *, both_ways: bool = False)
 def win_probabilities(strengths: Floats) -> Floats:
     """Return each system's mean probability of beating another, from strengths along the last axis."""
     systems = strengths.shape[-1]
-    if len(strengths) > 1 and strengths.ndim > 1 and strengths.size * systems > _NUMBERS_AT_ONCE:
-        return np.concatenate([win_probabilities(half) for half in np.array_split(strengths, 2)])
-    probabilities = special.expit(strengths[..., :, None] - strengths[..., None, :])
-    return np.asarray((probabilities.sum(axis=-1) - 0.5) / (systems - 1))
+    fits = strengths.reshape(-1, systems)
+    parts = np.array_split(fits, min(len(fits), -(-fits.size * systems // _CACHED)))
+    wins = np.concatenate([_expected_wins(part) for part in parts])
+    return np.asarray((wins.reshape(strengths.shape) - 0.5) / (systems - 1))
+
+
+def _expected_wins(fits: Floats) -> Floats:
+    """For fits × systems, the wins in one game against each system, itself included."""
+    if np.abs(fits).max() > _SAFE_EXPONENT:
+        return np.asarray(special.expit(fits[:, :, None] - fits[:, None, :]).sum(axis=-1))
+    # One exponential for each system, and not for each pair.
+    odds = np.exp(fits)
+    both = odds[:, :, None] + odds[:, None, :]
+    return np.asarray(odds * np.reciprocal(both, out=both).sum(axis=-1))
+
+
+def _schedule(a: Ints, b: Ints, systems: int) -> tuple[Schedule, Ints]:
+    """Return the pairs that met, the lower number first, and the edge of each meeting."""
+    codes, edge = np.unique(np.minimum(a, b) * systems + np.maximum(a, b), return_inverse=True)
+    return Schedule(codes // systems, codes % systems, systems), edge
 
 
 class BradleyTerry:
@@ -209,54 +226,60 @@ class BradleyTerry:
     each system gets one more item of ties, spread over its opponents.
     """
 
-    def __init__(self, battles: Battles, start: Floats | None = None) -> None:
+    def __init__(self, battles: Battles) -> None:
         self.battles = battles
-        systems = battles.systems
-        code = np.minimum(battles.a, battles.b) * systems + np.maximum(battles.a, battles.b)
-        codes, self._edge = np.unique(code, return_inverse=True)
-        self._first, self._second = np.divmod(codes, systems)
-        ends = (np.concatenate([self._first, self._second]), np.tile(np.arange(len(codes)), 2))
-        self._signs = sparse.csr_array((np.repeat([1.0, -1.0], len(codes)), ends))
+        self._schedule, self._edge = _schedule(battles.a, battles.b, battles.systems)
+        first, second = self._schedule.first, self._schedule.second
         self._won = np.where(battles.a < battles.b, battles.won, battles.games - battles.won)
-        self._wins = np.bincount(self._edge, self._won)[:, None]
-        self._losses = np.bincount(self._edge, battles.games - self._won)[:, None]
+        wins, losses = (
+            np.asarray(np.bincount(self._edge, counts), dtype=np.float64)
+            for counts in (self._won, battles.games - self._won)
+        )
 
-        games = self._wins + self._losses
-        self._item_size = (abs(self._signs) @ games / battles.items_played[:, None]).mean()
-        opponents = np.bincount(ends[0])
-        self._prior = (0.25 / opponents[self._first] + 0.25 / opponents[self._second])[:, None]
-        beat = np.concatenate([self._wins, self._losses])[:, 0] > 1e-9
-        losers = np.concatenate([self._second, self._first])
-        self.bounded = not component_labels(ends[0][beat], losers[beat], systems, both_ways=True).any()
+        self._item_size = (self._schedule.by_system(wins + losses) / battles.items_played).mean()
+        winners, losers = np.concatenate([first, second]), np.concatenate([second, first])
+        opponents = np.bincount(winners)
+        self._prior = 0.25 / opponents[first] + 0.25 / opponents[second]
+        beat = np.concatenate([wins, losses]) > 1e-9
+        self.bounded = not component_labels(
+            winners[beat], losers[beat], battles.systems, both_ways=True
+        ).any()
 
         tie = 0 if self.bounded else self._item_size * self._prior
-        self._fitted_wins, self._fitted_games = self._wins + tie, games + 2 * tie
-        start = np.zeros(systems) if start is None else start
-        self.strengths = self._newton(self._fitted_wins, self._losses + tie, start[:, None])[:, 0]
-
-    @cached_property
-    def _inverse(self) -> Floats:
-        return np.asarray(np.linalg.inv(self._information(self._fitted_games, self.strengths[:, None])[0]))
+        self._wins, self._games = wins + tie, wins + losses + 2 * tie
+        self.strengths = self._schedule.fit(self._wins, self._games)
 
     def draws(self, seed: int, draws: int = FIT_DRAWS) -> Floats:
         """Bootstrap the strengths (draws × systems), reweighting each item's win counts.
 
         Fits with the same seed and number of items get the same weights, so their draws can be combined.
         """
-        return np.concatenate([self._refit(*counts).T for counts in self._resampled(seed, draws)])
+        refit = self._schedule.refitter(self._games, self.strengths)
+        return np.concatenate([refit(wins, wins + losses).T for wins, losses in self._resampled(seed, draws)])
 
-    def with_more(self, system: int, against: Floats, *, won: bool) -> Floats:
-        """The strengths if `system` had also won, or lost, that many games against each system."""
-        opponents = np.flatnonzero(against)
-        a, b = np.append(self._first, np.full(len(opponents), system)), np.append(self._second, opponents)
-        wins = np.append(self._fitted_wins, against[opponents] * won)
-        games = np.append(self._fitted_games, against[opponents])
-        battles = Battles(np.zeros_like(a), a, b, wins, games, self.battles.systems, 1)
-        return BradleyTerry(battles, self.strengths).strengths
+    def scores_with_more(self, against: Floats, *, won: bool) -> Floats:
+        """Return each system's score if it alone had also won, or lost, the games in its row of `against`."""
+        system, opponent = np.nonzero(against)
+        known = len(self._wins)
+        schedule, edge = _schedule(
+            np.append(self._schedule.first, system), np.append(self._schedule.second, opponent), len(against)
+        )
+        wins, games = np.zeros((2, len(schedule.first)))
+        wins[edge[:known]], games[edge[:known]] = self._wins, self._games
+        refit = schedule.refitter(games, self.strengths)
+        scores = win_probabilities(self.strengths)
+        affected, at_once = np.unique(system), max(1, _CACHED // len(games))
+        for start in range(0, len(affected), at_once):
+            batch = affected[start : start + at_once, None]
+            as_first = (schedule.first == batch) * against[schedule.first, schedule.second]
+            as_second = (schedule.second == batch) * against[schedule.second, schedule.first]
+            fits = refit((wins + (as_first if won else as_second)).T, (games + as_first + as_second).T)
+            scores[batch] = np.take_along_axis(win_probabilities(fits.T), batch, axis=1)
+        return scores
 
     def _resampled(self, seed: int, draws: int) -> Iterator[tuple[Floats, Floats]]:
         items_rng, prior_rng = np.random.default_rng(seed).spawn(2)
-        clusters, edges = min(self.battles.items, MOST_CLUSTERS), len(self._first)
+        clusters, edges = min(self.battles.items, MOST_CLUSTERS), len(self._wins)
         cluster = random_groups(self.battles.item, self.battles.items, clusters, items_rng)
         counts = sparse.csr_array(
             (
@@ -272,51 +295,9 @@ class BradleyTerry:
             totals = counts @ items_rng.standard_exponential((size, clusters)).T
             # Half an item won and half an item lost per system keep the draws apart when all items agree.
             # A sliver of them is fixed, because a draw of next to nothing would leave the fit unbounded.
-            prior = np.tile(self._prior, (2, 1))
+            prior = np.tile(self._prior, 2)[:, None]
             totals += self._item_size * (prior_rng.standard_gamma(prior, totals.shape) + prior / 100)
             yield totals[:edges], totals[edges:]
-
-    def _gradient(self, wins: Floats, games: Floats, strengths: Floats) -> Floats:
-        return np.asarray(self._signs @ (wins - games * special.expit(self._signs.T @ strengths)))
-
-    def _information(self, games: Floats, strengths: Floats) -> Floats:
-        probability = special.expit(self._signs.T @ strengths)
-        weight = games * np.maximum(probability * (1 - probability), 1e-12)
-        systems = self.battles.systems
-        matrix = np.zeros((weight.shape[1], systems, systems))
-        matrix[:, self._first, self._second] = matrix[:, self._second, self._first] = -weight.T
-        matrix[:, range(systems), range(systems)] = (abs(self._signs) @ weight).T
-        # Adding a constant fixes the mean strength, which the games leave free.
-        return np.asarray(matrix + weight.sum(axis=0)[:, None, None] / systems**2)
-
-    def _newton(self, wins: Floats, losses: Floats, start: Floats) -> Floats:
-        """Fit each column of edges × fits, giving systems × fits."""
-        strengths, games = start.copy(), wins + losses
-        moving = np.arange(start.shape[1])
-        for _ in range(_NEWTON_STEPS):
-            gradient = self._gradient(wins[:, moving], games[:, moving], strengths[:, moving])
-            information = self._information(games[:, moving], strengths[:, moving])
-            step = np.linalg.solve(information, gradient.T[:, :, None])[:, :, 0].T
-            # A full step overshoots where a gap changes by much, and this damping always gains likelihood.
-            reach = np.maximum(np.abs(self._signs.T @ step).max(axis=0), 1e-300)
-            strengths[:, moving] += step * np.log1p(reach) / reach
-            moving = moving[reach > _TOLERANCE]
-            if not moving.size:
-                break
-        return strengths
-
-    def _refit(self, wins: Floats, losses: Floats) -> Floats:
-        """Fit counts near the observed ones. Most converge on the observed information, with no solve."""
-        start = np.repeat(self.strengths[:, None], wins.shape[1], axis=1)
-        strengths, games = start.copy(), wins + losses
-        for _ in range(_QUICK_STEPS):
-            step = self._inverse @ self._gradient(wins, games, strengths)
-            strengths += step
-            unsettled = np.abs(step).max(axis=0) > _TOLERANCE
-            if not unsettled.any():
-                return strengths
-        strengths[:, unsettled] = self._newton(wins[:, unsettled], losses[:, unsettled], start[:, unsettled])
-        return strengths
 
 
 def bootstrap_differences(scores: Floats, draws: Floats, items: Floats) -> Differences:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from voirdire.checks.ranking.leaderboard import and_list
@@ -10,6 +11,7 @@ from voirdire.checks.ranking.scores import NO_SYSTEM, RankingData
 from voirdire.checks.responses import int_column
 from voirdire.checks.slices import criterion_names
 from voirdire.stats.balance import Balance, balance
+from voirdire.stats.estimate import Ints
 from voirdire.table.confidence import has_confidence
 from voirdire.table.schema import CONFIDENCE, looked_up
 from voirdire.text import quoted
@@ -94,10 +96,8 @@ def _imbalances(rows: pl.DataFrame, data: RankingData) -> Iterator[_Imbalance]:
     if rows.is_empty():
         return
     yield from _tested(rows, "verdict_kind", _VERDICT_FEATURES)
-    parts = rows.partition_by("system", as_dict=True)
-    if len(parts) > 1:
-        for (system,), part in parts.items():
-            yield from _tested(part, "verdict_kind", _VERDICT_FEATURES, system, len(parts))
+    if rows["system"].n_unique() > 1:
+        yield from _tested(rows, "verdict_kind", _VERDICT_FEATURES, by_system=True)
     if rows["sureness"].count():
         yield from _tested(rows, "sureness_band", {"the mean rank in confidence is": pl.col("sureness")})
     for column in ("criterion", "category"):
@@ -111,17 +111,24 @@ def _imbalances(rows: pl.DataFrame, data: RankingData) -> Iterator[_Imbalance]:
 
 
 def _tested(
-    rows: pl.DataFrame, column: str, features: dict[str, pl.Expr], system: int | None = None, systems: int = 1
+    rows: pl.DataFrame, column: str, features: dict[str, pl.Expr], *, by_system: bool = False, tests: int = 1
 ) -> Iterator[_Imbalance]:
+    """Test the features on all rows, or on each system's. `tests` counts the like of this that could run."""
     values = {
         name: rows.select(each.cast(pl.Float64)).to_series().to_numpy() for name, each in features.items()
     }
-    varying = {name: feature for name, feature in values.items() if feature.min() < feature.max()}
-    design = rows["stands_for"].to_numpy(), int_column(rows, "cluster"), int_column(rows, "system")
-    for name, feature in varying.items():
-        found = balance(feature, *design)
-        if found.gap >= _NOTABLE_GAP and found.is_off(_STRICTER * len(varying) * systems):
-            yield _Imbalance(column, system, name, found)
+    weight = rows["stands_for"].to_numpy()
+    item, stratum = int_column(rows, "cluster"), int_column(rows, "system")
+    parts: dict[int | None, Ints | slice] = {None: slice(None)}
+    if by_system:
+        indices = rows.select("system").with_row_index().group_by("system", maintain_order=True).agg("index")
+        parts = {system: own.to_numpy() for system, own in zip(*indices, strict=True)}
+    for system, part in parts.items():
+        varying = {name: feature[part] for name, feature in values.items() if np.ptp(feature[part]) > 0}
+        for name, feature in varying.items():
+            found = balance(feature, weight[part], item[part], stratum[part])
+            if found.gap >= _NOTABLE_GAP and found.is_off(_STRICTER * len(varying) * len(parts) * tests):
+                yield _Imbalance(column, system, name, found)
 
 
 def _coverage(*cell: str) -> pl.Expr:
@@ -152,7 +159,7 @@ def pooled(rows: pl.DataFrame) -> pl.DataFrame | None:
     by_coverage = rows.group_by("system").agg(pl.col("covered").first()).sort("covered", "system")["system"]
     extremes = {str(s): pl.col("system") == s for s in (by_coverage[0], by_coverage[-1])}
     features = rows.select("cluster", "stands_for", system=0, **extremes)
-    tests = _tested(features, "system", {name: pl.col(name) for name in extremes}, systems=len(by_coverage))
+    tests = _tested(features, "system", {name: pl.col(name) for name in extremes}, tests=len(by_coverage))
     if not any(tests):
         return rows
     if rows.select((pl.col("covered") == 0).mean()).item() > _MOST_UNSEEN:

@@ -11,7 +11,7 @@ from voirdire.checks.responses import int_column, text_lengths
 from voirdire.checks.slices import criterion_names, cut
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Estimate, Floats
-from voirdire.stats.ranking import TIED, BradleyTerry, system_means, win_probabilities
+from voirdire.stats.ranking import TIED, BradleyTerry, system_means
 from voirdire.stats.regression import LengthData, length_controlled
 from voirdire.text import counted
 
@@ -70,11 +70,7 @@ def _refitted(data: RankingData, model: BradleyTerry, won: bool) -> Floats:
     gaps = data.rows.with_columns(games=share * _strongest()).filter(pl.col("value").is_null())
     against = np.zeros((len(data.names),) * 2)
     np.add.at(against, game_sides(gaps), gaps["games"].to_numpy())
-    against += against.T
-    scores = win_probabilities(model.strengths)
-    for system in np.flatnonzero(against.any(axis=1)):
-        scores[system] = win_probabilities(model.with_more(int(system), against[system], won=won))[system]
-    return scores
+    return model.scores_with_more(against + against.T, won=won)
 
 
 def length_control(ranking: Ranking) -> Section:
