@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import maximum_bipartite_matching
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import safe_sparse_dot
 
 from voirdire.commands.rubric import replies, words
+from voirdire.commands.rubric.one_to_one import bit_rows, most_pairs
 from voirdire.commands.rubric.replies import DATA_RULE, Ask, fenced, numbered, writer_prompt
 from voirdire.errors import InputError
 from voirdire.spelling import option
-from voirdire.stats.estimate import Floats
+from voirdire.stats.estimate import Bools, Floats
 from voirdire.table.rubric import Criterion, Rubric
 
 # Just above the cosine of two short criteria that share one of their two content words.
@@ -31,6 +31,7 @@ MINILM_THRESHOLD = 0.5
 # For any other model, the value of Hong et al. (arXiv 2607.12835).
 EMBEDDING_THRESHOLD = 0.7
 
+_PAIRS_AT_ONCE = 500_000
 _MODEL_BLOCK = 40
 _REQUEST = (
     'Reply with JSON only, in the form {"matches": [{"first": NUMBER, "second": NUMBER}]}, with one '
@@ -69,8 +70,15 @@ class Matching:
     one_to_one: int  # the most pairs that can be made with no criterion used twice
 
     @classmethod
-    def of(cls, pairing: ItemCriteria, similarity: Floats, threshold: float) -> "Matching":
+    def of(cls, pairing: ItemCriteria, similarity: Floats | Bools, threshold: float) -> "Matching":
         """Build a matching from a generated × reference matrix of similarities."""
+        return cls.in_blocks(pairing, lambda rows: np.asarray(similarity[rows], np.float64), threshold)
+
+    @classmethod
+    def in_blocks(
+        cls, pairing: ItemCriteria, similarities: Callable[[slice], Floats], threshold: float
+    ) -> "Matching":
+        """Build a matching from a function that gives some rows of that matrix, which is never held whole."""
         ids: dict[str, int] = {}
         ours, theirs = (
             np.array([ids.setdefault(words.normalized(criterion.text), len(ids)) for criterion in side])
@@ -78,18 +86,20 @@ class Matching:
         )
         # A criterion that both rubrics have word for word is that criterion. Were it also to stand for its
         # neighbours, a rubric of near-identical lines could lose half of them and keep its recall.
-        same = ours[:, None] == theirs
-        similarity = np.where(same.any(axis=1)[:, None] | same.any(axis=0), same, similarity.round(6))
-        paired = maximum_bipartite_matching(sparse.csr_array(similarity >= threshold))
-        return cls(
-            pairing,
-            threshold,
-            similarity.max(axis=1),
-            similarity.argmax(axis=1),
-            similarity.max(axis=0),
-            similarity.argmax(axis=0),
-            int((paired >= 0).sum()),
-        )
+        ours_shared, theirs_shared = np.isin(ours, theirs), np.isin(theirs, ours)
+        our_score, our_nearest = np.zeros(len(ours)), np.zeros(len(ours), np.intp)
+        their_score, their_nearest = np.full(len(theirs), -np.inf), np.zeros(len(theirs), np.intp)
+        matches: list[int] = []
+        for rows in _blocks(pairing.generated, max(1, _PAIRS_AT_ONCE // len(theirs))):
+            shared = ours_shared[rows, None] | theirs_shared
+            block = np.where(shared, ours[rows, None] == theirs, similarities(rows).round(6))
+            our_score[rows], our_nearest[rows] = block.max(axis=1), block.argmax(axis=1)
+            nearer = block.max(axis=0) > their_score
+            their_score[nearer] = block[:, nearer].max(axis=0)
+            their_nearest[nearer] = rows.start + block[:, nearer].argmax(axis=0)
+            matches += bit_rows(block >= threshold)
+        paired = most_pairs(matches)
+        return cls(pairing, threshold, our_score, our_nearest, their_score, their_nearest, paired)
 
 
 def common_items(generated: Rubric, reference: Rubric) -> list[ItemCriteria]:
@@ -120,14 +130,18 @@ def match_vectors(
         ours, theirs = (
             unit[[row[line.text] for line in side]] for side in (pairing.generated, pairing.reference)
         )
-        cosines = safe_sparse_dot(ours, theirs.T, dense_output=True)
-        found.append(Matching.of(pairing, cosines, threshold))
+        columns = theirs.T.tocsr() if sparse.issparse(theirs) else theirs.T
+        found.append(Matching.in_blocks(pairing, partial(_cosines, ours, columns), threshold))
     return found
+
+
+def _cosines(ours: Any, columns: Any, rows: slice) -> Floats:
+    return np.asarray(safe_sparse_dot(ours[rows], columns, dense_output=True))
 
 
 def match_by_model(pairings: Sequence[ItemCriteria], ask: Ask) -> list[Matching | None]:
     """Ask a model for the matches. An item with an unusable reply gets None, not an empty matching."""
-    matrices = [np.zeros((len(pairing.generated), len(pairing.reference))) for pairing in pairings]
+    matrices = [np.zeros((len(pairing.generated), len(pairing.reference)), bool) for pairing in pairings]
     blocks, prompts = [], []
     for index, pairing in enumerate(pairings):
         for rows, columns in product(_blocks(pairing.generated), _blocks(pairing.reference)):
@@ -145,11 +159,11 @@ def match_by_model(pairings: Sequence[ItemCriteria], ask: Ask) -> list[Matching 
     ]
 
 
-def _blocks(criteria: Sequence[Criterion]) -> list[slice]:
-    return [slice(start, start + _MODEL_BLOCK) for start in range(0, len(criteria), _MODEL_BLOCK)]
+def _blocks(criteria: Sequence[Criterion], size: int = _MODEL_BLOCK) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, len(criteria), size)]
 
 
-def _parse_matches(matrix: Floats, reply: str) -> bool:
+def _parse_matches(matrix: Bools, reply: str) -> bool:
     """Set the reply's pairs to 1 in `matrix`, and return whether the reply was usable."""
     pairs = replies.last_list(reply, "matches")
     for pair in pairs or ():
