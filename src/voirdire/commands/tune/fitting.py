@@ -128,7 +128,7 @@ def fit_weights(verdicts: Floats, labels: Floats, row_weights: Floats, scale: Sc
     Judges that make the same errors thus share one weight. Met and unmet count alike, as in the score.
     """
     count = verdicts.shape[1]
-    equal = (round(1 / count, 2),) * count
+    equal: tuple[float, ...] = (round(1 / count, 2),) * count
     if scale.kind == "pair":
         verdicts, labels = np.sign(verdicts), np.sign(labels)
     # A panel goes by the others where a member gives no verdict.
