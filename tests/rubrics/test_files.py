@@ -216,3 +216,14 @@ def test_what_is_written_reads_back_and_serves_as_rubric(put, suffix):
         put("t.csv", "item,response\n007,x\na b,y\n"), ReadOptions(rubric=Path(f"r.{suffix}"))
     )
     assert table.cases.select("item", "weight").rows() == [("007", 5), ("007", -2), ("a b", 1)]
+
+
+@pytest.mark.parametrize("suffix", ["yaml", "json", "jsonl", "csv"])
+def test_a_written_rubric_keeps_its_ids_groups_and_earlier_wordings(suffix):
+    written = [
+        Criterion("tone", id="tone_1", path=("Style", "Voice")),
+        Criterion("Is brief", id="Is brief and clear", replaces="Is brief and clear"),
+    ]
+    write_rubric(written, [None, None], Path(f"r.{suffix}"))
+    fields = ("text", "id", "path", "replaces")
+    assert lines(f"r.{suffix}", *fields) == [tuple(getattr(line, f) for f in fields) for line in written]

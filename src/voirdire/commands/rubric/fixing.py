@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from voirdire.commands.rubric.lint_rules import LintWarning, wording_warnings
+from voirdire.formats.rubrics.writing import own_id
 from voirdire.table.rubric import Criterion, Rubric
 
 
@@ -16,12 +17,13 @@ def fixed_rubric(rubric: Rubric, warnings: Sequence[LintWarning]) -> tuple[Rubri
     for criterion in rubric.criteria:
         own = by_criterion.get(id(criterion), [])
         parts = _replaced(criterion, own)
-        has_id = not criterion.id.startswith(criterion.text)
         for number, part in enumerate(parts, 1):
             name = f"{criterion.id}.{number}" if len(parts) > 1 else criterion.id
             # Its grades were of the old wording.
             bare = replace(part, verdict=None, label=None, rationale=None, error=None, stated_weight=None)
-            lines.append(replace(bare, id=name if has_id else ""))
+            # A part of a criterion, or its opposite, must not take the labels of an earlier wording.
+            replaces = None if own else criterion.replaces
+            lines.append(replace(bare, id=name if own_id(criterion) else "", replaces=replaces))
     return Rubric.of(lines, f"{rubric.name}, rewritten", rubric.prompts), len(by_criterion)
 
 

@@ -1,6 +1,7 @@
 """Writing a flat rubric in a form that reads back."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,18 +12,20 @@ import yaml
 from voirdire.errors import InputError
 from voirdire.files import write_text
 from voirdire.spelling import option
-from voirdire.table.rubric import Criterion
+from voirdire.table.rubric import PATH_JOINT, Criterion
 from voirdire.table.writing import csv_text
 
 Rows = list[dict[str, Any]]
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".md")
-_COLUMNS = ("item", "id", "criterion", "weight", "category", "scale", "traits", "quote", "flag")
+_ABOUT = ("weight", "category", "scale", "traits", "path")
+_COLUMNS = ("item", "id", "criterion", "replaces", *_ABOUT, "quote", "flag")
+_NUMBERING = re.compile(r"(?: \(\d+\))?")
 
 
 def check_rubric_path(path: Path, keyword: str = "out", criteria: Sequence[Criterion] = ()) -> None:
     """Refuse a path, given for the option `keyword`, that cannot hold a rubric, or all of these criteria."""
-    if path.suffix.lower() == ".md" and any(_own_id(line) or line.scale for line in criteria):
+    if path.suffix.lower() == ".md" and any(own_id(line) or line.scale for line in criteria):
         raise InputError(
             f"{option(keyword, str(path))}: Markdown cannot hold ids or scales. Use .yaml or .csv."
         )
@@ -33,17 +36,25 @@ def check_rubric_path(path: Path, keyword: str = "out", criteria: Sequence[Crite
 def write_rubric(criteria: Sequence[Criterion], flags: Sequence[str | None], path: Path) -> None:
     """`flags` says for each criterion what is wrong with its quote."""
     check_rubric_path(path)
-    rows = []
-    for line, flag in zip(criteria, flags, strict=True):
-        about = (line.weight, line.category, line.scale, line.traits, line.quote, flag)
-        cells = (line.item, _own_id(line), line.text, *about)
-        rows.append({name: cell for name, cell in zip(_COLUMNS, cells, strict=True) if cell is not None})
+    rows = [_row(line, own_id(line), flag) for line, flag in zip(criteria, flags, strict=True)]
     write_text(path, _text(rows, path.suffix.lower()))
 
 
-def _own_id(line: Criterion) -> str | None:
+def rubric_yaml(criteria: Sequence[Criterion]) -> str:
+    """Return YAML that keeps numbered ids too, for criteria that a table already knows by their ids."""
+    return _text([_row(line, None if line.id == line.text else line.id) for line in criteria], ".yaml")
+
+
+def own_id(line: Criterion) -> str | None:
     """The id, unless it is the default: the text, numbered where that repeats."""
-    return None if line.id.startswith(line.text) else line.id or None
+    is_default = line.id.startswith(line.text) and _NUMBERING.fullmatch(line.id, len(line.text))
+    return None if is_default else line.id or None
+
+
+def _row(line: Criterion, name: str | None, flag: str | None = None) -> dict[str, Any]:
+    about = (line.weight, line.category, line.scale, line.traits, PATH_JOINT.join(line.path) or None)
+    cells = (line.item, name, line.text, line.replaces, *about, line.quote, flag)
+    return {column: cell for column, cell in zip(_COLUMNS, cells, strict=True) if cell is not None}
 
 
 def _text(rows: Rows, suffix: str) -> str:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import yaml
 
 from voirdire.commands.tune.report import TuneReport, is_unedited, with_checksum
 from voirdire.errors import InputError
 from voirdire.files import write_text
 from voirdire.formats.loading import read_rubric
 from voirdire.formats.rubrics.reading import rubric_of_table
-from voirdire.table.rubric import PATH_JOINT, Criterion, Rubric
+from voirdire.formats.rubrics.writing import rubric_yaml
+from voirdire.table.rubric import Criterion, Rubric
 from voirdire.table.table import Table
 
 RUBRIC = "rubric.yaml"
@@ -29,7 +29,7 @@ class CriteriaReport(TuneReport):
         check_rubric_file(path := Path(folder) / RUBRIC, "save to another folder")
         page = super().save(folder)
         if self.best_rubric:
-            write_text(path, with_checksum(_to_yaml(self.best_rubric)))
+            write_text(path, with_checksum(rubric_yaml(self.best_rubric.criteria)))
         elif not self.stopped:
             path.unlink(missing_ok=True)  # what an earlier run left would pass for this run's advice
         return page
@@ -80,22 +80,3 @@ def _shared_where_alike(rubric: Rubric) -> Rubric:
         shared = {replace(line, item=None) for line in own}
         lines += shared if len(shared) == 1 and len(own) > 1 else own
     return replace(rubric, criteria=tuple(lines))
-
-
-def _to_yaml(rubric: Rubric) -> str:
-    rows = [
-        {
-            "item": line.item,
-            "id": None if line.id == line.text else line.id,
-            "criterion": line.text,
-            "replaces": line.replaces,
-            "weight": line.weight,
-            "category": line.category,
-            "scale": line.scale,
-            "traits": line.traits,
-            "path": PATH_JOINT.join(line.path) or None,
-        }
-        for line in rubric.criteria
-    ]
-    rows = [{key: cell for key, cell in row.items() if cell is not None} for row in rows]
-    return yaml.safe_dump({"criteria": rows}, allow_unicode=True, sort_keys=False, width=110)
