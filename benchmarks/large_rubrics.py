@@ -3,7 +3,7 @@
     python benchmarks/large_rubrics.py [--criteria 10000]
 
 The whole command, with the lexical matcher and its report saved. `all at once` is the baseline: the same
-command made to hold every pair's similarity, as 0.1.0 did. It takes about 3 GB.
+command made to hold every pair's similarity at one time. It takes about 2 GB.
 """
 
 import argparse
