@@ -5,15 +5,16 @@ python benchmarks/memory.py [--responses 36] [--criteria 3] [--judges function m
 
 import argparse
 import json
+import os
 import random
 import re
+import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-
-from large_audit import measured
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.server import Server
@@ -51,6 +52,18 @@ def reply(text: str) -> str:
     topic = re.search(r"(\w+)\W*</criterion>", question)[1]
     met = (topic in response) != ("not the case" in question)
     return f'Evidence: "We spoke of the {topic}."\nVerdict: {"met" if met else "unmet"}'
+
+
+def measured(*arguments: object) -> tuple[float, float]:
+    """Seconds and peak megabytes of one command."""
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, "-m", "voirdire", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"voirdire {arguments[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def main() -> None:

@@ -19,6 +19,8 @@ _CODE_PAGES = (*(f"cp125{n}" for n in range(8)), "cp874", "cp932", "cp949", "gb1
 # These bytes alone can only be ASCII. UTF-16 would have zeros among them.
 _PLAIN = bytes(range(32, 127)) + b"\t\n\r"
 _BLOCK = 1 << 22
+# A block of this size stays in the processor's cache between reading and decoding.
+_CACHED = 1 << 16
 # Enough text around an accent to show its language, and too little to drown it in English.
 _PIECE = 64
 # Above the 64 bytes from each block of the largest file, and below the 200,000 that chardet looks at.
@@ -125,7 +127,7 @@ def _first_bad_line(path: Path, encoding: str) -> int | None:
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     with path.open("rb") as file:
         try:
-            for block in iter(partial(file.read, _BLOCK), b""):
+            for block in iter(partial(file.read, _CACHED), b""):
                 line += decoder.decode(block).count("\n")
             decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:

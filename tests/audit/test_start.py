@@ -26,9 +26,15 @@ def test_a_recorded_audit_loads_nothing_slow_that_it_does_not_use(tmp_path):
     )
     status, *loaded = done.stderr.split()
     assert status == "0"
-    assert not {"voirdire.judges", "voirdire.llm", "scipy.stats", "sklearn", "chardet", "filelock"} & {
-        *loaded
-    }
+    assert not {
+        "voirdire.judges",
+        "voirdire.llm",
+        "scipy.stats",
+        "sklearn",
+        "chardet",
+        "yaml",
+        "filelock",
+    } & {*loaded}
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from voirdire.table.indexing import are_distinct, gathered, summed, with_matching, without_runs
+from voirdire.table.text import distinct_rows, fewer_repeats
 
 _NUMBERS = st.lists(st.integers(0, 5), max_size=8)
 KEYS = st.one_of(_NUMBERS, _NUMBERS.map(lambda keys: sorted(set(keys))), st.just(list(range(6))))
@@ -38,3 +39,18 @@ def test_grouping(keys, by):
     assert_frame_equal(summed(rows, by, "value"), plain)
     assert not are_distinct(rows, by) or plain.height == rows.height
     assert_frame_equal(without_runs(rows.select(by)).unique(maintain_order=True), plain.select(by))
+
+
+@given(KEYS)
+def test_distinct_rows(keys):
+    firsts, indices = distinct_rows(frame(keys).select("key"))
+    distinct = list(dict.fromkeys(keys))
+    assert firsts.to_list() == [keys.index(key) for key in distinct]
+    assert indices.to_list() == [distinct.index(key) for key in keys]
+
+
+@given(st.sampled_from(["a", "a text too long to be held in place"]), st.sampled_from([" ", "", None]))
+def test_a_rare_text_outlasts_the_repeats(usual, rare):
+    texts = pl.Series([usual] * 12_000 + [rare] + [usual] * 5)
+    assert set(fewer_repeats(texts)) == {usual, rare}
+    assert fewer_repeats(texts).len() <= 3

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from voirdire.stats.estimate import LEVEL, Bools, Estimate, Floats, Ints, drop_interval_if_one_item
 from voirdire.stats.resampling import random_groups, t_margin
@@ -80,9 +79,9 @@ class ItemTotals:
     def by_system(self, values: Floats) -> Floats:
         return np.bincount(self.system, values, self.systems).astype(np.float64)
 
-    def matrix(self, values: Floats) -> sparse.csr_array:
+    def matrix(self, values: Floats) -> "scipy.sparse.csr_array":
         shape = (int(self.item.max(initial=0)) + 1, self.systems)
-        return sparse.csr_array((values, (self.item, self.system)), shape=shape)
+        return scipy.sparse.csr_array((values, (self.item, self.system)), shape=shape)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -104,7 +103,7 @@ def system_means(totals: ItemTotals) -> list[Estimate]:
     variance = (squares + (centre**2 + (1 - centre) ** 2) / 2) / ((items + 1) * (items + 2))
     strength = np.maximum(centre * (1 - centre) / variance - 1, 1)
     low, high = (
-        floor + span * special.betaincinv(centre * strength, (1 - centre) * strength, tail)
+        floor + span * scipy.special.betaincinv(centre * strength, (1 - centre) * strength, tail)
         for tail in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
     )
     return [
@@ -136,17 +135,23 @@ def paired_differences(totals: ItemTotals) -> Differences:
     paired = pairable(shared)
     answered, won, size = (totals.matrix(v) for v in (np.ones_like(totals.size), totals.won, totals.size))
 
+    # With most cells filled, a dense right side gives the same sums several times faster.
+    is_full = 2 * answered.nnz >= answered.shape[0] * totals.systems
+
+    def products(left: "scipy.sparse.csr_array", right: "scipy.sparse.csr_array") -> Floats:
+        return np.asarray(left.T @ right.toarray() if is_full else (left.T @ right).toarray())
+
     def total(values: Floats) -> Floats:
         """For each pair, the sum of the row system's values over the items on which it is compared."""
-        on_shared = (totals.matrix(values).T @ answered).toarray()
+        on_shared = shared if (values == 1).all() else products(totals.matrix(values), answered)
         return np.where(paired, on_shared, totals.by_system(values)[:, None])
 
     items, games = total(np.ones_like(totals.size)), total(totals.size)
     mean = total(totals.won) / games
     # The sums of (won - mean × size) squared and crossed, multiplied out so that all pairs go at once.
     own = total(totals.won**2) - 2 * mean * total(totals.won * totals.size) + mean**2 * total(totals.size**2)
-    mixed = (won.T @ size).toarray() * mean.T
-    cross = (won.T @ won).toarray() - mixed - mixed.T + (size.T @ size).toarray() * mean * mean.T
+    mixed = products(won, size) * mean.T
+    cross = products(won, won) - mixed - mixed.T + products(size, size) * mean * mean.T
     half = own / games**2 - cross / (games * games.T)
     fewest = np.minimum(items, items.T)
     variance = np.maximum(half + half.T, 0) * fewest / np.maximum(fewest - 1, 1)
@@ -184,14 +189,16 @@ class Battles:
     def items_played(self) -> Floats:
         """For each system, on how many items it played."""
         indices = (np.concatenate([self.a, self.b]), np.tile(self.item, 2))
-        played = sparse.csr_array((np.ones(len(indices[0])), indices), shape=(self.systems, self.items))
+        played = scipy.sparse.csr_array((np.ones(len(indices[0])), indices), shape=(self.systems, self.items))
         return np.asarray(np.diff(played.indptr), dtype=np.float64)
 
 
 def component_labels(a: Ints, b: Ints, systems: int, *, both_ways: bool = False) -> Ints:
     """Return each system's connected component in the graph of a → b; strongly connected if `both_ways`."""
-    graph = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(systems, systems))
-    return np.asarray(connected_components(graph, connection="strong" if both_ways else "weak")[1])
+    graph = scipy.sparse.csr_array((np.ones(len(a)), (a, b)), shape=(systems, systems))
+    return np.asarray(
+        scipy.sparse.csgraph.connected_components(graph, connection="strong" if both_ways else "weak")[1]
+    )
 
 
 def win_probabilities(strengths: Floats) -> Floats:
@@ -206,7 +213,7 @@ def win_probabilities(strengths: Floats) -> Floats:
 def _expected_wins(fits: Floats) -> Floats:
     """For fits × systems, the wins in one game against each system, itself included."""
     if np.abs(fits).max() > _SAFE_EXPONENT:
-        return np.asarray(special.expit(fits[:, :, None] - fits[:, None, :]).sum(axis=-1))
+        return np.asarray(scipy.special.expit(fits[:, :, None] - fits[:, None, :]).sum(axis=-1))
     # One exponential for each system, and not for each pair.
     odds = np.exp(fits)
     both = odds[:, :, None] + odds[:, None, :]
@@ -281,7 +288,7 @@ class BradleyTerry:
         items_rng, prior_rng = np.random.default_rng(seed).spawn(2)
         clusters, edges = min(self.battles.items, MOST_CLUSTERS), len(self._wins)
         cluster = random_groups(self.battles.item, self.battles.items, clusters, items_rng)
-        counts = sparse.csr_array(
+        counts = scipy.sparse.csr_array(
             (
                 np.concatenate([self._won, self.battles.games - self._won]),
                 (np.concatenate([self._edge, self._edge + edges]), np.tile(cluster, 2)),

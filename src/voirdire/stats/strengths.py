@@ -6,7 +6,7 @@ Counts are edges × fits and strengths are systems × fits, so that all fits of 
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from voirdire.stats.estimate import Floats, Ints
 
@@ -27,7 +27,7 @@ class Schedule:
     def __init__(self, first: Ints, second: Ints, systems: int) -> None:
         self.first, self.second, self.systems = first, second, systems
         ends = (np.concatenate([first, second]), np.tile(np.arange(len(first)), 2))
-        self._signs = sparse.csr_array((np.repeat([1.0, -1.0], len(first)), ends))
+        self._signs = scipy.sparse.csr_array((np.repeat([1.0, -1.0], len(first)), ends))
         self._gaps, self._ends = self._signs.T.tocsr(), abs(self._signs)
 
     def by_system(self, values: Floats) -> Floats:

@@ -12,6 +12,7 @@ from voirdire.options import ReadOptions
 from voirdire.spelling import command_name, option
 from voirdire.table import confidence, cutoffs, schema, scored, values
 from voirdire.table.direction import direction_warnings, with_penalties
+from voirdire.table.indexing import without_runs
 from voirdire.table.joining import combine, prepare
 from voirdire.table.questions import AmbiguousInputError, Choice, pointer_to_init
 from voirdire.table.scale import Scale, tidy
@@ -20,7 +21,7 @@ from voirdire.table.scoring import RESPONSE_KEY, is_overall
 from voirdire.table.source import DEFINES_CASE, FILE, IS_VERDICT, Source, first_row, list_locations, location
 from voirdire.table.steps import with_steps_apart
 from voirdire.table.table import Table
-from voirdire.table.text import row_digests
+from voirdire.table.text import distinct_rows, row_digests
 from voirdire.table.warnings import scale_warnings, system_warnings
 from voirdire.text import listed, quoted
 
@@ -281,6 +282,8 @@ def _named_overall(rows: pl.DataFrame, name: str | None) -> pl.DataFrame:
 def _number_cases(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """`rows` with their `case`, less the labels that match no case, which a warning names."""
     key = [column for column in schema.CASE_KEY if schema.has_values(rows, column)]
+    if rows[DEFINES_CASE].all():
+        return rows.with_columns(case=distinct_rows(rows.select(key))[1]), []
     keys = row_digests(rows.select(key))
     known = keys.filter(rows[DEFINES_CASE]).unique(maintain_order=True).with_row_index("case")
     case = schema.looked_up(keys, known, *keys.columns)["case"]
@@ -337,7 +340,7 @@ def _ungraded_dropped(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _scale_note(cases: pl.DataFrame, inferred: bool) -> str:
-    criteria = cases.select("scale", "criterion_id").unique(maintain_order=True)
+    criteria = without_runs(cases.select("scale", "criterion_id")).unique(maintain_order=True)
     each = criteria.group_by("scale", maintain_order=True).agg(pl.col("criterion_id").drop_nulls())
     described = []
     for scale, names in each.iter_rows():

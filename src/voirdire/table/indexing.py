@@ -53,8 +53,13 @@ def summed(rows: pl.DataFrame, by: Sequence[str], *columns: str) -> pl.DataFrame
 
 def without_runs(rows: pl.DataFrame) -> pl.DataFrame:
     """Return `rows` less those that repeat the row above: a cheap first step to finding the distinct ones."""
+    return rows.filter(run_starts(rows))
+
+
+def run_starts(rows: pl.DataFrame) -> pl.Series:
+    """Return for each row whether it is the first, or differs from the one above."""
     differs = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))
-    return rows.filter(differs | (pl.int_range(pl.len()) == 0))
+    return rows.select(differs | (pl.int_range(pl.len()) == 0)).to_series()
 
 
 def are_distinct(rows: pl.DataFrame, by: Sequence[str]) -> bool:

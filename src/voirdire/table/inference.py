@@ -4,6 +4,7 @@ import math
 
 import polars as pl
 
+from voirdire.table.indexing import without_runs
 from voirdire.table.scale import BINARY, BINARY_WORDS, PAIR, Scale, as_number, tidy
 
 # From this many values on, a criterion's own range says more than its neighbours' does.
@@ -37,9 +38,8 @@ def infer_scales(rows: pl.DataFrame) -> pl.Series:
     # Labels decide wherever a criterion has any.
     deciding = seen.filter(_label | ~_label.any().over("criterion"))
     words = pl.when(_number.is_in([0.0, 1.0])).then(pl.lit("bit")).otherwise("kind")
-    tally = deciding.group_by("criterion").agg(
-        _count.filter(words == kind).sum().alias(kind) for kind in ("binary", "pair", "number")
-    )
+    counts = {kind: pl.when(words == kind).then(_count).otherwise(0) for kind in ("binary", "pair", "number")}
+    tally = deciding.select("criterion", **counts).group_by("criterion").sum()
     by_words = tally.select(
         "criterion",
         scale=pl.when(pl.col("pair") > pl.col("binary") + pl.col("number"))
@@ -48,8 +48,9 @@ def infer_scales(rows: pl.DataFrame) -> pl.Series:
         .then(pl.lit(str(BINARY))),
     ).drop_nulls()
     numbers = seen.filter(_number.is_not_null()).join(by_words, on="criterion", how="anti")
-    items = rows.group_by("criterion").agg(items=pl.col("item").n_unique())
-    items = items.with_columns(common=2 * pl.col("items") > rows["item"].n_unique())
+    held = without_runs(rows.select("criterion", "item")).unique()
+    items = held.group_by("criterion").len("items")
+    items = items.with_columns(common=2 * pl.col("items") > held["item"].n_unique())
     known = pl.concat([by_words, _numeric_scales(numbers, _pools(numbers, items))])
     scales = rows.join(known, on="criterion", how="left", maintain_order="left")["scale"]
     return scales.fill_null(scales.drop_nulls().mode().min() or str(BINARY))
@@ -89,13 +90,13 @@ def _pools(numbers: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
         pl.when(_count.filter(_label).sum() >= _MIN_VALUES).then(_number.filter(_label).max()).otherwise(bulk)
     )
     ordered = numbers.sort("number")
-    criteria = ordered.group_by("criterion").agg(
-        _count.sum(),
-        top=top,
-        high=_number.max(),
-        bits=_number.is_in([0.0, 1.0]).all(),
-        zero=(_number == 0).any(),
+    marked = ordered.with_columns(bits=_number.is_in([0.0, 1.0]), zero=_number == 0)
+    criteria = marked.group_by("criterion").agg(
+        _count.sum(), pl.col("bits").all(), pl.col("zero").any(), high=_number.max()
     )
+    # A top is slow to find, and says nothing of a criterion that has only 0 and 1.
+    wider = ordered.filter(pl.col("criterion").is_in(marked.filter(~pl.col("bits"))["criterion"].implode()))
+    criteria = criteria.join(wider.group_by("criterion").agg(top=top), on="criterion", how="left")
     # One item's own criterion may be hard for every system, so its many values show no range.
     own = (pl.col("items") >= _MIN_VALUES) | (pl.col("common") & (_count >= _MIN_VALUES_IF_COMMON))
     criteria = criteria.join(items, on="criterion").with_columns(own=own)

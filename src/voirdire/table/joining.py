@@ -11,7 +11,7 @@ from voirdire.errors import InputError
 from voirdire.table import schema
 from voirdire.table.schema import ROW
 from voirdire.table.source import DEFINES_CASE, FILE, FLIPPED, IS_VERDICT, Source, first_row, location
-from voirdire.table.text import id_of_hashes, interned, text_hashes
+from voirdire.table.text import fewer_repeats, id_of_hashes, interned, text_hashes
 from voirdire.text import quoted
 
 # Rows are matched on a long text's hash.
@@ -69,7 +69,9 @@ def _normalized(source: Source, files: pl.Enum) -> pl.DataFrame:
         rows = rows.with_row_index(ROW, offset=1)
     given = schema.present(rows, *schema.COLUMNS)
     rows = rows.with_columns(pl.col(given).cast(pl.String))
-    untidy = [c for c in given if c not in _VERBATIM and rows[c].str.contains(r"^\s|\s$|^$").any()]
+    untidy = [
+        c for c in given if c not in _VERBATIM and fewer_repeats(rows[c]).str.contains(r"^\s|\s$|^$").any()
+    ]
     rows = rows.with_columns(pl.col(untidy).str.strip_chars().replace("", None))
     rows = rows.with_columns(interned(rows[column]) for column in _FREE_TEXT if column in given)
     is_filled = [pl.col(column).is_not_null() for column in ("verdict", "error", "judge") if column in given]

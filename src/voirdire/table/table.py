@@ -12,7 +12,7 @@ import polars as pl
 from voirdire.findings import InputInfo
 from voirdire.table import confidence, schema, writing
 from voirdire.table.cells import map_distinct
-from voirdire.table.indexing import are_distinct, gathered, is_ascending, with_matching
+from voirdire.table.indexing import are_distinct, gathered, is_ascending, run_starts, with_matching
 from voirdire.table.packing import TextStore
 from voirdire.table.scale import Scale, map_by_scale
 from voirdire.table.scoring import score_table
@@ -134,7 +134,9 @@ class Table:
     @cached_property
     def clusters(self) -> pl.Series:
         """For each case, its item as an integer: the unit of resampling."""
-        return (self.cases["item"].rank("dense") - 1).cast(pl.UInt32).alias("cluster")
+        is_start = run_starts(self.cases.select("item"))
+        ranks = self.cases["item"].filter(is_start).rank("dense") - 1
+        return ranks.gather(is_start.cum_sum() - 1).cast(pl.UInt32).alias("cluster")
 
     @cached_property
     def item_count(self) -> int:

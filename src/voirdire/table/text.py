@@ -4,9 +4,13 @@ from hashlib import blake2b
 
 import polars as pl
 
+from voirdire.table.indexing import run_starts, without_runs
 from voirdire.table.packing import in_slices
 
 _BATCH = 10_000
+_GLANCE = 1000
+# polars holds a text of up to this many bytes in place, and hashes it quickly.
+_INLINE = 12
 
 
 def fence(tag: str, text: str, mark: str = "") -> str:
@@ -38,14 +42,31 @@ def distinct_rows(rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     if keys.to_series().n_unique() == rows.height:
         each = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
         return each, each
-    firsts = keys.with_row_index("row").unique(keys.columns, keep="first", maintain_order=True)
-    return firsts["row"], keys.join(firsts.with_row_index(), on=keys.columns, maintain_order="left")["index"]
+    # Equal rows tend to stand together, so only the first of each run is looked up.
+    is_start = run_starts(keys)
+    starts = keys.with_row_index("row").filter(is_start)
+    firsts = starts.unique(keys.columns, keep="first", maintain_order=True)
+    of_run = starts.join(firsts.with_row_index(), on=keys.columns, maintain_order="left")["index"]
+    return firsts["row"], of_run.gather(is_start.cum_sum() - 1)
 
 
 def distinct_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Return the distinct texts, null included, and each row's index among them."""
     firsts, indices = distinct_rows(texts.to_frame("text"))
     return texts if firsts.len() == texts.len() else texts.gather(firsts), indices
+
+
+def fewer_repeats(texts: pl.Series) -> pl.Series:
+    """Return each distinct text at least once, in any order: enough to ask whether any or all match.
+
+    Repeats go only where the first rows suggest that this costs less than searching them.
+    """
+    head = texts.head(_GLANCE)
+    if texts.len() < 10 * _GLANCE or 2 * head.hash().n_unique() > _GLANCE:
+        return texts
+    if (head.str.len_bytes() <= _INLINE).all():
+        return texts.unique()
+    return without_runs(texts.to_frame("text")).to_series()
 
 
 def text_hashes(texts: pl.Series) -> pl.Series:

@@ -34,6 +34,7 @@ from voirdire.spelling import option
 from voirdire.stats.agreement import macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
 from voirdire.table.chat import render
+from voirdire.table.indexing import is_ascending
 from voirdire.table.sampling import DEFAULT_BUDGET, draw_sample
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
@@ -172,12 +173,14 @@ def _to_settle(
 
 
 def _macro(table: Table, rows: pl.DataFrame, whole: Estimate, settings: Settings) -> Estimate:
-    categories = table.cases["category"].gather(rows["case"])
-    if (count := categories.n_unique()) == 1:
+    categories = table.attach(rows.select("case"), "category")["category"]
+    names = categories.unique().sort()
+    if (count := names.len()) == 1:
         return whole
     if count > _MOST_CATEGORIES:
         return Estimate(None)
-    columns = rows["verdict"], rows["label"], categories.rank("dense").fill_null(0), rows["cluster"]
+    numbers = categories.replace_strict(names, names.rank("dense").fill_null(0))
+    columns = rows["verdict"], rows["label"], numbers, rows["cluster"]
     return macro_balanced_accuracy(*columns, weights=rows["weight"], seed=settings.seed)
 
 
@@ -243,7 +246,7 @@ def _lean(finding: Finding, scale: Scale) -> str:
 def _notes(table: Table, graded: pl.DataFrame, rows: pl.DataFrame, scale: Scale) -> list[str]:
     """What was left out of the comparison, and which rules applied."""
     labelled = graded.filter(pl.col("case").is_in(table.consensus["case"].implode()), ~pl.col("abstained"))
-    cases = labelled.unique("case")
+    cases = labelled if is_ascending(labelled["case"]) else labelled.unique("case")
     split = cases["label"].null_count()
     unusable = cases.height - split - rows.height
     said = []

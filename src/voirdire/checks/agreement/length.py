@@ -12,6 +12,7 @@ from voirdire.stats.estimate import Estimate
 from voirdire.stats.resampling import rate
 from voirdire.stats.stratified import group_means
 from voirdire.stats.trend import fitted_rise
+from voirdire.table.indexing import gathered
 from voirdire.table.scale import Scale
 from voirdire.table.schema import CASE_KEY, RESPONSE_TEXTS
 from voirdire.table.table import Table
@@ -59,8 +60,8 @@ def _sizes(table: Table, cases: pl.Series) -> list[pl.Series]:
     if not columns:
         return []
     # A response is measured once, however many criteria it has.
-    keys = table.cases.select(*CASE_KEY[:-1], pl.col(columns).str.len_bytes())
-    firsts, indices = distinct_rows(keys[cases])
+    keys = table.cases.select(*filter(table.has, CASE_KEY[:-1]), pl.col(columns).str.len_bytes())
+    firsts, indices = distinct_rows(pl.DataFrame(gathered(keys.get_columns(), cases)))
     text = pl.col(columns)
     steps = pl.when(text.str.contains(r"^\s*\[\s*\{")).then(text).str.count_matches(_STEP)
     sizes = table.cases.select(columns)[cases.gather(firsts)].select(

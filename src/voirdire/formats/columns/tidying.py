@@ -14,6 +14,7 @@ from voirdire.table.cells import map_distinct, safe_name
 from voirdire.table.questions import AmbiguousInputError
 from voirdire.table.scale import BINARY_WORDS, PAIR, PAIR_WORDS, as_number, tidy
 from voirdire.table.schema import ROW
+from voirdire.table.text import fewer_repeats
 from voirdire.table.traits import traits_text
 from voirdire.text import listed
 
@@ -108,21 +109,23 @@ def _cleaned(cells: pl.Series) -> pl.Series:
     if cells.name in schema.RESPONSE_TEXTS:
         return cells
     is_text = cells.name in _FREE_TEXT or (cells.str.len_bytes() > _SHORT).any()
-    if not is_text and cells.str.contains(r"^\s|\s$").any() and not cells.str.contains("\n").any():
+    few = cells if is_text else fewer_repeats(cells)
+    if not is_text and few.str.contains(r"^\s|\s$").any() and not few.str.contains("\n").any():
         cells = cells.str.strip_chars()
     return cells.replace("", None) if (cells == "").any() else cells
 
 
 def _one_spelling(cells: pl.Series) -> pl.Series:
     """Accents as one character, and whole ids without the .0 that pandas gives a column with gaps."""
-    if cells.name in _IDS and cells.str.contains(r"^[0-9]+\.0$").all():
+    few = fewer_repeats(cells)
+    if cells.name in _IDS and few.str.contains(r"^[0-9]+\.0$").all():
         return cells.str.strip_suffix(".0")
-    return cells.str.normalize("NFC") if cells.str.contains(r"\p{M}").any() else cells
+    return cells.str.normalize("NFC") if few.str.contains(r"\p{M}").any() else cells
 
 
 def _one_case(raw: RawTable, cells: pl.Series) -> pl.Series:
     """`GPT-4` and `gpt-4` as one system. Ids, and the many criteria of per-item rubrics, stay as they are."""
-    if cells.name not in _TYPED or cells.n_unique() > _FEW_NAMES:
+    if cells.name not in _TYPED or fewer_repeats(cells).n_unique() > _FEW_NAMES:
         return cells
     spellings: dict[str, str] = {}
     counted = cells.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])

@@ -64,9 +64,11 @@ def _from_grid(name: str, grid: pl.DataFrame) -> RawTable:
     """`grid` has a String column for each of the file's, and a row for each of its rows."""
     limits.check_width(name, grid.width)
     grid = grid.with_row_index(ROW, 1)
-    blank = pl.all_horizontal(~pl.exclude(ROW).str.contains(r"\S").fill_null(False))
-    if grid.width > 1 and (drop := grid.select(blank).to_series()).any():
-        grid = grid.filter(~drop)
+    blank = grid if grid.width > 1 else grid.clear()
+    for column in grid.drop(ROW).columns:
+        blank = blank.filter(~blank[column].str.contains(r"\S").fill_null(False))
+    if blank.height:
+        grid = grid.filter(~pl.col(ROW).is_in(blank[ROW].implode()))
     top = grid.head(_HEADER_ROWS).drop(ROW).rows()
     index = _header_index(top)
     if index is None:
@@ -238,7 +240,8 @@ def _regular(file: InputFile, separator: str) -> pl.DataFrame | None:
         opened.seek(3 if file.encoding == "utf-8-sig" else 0)
         while block := opened.read(_BLOCK):
             content = rest + block + b"\n" * (not opened.peek(1) and not block.endswith(b"\n"))
-            end = whole_rows.match(content).end()  # type: ignore[union-attr]
+            end = _plain_rows_end(content, separator, len(top[0]))
+            end = whole_rows.match(content, end).end()  # type: ignore[union-attr]
             content, rest = content[:end], content[end:]
             if len(rest) > _LONGEST_ROW:
                 return None
@@ -247,6 +250,15 @@ def _regular(file: InputFile, separator: str) -> pl.DataFrame | None:
             except pl.exceptions.PolarsError:
                 return None
     return pl.concat(parts) if parts and not rest.strip(b"\r\n") else None
+
+
+def _plain_rows_end(content: bytes, separator: str, width: int) -> int:
+    """Where the whole rows end, if none has a quote or a carriage return and all have that width; else 0."""
+    if b'"' in content or b"\r" in content or len(mark := separator.encode()) > 1:
+        return 0
+    marks = content.translate(None, bytes(set(range(256)) - {*mark, *b"\n"}))
+    marks = marks[: marks.rfind(b"\n") + 1]
+    return content.rfind(b"\n") + 1 if marks == (mark * (width - 1) + b"\n") * (len(marks) // width) else 0
 
 
 def _block(content: bytes, separator: str, width: int) -> pl.DataFrame:

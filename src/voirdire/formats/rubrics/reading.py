@@ -15,7 +15,6 @@ from voirdire.formats.rubrics.entries import (
     Entry,
     field_name,
     names_a_criterion,
-    read_yaml,
     rubric_from_entries,
     rubric_from_objects,
 )
@@ -73,6 +72,8 @@ def _has_responses(columns: Iterable[str]) -> bool:
 def _from_file(file: InputFile, name: str) -> Rubric | None:
     suffix = file.path.suffix.lower()
     if suffix in (".yaml", ".yml"):
+        from voirdire.formats.rubrics.yaml_text import read_yaml  # few runs need PyYAML
+
         return rubric_from_entries(read_yaml(file.text, name), name)
     if tree_of(file):
         return read_tree(file)

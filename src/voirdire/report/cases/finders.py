@@ -12,6 +12,7 @@ from voirdire.checks.probing.results import differ
 from voirdire.findings import Finding, Matrix
 from voirdire.report.cases.lists import ALTERED, COLUMNS, LENGTH, CaseList, Kind, spelled
 from voirdire.table import schema
+from voirdire.table.indexing import with_matching
 from voirdire.table.scale import BINARY, PAIR, Scale
 from voirdire.table.table import Table
 
@@ -81,7 +82,7 @@ def _with_lengths(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     parts = list(slices.slices(table, rows.select("case", "cluster"), ["length"], []))
     names = pl.Enum([part.value for part in parts])
     found = [part.rows.select("case", pl.lit(part.value, names).alias(LENGTH)) for part in parts]
-    return schema.looked_up(rows, pl.concat(found), "case") if found else rows
+    return with_matching(rows, pl.concat(found), "case") if found else rows
 
 
 def _error_kind(scale: Scale) -> pl.Expr:

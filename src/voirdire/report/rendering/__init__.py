@@ -13,7 +13,6 @@ from markupsafe import Markup
 
 from voirdire.report.rendering.code import Highlighter, arguments_view, json_view, unfenced_language
 from voirdire.report.rendering.fragments import Fragments, Quotes, escaped, to_html, verbatim
-from voirdire.report.rendering.prose import markdown_view
 from voirdire.table.chat import Part, Turn, is_untitled, turns_of
 from voirdire.text import clipped, counted
 
@@ -27,6 +26,7 @@ _FOLD_CHARACTERS = 500
 _FOLD_LINES = 12
 _PREVIEW = 100
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
+_ANY_MARKDOWN = re.compile(r"[*`|]|~~|\b_|^[ \t]*(?:[-+#>=]|\d+[.)])|^(?: {4}|\t)", re.MULTILINE)
 _CALL_ID = re.compile(r" \([^()]*\)$")
 
 
@@ -136,6 +136,10 @@ class _Writer:
             return view
         if (language := unfenced_language(text)) is not None:
             return verbatim(self.highlighter.highlight(text, language))
+        if not _ANY_MARKDOWN.search(text):
+            return None
+        from voirdire.report.rendering.prose import markdown_view  # the parser is slow to import
+
         return markdown_view(text, self.highlighter)
 
 

@@ -23,7 +23,6 @@ _MOST_MARKS = 30_000
 _STEPS_PER_LINE = 12
 _MOST_STEPS = 25_000
 
-_ANY_SYNTAX = re.compile(r"[*`|]|~~|\b_|^[ \t]*(?:[-+#>=]|\d+[.)])|^(?: {4}|\t)", re.MULTILINE)
 _INLINE_SYNTAX = re.compile(r"[*`]|~~|\b_")
 _SYNTAX = re.compile(r"[ \t\n*_~`#>|:+=.)\\-]+")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
@@ -65,7 +64,7 @@ _INLINE.inline.ruler.at("escape", _keep_backslash)
 def markdown_view(text: str, highlighter: Highlighter) -> Fragments | None:
     """Return `text` formatted, or None where it is best shown as it stands."""
     # The parser would replace a NUL or a carriage return.
-    if not _ANY_SYNTAX.search(text) or "\0" in text or "\r" in text:
+    if "\0" in text or "\r" in text:
         return None
     lines = text.split("\n")
     if len(lines) > _MOST_LINES or sum(map(text.count, "*_~`|>")) > _MOST_MARKS or _too_many_cells(lines):
