@@ -17,6 +17,8 @@ _STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "bold gree
 _WIDEST = 120
 _INDENT = 6
 _ROWS = 10
+# A table this short is shown whole.
+_ROWS_IF_ALL = 15
 _LINES = 8
 # With more findings than this, one that needs no action gets a single line.
 _FEW = 8
@@ -167,7 +169,8 @@ class Terminal:
             self.say(f"No bearing on this data: {', '.join(map(words.spaced, idle))}.", "dim")
 
     def _table(self, figure: Listing | Intervals) -> None:
-        columns = brief_columns(figure, _ROWS, most_columns=max(3, self._console.width // 20))
+        shown = _ROWS if len(figure.rows) > _ROWS_IF_ALL else _ROWS_IF_ALL
+        columns = brief_columns(figure, shown, most_columns=max(3, self._console.width // 20))
         table = Table(box=None, pad_edge=False, header_style="dim")
         for column in columns:
             header = self._text(column.name, most=30)
@@ -175,7 +178,7 @@ class Terminal:
         for cells in zip(*(column.cells for column in columns), strict=True):
             table.add_row(*(self._text(cell, most=200) for cell in cells))
         self._console.print(Padding.indent(table, _INDENT))
-        if len(figure.rows) > _ROWS:
+        if len(figure.rows) > shown:
             self.say(
                 f"Showing {_ROWS} of {len(figure.rows):,} rows; the report and --json have all.",
                 "dim",

@@ -108,8 +108,10 @@ def _finding(
         finding.summary += f" That leaves out the {share:.0%} of rows on which it abstained."
     if finding.status != Status.PASS:
         finding.advice = _advice(finding, scale)
-        failed = finding.status == Status.FAIL
-        finding.next_step = tune_step(table, settings, judge) if failed else settings.next_step("label")
+        if finding.status == Status.FAIL:
+            finding.next_step = tune_step(table, settings, judge)
+        elif finding.more_items or finding.metrics[0].value is None:
+            finding.next_step = settings.next_step("label")
     finding.more_items_in_advice = bool(finding.more_items)
     add_annotators(finding, table, graded, scale, settings)
     _add_guards(finding, table, graded, rows, groups, found, settings)
