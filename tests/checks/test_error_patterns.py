@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -129,3 +130,33 @@ def test_the_pvalue_is_the_larger_of_two_tests_and_copies_of_a_row_add_nothing()
     table = stats.contingency.crosstab(holds, error).count
     ratio = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood").pvalue / 2
     assert pvalue(1) == pytest.approx(ratio) == pvalue(4)
+
+
+def with_doubt(column, seed, **cells):
+    """Apologies cause most errors, and `column` is low on all of them."""
+    rng = Random(seed)
+    data = rows(lambda label, sorry, chance: label or chance < (0.6 if sorry else 0.1), 1, **cells)
+    return [row | {column: rng.uniform(0.5, 0.7) + 0.29 * (row["verdict"] == row["label"])} for row in data]
+
+
+@pytest.mark.parametrize("judges", [1, 2])
+def test_the_judge_s_confidence_does_not_hide_the_cause(judges):
+    data = [row for seed in range(judges) for row in with_doubt("confidence", seed, judge=f"j{seed}")]
+    assert patterns(data) == [("false passes", SORRY)]
+
+
+def test_a_column_of_both_cases_and_verdicts_counts_once():
+    table = voirdire.load(with_doubt("latency", 0))
+    both = replace(table, verdicts=table.attach(table.verdicts, "latency"))
+    assert patterns(both) == patterns(table)
+    assert patterns(table)[0][1].startswith("latency is at most")
+
+
+def test_a_few_criteria_are_named_and_not_told_apart_by_their_length():
+    data = [
+        row | {"criterion": criterion}
+        for seed, criterion in enumerate(("Wit", "Pace", "Coherence", "Relevance", "Engagement"))
+        for row in rows(lambda label, _, chance, seed=seed: label or (seed < 2 and chance < 0.6), seed)
+    ]
+    data = [row | {"response": "A story.", "system": "s"} for row in data]
+    assert {name for _, name in patterns(data)} == {'criterion is "Wit"', 'criterion is "Pace"'}

@@ -23,7 +23,12 @@ from voirdire.checks.builders import (
     sample_items,
     skipped,
 )
-from voirdire.checks.error_patterns.features import case_features, column_features, text_features
+from voirdire.checks.error_patterns.features import (
+    case_features,
+    column_features,
+    text_features,
+    unsearched_columns,
+)
 from voirdire.checks.responses import int_column, penalties_reversed
 from voirdire.checks.settings import Settings
 from voirdire.findings import Finding, Intervals, Metric
@@ -102,11 +107,9 @@ def _finding(
         return skipped(
             CHECK.id, judge, scale, f"With {counted(errors, 'error')}, there is no pattern to seek."
         )
-    own_columns = (
-        c
-        for c in verdicts.columns
-        if c not in (*schema.VERDICTS, *schema.OF_ONE_VERDICT, *schema.SCORE_COLUMNS)
-    )
+    # A column that the cases have too is among their features, and twice would spoil its test.
+    left_out = (*schema.VERDICTS, *schema.OF_ONE_VERDICT, *unsearched_columns(table), *table.extras)
+    own_columns = (c for c in verdicts.columns if c not in left_out)
     first = verdicts.unique("case", keep="first", maintain_order=True)
     features = pl.concat(
         [

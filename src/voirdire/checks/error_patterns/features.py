@@ -9,6 +9,7 @@ from voirdire.checks.slices import MOST_SLICES, criterion_names
 from voirdire.table import schema
 from voirdire.table.cells import map_distinct
 from voirdire.table.chat import render
+from voirdire.table.confidence import has_confidence
 from voirdire.table.steps import as_steps
 from voirdire.table.table import Table
 from voirdire.text import quoted
@@ -23,6 +24,8 @@ _TOKEN = rf"[{_UNSPACED}]|[\p{{L}}\p{{M}}\p{{N}}'’&&[^{_UNSPACED}]]+|[^\s.,;\p
 # Words are read from this many characters at either end of a text.
 _END = 1500
 _FEWEST_CASES = 6
+# Among so few criteria, a length only lumps some of them together, and their names say more.
+_FEW_CRITERIA = 20
 _QUANTILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _SHAPES = {
     "holds a number": r"\d",
@@ -50,22 +53,28 @@ def case_features(table: Table, cases: pl.Series) -> pl.DataFrame:
         a, b = rows["response_a"], rows["response_b"]
         texts |= {"the better response": a.zip_with(a_wins, b), "the worse response": b.zip_with(a_wins, a)}
     texts = {name: _rendered(cells) for name, cells in texts.items() if cells.count()}
+    criteria = rows["criterion"]
     parts = [
         *(part for name, cells in texts.items() for part in text_features(cases, name, cells)),
-        *text_features(cases, "the criterion", rows["criterion"]),
+        *text_features(cases, "the criterion", criteria, by_length=criteria.n_unique() > _FEW_CRITERIA),
         *_relations(rows, texts),
         *(
             part
             for column in ("criterion", "category", "system", "system_a", "system_b", *table.extras)
-            if column not in (*table.withheld, *schema.SCORE_COLUMNS)
+            if column not in (*table.withheld, *unsearched_columns(table))
             for part in column_features(cases, rows[column], downstream=column in table.extras)
         ),
     ]
     return pl.concat([FEATURES.to_frame(), *parts])
 
 
+def unsearched_columns(table: Table) -> tuple[str, ...]:
+    """Return the columns of scores and confidence. Doubt goes with errors of any cause, and would hide it."""
+    return (*schema.SCORE_COLUMNS, *(schema.CONFIDENCE,) * has_confidence(table.verdicts))
+
+
 def text_features(
-    cases: pl.Series, subject: str, texts: pl.Series, downstream: bool = False
+    cases: pl.Series, subject: str, texts: pl.Series, downstream: bool = False, by_length: bool = True
 ) -> Iterator[pl.DataFrame]:
     """Yield a text's words, pairs of words, shapes and length."""
     if not texts.count():
@@ -90,7 +99,9 @@ def text_features(
         )
     for shape, pattern in _SHAPES.items():
         yield _where(cases, texts.str.contains(pattern), "shape", f"{subject} {shape}", downstream)
-    yield from _thresholds(cases, texts.str.len_chars(), f"the length of {subject} in characters", downstream)
+    if by_length:
+        lengths = texts.str.len_chars()
+        yield from _thresholds(cases, lengths, f"the length of {subject} in characters", downstream)
 
 
 def column_features(cases: pl.Series, cells: pl.Series, downstream: bool) -> Iterator[pl.DataFrame]:
