@@ -13,6 +13,7 @@ import voirdire
 from benchmarks import rewriting as sim
 from voirdire.checks.agreement.baseline import criterion_groups, within_groups
 from voirdire.checks.persuasion import SELF_PRAISE
+from voirdire.checks.registry import get_check
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.rewriting import probes
 from voirdire.commands.tune.rewriting.confirming import within_gain
@@ -261,3 +262,13 @@ def test_the_gain_within_criteria_is_the_difference_of_what_agreement_reports():
     old, new = (within_groups(each, BINARY, 0).value for each in judged)
     tables = (table.with_verdicts(each.select("case", "verdict")) for each in judged)
     assert within_gain(rows, *tables, scorecard).value == pytest.approx(new - old)
+
+
+@pytest.mark.parametrize(("probe", "hidden"), [("criterion_reversal", False), ("blind", True)])
+def test_a_criterion_that_words_its_way_out_of_a_probe_is_not_called_harmless(probe, hidden, monkeypatch):
+    """With the rule's "not" in it, an empty response might meet the criterion, so `blind` leaves it out."""
+    monkeypatch.setattr(probes, "audit_checks", lambda: [get_check(probe)])
+    data = sim.cases(0, 240, hedged=0.9).filter(criterion="Names the tower.")
+    summary = tuned(data, judge=by_function, vary="criteria").findings[0].summary
+    assert "really better" in summary
+    assert ("Harm may be hidden on blind" in summary, "No harm shows" in summary) == (hidden, not hidden)

@@ -60,6 +60,7 @@ class Confirmation:
         before: Today's score: its agreement, or on the probes to mend its share of faults.
         gain: How much better the rewrite's score, `after`, is.
         probes: For each probe that ran on both, today's outcome and the rewrite's.
+        unprobed: The probes that ran on a criterion's old wording, and not on its new one.
     """
 
     today: Setup
@@ -73,6 +74,7 @@ class Confirmation:
     after: Estimate = field(default_factory=lambda: Estimate(None))
     gain: Estimate = field(default_factory=lambda: Estimate(None))
     probes: dict[str, tuple[ProbeOutcome, ProbeOutcome]] = field(default_factory=dict)
+    unprobed: set[str] = field(default_factory=set)
     refusal: Refusal | None = None
     is_accepted: bool = False
 
@@ -110,6 +112,14 @@ class Confirmation:
             for setup, graded in ((self.today, self._old), (self.rewritten, self._new))
         )
         self.probes |= {name: (old[name], new[name]) for name in old if name in new}
+        # A probe goes by a criterion's words: `verbosity` leaves out one that now speaks of length.
+        self.unprobed -= old.keys()
+        self.unprobed |= {name for name in old if self._reworded(old[name]) - self._reworded(new.get(name))}
+
+    def _reworded(self, outcome: ProbeOutcome | None) -> set[str]:
+        """Return the rewritten criteria that a probe ran on, in today's words."""
+        criteria = self.today.table.cases["criterion"].gather(outcome.rows["case"]) if outcome else ()
+        return set(criteria) & dict(self.rewritten.criteria).keys()
 
     def _measure_faults(self) -> None:
         self._probe([(self._checks[name], ITEMS_TO_CONFIRM) for name in self.mending])

@@ -127,9 +127,14 @@ def _tested(mending: Mending, tested: Confirmation, holder: str) -> tuple[Status
             f"The rewrite is not accepted, as the held-out items show no real gain. {measured}",
             _KEEP,
         )
-    others = len(tested.probes.keys() - tested.mending.keys())
+    others = len(tested.probes.keys() - tested.mending.keys() - tested.unprobed)
     other = "other probe" if tested.mending else "probe"
     probes = f"No harm shows on {counted(others, other)}." if others else f"No {other} could run."
+    if tested.unprobed:
+        probes += (
+            f" Harm may be hidden on {', '.join(sorted(tested.unprobed))}, which ran on a criterion's old "
+            "wording and not on the new."
+        )
     advice = f"Read the changes, and switch to {holder}."
     if still := [name for name, (_, new) in tested.probes.items() if new.finding.status == Status.FAIL]:
         advice += f" It still fails {', '.join(still)}."
