@@ -160,3 +160,19 @@ def test_a_few_criteria_are_named_and_not_told_apart_by_their_length():
     ]
     data = [row | {"response": "A story.", "system": "s"} for row in data]
     assert {name for _, name in patterns(data)} == {'criterion is "Wit"', 'criterion is "Pace"'}
+
+
+def test_a_lesser_pattern_is_set_against_the_cases_in_no_pattern():
+    data = [
+        {
+            "item": n,
+            "criterion": criterion,
+            "label": False,
+            "verdict": Random(f"{n}{criterion}").random() < rate,
+        }
+        for criterion, rate in {"Wit": 0.9, "Pace": 0.3, "Plot": 0, "Tone": 0}.items()
+        for n in range(200)
+    ]
+    finding = voirdire.audit(data, only="error_patterns").findings[0]
+    assert [metric.value for metric in finding.metrics if metric.name == "rest_error_rate"] == [0, 0]
+    assert finding.get("rest_error_rate", errors="false passes", pattern='criterion is "Pace"').n == 400

@@ -53,7 +53,10 @@ _KINDS = {"binary": ("false passes", "false fails"), "numeric": ("scores too hig
 
 @dataclass(frozen=True)
 class _Pattern:
-    """`inside` and `rest` are the rows that could have been an error of that kind, with `error` set."""
+    """`inside` and `rest` are the rows that could have been an error of that kind, with `error` set.
+
+    The `rest` are in no pattern of that kind.
+    """
 
     errors: str
     names: list[str]  # of features that mark the same cases
@@ -185,15 +188,14 @@ def _search(
         pvalues(control, np.ones(by_verdict.height, bool)) > _TELLS_APART
     )
     penalty = np.where(follows, np.inf, known["rivals"].to_numpy())
-    for feature in confirmed_features(sample, first_half[sample.cluster], penalty, _MOST_PATTERNS):
-        twins, inside = (
-            alike.filter(digest == known["digest"][feature]).head(_MOST_TWINS),
-            sample.having(feature),
-        )
+    found = confirmed_features(sample, first_half[sample.cluster], penalty, _MOST_PATTERNS)
+    marked = [sample.having(feature) for feature in found]
+    for feature, inside in zip(found, marked, strict=True):
+        twins = alike.filter(digest == known["digest"][feature]).head(_MOST_TWINS)
         quotes = twins["quote"].drop_nulls().to_list()
-        yield _Pattern(
-            errors, twins["name"].to_list(), quotes, by_label.filter(inside), by_label.filter(~inside)
-        )
+        # With a worse pattern among the rest, a lesser one would look no different from it.
+        rest = by_label.filter(~np.any(marked, axis=0))
+        yield _Pattern(errors, twins["name"].to_list(), quotes, by_label.filter(inside), rest)
 
 
 def _sample(rows: pl.DataFrame, known: pl.DataFrame) -> Sample:
@@ -245,6 +247,8 @@ def _describe(finding: Finding, table: Table, patterns: Sequence[_Pattern], seed
         "Each pattern was found on one half of the items, and held on the other. It may only mark the cause, "
         "and its rate, which is on all items, is likely a little high."
     )
+    if len({pattern.errors for pattern in patterns}) < len(patterns):
+        finding.notes.append("The rest are the cases in no pattern of that kind of error.")
     finding.figures.append(
         Intervals(
             title="Error rates inside and outside each pattern",
