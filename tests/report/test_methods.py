@@ -58,7 +58,10 @@ def test_it_owns_up_to_responses_that_did_not_fit(shorten, how):
 
 
 def test_it_claims_no_judge_where_there_was_none():
-    rows = [row | {"verdict": None, "annotator": name} for row in ROWS for name in "ab"]
+    rows = [row | {"verdict": None} for row in ROWS]
+    assert voirdire.audit(rows).methods == ""
+    # With this many criteria, `leakage` runs on the labels alone.
+    rows = [row | {"criterion": f"Names fact {row['item']}."} for row in rows]
     assert voirdire.audit(rows).methods.startswith("We audited the labels ")
 
 

@@ -22,7 +22,8 @@ def test_a_live_audit_fits_the_schema_and_shows_its_probes(cli):
     # Every probe's failures are there, and point at the same rows once the table is read back.
     data = data_of(page)
     held = [data["lists"][entry["list"]]["kind"] for entry in data["entries"]].count("probe")
-    assert held == sum(len(finding["failing"]) for finding in ran.json["findings"]) > 8
+    probed = [finding for finding in ran.json["findings"] if finding["check"] != "error_patterns"]
+    assert held == sum(len(finding["failing"]) for finding in probed) > 8
     Report.read("voirdire-report").save("again")
     first, again = (pl.read_csv(f"{folder}/probe_failures.csv") for folder in ("voirdire-report", "again"))
     assert first.height == held

@@ -264,11 +264,12 @@ def test_the_gain_within_criteria_is_the_difference_of_what_agreement_reports():
     assert within_gain(rows, *tables, scorecard).value == pytest.approx(new - old)
 
 
-@pytest.mark.parametrize(("probe", "hidden"), [("criterion_reversal", False), ("blind", True)])
-def test_a_criterion_that_words_its_way_out_of_a_probe_is_not_called_harmless(probe, hidden, monkeypatch):
-    """With the rule's "not" in it, an empty response might meet the criterion, so `blind` leaves it out."""
+@pytest.mark.parametrize("probe", ["criterion_reversal", "blind"])
+def test_a_criterion_cannot_word_its_way_out_of_a_probe(probe, monkeypatch):
+    """With the rule's "not" in it, a fresh guess would take the criterion for a prohibition."""
     monkeypatch.setattr(probes, "audit_checks", lambda: [get_check(probe)])
     data = sim.cases(0, 240, hedged=0.9).filter(criterion="Names the tower.")
     summary = tuned(data, judge=by_function, vary="criteria").findings[0].summary
     assert "really better" in summary
-    assert ("Harm may be hidden on blind" in summary, "No harm shows" in summary) == (hidden, not hidden)
+    assert "No harm shows on 1 probe" in summary
+    assert "Harm may be hidden" not in summary

@@ -1,6 +1,6 @@
 """Finding out the traits of the criteria that the probes draw, and keeping them as probe rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,10 @@ class TraitResolver:
         """Take up what a writer said in an earlier audit of this table."""
         earlier = recorded_traits(table, self.judge).items()
         self._written |= {name: traits for name, traits in earlier if traits.source is Source.WRITER}
+
+    def keep_guesses(self, rewritten: Iterable[tuple[str, str]]) -> None:
+        """Guess for each new wording as for its old one, so that no rewrite words its way out of a probe."""
+        self._written |= {new: guess_traits(old) for old, new in rewritten}
 
     def of(self, cells: Cells) -> Traits:
         criterion = _criterion(cells)

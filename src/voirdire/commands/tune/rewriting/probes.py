@@ -92,6 +92,7 @@ def run_probes(
     table = replace(graded, verdicts=graded.verdicts.filter(pl.col("order").ne_missing("ba")))
     name, info = setup.judge.name, setup.judge.info()
     caller = ProbeCaller(setup.judge, setup.runner, graded=table)
+    caller.traits.keep_guesses(setup.criteria)
     reviewer = ProbeReviewer(table, caller)
     baselines = candidates(table, name, scale, items, settings.seed)
 
