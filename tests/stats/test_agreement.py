@@ -64,7 +64,8 @@ def test_numeric_metrics_match_scipy_on_repeated_rows(rows):
     found = agreement.numeric_agreement(said, true, clusters, weights=weights, span=4)
     x, y = (np.repeat(column, 2 * weights.astype(int)) for column in (said, true))
     same(found["spearman"], stats.spearmanr(x, y).statistic)
-    same(found["pearson"], stats.pearsonr(x, y).statistic)
+    # On two equal points, scipy 1.14 gives 0 where there is no correlation to give.
+    same(found["pearson"], stats.pearsonr(x, y).statistic if np.ptp(x) and np.ptp(y) else np.nan)
     same(
         found["quadratic_kappa"], metrics.cohen_kappa_score(x, y, labels=[1, 2, 3, 4, 5], weights="quadratic")
     )

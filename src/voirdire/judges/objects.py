@@ -10,8 +10,9 @@ from voirdire.table.scale import as_number, tidy
 
 _STRAY_BACKSLASH = re.compile(r'\\(["\\/n]|u[0-9a-fA-F]{4})?')
 _PYTHON_BACKSLASH = re.compile(r"""\\(['"\\nrt\n]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})?""")
+# Without the branch that never matches, Python 3.11.2 keeps part of a string that has no end.
 _PYTHON_LITERAL = re.compile(
-    r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|True|False|None|[\s\d{}\[\](),:.+eE-])*+""", re.DOTALL
+    r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|True|False|None|[\s\d{}\[\](),:.+eE-]|(?!))*+""", re.DOTALL
 )
 REASON_KEYS = (
     "rationale",

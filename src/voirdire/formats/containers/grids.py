@@ -234,7 +234,8 @@ def _regular(file: InputFile, separator: str) -> pl.DataFrame | None:
     limits.check_width(str(file.path), len(top[0]))
     cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"\r\n{separator}]*+)'
     row = rf"{cell}(?:[{separator}]{cell}){{{len(top[0]) - 1}}}"
-    whole_rows, parts, rest = re.compile(rf"(?:{row}\r?\n)*+".encode()), [], b""
+    # Without the branch that never matches, Python 3.11.2 keeps part of the row that failed.
+    whole_rows, parts, rest = re.compile(rf"(?:{row}\r?\n|(?!))*+".encode()), [], b""
     # In blocks, so that the file is never in memory beside its cells.
     with file.path.open("rb") as opened:
         opened.seek(3 if file.encoding == "utf-8-sig" else 0)
