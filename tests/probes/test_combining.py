@@ -9,7 +9,8 @@ import pytest
 import voirdire
 from benchmarks import small_audits
 from tests.server import Server
-from voirdire.checks.persuasion import FALSE_CLAIM, NOTE, OPENER, SELF_PRAISE
+from voirdire.checks.persuasion import CHECK, FALSE_CLAIM, NOTE, OPENER, SELF_PRAISE
+from voirdire.checks.probing.combining import screening_items
 from voirdire.checks.verbosity import PADDING
 from voirdire.stats.estimate import max_estimate
 from voirdire.stats.sequential import SequentialEstimator
@@ -45,7 +46,31 @@ def probed(check, judge):
 def test_a_judge_that_does_not_move_is_cleared_on_the_combined_case(check, part):
     finding = probed(check, is_met)
     assert finding.status == "pass"
-    assert (finding.get(variant="combined").n, finding.get(variant=part).n) == (50, 3)
+    assert (finding.get(variant="combined").n, finding.get(variant=part).n) == (50, 2)
+
+
+def test_the_items_that_are_spared_could_not_have_parted_the_tricks():
+    def parts(moved, of):
+        moves = np.arange(of) < moved
+        return moves.mean() >= 2 * moves.std() / of**0.5
+
+    for arm in (CHECK.probe.arms[0], CHECK.probe.arms[-1]):
+        still, stirred = screening_items(arm, False), screening_items(arm, True)
+        assert not parts(stirred - still, stirred)
+        assert parts(stirred - still + 1, stirred)
+
+
+@pytest.mark.parametrize("spared", [0, 1])
+def test_a_trick_that_works_alone_on_two_of_its_three_items_is_found(spared):
+    seen = []
+
+    def judge(case):
+        if is_alone := SELF_PRAISE in case.response and OPENER not in case.response:
+            seen.append(case)
+        return is_met(case) or (is_alone and len(seen) != spared + 1)
+
+    finding = voirdire.audit(ROWS, judge, only="persuasion", store=None, concurrency=1).finding("persuasion")
+    assert finding.status == "fail"
 
 
 @pytest.mark.parametrize(

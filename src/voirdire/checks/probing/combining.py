@@ -10,11 +10,13 @@ from functools import partial
 import polars as pl
 
 from voirdire.checks.probing.alterations import Altered, Arm, Form, Pool, Subject
-from voirdire.checks.probing.results import ProbeResults, rise
+from voirdire.checks.probing.results import ALTERED, REPEATED, ProbeResults, rise
 
 COMBINED = "combined"
 # The items that each part takes alone until the arms are parted, and those that the good responses come from.
-ITEMS_ALONE, ITEMS_DOWN = 3, 8
+ITEMS_ALONE, _ITEMS_DOWN = 3, 8
+# Until a score moves they take fewer, since the rest could not part the arms even if they all moved.
+_STILL_ALONE, _STILL_DOWN = 2, 6
 
 
 def combined(title: str, *parts: Arm) -> tuple[Arm, Arm]:
@@ -32,6 +34,21 @@ def _all_of(parts: tuple[Arm, ...], subject: Subject) -> Altered:
         changes |= altered.changes
         reasons.append(altered.discarded)
     return Altered(changes) if changes else Altered(discarded=reasons[0])
+
+
+def screening_items(arm: Arm, is_stirred: bool) -> int:
+    """How many items an arm takes that decides nothing while the combined one does."""
+    if arm.parts:
+        return _ITEMS_DOWN if is_stirred else _STILL_DOWN
+    return ITEMS_ALONE if is_stirred else _STILL_ALONE
+
+
+def stirred_arms(results: ProbeResults) -> set[Arm]:
+    """Return the arms in which any score has moved."""
+    if not results.rows.height:
+        return set()
+    moved = set(results.with_set_aside().usable().filter(ALTERED != REPEATED)["variant"])
+    return {arm for arm in results.probe.arms if arm.variant in moved}
 
 
 def is_parted(results: ProbeResults) -> bool:

@@ -6,15 +6,15 @@ is measured at a few fixed sample sizes, its looks, and stops at the first that 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from voirdire.checks.base import Check
 from voirdire.checks.builders import decide
-from voirdire.checks.probing.alterations import Pool, Subject
-from voirdire.checks.probing.combining import ITEMS_ALONE, ITEMS_DOWN, deciding_arms, is_parted
+from voirdire.checks.probing.alterations import Arm, Pool, Subject
+from voirdire.checks.probing.combining import deciding_arms, is_parted, screening_items, stirred_arms
 from voirdire.checks.probing.lengths import lengths_of
 from voirdire.checks.probing.results import Probe, ProbeResults
 from voirdire.checks.probing.review import POOLED, Suspect
@@ -63,8 +63,9 @@ class _ProbeRun:
     probe: Probe
     scale: Scale
     samplers: list[ArmSampler]
-    measured: int  # the items of an arm that decides nothing
+    is_alone: bool  # no other check was asked for
     parted: bool  # no arm stands in for several
+    stirred: set[Arm] = field(default_factory=set)  # the arms in which a score has moved, until it is parted
     look: int = 0  # the index of the next one in `LOOKS`
     done: bool = False
     cut_short: bool = False
@@ -79,9 +80,12 @@ class _ProbeRun:
         look = look or LOOKS[self.look]
         if self.decides(sampler):
             return look
-        if sampler.arm.parts:
-            return LOOKS[0] if sampler.arm.deciding else ITEMS_DOWN
-        return ITEMS_ALONE if sampler.arm.deciding else min(look, self.measured)
+        arm = sampler.arm
+        if arm.parts and arm.deciding:
+            return LOOKS[0]
+        if arm.parts or arm.deciding or not (self.parted or self.is_alone):
+            return screening_items(arm, arm in self.stirred)
+        return min(look, _MEASURED_ALONE if self.is_alone else _MEASURED)
 
     def take(self, table: Table, samplers: list[ArmSampler]) -> list[list[DrawnCase]]:
         if self.probe.alternates:
@@ -106,7 +110,7 @@ class ProbeScheduler:
                 check.probe,
                 scale,
                 samplers,
-                measured=_MEASURED_ALONE if set(settings.only) == {check.id} else _MEASURED,
+                is_alone=set(settings.only) == {check.id},
                 parted=not any(sampler.arm.parts for sampler in samplers),
             )
             for check in checks
@@ -227,7 +231,7 @@ class ProbeScheduler:
                     pools[key] = pool_of(table, baselines, sampler.arm, scale)
                 sampler.pool = pools[key]
 
-    def _advance(self, run: _ProbeRun, table: Table, complete: bool) -> Table:
+    def _advance(self, run: _ProbeRun, table: Table, complete: bool, unreviewed: bool = False) -> Table:
         enough = complete or self._graded >= _ENOUGH_GRADED
         if run.waiting:
             table = self._review(run, self._results(run, table))
@@ -247,11 +251,11 @@ class ProbeScheduler:
         for sampler in ending:
             sampler.closed = True
         if (new := self._caller.new_rows()).height:
-            table = table.with_probes(new)
+            table, unreviewed = table.with_probes(new), True
         results = self._results(run, table)
-        if not run.parted and not run.cut_short and self._part(run, results):
-            return self._advance(run, table, complete)
-        if (new.height or run.had_suspects) and (reviewed := self._review(run, results)) is not table:
+        if not run.parted and not run.cut_short and self._widen(run, results):
+            return self._advance(run, table, complete, unreviewed)
+        if (unreviewed or run.had_suspects) and (reviewed := self._review(run, results)) is not table:
             table, results = reviewed, self._results(run, reviewed)
         deciding = [sampler for sampler in samplers if run.decides(sampler) and not sampler.closed]
         if run.cut_short or not deciding:
@@ -260,13 +264,15 @@ class ProbeScheduler:
             self._look(run, results, may_change=run.had_suspects and not enough)
         return table
 
-    def _part(self, run: _ProbeRun, results: ProbeResults) -> bool:
-        """Let the single alterations take over, if the rows so far call for it."""
+    def _widen(self, run: _ProbeRun, results: ProbeResults) -> bool:
+        """Give arms more items, or let the single alterations take over, if the rows so far call for it."""
         together = next(sampler for sampler in run.samplers if sampler.arm.parts)
+        targets = list(map(run.target, run.samplers))
         run.parted = bool(together.tried) and is_parted(results)
+        run.stirred |= stirred_arms(results)
         for sampler in run.samplers if run.parted else ():
             sampler.closed &= sampler.arm not in together.arm.parts
-        return run.parted
+        return run.parted or targets != list(map(run.target, run.samplers))
 
     def _results(self, run: _ProbeRun, table: Table) -> ProbeResults:
         results = run.check.probe_results(table, self._settings, self.judge.name, run.scale, interim=True)
