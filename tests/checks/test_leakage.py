@@ -40,6 +40,16 @@ def test_a_judge_that_follows_a_keyword_fails_and_the_keyword_is_shown(options):
     assert finding.next_step.to_shell() == "voirdire audit FILE --judge YOUR_JUDGE --only blind"
 
 
+def test_a_judge_that_follows_many_rare_words_fails_among_thousands_of_criteria():
+    rng = np.random.default_rng(0)
+    words = np.array(["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 7)) for _ in range(1000)])
+    held = rng.integers(1000, size=(4000, 20))
+    rows = {"item": range(4000), "criterion": [" ".join(row) for row in words[held]]}
+    rows |= {"swayed": rng.standard_normal(1000)[held].sum(axis=1) > 0, "truth": rng.random(4000) < 0.5}
+    finding = only(pl.DataFrame(rows), verdict="swayed", label="truth")
+    assert (finding.status, finding.get("auc").value > 0.85) == ("fail", True)
+
+
 def test_a_judge_that_copies_the_labels_passes_where_wording_predicts_them():
     finding = only(simulated(), verdict="marked", label="marked")
     assert (finding.status, finding.get().value) == ("pass", 0)

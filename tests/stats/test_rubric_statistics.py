@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.linear_model import LinearRegression
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import PolynomialFeatures
 
 from voirdire.stats import regression, reliability, text_model
@@ -109,3 +110,23 @@ def test_no_model_is_trained_on_an_item_or_text_that_it_scores(rng, monkeypatch)
     for row, model in enumerate(models.astype(int)):
         seen = trained[model]
         assert len(seen) > 100 and items[row] not in items[seen] and texts[row] not in texts[seen]
+
+
+def test_the_text_features_match_scikit_learn():
+    texts = ["Is it a clear, clear answer?", "a İstanbul answer 清晰地回答", "", "回答 it\tis", "qqq"]
+    oracle = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
+    expected, found = oracle.fit_transform(texts), text_model.features(texts)
+    assert found.grams.to_list() == oracle.get_feature_names_out().tolist()
+    assert found.matrix.toarray() == pytest.approx(expected.toarray(), abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [60, 3000])
+def test_the_text_model_scores_as_scikit_learn_does_when_fully_fitted(rng, count):
+    words = np.array(["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(500)])
+    held = rng.integers(500, size=(count, 15))
+    targets = (rng.standard_normal(500)[held].sum(axis=1) > 2).astype(float)
+    matrix = text_model.features([" ".join(row) for row in words[held]]).matrix
+    oracle = LogisticRegression(class_weight="balanced", tol=1e-8, max_iter=1000).fit(matrix, targets)
+    slopes, intercept = text_model.fit(matrix, np.arange(count), targets)
+    expected = oracle.decision_function(matrix)
+    assert np.abs(matrix @ slopes + intercept - expected).mean() < 0.1 * expected.std()

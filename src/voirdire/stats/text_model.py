@@ -1,13 +1,15 @@
 """Predicting a yes or no from a short text, with no item and no text on both sides of a fold.
 
-scikit-learn takes a second to import, and many audits never get here, so the functions import it.
+The model is scikit-learn's usual one, and is tested against it. Importing that library takes longer than most
+audits do.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+import polars as pl
 import scipy
 from numpy.typing import NDArray
 
@@ -23,30 +25,26 @@ _LONGEST_WORD = 24
 class Features:
     """TF-IDF over the character 2- to 5-grams inside words. No outcome goes into it."""
 
-    matrix: "scipy.sparse.csr_matrix"  # texts × n-grams
-    grams: NDArray[np.str_]
-    words: NDArray[np.str_]
-    word_grams: "scipy.sparse.csc_matrix"  # words × n-grams: how often the word occurs, if it has the n-gram
+    matrix: "scipy.sparse.csr_array"  # texts × n-grams
+    grams: pl.Series
+    words: pl.Series
+    word_grams: "scipy.sparse.csc_array"  # words × n-grams: how often the word occurs, if it has the n-gram
 
     def wording(self, gram: int) -> str:
         """The commonest word that holds the n-gram, or else the n-gram."""
-        word, piece = str(self.words[self.word_grams[:, [gram]].argmax()]), str(self.grams[gram]).strip()
+        word: str = self.words[int(self.word_grams[:, [gram]].argmax())]
+        piece: str = self.grams[int(gram)].strip()
         spaced = len(word) <= _LONGEST_WORD and not any(ord(letter) >= 0x2E80 for letter in word)
         return (word if spaced else piece).strip(".,;:!?\"'`()[]，。；：")
 
 
 def features(texts: Sequence[str]) -> Features | None:
     """The features of distinct texts; None if no two share an n-gram."""
-    from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-
     if not any(text.strip() for text in texts):
         return None
     # Counting n-grams once for each distinct word is several times faster than once for each text.
-    by_word = CountVectorizer(analyzer=str.split, dtype=np.float32)
-    by_gram = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), dtype=np.float32)
-    word_counts = by_word.fit_transform(texts)
-    words = by_word.get_feature_names_out()
-    gram_counts = by_gram.fit_transform(words)
+    word_counts, words = _counted([text.split() for text in texts])
+    gram_counts, grams = _counted([_grams(f" {word.lower()} ") for word in words])
     counts = word_counts @ gram_counts
     frequency = np.bincount(counts.indices, minlength=counts.shape[1])
     kept = np.sort(
@@ -54,9 +52,26 @@ def features(texts: Sequence[str]) -> Features | None:
     )
     if not kept.size:
         return None
-    word_grams = scipy.sparse.diags(np.asarray(word_counts.sum(axis=0)).ravel()) @ gram_counts[:, kept].sign()
-    matrix = TfidfTransformer(sublinear_tf=True).fit_transform(counts[:, kept])
-    return Features(matrix, by_gram.get_feature_names_out()[kept], words, word_grams.tocsc())
+    word_grams = gram_counts[:, kept].sign().multiply(word_counts.sum(axis=0)[:, None])
+    matrix = counts[:, kept]
+    rarity = (1 + np.log((1 + len(texts)) / (1 + frequency[kept]))).astype(np.float32)
+    matrix.data = (1 + np.log(matrix.data)) * rarity[matrix.indices]
+    matrix.data /= np.repeat(np.sqrt(matrix.power(2).sum(axis=1)), np.diff(matrix.indptr))
+    return Features(matrix, grams.gather(kept), words, word_grams.tocsc())
+
+
+def _grams(word: str) -> list[str]:
+    return [word[at : at + n] for n in range(2, 6) for at in range(len(word) - n + 1)]
+
+
+def _counted(documents: list[list[str]]) -> tuple["scipy.sparse.csr_array", pl.Series]:
+    """Return how often each document holds each term (documents × terms), and the terms, sorted."""
+    held = pl.Series(list(chain.from_iterable(documents)))
+    terms = held.unique().sort()
+    rows = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, documents)))
+    columns = held.cast(pl.Enum(terms)).to_physical().cast(pl.Int32).to_numpy()
+    shape = len(documents), len(terms)
+    return scipy.sparse.csr_array((np.ones(len(held), np.float32), (rows, columns)), shape=shape), terms
 
 
 def folds(items: Ints, texts: Ints, seed: int) -> tuple[Ints, Ints]:
@@ -82,7 +97,7 @@ def folds(items: Ints, texts: Ints, seed: int) -> tuple[Ints, Ints]:
 
 
 def held_out_scores(
-    matrix: "scipy.sparse.csr_matrix", texts: Ints, targets: Floats, item_fold: Ints, text_fold: Ints
+    matrix: "scipy.sparse.csr_array", texts: Ints, targets: Floats, item_fold: Ints, text_fold: Ints
 ) -> Floats:
     """Each row's log-odds from a model that saw neither its item's fold nor its text's."""
     scores = np.zeros(texts.size)
@@ -94,22 +109,25 @@ def held_out_scores(
     return scores
 
 
-def fit(matrix: "scipy.sparse.csr_matrix", texts: Ints, targets: Floats) -> tuple[NDArray[np.float32], float]:
+def fit(matrix: "scipy.sparse.csr_array", texts: Ints, targets: Floats) -> tuple[NDArray[np.float32], float]:
     """Class-balanced logistic regression on each text's counts of yes and no. Flat with one class only."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
     yes, no = (np.bincount(texts, share, matrix.shape[0]) for share in (targets, 1 - targets))
     if not yes.any() or not no.any():
         return np.zeros(matrix.shape[1], dtype=np.float32), 0.0
-    with_yes, with_no = np.flatnonzero(yes), np.flatnonzero(no)
     # The rows of one text are not independent, so each text carries about the weight of one row.
-    half = np.count_nonzero(yes + no) / 2
-    weights = np.concatenate([yes[with_yes] / yes.sum(), no[with_no] / no.sum()]) * half
-    classes = np.repeat([1, 0], [with_yes.size, with_no.size])
-    model = LogisticRegression(tol=1e-3, max_iter=50)
-    with warnings.catch_warnings():
-        # Only the order of the scores is used, and that settles long before the coefficients do.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(matrix[np.concatenate([with_yes, with_no])], classes, sample_weight=weights)
-    return model.coef_[0].astype(np.float32), float(model.intercept_[0])
+    penalty = 1 / np.count_nonzero(yes + no)
+    yes, no = yes / yes.sum() / 2, no / no.sum() / 2
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        slopes = coefficients[:-1]
+        odds = matrix @ slopes.astype(np.float32) + coefficients[-1]
+        errors = (yes + no) * scipy.special.expit(odds) - yes
+        value = (yes + no) @ np.logaddexp(0, odds) - yes @ odds + penalty * (slopes @ slopes) / 2
+        return value, np.append(errors.astype(np.float32) @ matrix + penalty * slopes, errors.sum())
+
+    # Only the order of the scores is used, and that settles long before the coefficients do. But with many
+    # texts the gradient is small from the start, and a fixed tolerance would allow no step at all.
+    start = np.zeros(matrix.shape[1] + 1)
+    limits = {"gtol": min(1e-3, np.abs(loss(start)[1]).max() / 10), "maxiter": 50}
+    found = scipy.optimize.minimize(loss, start, method="L-BFGS-B", jac=True, options=limits).x
+    return found[:-1].astype(np.float32), float(found[-1])
