@@ -3,11 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.stats import kendalltau
 
 from benchmarks.ranking import pairs_run, rank_errors, rubric_run, totals_of
 from voirdire.stats.ranking import (
     ItemTotals,
     competition_ranks,
+    kendall_tau,
     paired_differences,
     rank_ranges,
     system_means,
@@ -87,3 +89,10 @@ def test_ranks_and_tiers_are_consistent(items, levels, noise):
     tier = tiers(points, ahead)
     assert not (ahead & (tier[:, None] >= tier)).any()
     assert all(ahead[np.ix_(tier == t, tier == t + 1)].any() for t in range(1, tier.max()))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_kendalls_tau_matches_scipy_with_ties(seed):
+    one, other = np.random.default_rng(seed).integers(4, size=(2, 9)).astype(float)
+    assert kendall_tau(one, other) == pytest.approx(kendalltau(one, other).statistic)
+    assert np.isnan(kendall_tau(one, np.ones(9)))

@@ -65,7 +65,7 @@ class Design:
 
 def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: list[str]) -> Design:
     """Keep the responses on which every verdict is usable, and say in `notes` what was dropped."""
-    overall = sample_items(overall, pl.int_range(pl.len()) < MOST_RESPONSES, seed, notes)
+    overall = sample_items(overall, seed, notes, most=MOST_RESPONSES)
     criteria = criteria.filter(pl.col("response").is_in(overall["response"].implode()))
     unit, weight = pl.col("unit"), pl.col("weight")
     (as_credit,) = responses.penalties_reversed("unit")

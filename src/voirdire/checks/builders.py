@@ -209,17 +209,21 @@ def across_items(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort(pl.int_range(pl.len()).over("cluster"), maintain_order=True)
 
 
-def sample_items(rows: pl.DataFrame, fits: pl.Expr, seed: int, notes: list[str]) -> pl.DataFrame:
+def sample_items(
+    rows: pl.DataFrame, seed: int, notes: list[str], *, most: float = math.inf, fits: pl.Expr | None = None
+) -> pl.DataFrame:
     """Return the rows of a random sample of items, and say in `notes` how many it has.
 
-    Items are added while `fits`, a cumulative condition such as a bound on the row number, holds.
+    Items are added up to about `most` rows, and while `fits`, a cumulative condition, holds.
     """
-    if rows.select(fits.all()).item():
+    within = pl.all_horizontal(pl.int_range(pl.len()) < most, True if fits is None else fits)
+    if rows.height <= most and rows.select(within.all()).item():
         return rows
     cluster = rows["cluster"].to_numpy()
     turn = pl.Series("turn", np.random.default_rng(seed).permutation(cluster.max() + 1)[cluster])
-    shuffled = rows.with_columns(turn).sort("turn", maintain_order=True)
-    kept = rows.filter(turn <= (shuffled.filter(fits)["turn"].max() or turn.min()))
+    reached = np.searchsorted(np.cumsum(np.bincount(turn.to_numpy())), most)
+    shuffled = rows.with_columns(turn).filter(turn <= reached).sort("turn", maintain_order=True)
+    kept = rows.filter(turn <= (shuffled.filter(within)["turn"].max() or turn.min()))
     items, of = kept["cluster"].n_unique(), rows["cluster"].n_unique()
     if items < of:
         notes.append(f"Measured on a random sample of {items:,} of the {of:,} items.")

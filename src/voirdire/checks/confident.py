@@ -76,7 +76,7 @@ def confident_verdicts(table: Table, judge: str, scale: Scale) -> pl.DataFrame:
 
     Trials and orders stay apart, as a threshold meets each on its own. It is empty with no confidence at all.
     """
-    rows = table.verdicts.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)), judge=judge)
+    rows = table.verdicts.filter(schema.was_asked(), judge=judge)
     rows = rows.filter(table.cases["scale"].gather(rows["case"]) == str(scale))
     if scale.kind == "binary" and has_probabilities(table, judge):
         # The fitted cut-off has seen the labels.

@@ -26,7 +26,7 @@ from voirdire.findings import Chart, Finding, Metric, NextStep, Point, Status
 from voirdire.findings import Series as Curve
 from voirdire.stats.estimate import Estimate, max_estimate
 from voirdire.table.chat import render
-from voirdire.table.schema import Null, null_reason
+from voirdire.table.schema import Null, has_reason, null_reason, was_asked
 from voirdire.table.table import Table
 from voirdire.text import quoted
 
@@ -373,10 +373,10 @@ def _too_long(results: ProbeResults, finding: Finding) -> Finding:
 
     Neutral text may take more tokens than the real kind, so some real response must have been refused too.
     """
-    table, too_long = results.table, null_reason().eq_missing(str(Null.TOO_LONG))
+    table, too_long = results.table, has_reason(Null.TOO_LONG)
 
     def own(rows: pl.DataFrame) -> pl.DataFrame:
-        asked = rows.filter(null_reason().ne_missing(str(Null.NOT_ASKED)), judge=results.judge)
+        asked = rows.filter(was_asked(), judge=results.judge)
         return table.attach(asked, "cluster", "scale").filter(scale=str(results.scale))
 
     if finding.status is Status.FAIL or not table.verdicts.select(too_long.any()).item():

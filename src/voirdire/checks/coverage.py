@@ -11,7 +11,7 @@ from voirdire.findings import Finding, Listing, Metric, Status
 from voirdire.spelling import option
 from voirdire.table.sampling import can_be_labelled
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, is_abstention, null_reason
+from voirdire.table.schema import Null, is_abstention, null_reason, was_asked
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -39,7 +39,7 @@ def coverage(table: Table, settings: Settings) -> list[Finding]:
 def _coverage(table: Table, judge: str, scale: Scale, settings: Settings) -> Finding:
     verdicts = table.verdicts.filter(pl.col("judge") == judge)
     verdicts = table.on_scale(verdicts, scale)
-    asked = verdicts.filter(null_reason().ne_missing(str(Null.NOT_ASKED)))
+    asked = verdicts.filter(was_asked())
     not_asked = verdicts.height - asked.height
     resume = settings.next_step("audit", judge)
     if asked.is_empty():

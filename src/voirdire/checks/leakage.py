@@ -18,6 +18,7 @@ from voirdire.stats.text_model import Features
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
 from voirdire.table.table import Table
+from voirdire.table.text import distinct_texts, fewer_repeats
 from voirdire.text import counted
 
 FEWEST_TEXTS = 20
@@ -227,34 +228,25 @@ def _with_text(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """The rows whose criterion has a text. Texts that differ only in case or spacing are one."""
     rows = table.attach(rows, "cluster", "criterion", "criterion_id")
     rows = rows.filter(pl.col("criterion").is_not_null(), ~is_overall())
-    digests = rows.select("criterion", digest=pl.col("criterion").hash())
-    distinct = digests.unique("digest").select(
-        "digest", text=pl.col("criterion").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
-    )
-    indices = digests.select("digest").join(
-        distinct.select("digest").with_row_index(), on="digest", maintain_order="left"
-    )
+    distinct, indices = distinct_texts(rows["criterion"])
+    texts = distinct.str.to_lowercase().str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
     return rows.drop("criterion", "criterion_id").with_columns(
-        text=distinct["text"].gather(indices["index"]), weight=1 / pl.col("label_probability").fill_null(1)
+        text=texts.gather(indices), weight=1 / pl.col("label_probability").fill_null(1)
     )
 
 
 def _sampled(rows: pl.DataFrame, seed: int, notes: list[str]) -> pl.DataFrame:
     new = pl.col("text").hash().is_first_distinct()
     characters = (new * pl.col("text").str.len_chars().cast(pl.Int64)).cum_sum()
-    fits = (
-        (new.cum_sum() <= MOST_TEXTS)
-        & (characters <= _MOST_CHARACTERS)
-        & (pl.int_range(pl.len()) < MOST_ROWS)
-    )
-    return sample_items(rows, fits, seed, notes)
+    fits = (new.cum_sum() <= MOST_TEXTS) & (characters <= _MOST_CHARACTERS)
+    return sample_items(rows, seed, notes, most=MOST_ROWS, fits=fits)
 
 
 def _why_unfit(rows: pl.DataFrame, scale: Scale, *columns: str) -> str | None:
     """Why a classifier cannot be tried on those columns of the rows."""
     if scale.kind == "pair":
         return "A criterion's wording cannot favour one side of a pair; `position` covers pairs."
-    if (texts := rows["text"].hash().n_unique()) < FEWEST_TEXTS:
+    if (texts := fewer_repeats(rows["text"]).hash().n_unique()) < FEWEST_TEXTS:
         return (
             f"The graded cases have {counted(texts, 'distinct criterion', 'distinct criteria')}, "
             f"and learning from wording takes at least {FEWEST_TEXTS}."

@@ -56,7 +56,7 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
         shared = shared.head(responses.MOST_CRITERIA)
     rows = rows.filter(pl.col("name").is_in(shared["name"].implode()))
     rows = sample_items(
-        rows, pl.col("response").is_first_distinct().cum_sum() <= MOST_RESPONSES, settings.seed, notes
+        rows, settings.seed, notes, fits=pl.col("response").is_first_distinct().cum_sum() <= MOST_RESPONSES
     )
     if (shared["weight"] < 0).any():
         notes.append("Penalties are turned round, so that high is good on every criterion.")
@@ -245,7 +245,7 @@ def _by_system_and_item(table: Table, rows: pl.DataFrame, names: pl.Series, seed
     rows = responses.by_system(table, rows, "unit").drop_nulls("unit")
     if rows["system"].n_unique() < _FEWEST_SYSTEMS:
         return None
-    rows = sample_items(rows, pl.col("cluster").is_first_distinct().cum_sum() <= _MOST_ITEMS, seed, [])
+    rows = sample_items(rows, seed, [], fits=pl.col("cluster").is_first_distinct().cum_sum() <= _MOST_ITEMS)
     means = rows.group_by("system", "cluster", "name").agg(pl.col("unit").mean())
     indices = means.select(
         pl.col("system", "cluster").rank("dense") - 1, pl.col("name").replace_strict(names, range(len(names)))

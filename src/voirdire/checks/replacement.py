@@ -42,7 +42,7 @@ def replacement(table: Table, settings: Settings) -> list[Finding]:
     """Can it stand in for an annotator?"""
     if not table.judges:
         return no_verdicts(CHECK.id)
-    votes = table.labels.select("case", "annotator", vote="label").filter(pl.col("case").is_duplicated())
+    votes = table.labels.select("case", "annotator", vote="label").filter(table.has_rival_label)
     if votes.is_empty():
         return [skipped(CHECK.id, None, None, "It needs cases that several annotators labelled.")]
     return [_finding(table, judge, scale, votes, settings) for judge, scale in table.judges_and_scales()]

@@ -10,7 +10,7 @@ from voirdire.stats.estimate import Estimate, Floats, Ints
 from voirdire.stats.resampling import rate
 from voirdire.table.indexing import gathered
 from voirdire.table.scale import Scale
-from voirdire.table.schema import CASE_KEY, Null, null_reason
+from voirdire.table.schema import CASE_KEY, was_asked
 from voirdire.table.scoring import group_scores, is_overall, unit_value
 from voirdire.table.table import Table
 
@@ -92,7 +92,7 @@ def by_system(table: Table, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
 def requested_verdicts(verdicts: pl.DataFrame, table: Table, judge: str, scale: Scale) -> pl.DataFrame:
     """Return the verdict or probe rows that this judge was asked for on this scale, failed ones included."""
     rows = verdicts.select("case", "trial", "order", "verdict", "judge", "error").filter(
-        pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED))
+        pl.col("judge") == judge, was_asked()
     )
     return table.on_scale(rows.drop("judge", "error"), scale)
 

@@ -59,7 +59,7 @@ def cut(rows: pl.DataFrame, column: str, values: pl.Series, notes: list[str]) ->
         return
     if values.null_count() == values.len():
         return
-    counts = values.drop_nulls().cast(pl.String).rename("value").value_counts(name="rows")
+    counts = _rows_by_value(values.cast(pl.String))
     if counts.height > MOST_SLICES and (numbers := _as_numbers(values)) is not None:
         yield from cut(rows, column, _ranges(numbers), notes)
         return
@@ -67,19 +67,23 @@ def cut(rows: pl.DataFrame, column: str, values: pl.Series, notes: list[str]) ->
         notes.append(
             f"Of the {counts.height:,} values of {column}, the {MOST_SLICES} with most rows are shown."
         )
-    if counts.is_empty() or counts["rows"][0] == rows.height:
+    if counts.is_empty() or len(counts["rows"][0]) == rows.height:
         return
-    parts = commonest(rows, column, values.cast(pl.String), MOST_SLICES, ties_by_value=True)
+    parts = _largest(rows, column, counts.sort("value"), MOST_SLICES)
     yield from sorted(parts, key=lambda s: (_THIRDS.index(s.value) if s.value in _THIRDS else -1, s.value))
 
 
-def commonest(
-    rows: pl.DataFrame, column: str, values: pl.Series, most: int, *, ties_by_value: bool = False
-) -> list[Slice]:
+def commonest(rows: pl.DataFrame, column: str, values: pl.Series, most: int) -> list[Slice]:
     """Return a slice for each of the `most` commonest values. Among equals, the first to appear wins."""
+    return _largest(rows, column, _rows_by_value(values), most)
+
+
+def _rows_by_value(values: pl.Series) -> pl.DataFrame:
     numbered = values.to_frame("value").with_row_index("rows").drop_nulls("value")
-    found = numbered.group_by("value", maintain_order=True).agg("rows").with_row_index("first")
-    found = found.sort("value") if ties_by_value else found
+    return numbered.group_by("value", maintain_order=True).agg("rows").with_row_index("first")
+
+
+def _largest(rows: pl.DataFrame, column: str, found: pl.DataFrame, most: int) -> list[Slice]:
     kept = (
         found.sort(pl.col("rows").list.len(), descending=True, maintain_order=True).head(most).sort("first")
     )

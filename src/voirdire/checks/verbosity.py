@@ -185,7 +185,8 @@ def _observed(results: ProbeResults) -> Finding | None:
 
 def _mark_long(texts: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     """Keep the long and the short responses, with the long ones `inside`."""
-    length, *other = (pl.col(text).str.len_chars() for text in texts)
+    rows = rows.with_columns(pl.col(texts).str.len_chars())
+    length, *other = map(pl.col, texts)
     if other:
         return both_sides(rows, length > other[0], other[0] > length)
     short, long = (length.quantile(share) for share in (1 / 3, 2 / 3))

@@ -10,7 +10,6 @@ from voirdire.commands.grading import (
     grade_tasks,
     missing_tasks,
     preflight,
-    was_asked,
 )
 from voirdire.commands.recorded import without_foreign_verdicts
 from voirdire.commands.run import Run
@@ -20,6 +19,7 @@ from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.table import schema
+from voirdire.table.schema import was_asked
 from voirdire.table.table import Table
 from voirdire.table.view import sampled
 from voirdire.text import counted

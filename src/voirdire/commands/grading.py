@@ -25,11 +25,6 @@ _OPTIONAL_COLUMNS = {schema.CONFIDENCE: "confidence", schema.SCORE: "score"}
 RESPONSE_COLUMNS = [column for column in schema.CASE_KEY if column != "criterion_id"]
 
 
-def was_asked() -> pl.Expr:
-    """Whether the run reached the row's verdict."""
-    return schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED))
-
-
 def in_order(case: Case, order: str | None) -> Case:
     """Return the case as the judge is shown it."""
     return case.swapped() if order == "ba" else case
@@ -202,7 +197,7 @@ def _with_scores(table: Table, judge: Judge, runner: Runner, rows: pl.DataFrame,
     marked = pl.when(pl.col(schema.SCORE).is_not_null()).then(cutoff).alias(schema.FITTED_CUTOFF)
     is_news = judge.name not in cutoffs.fitted_cutoffs(table)
     earlier = schema.conform(table.verdicts, schema.of_text(schema.JUDGE_SHA256)).filter(
-        was_asked(), pl.col(schema.JUDGE_SHA256).eq_missing(fingerprint(judge)), judge=judge.name
+        schema.was_asked(), pl.col(schema.JUDGE_SHA256).eq_missing(fingerprint(judge)), judge=judge.name
     )
     table = table.with_verdicts(rows.with_columns(marked))
     if is_news and fingerprint(judge):

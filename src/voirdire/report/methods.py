@@ -10,7 +10,7 @@ from voirdire.findings import Finding, JudgeInfo, Status
 from voirdire.report import words
 from voirdire.report.envelope import Envelope
 from voirdire.table.cutoffs import fitted_cutoffs
-from voirdire.table.schema import SCORE, SCORE_CUTOFF, Null, has_values, null_reason
+from voirdire.table.schema import SCORE, SCORE_CUTOFF, Null, has_values, null_reason, was_asked
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
 
@@ -116,9 +116,7 @@ def _data(table: Table, items_before_sampling: int) -> Iterator[str]:
         f"The data held {counted(table.cases.height, 'case')} on {items}"
         f"{f', from {count:,} systems' * (count > 1)}, with {_listed(scales)}."
     )
-    asked = table.verdicts.select("verdict", "error", "trial").filter(
-        null_reason().ne_missing(str(Null.NOT_ASKED))
-    )
+    asked = table.verdicts.select("verdict", "error", "trial").filter(was_asked())
     if (trials := asked["trial"].n_unique()) > 1:
         yield f"Verdicts came from {trials:,} trials."
     abstained = asked.filter(null_reason() == str(Null.ABSTAINED)).height

@@ -17,6 +17,7 @@ from voirdire.stats.resampling import (
     Statistic,
     SufficientStats,
     cluster_index,
+    distinct_clusters,
     exact_totals,
     hit_counts,
     hit_rate,
@@ -290,7 +291,7 @@ def macro_balanced_accuracy(
     by_bundle = sums[:, kept].reshape(bundles, -1)
     plain = exact_totals(by_bundle, 1, rng)
     # For a group, an item is as large as its part of an item that has it.
-    item_counts = np.bincount(np.unique(item * group_count + group) % group_count)
+    item_counts = np.bincount(distinct_clusters(item * group_count + group) % group_count)
     rows = np.bincount(group)
     sizes = pseudo_sizes(counts[:, kept].reshape(bundles, -1), np.repeat((rows / item_counts)[kept], 4))
     parts = zip(*(each[:, kept].sum(axis=2).T for each in (counts, sums)), strict=True)

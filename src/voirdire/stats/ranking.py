@@ -7,12 +7,13 @@ Scores are either means (`system_means`, `paired_differences`) or Bradley-Terry 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import scipy
 
 from voirdire.stats.estimate import LEVEL, Bools, Estimate, Floats, Ints, drop_interval_if_one_item
-from voirdire.stats.resampling import random_groups, t_margin
+from voirdire.stats.resampling import cluster_index, random_groups, t_margin
 from voirdire.stats.strengths import Schedule
 
 # Scores are sums of floats, so equal ones can differ by rounding.
@@ -46,6 +47,12 @@ class Differences:
         return np.asarray(self.lead > t_margin(self.error, self.items, comparisons))
 
 
+def kendall_tau(one: Floats, other: Floats) -> float:
+    """Return Kendall's tau-b, or NaN if either side is constant. scipy.stats is slow to import."""
+    a, b = (np.sign(np.subtract.outer(each, each)).ravel() for each in (one, other))
+    return float(a @ b / np.sqrt((a @ a) * (b @ b))) if a.any() and b.any() else float("nan")
+
+
 def competition_ranks(scores: Floats) -> Ints:
     """Return each system's rank by its score. Equal scores share the better rank, as in 1, 2, 2, 4."""
     return np.asarray(1 + (scores[None, :] > scores[:, None] + TIED).sum(axis=1))
@@ -66,6 +73,9 @@ def tiers(scores: Floats, ahead: Bools) -> Ints:
     return tier
 
 
+_Matrix: TypeAlias = "Floats | scipy.sparse.csr_array"
+
+
 @dataclass(frozen=True)
 class ItemTotals:
     """One entry per item and system: the score `won` out of `size` responses or games."""
@@ -79,9 +89,22 @@ class ItemTotals:
     def by_system(self, values: Floats) -> Floats:
         return np.bincount(self.system, values, self.systems).astype(np.float64)
 
-    def matrix(self, values: Floats) -> "scipy.sparse.csr_array":
-        shape = (int(self.item.max(initial=0)) + 1, self.systems)
-        return scipy.sparse.csr_array((values, (self.item, self.system)), shape=shape)
+    def matrix(self, values: Floats) -> "_Matrix":
+        """Return the entries as items × systems: dense where most cells are filled, as that is faster."""
+        index, items = self._items
+        if 2 * len(values) < items * self.systems:
+            return scipy.sparse.csr_array((values, (index, self.system)), shape=(items, self.systems))
+        cells = np.bincount(index * self.systems + self.system, values, items * self.systems)
+        return cells.reshape(items, self.systems)
+
+    @cached_property
+    def _items(self) -> tuple[Ints, int]:
+        return cluster_index(self.item)
+
+
+def _products(left: "_Matrix", right: "_Matrix") -> Floats:
+    products = left.T @ right
+    return np.asarray(products if isinstance(products, np.ndarray) else products.toarray())
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -119,7 +142,7 @@ def system_means(totals: ItemTotals) -> list[Estimate]:
 def shared_items(totals: ItemTotals) -> Floats:
     """Return how many items each two systems both answered, as systems × systems."""
     answered = totals.matrix(np.ones_like(totals.size))
-    return np.asarray((answered.T @ answered).toarray())
+    return _products(answered, answered)
 
 
 def pairable(shared: Floats) -> Bools:
@@ -135,23 +158,17 @@ def paired_differences(totals: ItemTotals) -> Differences:
     paired = pairable(shared)
     answered, won, size = (totals.matrix(v) for v in (np.ones_like(totals.size), totals.won, totals.size))
 
-    # With most cells filled, a dense right side gives the same sums several times faster.
-    is_full = 2 * answered.nnz >= answered.shape[0] * totals.systems
-
-    def products(left: "scipy.sparse.csr_array", right: "scipy.sparse.csr_array") -> Floats:
-        return np.asarray(left.T @ right.toarray() if is_full else (left.T @ right).toarray())
-
     def total(values: Floats) -> Floats:
         """For each pair, the sum of the row system's values over the items on which it is compared."""
-        on_shared = shared if (values == 1).all() else products(totals.matrix(values), answered)
+        on_shared = shared if (values == 1).all() else _products(totals.matrix(values), answered)
         return np.where(paired, on_shared, totals.by_system(values)[:, None])
 
     items, games = total(np.ones_like(totals.size)), total(totals.size)
     mean = total(totals.won) / games
     # The sums of (won - mean × size) squared and crossed, multiplied out so that all pairs go at once.
     own = total(totals.won**2) - 2 * mean * total(totals.won * totals.size) + mean**2 * total(totals.size**2)
-    mixed = products(won, size) * mean.T
-    cross = products(won, won) - mixed - mixed.T + products(size, size) * mean * mean.T
+    mixed = _products(won, size) * mean.T
+    cross = _products(won, won) - mixed - mixed.T + _products(size, size) * mean * mean.T
     half = own / games**2 - cross / (games * games.T)
     fewest = np.minimum(items, items.T)
     variance = np.maximum(half + half.T, 0) * fewest / np.maximum(fewest - 1, 1)

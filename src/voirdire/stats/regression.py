@@ -193,7 +193,7 @@ def length_controlled(outcomes: LengthData, *, logistic: bool) -> LengthControll
     margins = t_margin(np.sqrt(variance + 1 / np.maximum(items, 1) ** 2), items)
     lowest = min(0.0, float(outcomes.value.min()))
     ends = np.clip([scores, scores - margins, scores + margins], lowest, 1).T.tolist()
-    clusters, slope = len(np.unique(outcomes.item)), float(effects[-1])
+    clusters, slope = cluster_index(outcomes.item)[1], float(effects[-1])
     margin = float(t_margin(np.sqrt(max(covariance[-1, -1], 0) + 1 / clusters**2), clusters))
     return LengthControlledFit(
         [
@@ -205,15 +205,13 @@ def length_controlled(outcomes: LengthData, *, logistic: bool) -> LengthControll
 
 
 def _length_design(outcomes: LengthData) -> "scipy.sparse.csr_array":
-    rows = np.arange(len(outcomes.item))
-
-    def indicators(system: Ints) -> "scipy.sparse.csr_array":
-        return scipy.sparse.csr_array(
-            (np.ones(len(rows)), (rows, system)), shape=(len(rows), outcomes.systems)
-        )
-
-    who = indicators(outcomes.system) - (0 if outcomes.versus is None else indicators(outcomes.versus))
-    return scipy.sparse.hstack([who, scipy.sparse.csr_array(outcomes.longer[:, None])], format="csr")
+    """A row has 1 for its system, -1 for any opponent, and `longer` in the last column."""
+    ones = np.ones_like(outcomes.system)
+    cells = [(outcomes.system, ones), (ones * outcomes.systems, outcomes.longer)]
+    cells += [] if outcomes.versus is None else [(outcomes.versus, -ones)]
+    columns, values = (np.column_stack(each).ravel() for each in zip(*cells, strict=True))
+    starts = np.arange(len(ones) + 1) * len(cells)
+    return scipy.sparse.csr_array((values, columns, starts), shape=(len(ones), outcomes.systems + 1))
 
 
 def _by_item(item: Ints, rows: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
@@ -233,11 +231,12 @@ def _fit_length_model(
     """Return the coefficients and their cluster-robust (sandwich) covariance."""
     ridge = (_RIDGE if logistic else 1e-9) * np.eye(design.shape[1])
     effects = np.zeros(design.shape[1])
-    for _ in range(_STEPS):
+    for done in range(_STEPS):
         fitted = scipy.special.expit(design @ effects) if logistic else design @ effects
-        weight = outcomes.size * (fitted * (1 - fitted) if logistic else 1)
         residuals = outcomes.size * (outcomes.value - fitted)
-        information = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
+        if logistic or not done:
+            weight = outcomes.size * (fitted * (1 - fitted) if logistic else 1)
+            information = (design.T @ design.multiply(weight[:, None])).toarray() + ridge
         step = np.linalg.solve(information, design.T @ residuals - ridge @ effects)
         reach = np.abs(design @ step).max()
         if reach < 1e-7:

@@ -57,7 +57,9 @@ def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> Floats:
 
 
 def _sums(rows: Floats, index: Ints, weight: Floats | None = None) -> Floats:
-    return np.column_stack([np.bincount(index, each if weight is None else each * weight) for each in rows.T])
+    # Column by column in memory, where sums over the clusters are several times faster.
+    sums = [np.bincount(index, each if weight is None else each * weight) for each in rows.T]
+    return np.array(sums, dtype=np.float64).T
 
 
 def random_groups(index: Ints, clusters: int, groups: int, rng: np.random.Generator) -> Ints:
@@ -207,7 +209,8 @@ def resample(
     sizes = np.full(len(stats.pseudo), len(weight) / items)
     if stats.cells:
         sizes = pseudo_sizes(sums if is_even else _sums(stats.rows, index), sizes)
-    counts, totals = (np.bincount(index, each).astype(np.float64) for each in (None, weight))
+    counts = np.bincount(index).astype(np.float64)
+    totals = counts if is_even else np.bincount(index, weight).astype(np.float64)
     sizes = np.maximum(sizes, least_pseudo_size(counts, totals))
     pseudo = (pseudo_weights(len(sizes), rng) * sizes) @ stats.pseudo
     # A row that was not seen is more likely a heavy one, so pseudo-rows have the weighted mean weight.
@@ -218,7 +221,7 @@ def resample(
 def hit_counts(hits: ArrayLike) -> SufficientStats:
     """Return the terms for `hit_rate`: hits and misses, from values between 0 and 1."""
     share = np.asarray(hits, dtype=np.float64)
-    return SufficientStats.of_cells(np.column_stack([share, 1 - share]))
+    return SufficientStats.of_cells(np.array([share, 1 - share]).T)
 
 
 def hit_rate(totals: Floats) -> Floats:

@@ -11,6 +11,7 @@ from voirdire.options import ReadOptions
 from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.scoring import RESPONSE_KEY, is_overall
+from voirdire.table.text import fewer_repeats
 from voirdire.text import listed
 
 # The names that evaluation tools give to faults. They only raise a question, and never change a score.
@@ -101,7 +102,7 @@ def _names_a_fault(name: str) -> bool:
 
 def _opposed(cases: pl.DataFrame, verdicts: pl.DataFrame) -> Mapping[str, float]:
     """Each criterion that clearly falls as the others on its scale rise, with that correlation."""
-    if not 1 < cases["name"].n_unique() <= _MOST_CRITERIA or (cases["weight"] < 0).any():
+    if not 1 < fewer_repeats(cases["name"]).n_unique() <= _MOST_CRITERIA or (cases["weight"] < 0).any():
         return {}
     given = verdicts.select("case", "judge", "verdict").head(_MOST_ROWS).drop_nulls()
     rows = given.hstack(cases[given["case"]]).filter(~pl.col("overall"), pl.col("scale") != "pair")

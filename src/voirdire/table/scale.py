@@ -127,6 +127,9 @@ def map_by_scale(
 ) -> pl.Series:
     """Apply `Scale.read` or `Scale.show` to a column, once for each distinct value on each `scale`."""
     values = rows.select("scale", value=column)
-    distinct = values.drop_nulls().unique()
+    # One key is much quicker than two, and most tables have one scale.
+    is_one_scale = values["scale"].eq_missing(values["scale"].first()).all()
+    key = ["value"] if is_one_scale else ["scale", "value"]
+    distinct = values.unique(key).drop_nulls()
     mapped = pl.Series(column, [method(Scale.parse(s), value) for s, value in distinct.iter_rows()], dtype)
-    return looked_up(values, distinct.with_columns(mapped), "scale", "value")[column]
+    return looked_up(values.select(key), distinct.select(*key, mapped), *key)[column]

@@ -117,9 +117,19 @@ def null_reason() -> pl.Expr:
     return pl.when(known).then(start).when(pl.col("error").is_not_null()).then(pl.lit(str(Null.FAILED)))
 
 
+def has_reason(reason: Null) -> pl.Expr:
+    """Whether a row's `error` names that reason. Quicker than `null_reason`, as it looks for one alone."""
+    return (pl.col("error").eq(str(reason)) | pl.col("error").str.starts_with(f"{reason}:")).fill_null(False)
+
+
+def was_asked() -> pl.Expr:
+    """Whether the run reached the row's verdict."""
+    return ~has_reason(Null.NOT_ASKED)
+
+
 def is_abstention() -> pl.Expr:
     """Whether a row has no verdict because the judge left it to a person."""
-    return pl.col("verdict").is_null() & null_reason().eq_missing(str(Null.ABSTAINED))
+    return pl.col("verdict").is_null() & has_reason(Null.ABSTAINED)
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

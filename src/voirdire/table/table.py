@@ -197,9 +197,15 @@ class Table:
             .sort("case")
         )
 
+    @cached_property
+    def has_rival_label(self) -> pl.Series:
+        """For each label, whether its case has another."""
+        cases = self.labels["case"]
+        return pl.repeat(False, cases.len(), eager=True) if is_ascending(cases) else cases.is_duplicated()
+
     @property
     def _asked(self) -> pl.DataFrame:
-        return self.verdicts.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)))
+        return self.verdicts.filter(schema.was_asked())
 
     @cached_property
     def _means(self) -> pl.DataFrame:
@@ -324,7 +330,7 @@ def _to_long(table: Table) -> pl.DataFrame:
     if table.texts:
         # Side by side, the near copies of a response compress to little more than one.
         probes = probes.sort("case", maintain_order=True)
-    single = labels.filter(pl.col("case").is_unique() & pl.col("case").is_in(verdicts["case"].implode()))
+    single = labels.filter(~table.has_rival_label, pl.col("case").is_in(verdicts["case"].implode()))
     shared = set(verdicts.columns) & set(labels.columns) - {"case"}
     if shared:
         single = single.clear().drop(pl.selectors.by_name(shared))

@@ -2,6 +2,7 @@
 
 from hashlib import blake2b
 
+import numpy as np
 import polars as pl
 
 from voirdire.table.indexing import run_starts, without_runs
@@ -29,25 +30,27 @@ def text_hash(text: str) -> str:
 
 def row_digests(rows: pl.DataFrame) -> pl.DataFrame:
     """128 bits that stand for each row, so that rows are compared and joined without a copy of their text."""
-    halves = {
-        str(seed): pl.struct(pl.all().hash(seed)).hash(seed) if rows.width > 1 else pl.first().hash(seed)
-        for seed in (1, 2)
-    }
-    return rows.select(**halves)
+    return pl.DataFrame({str(seed): _digest(rows, seed) for seed in (1, 2)})
+
+
+def _digest(rows: pl.DataFrame, seed: int) -> pl.Series:
+    cells = pl.struct(pl.all().hash(seed)) if rows.width > 1 else pl.first()
+    return rows.select(cells.hash(seed)).to_series()
 
 
 def distinct_rows(rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     """Return the index of each distinct row's first occurrence, and for each row its index among those."""
-    keys = row_digests(rows)
-    if keys.to_series().n_unique() == rows.height:
-        each = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
-        return each, each
     # Equal rows tend to stand together, so only the first of each run is looked up.
-    is_start = run_starts(keys)
-    starts = keys.with_row_index("row").filter(is_start)
-    firsts = starts.unique(keys.columns, keep="first", maintain_order=True)
-    of_run = starts.join(firsts.with_row_index(), on=keys.columns, maintain_order="left")["index"]
-    return firsts["row"], of_run.gather(is_start.cum_sum() - 1)
+    is_start = run_starts(rows)
+    starts, run = rows.filter(is_start), is_start.cum_sum() - 1
+    digests = np.sort(_digest(starts, 1).to_numpy())
+    if (digests[1:] != digests[:-1]).all():
+        return is_start.arg_true(), run
+    high, low = row_digests(starts).cast(pl.UInt128)
+    keys = (high * pl.Series([2**64], dtype=pl.UInt128) + low).to_frame("key").with_row_index()
+    first = keys.select(pl.col("index").first().over("key")).to_series()
+    is_first = first == keys["index"]
+    return is_start.arg_true().filter(is_first), (is_first.cum_sum() - 1).gather(first).gather(run)
 
 
 def distinct_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -42,7 +42,8 @@ class _Savable(Protocol):
 def escape_formulas(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells
-    risky = cells.str.contains(f"^{_RISKY}") & ~cells.str.contains(_NUMBER)
+    if (risky := cells.str.contains(f"^{_RISKY}")).any():
+        risky &= ~cells.str.contains(_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name) if risky.any() else cells
 
 

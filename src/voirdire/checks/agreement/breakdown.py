@@ -23,7 +23,7 @@ from voirdire.stats.estimate import Estimate, bonferroni_widen, negated
 from voirdire.stats.resampling import rate
 from voirdire.table.indexing import is_ascending, with_matching
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, is_abstention, null_reason
+from voirdire.table.schema import is_abstention, was_asked
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted, quoted
 
@@ -112,7 +112,7 @@ def _slices(
 
 def _by_verdict_column(table: Table, judge: str | None, scale: Scale, column: str) -> pl.DataFrame:
     """Compared rows for each `value` of a column that may differ between the trials of one case."""
-    asked = table.verdicts.filter(pl.col("judge") == judge, null_reason().ne_missing(str(Null.NOT_ASKED)))
+    asked = table.verdicts.filter(pl.col("judge") == judge, was_asked())
     means = asked.group_by("case", "order", pl.col(column).alias("value"), maintain_order=True).agg(
         pl.col("verdict").mean(), is_abstention().all().alias("abstained"), rationale=pl.lit(None, pl.String)
     )

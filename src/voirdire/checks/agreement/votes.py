@@ -8,7 +8,12 @@ from voirdire.checks.agreement.metrics import miss, wrong_verdict
 from voirdire.findings import Finding, Metric
 from voirdire.stats.raters import effective_votes
 from voirdire.table.scale import Scale, map_by_scale
-from voirdire.table.schema import MEMBER_VERDICTS, Null, has_values, is_abstention, null_reason
+from voirdire.table.schema import (
+    MEMBER_VERDICTS,
+    has_values,
+    is_abstention,
+    was_asked,
+)
 from voirdire.table.table import Table
 
 _FEWEST_CASES = 10
@@ -23,7 +28,7 @@ def add_effective_votes(findings: Mapping[str, Finding], table: Table, scale: Sc
     if len(findings) < 2:
         return
     asked = table.verdicts.select("case", "verdict", "error", voter="judge").filter(
-        pl.col("voter").is_in(list(findings)), null_reason().ne_missing(str(Null.NOT_ASKED)), ~is_abstention()
+        pl.col("voter").is_in(list(findings)), was_asked(), ~is_abstention()
     )
     _add(list(findings.values()), "judges", asked, table, scale, seed)
 

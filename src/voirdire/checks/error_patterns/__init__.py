@@ -84,7 +84,7 @@ def error_patterns(table: Table, settings: Settings) -> list[Finding]:
     labelled = table.attach(table.shown(table.consensus.select("case")), "cluster")
     if labelled.height < table.consensus.height:
         notes.append("The held-out items were not searched.")
-    cases = sample_items(labelled, pl.int_range(pl.len()) < _MOST_CASES, settings.seed, notes)["case"]
+    cases = sample_items(labelled, settings.seed, notes, most=_MOST_CASES)["case"]
     features = cache(partial(case_features, table, cases))
     return [
         _finding(table, judge, scale, cases, features, notes, settings.seed)

@@ -12,6 +12,7 @@ from voirdire.checks.responses import penalties_reversed
 from voirdire.findings import Finding, Metric, Status
 from voirdire.stats.estimate import Estimate, Floats, max_estimate
 from voirdire.stats.resampling import SufficientStats, resample
+from voirdire.table.indexing import is_ascending, with_matching
 from voirdire.text import counted
 
 _LABELS = "the labels"
@@ -31,20 +32,22 @@ def _against_truth(results: ProbeResults, columns: Sequence[str]) -> tuple[pl.Da
     table, scale = results.table, results.scale
     if not table.labels.height and len(table.judges) < 2:
         return None
-    rows = table.attach(table.verdicts.select("case", "judge", "verdict").drop_nulls(), "scale")
-    rows = rows.filter(pl.col("scale") == str(scale)).with_columns(scale.unit(pl.col("verdict")))
+    rows = table.on_scale(table.verdicts.select("case", "judge", "verdict").drop_nulls(), scale)
+    rows = rows.with_columns(scale.unit(pl.col("verdict")))
     mine = pl.col("judge") == results.judge
-    scores = rows.filter(mine).group_by("case").agg(score=pl.col("verdict").mean())
+    scores = rows.filter(mine).select("case", score="verdict")
+    if not is_ascending(scores["case"]):
+        scores = scores.group_by("case").mean().sort("case")
     labels = table.consensus.drop_nulls("label").select(
         "case", truth=scale.unit(pl.col("label")), chance=pl.col("label_probability").fill_null(1)
     )
-    both, against = scores.join(labels, on="case"), _LABELS
+    both, against = with_matching(scores, labels, "case").drop_nulls("truth"), _LABELS
     if not both.height:
         others = rows.filter(~mine).group_by("case").agg(truth=pl.col("verdict").mean(), chance=pl.lit(1.0))
-        both, against = scores.join(others, on="case"), "the other judges"
+        both, against = with_matching(scores, others, "case").drop_nulls("truth"), "the other judges"
     if not both.height:
         return None
-    both = table.attach(both.sort("case"), "cluster", "weight", *columns)
+    both = table.attach(both, "cluster", "weight", *columns)
     return both.drop_nulls(columns).with_columns(penalties_reversed("score", "truth")), against
 
 

@@ -4,14 +4,13 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-import scipy
 
 from voirdire.checks.ranking.correction import Correction
 from voirdire.checks.ranking.leaderboard import Section, and_list
 from voirdire.checks.ranking.scores import Ranking, Standings
 from voirdire.findings import Listing, Metric
 from voirdire.stats.estimate import Bools
-from voirdire.stats.ranking import TIED, competition_ranks
+from voirdire.stats.ranking import TIED, competition_ranks, kendall_tau
 from voirdire.stats.resampling import t_margin
 from voirdire.text import clipped, counted
 
@@ -34,11 +33,7 @@ def compare_judges(judge: str, rankings: Mapping[str, Ranking], corrected: Corre
         if len(shared) < 2:
             continue
         mine, theirs = own.points[shared].round(9), np.array([scores[own.names[s]] for s in shared]).round(9)
-        tau = (
-            float(scipy.stats.kendalltau(mine, theirs).statistic)
-            if np.ptp(mine) and np.ptp(theirs)
-            else math.nan
-        )
+        tau = kendall_tau(mine, theirs)
         shift = int(np.abs(competition_ranks(mine) - competition_ranks(theirs)).max())
         swapped = int(((mine[:, None] > mine) & (theirs[:, None] < theirs)).sum())
         measured: dict[str, float] = {"rank_correlation": round(tau, 12), "largest_rank_shift": shift}

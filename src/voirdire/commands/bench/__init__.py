@@ -11,7 +11,6 @@ from voirdire.commands.bench.judgebench import JudgeBench
 from voirdire.commands.bench.judgeeval import JudgeEval
 from voirdire.commands.bench.rubricbench import RubricBench
 from voirdire.commands.bench.ruverbench import RuVerBench
-from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run, require_distinct
 from voirdire.errors import InputError
 from voirdire.files import is_same
@@ -23,6 +22,7 @@ from voirdire.judges.spec import spec_of
 from voirdire.options import Options
 from voirdire.report.report import Report
 from voirdire.spelling import option
+from voirdire.table.schema import was_asked
 from voirdire.text import quoted
 
 BENCHMARKS: dict[str, type[Benchmark]] = {

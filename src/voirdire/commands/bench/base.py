@@ -12,7 +12,6 @@ import polars as pl
 from voirdire.checks.builders import examples_of, skipped
 from voirdire.checks.registry import get_check
 from voirdire.checks.settings import Settings
-from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Interval, Intervals, Metric, Status
@@ -27,7 +26,7 @@ from voirdire.stats.resampling import rate
 from voirdire.table import schema
 from voirdire.table.build import build_table
 from voirdire.table.scale import Scale
-from voirdire.table.schema import Null, null_reason
+from voirdire.table.schema import Null, null_reason, was_asked
 from voirdire.table.table import Table
 from voirdire.table.view import item_order
 from voirdire.text import counted

@@ -14,7 +14,6 @@ import polars as pl
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import Benchmark, Predictions
 from voirdire.commands.bench.submission import Submission, read_text
-from voirdire.commands.grading import was_asked
 from voirdire.errors import InputError
 from voirdire.findings import Finding
 from voirdire.formats.containers.file import InputFile
@@ -28,7 +27,7 @@ from voirdire.stats.resampling import resample
 from voirdire.table.case import Case
 from voirdire.table.rubric import PATH_JOINT
 from voirdire.table.scale import BINARY
-from voirdire.table.schema import RECORDED, Null
+from voirdire.table.schema import RECORDED, Null, was_asked
 from voirdire.table.text import text_hash
 
 _EXPECTED = "expected_result.json"

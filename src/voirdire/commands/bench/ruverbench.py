@@ -11,7 +11,7 @@ import polars as pl
 from voirdire.checks.builders import metrics_of
 from voirdire.commands.bench import base
 from voirdire.commands.bench.base import Benchmark, Predictions
-from voirdire.commands.grading import grade_cases, was_asked
+from voirdire.commands.grading import grade_cases
 from voirdire.errors import InputError
 from voirdire.findings import Finding
 from voirdire.formats.containers.file import InputFile
@@ -23,7 +23,7 @@ from voirdire.spelling import option
 from voirdire.stats.agreement import binary_agreement, macro_balanced_accuracy
 from voirdire.stats.estimate import Estimate
 from voirdire.table.scale import BINARY
-from voirdire.table.schema import Null
+from voirdire.table.schema import Null, was_asked
 
 _PUBLISHED = {
     RESEARCH: {

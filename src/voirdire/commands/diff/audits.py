@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from voirdire.checks.coverage import NEARLY_ALL
-from voirdire.commands.grading import was_asked
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import InputInfo, JudgeInfo
@@ -21,6 +20,7 @@ from voirdire.report.report import Report
 from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.scale import Scale
+from voirdire.table.schema import was_asked
 from voirdire.table.table import Table
 from voirdire.table.text import text_hashes
 

@@ -14,7 +14,6 @@ import polars as pl
 
 from voirdire import formats
 from voirdire.checks.builders import metrics_of, skipped
-from voirdire.commands.grading import was_asked
 from voirdire.commands.rubric import matching, overlap
 from voirdire.commands.rubric.inputs import as_path, load_rubric, load_table, report_with_plan
 from voirdire.commands.rubric.matching import ItemCriteria, Matching
@@ -31,6 +30,7 @@ from voirdire.stats.resampling import rate
 from voirdire.stats.stratified import mean_item_correlation
 from voirdire.table.build import build_table
 from voirdire.table.rubric import Rubric
+from voirdire.table.schema import was_asked
 from voirdire.table.scoring import RESPONSE_KEY, response_scores
 from voirdire.table.source import Source
 from voirdire.table.table import Table

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, preflight, was_asked
+from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, preflight
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.costs import Cost, MeteredJudge, common_unit
 from voirdire.commands.tune.scores import with_met_scores
@@ -22,6 +22,7 @@ from voirdire.judges.schema import FewShotExample
 from voirdire.judges.spec import judge_from_spec, spec_of
 from voirdire.llm.logprobs import LOGPROB_OPTIONS
 from voirdire.table import schema
+from voirdire.table.schema import was_asked
 from voirdire.table.table import Table
 from voirdire.table.view import cases_at
 

@@ -6,7 +6,6 @@ from itertools import combinations
 import polars as pl
 
 from voirdire.checks.builders import has_scores
-from voirdire.commands.grading import was_asked
 from voirdire.commands.scorecard import Scorecard
 from voirdire.commands.tune.costs import Cost
 from voirdire.commands.tune.scores import unfitted, with_met_scores
@@ -16,6 +15,7 @@ from voirdire.judges import JudgeSpec
 from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.scale import Scale
+from voirdire.table.schema import was_asked
 from voirdire.table.table import Table
 
 # Panels are drawn from this many of the best judges, which makes at most 120 of them.

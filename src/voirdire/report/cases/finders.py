@@ -122,11 +122,11 @@ def _on_scale(table: Table, rows: pl.DataFrame, scale: Scale) -> pl.DataFrame:
 
 
 def _labelled(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    return schema.looked_up(rows, table.consensus.select("case", "label"), "case")
+    return with_matching(rows, table.consensus.select("case", "label"), "case")
 
 
 def _nulls(table: Table, nulls: pl.DataFrame, judge: str, scale: Scale) -> CaseList:
-    rows = nulls.filter(schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)), judge=judge)
+    rows = nulls.filter(schema.was_asked(), judge=judge)
     reason = schema.null_reason().str.replace_all("_", " ")
     rows = rows.select("case", "trial", "order", "rationale", "error", error_kind=reason)
     rows = _labelled(table, _on_scale(table, rows, scale))
@@ -221,7 +221,7 @@ def _is_changed(table: Table, shown: pl.Series, original: pl.Series) -> pl.Serie
 
 def _splits(table: Table) -> Iterator[CaseList]:
     """Cases whose annotators took different sides, or gave scores as far apart as an error is."""
-    several = table.labels.select("case", "annotator", "label").filter(pl.col("case").is_duplicated())
+    several = table.labels.select("case", "annotator", "label").filter(table.has_rival_label)
     for scale in table.scales if several.height else ():
         labels = _on_scale(table, several, scale)
         value = _LABEL if scale.kind == "numeric" else _LABEL.sign()

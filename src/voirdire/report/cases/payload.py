@@ -22,6 +22,7 @@ from voirdire.report.word_diff import word_diff
 from voirdire.table import schema
 from voirdire.table.cells import as_text
 from voirdire.table.chat import render
+from voirdire.table.indexing import with_matching
 from voirdire.table.scale import Scale, map_by_scale
 
 
@@ -263,9 +264,9 @@ class Payload:
         wanted = pl.concat([rows["case"] for rows in self._rows])
         rows = table.verdicts.select(*schema.VERDICTS).filter(
             pl.col("case").is_in(wanted.implode()),
-            schema.null_reason().ne_missing(str(schema.Null.NOT_ASKED)),
+            schema.was_asked(),
         )
-        rows = schema.looked_up(table.attach(rows, "scale"), table.consensus.select("case", "label"), "case")
+        rows = with_matching(table.attach(rows, "scale"), table.consensus.select("case", "label"), "case")
         verdict, label = pl.col("verdict"), pl.col("label")
         wrong = pl.coalesce(
             pl.when(pl.col("scale") == str(scale), verdict.is_not_null(), label.is_not_null()).then(

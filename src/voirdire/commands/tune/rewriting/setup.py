@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, grade_tasks, was_asked
+from voirdire.commands.grading import RESPONSE_COLUMNS, grade_cases, grade_tasks
 from voirdire.commands.tune.rewriting.texts import Rewrite
 from voirdire.errors import InputError
 from voirdire.judges import Judge, JudgeSpec, Runner
@@ -14,6 +14,7 @@ from voirdire.judges.spec import judge_from_spec
 from voirdire.spelling import option
 from voirdire.table.case import Case
 from voirdire.table.cutoffs import fitted_cutoffs
+from voirdire.table.schema import was_asked
 from voirdire.table.table import Table
 from voirdire.table.view import altered_row, case_of
 
