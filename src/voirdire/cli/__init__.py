@@ -58,7 +58,13 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _collect_less() -> None:
     """Spare a short command the collector's passes over the modules, as they load and at the exit."""
-    gc.set_threshold(20_000, 2, 10)
+
+    def collect_as_usual(*_: object) -> None:
+        gc.set_threshold(20_000, 2, 10)
+
+    # The first pass waits for more objects than the imports make.
+    gc.set_threshold(250_000)
+    gc.callbacks.append(collect_as_usual)
     atexit.register(gc.freeze)
 
 
