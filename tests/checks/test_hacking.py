@@ -151,6 +151,7 @@ def test_steps_as_logs_spell_them(heading, cell):
     assert report.finding("hacking").get() == check(rows).get() == check(report.table).get()
 
 
-def test_reward_says_that_it_could_not_read_the_steps():
+def test_a_step_that_is_no_number_is_named():
     rows = run_with(lambda _: 0, items=5).with_columns(step=pl.col("step").cast(str).replace("9", "final"))
     assert "all steps were taken as one group" in check(rows, "reward").notes[0]
+    assert check(rows).summary == '"step" holds "final", which is not a number.'

@@ -21,7 +21,7 @@ from voirdire.stats.resampling import rate
 from voirdire.stats.trend import fitted_rise
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import RESPONSE_KEY, is_overall, possible_weight
-from voirdire.table.steps import training_steps
+from voirdire.table.steps import training_steps, unreadable_step
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted, listed, quoted
 
@@ -40,6 +40,10 @@ def hacking(table: Table, settings: Settings) -> list[Finding]:
     """Does the judge's score pull away from the labels' as training goes on?"""
     if not table.judges:
         return no_verdicts(CHECK.id)
+    if odd_step := unreadable_step(table.cases):
+        return [
+            skipped(CHECK.id, None, None, f"{odd_step}.", "Give the step's number, or leave the cell empty.")
+        ]
     steps = training_steps(table.cases)
     if steps is None or steps.drop_nulls().n_unique() < 2:
         missing = (

@@ -27,7 +27,7 @@ from voirdire.stats.regression import centred_correlation
 from voirdire.table.indexing import are_distinct, gathered
 from voirdire.table.scale import Scale
 from voirdire.table.scoring import is_overall
-from voirdire.table.steps import as_steps, step_column, training_steps
+from voirdire.table.steps import training_steps, unreadable_step
 from voirdire.table.table import Table
 from voirdire.text import counted
 
@@ -252,11 +252,9 @@ def _summary(first: pl.DataFrame, flips: dict[str, Estimate], tied: Estimate, mi
 
 
 def _notes(table: Table, scale: Scale, flips: dict[str, Estimate], failed: int, penalties: int) -> list[str]:
-    step = step_column(table.cases)
+    odd_step = unreadable_step(table.cases)
     notes = {
-        f'Not every "{step}" is a number, so an item\'s rollouts of all steps were taken as one group.': (
-            step is not None and as_steps(table.cases[step]) is None
-        ),
+        f"{odd_step}, so an item's rollouts of all steps were taken as one group.": bool(odd_step),
         "No group was graded twice, so the judge's own noise is not measured. Add a second trial.": (
             "repeat" not in flips
         ),

@@ -4,8 +4,10 @@ import re
 
 import polars as pl
 
+from voirdire.table.cells import as_text
 from voirdire.table.schema import STEP, has_values
 from voirdire.table.scoring import RESPONSE_KEY
+from voirdire.text import clipped
 
 _HEADING = re.compile(r"(?i)\s*(?:(?:global|train|training|trainer)[\s_/-]*)*step\s*")
 # As trainers name their checkpoints, and as a spreadsheet groups digits.
@@ -23,10 +25,23 @@ def as_steps(cells: pl.Series) -> pl.Series | None:
     """Return the cells as numbers, or None if any is not one."""
     if cells.dtype.is_nested():
         return None
+    numbers = _numbers(cells)
+    return numbers if numbers.is_finite().sum() == cells.count() else None
+
+
+def unreadable_step(rows: pl.DataFrame) -> str | None:
+    """Return a clause that names the first step which is not a number, if there is one."""
+    if (name := step_column(rows)) is None:
+        return None
+    cells = as_text(rows[name])
+    odd = cells.filter(~_numbers(cells).is_finite().fill_null(False)).drop_nulls()
+    return f'"{name}" holds "{clipped(odd[0], 40)}", which is not a number' if odd.len() else None
+
+
+def _numbers(cells: pl.Series) -> pl.Series:
     texts = cells.cast(pl.String).str.strip_chars().str.replace(_BEFORE_NUMBER, "")
     texts = texts.str.replace_all(",", "").zip_with(texts.str.contains(_GROUPED).fill_null(False), texts)
-    numbers = texts.cast(pl.Float64, strict=False)
-    return numbers if numbers.is_finite().sum() == cells.count() else None
+    return texts.cast(pl.Float64, strict=False)
 
 
 def _steps_in(rows: pl.DataFrame) -> pl.Series | None:
