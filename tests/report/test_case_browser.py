@@ -288,3 +288,13 @@ def test_5000_cases_take_few_nodes_and_the_page_says_where_the_rest_are(show, mo
     assert page.inner_text(".place") == "5,000 of 5,000"
     assert page.locator(".row[aria-selected=true]").is_visible()
     assert page.locator(".row").count() < 30
+
+
+def test_with_one_criterion_the_list_shows_each_response(show):
+    rows = [
+        {"criterion": "Is kind", "response": f"Reply {n}", "label": n % 2, "verdict": 1} for n in range(8)
+    ]
+    page = show(voirdire.audit(rows, only="agreement").to_html())
+    follow(page, "[data-cases]")
+    shown = page.locator(".row p:nth-child(3)").all_inner_texts()
+    assert shown and all(line.startswith("Reply ") for line in shown)

@@ -33,6 +33,7 @@
         entry.of = data.lists[entry.list];
         entry.case = data.cases[entry.case];
       }
+      data.criteriaDiffer = new Set(data.entries.map(criterion)).size > 1;
       filters = makeFilters();
       const nouns = new Map(data.lists.map((list) => [list.kind, list.noun]));
       const options = [...nouns].map(([kind, noun]) => new Option(capital(`${noun}s`), kind));
@@ -239,6 +240,7 @@
 
   function makeRow(entry, index) {
     const opening = text((entry.passages.prompt ?? Object.values(entry.passages)[0])?.[0]);
+    const gist = data.criteriaDiffer ? (criterion(entry) ?? opening) : (opening ?? criterion(entry));
     // An id that the user gave tells an item's rollouts apart. A hash of the text would only take room.
     const rollout = field(entry, "response_id")?.length < 10 && `response ${field(entry, "response_id")}`;
     const ids = [field(entry, "item"), systems(entry).join(" vs "), rollout, entry.of.judge];
@@ -248,7 +250,7 @@
       "row",
       make("p", "", make("b", "", why), " ", outcome(entry)),
       make("p", "", short(ids.filter(Boolean).join(" · "), 160)),
-      make("p", "", short(criterion(entry) ?? opening ?? "", 160)),
+      make("p", "", short(gist ?? "", 160)),
     );
     Object.assign(row, { id: `case-row-${index}`, onclick: () => choose(index) });
     row.style.top = `${index * ROW_HEIGHT}px`;
