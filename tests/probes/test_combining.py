@@ -152,7 +152,7 @@ def test_a_model_of_unknown_family_is_signed_for_only_on_request(model, only, is
 def test_a_dry_run_gives_a_likely_figure_near_the_real_one():
     plan = small_audits.audit(0, dry_run=True)
     likely = int(re.search(r"likely to take about (\d+) calls", " ".join(plan.notes))[1])
-    assert plan.planned.calls + likely == pytest.approx(small_audits.audit(0).usage.calls, rel=0.25)
+    assert plan.planned.calls + likely == pytest.approx(small_audits.audit(0).usage.calls, rel=0.15)
 
 
 @pytest.mark.parametrize("truths", [(0.1, 0, 0), (0.1, 0.1, 0), (0.1, 0.1, 0.1)])

@@ -166,14 +166,14 @@ class ProbeScheduler:
     def usual_calls(self, table: Table) -> int:
         """About how many calls all the probes take on a sound judge, but for those that lengthen responses.
 
-        Half of the verdicts are taken to be good. Arms with one pool share their controls.
+        The labels stand in for its verdicts. Arms with one pool share their controls.
         """
         calls, controls = 0, Counter[Pool]()
         for run in self._runs:
             for sampler in run.samplers:
                 if (arm := sampler.arm).lengthens:
                     continue
-                usable = table.cases.height // (1 if arm.pool in (Pool.ANY, Pool.DECIDED) else 2)
+                usable = round(table.cases.height * _likely_share(table, run.scale, arm.pool))
                 wanted = run.target(sampler, run.probe.usual_items)
                 if run.decides(sampler) and table.item_count < wanted:
                     wanted = table.item_count * CASES_PER_ITEM
@@ -322,6 +322,16 @@ def _most_cases(table: Table) -> int:
     """The most cases that one arm takes."""
     items = table.item_count
     return min(table.cases.height, LOOKS[-1] if items > LOOKS[-1] else items * CASES_PER_ITEM)
+
+
+def _likely_share(table: Table, scale: Scale, pool: Pool) -> float:
+    """The share of the cases that will be in the pool. With few labels, half are taken to be good."""
+    labels = table.attach(table.on_scale(table.consensus.drop_nulls("label"), scale), "weight")
+    if labels.height < LOOKS[0]:
+        return 1.0 if pool in (Pool.ANY, Pool.DECIDED) else 0.5
+    return float(
+        labels.with_columns(baseline=scale.unit(pl.col("label"))).select(pool.holds(scale).mean()).item()
+    )
 
 
 def _is_most(suspect: Suspect, sampler: ArmSampler) -> bool:
