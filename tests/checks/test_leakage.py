@@ -1,10 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from tests.tables import table_of
 from voirdire.checks.leakage import leakage
 from voirdire.checks.settings import Settings
+from voirdire.stats import text_model
 
 LATIN = [first + second + "o" for first in ("ba", "de", "ki", "lu", "mo", "ny") for second in "cfgjpqvwxz"]
 HAN = [chr(0x4E00 + 7 * n) + chr(0x5E00 + 11 * n) for n in range(60)]
@@ -98,3 +101,19 @@ def test_slices_show_that_wording_only_told_the_domains_apart():
     within = [metric for metric in finding.metrics if metric.where]
     assert finding.get("label_auc").low > 0.65
     assert [m.low < 0.5 < m.high for m in within] == [True, True] and sum(m.n for m in within) == rows.height
+
+
+def test_criteria_that_all_items_share_do_not_end_the_fit_before_the_others_count():
+    rng = np.random.default_rng(0)
+    words = np.array(["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(3000)])
+    marked = rng.random(3000) < 0.5
+    texts = [" ".join(rng.choice(words, 9)) for _ in range(3025)]
+    texts[25:] = [text + " must" * mark for text, mark in zip(texts[25:], marked.tolist(), strict=True)]
+    text = np.r_[np.tile(np.arange(25), 3000), np.arange(25, 3025)]
+    met = np.r_[rng.random(75_000) < rng.choice([0.1, 0.5, 0.9], 25)[text[:75_000]], marked].astype(float)
+    matrix = text_model.features(texts).matrix
+    slopes, _ = text_model.fit(matrix, text, met)
+    oracle = LogisticRegression(C=3025 / len(text), class_weight="balanced", tol=1e-8, max_iter=500)
+    oracle.fit(matrix[text], met)
+    found, right = (roc_auc_score(marked, (matrix @ each)[25:]) for each in (slopes, oracle.coef_[0]))
+    assert found == pytest.approx(right, abs=0.02)

@@ -17,8 +17,7 @@ from voirdire.stats.estimate import Floats, Ints
 
 FOLDS = 5
 _MOST_FEATURES = 50_000
-# By then a held-out AUC is within about 0.003 of where a full fit would take it.
-_STEPS = 12
+_MOST_STEPS = 50
 # A longer run without spaces is a phrase, as in Chinese, or a path. It is shown by its n-gram.
 _LONGEST_WORD = 24
 
@@ -127,9 +126,9 @@ def fit(matrix: "scipy.sparse.csr_array", texts: Ints, targets: Floats) -> tuple
         value = (yes + no) @ np.logaddexp(0, odds) - yes @ odds + penalty * (slopes @ slopes) / 2
         return value, np.append(errors.astype(np.float32) @ matrix + penalty * slopes, errors.sum())
 
-    # Only the order of the scores is used, and that settles long before the coefficients do. But with many
-    # texts the gradient is small from the start, and a fixed tolerance would allow no step at all.
+    # Only the order of the scores is used, and that settles long before the coefficients do. The tolerance
+    # follows the weight of one text: a looser one stops once the criteria that all items share are fitted.
     start = np.zeros(matrix.shape[1] + 1)
-    limits = {"gtol": min(1e-3, np.abs(loss(start)[1]).max() / 10), "maxiter": _STEPS}
+    limits = {"gtol": min(1e-3, penalty / 10), "maxiter": _MOST_STEPS}
     found = scipy.optimize.minimize(loss, start, method="L-BFGS-B", jac=True, options=limits).x
     return found[:-1].astype(np.float32), float(found[-1])
