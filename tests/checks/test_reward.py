@@ -87,3 +87,15 @@ def test_skipped_without_rollouts(rows, missing):
     finding = finding_of(rows)
     assert finding.status == "skipped"
     assert missing in finding.summary
+
+
+def test_the_rollouts_paired_in_large_groups_are_not_the_same_places_in_each():
+    rows = [
+        row | {"label": label}
+        for item in range(200)
+        # Only the last of 64 rollouts is misranked, against all the others.
+        for row, label in zip(
+            rollouts(item, [*np.linspace(1, 9, 63), 0]), np.linspace(0, 10, 64), strict=True
+        )
+    ]
+    assert finding_of(rows).get("misranked_rate").value == pytest.approx(2 / 64, abs=0.006)

@@ -190,8 +190,10 @@ def _compare_advantages(scores: pl.DataFrame, others: pl.DataFrame) -> pl.DataFr
 
 def _ranked_pairs(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
     """Each two rollouts of a group that the labels tell apart, and whether the judge prefers the worse."""
-    is_drawn = pl.int_range(pl.len()).shuffle(seed).over("group", "draw") < _MOST_PAIRED
-    rows = rows.select("cluster", "step", "group", "draw", "score", "other").filter(is_drawn)
+    # A shuffle within each group would draw the same places from every group of one size.
+    is_drawn = pl.col("turn").rank("ordinal").over("group", "draw") <= _MOST_PAIRED
+    rows = rows.with_columns(turn=pl.int_range(pl.len()).shuffle(seed)).filter(is_drawn)
+    rows = rows.select("cluster", "step", "group", "draw", "score", "other")
     worse = rows.drop("cluster", "step")
     pairs = rows.join(worse, on=["group", "draw"], suffix="_worse", maintain_order="left_right")
     return pairs.filter(pl.col("other") > pl.col("other_worse") + TIED).select(
