@@ -196,3 +196,25 @@ def test_retained_variance_is_that_of_the_grades_means(rng, cuts):
     grades = np.digitize(quality, cuts)
     means = np.bincount(grades, quality) / np.bincount(grades)
     assert retained_variance(grades * 1.0) == pytest.approx(means[grades].var(), abs=0.015)
+
+
+def test_two_alike_criteria_are_found_wherever_they_stand_in_a_long_rubric(rng):
+    verdicts = {f"point {n}": rng.integers(1, 6, 100) for n in range(60)}
+    finding = only(psychometrics, long(**verdicts, twin=verdicts["point 59"]))
+    assert (finding.status, finding.get().value) == ("fail", pytest.approx(1))
+    assert len(finding.figures[0].rows) == 40 and {"twin", "point 59"} < set(finding.figures[0].rows)
+
+
+def test_a_judge_that_follows_one_of_many_criteria_does_not_fail_adherence(rng):
+    verdicts = {f"point {n}": rng.integers(1, 6, 200) for n in range(41)}
+    assert only(adherence, long(**verdicts, overall=verdicts["point 0"])).status == "inconclusive"
+
+
+def test_a_large_table_is_sampled_among_the_responses_that_can_be_used(rng, monkeypatch):
+    monkeypatch.setattr("voirdire.checks.adherence.MOST_RESPONSES", 50)
+    monkeypatch.setattr("voirdire.checks.psychometrics.MOST_RESPONSES", 50)
+    a, b = rng.integers(1, 6, (2, 1000))
+    rows, is_early = long(a=a, b=b, overall=(a + b) / 2), pl.col("item").cast(int) < 40
+    assert only(adherence, rows.filter(is_early | (pl.col("criterion") == "overall"))).get().n == 40
+    labelled = rows.with_columns(label=pl.when(is_early).then("verdict"))
+    assert only(psychometrics, labelled).get("label_max_correlation").n == 40

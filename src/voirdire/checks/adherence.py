@@ -51,12 +51,14 @@ class Design:
     """`overall` has a row for each row of `columns`, with summaries of its criteria such as `lowest`.
 
     `shared` names the columns. It is None where each item has its own rubric and the one column is its score.
+    So it is for a shared rubric that `is_too_long` to fit a weight to each criterion.
     """
 
     overall: pl.DataFrame
     criteria: pl.DataFrame
     columns: Floats
     shared: pl.DataFrame | None
+    is_too_long: bool = False
 
     @property
     def target(self) -> Floats:
@@ -65,7 +67,10 @@ class Design:
 
 def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: list[str]) -> Design:
     """Keep the responses on which every verdict is usable, and say in `notes` what was dropped."""
-    overall = sample_items(overall, seed, notes, most=MOST_RESPONSES)
+    graded = pl.col("response").is_in(criteria.drop_nulls("unit")["response"].implode())
+    whole = overall.drop_nulls("unit").filter(graded)
+    ungraded = overall.height - whole.height
+    overall = sample_items(whole, seed, notes, most=MOST_RESPONSES)
     criteria = criteria.filter(pl.col("response").is_in(overall["response"].implode()))
     unit, weight = pl.col("unit"), pl.col("weight")
     (as_credit,) = responses.penalties_reversed("unit")
@@ -77,9 +82,8 @@ def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: lis
     )
     overall = overall.join(summary, on="response", how="left", maintain_order="left")
     shared = responses.shared_criteria(criteria)
-    by_criterion = (
-        shared["rows"].sum() >= _SHARED * criteria.height and shared.height <= responses.MOST_CRITERIA
-    )
+    is_one_rubric = shared.height > 0 and shared["rows"].sum() >= _SHARED * criteria.height
+    by_criterion = is_one_rubric and shared.height <= responses.MOST_CRITERIA
     if by_criterion:
         columns = responses.response_matrix(criteria, overall["response"], shared["name"])
     else:
@@ -88,10 +92,13 @@ def _design(overall: pl.DataFrame, criteria: pl.DataFrame, seed: int, notes: lis
             "The responses do not share one short rubric, so the overall verdict is set against each "
             "response's weighted score, not against single criteria."
         )
-    usable = np.isfinite(columns).all(axis=1) & overall["unit"].is_not_null().to_numpy()
-    if dropped := int((~usable).sum()):
+    usable = np.isnan(columns).sum(axis=1) == 0
+    if dropped := ungraded + int((~usable).sum()):
         notes.append(f"Left out for a missing or unusable verdict: {counted(dropped, 'response')}.")
-    return Design(overall.filter(usable), criteria, columns[usable], shared if by_criterion else None)
+    too_long = is_one_rubric and not by_criterion
+    return Design(
+        overall.filter(usable), criteria, columns[usable], shared if by_criterion else None, too_long
+    )
 
 
 def adherence(table: Table, settings: Settings) -> list[Finding]:
@@ -218,6 +225,9 @@ def _innocent_reading(
         and reach >= max(labels.low, labels.value - _LABEL_SLACK)
     ):
         return f"in the labels they explain {max(labels.value, 0):.0%}, so the gap is the rubric's", ""
+    if design.is_too_long:
+        advice = f"Give the criteria the weights that you mean, or audit at most {responses.MOST_CRITERIA}."
+        return "the judge may follow a few of these many criteria, and the score weighs them all", advice
     if scale.kind == "numeric":
         whole = (design.overall["verdict"] % 1 == 0).all() and scale.high - scale.low > 1
         step = 1 / (scale.high - scale.low) if whole else 0

@@ -13,7 +13,7 @@ from voirdire.findings import Finding, Matrix, Metric, Status
 from voirdire.spelling import option
 from voirdire.stats import reliability
 from voirdire.stats.agreement import agreement
-from voirdire.stats.estimate import Floats, bonferroni_widen
+from voirdire.stats.estimate import Floats, Ints, bonferroni_widen
 from voirdire.table.scale import Scale
 from voirdire.table.table import Table
 from voirdire.text import clipped, counted
@@ -24,6 +24,7 @@ MOST_RESPONSES = 20_000
 _FEWEST_SYSTEMS = 3
 # HTMT correlates every item with every other.
 _MOST_ITEMS = 500
+_MOST_CORRELATED = 1000
 _RELIABILITY = ("alpha", "htmt", "cross_loading", "validity")
 # From this correlation, with this lower end, two criteria get the same verdict and one of them adds nothing.
 _SAME, _SURELY_SAME = 0.99, 0.9
@@ -48,19 +49,20 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
                 "An id such as 1 or c1 holds within its item. If it is one criterion on all, add its text."
             )
         return skipped(CHECK.id, judge, scale, "It takes two or more criteria that most items share.", advice)
+    if shared.height > _MOST_CORRELATED:
+        too_many = f"It takes at most {_MOST_CORRELATED:,} shared criteria, and there are {shared.height:,}."
+        return skipped(CHECK.id, judge, scale, too_many)
     notes: list[str] = []
-    if shared.height > responses.MOST_CRITERIA:
-        notes.append(
-            f"Of the {shared.height:,} shared criteria, the first {responses.MOST_CRITERIA} are used."
-        )
-        shared = shared.head(responses.MOST_CRITERIA)
     rows = rows.filter(pl.col("name").is_in(shared["name"].implode()))
-    rows = sample_items(
-        rows, settings.seed, notes, fits=pl.col("response").is_first_distinct().cum_sum() <= MOST_RESPONSES
-    )
+    fits = pl.col("response").is_first_distinct().cum_sum() <= MOST_RESPONSES
+    # Labels are few, and a sample of all the responses would lose most of them.
+    labelled = sample_items(rows.drop_nulls("label_unit"), settings.seed, [], fits=fits)
+    rows = sample_items(rows, settings.seed, notes, fits=fits)
     if (shared["weight"] < 0).any():
         notes.append("Penalties are turned round, so that high is good on every criterion.")
-        rows = rows.with_columns(responses.penalties_reversed("unit", "label_unit"))
+        rows, labelled = (
+            each.with_columns(responses.penalties_reversed("unit", "label_unit")) for each in (rows, labelled)
+        )
 
     verdicts, clusters = _complete(rows, shared["name"], "unit")
     if _too_few(clusters):
@@ -87,13 +89,16 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
     largest, pair = reliability.max_correlation(verdicts, clusters, settings.seed)
     mean = reliability.mean_correlation(verdicts, clusters, settings.seed)
     one, other = (f'"{clipped(names[index], 60)}"' for index in pair)
+    shown = _closest(verdicts)
+    if len(shown) < len(names):
+        notes.append(f"The heat maps and reliability are for the {len(shown)} criteria in the closest pairs.")
     finding = Finding(
         **CHECK.decided(judge, scale, "max_correlation", largest, settings),
         summary=f"Of {len(names)} criteria on {counted(len(verdicts), 'response')}, {one} and {other} move "
         f"together most, at {largest.value:.2f} (0 is unrelated, 1 is the same).",
         notes=notes,
         metrics=metrics_of({"max_correlation": largest, "mean_correlation": mean}),
-        figures=[_heat_map("Correlations between the judge's criteria", names, verdicts)],
+        figures=[_heat_map("Correlations between the judge's criteria", names, verdicts, shown)],
     )
     if finding.status != Status.PASS:
         finding.advice = (
@@ -102,10 +107,16 @@ def _psychometrics(table: Table, judge: str, scale: Scale, settings: Settings) -
         )
     # A threshold of the user's own is a demand, whatever makes the criteria move together.
     if finding.status == Status.FAIL and CHECK.id not in settings.thresholds:
-        _require_halo(finding, rows, names, verdicts, clusters, settings.seed)
-    _add_labels(finding, rows, names, settings.seed)
-    _add_reliability(finding, table, rows, names, settings.seed)
+        _require_halo(finding, labelled, names, verdicts, clusters, settings.seed)
+    _add_labels(finding, labelled, names, shown, settings.seed)
+    _add_reliability(finding, table, rows, names.gather(shown), settings.seed)
     return finding
+
+
+def _closest(verdicts: Floats) -> Ints:
+    """Return the columns that correlate most with some other, as many as can be shown, in their order."""
+    nearest = np.abs(reliability.rank_correlations(verdicts) - np.eye(verdicts.shape[1])).max(axis=0)
+    return np.sort(np.argsort(-nearest, kind="stable")[: responses.MOST_CRITERIA])
 
 
 def _require_halo(
@@ -186,7 +197,8 @@ def _too_few(clusters: pl.Series) -> bool:
     return clusters.n_unique() < FEWEST_ITEMS or clusters.len() < FEWEST_RESPONSES
 
 
-def _heat_map(title: str, names: pl.Series, columns: Floats) -> Matrix:
+def _heat_map(title: str, names: pl.Series, columns: Floats, shown: Ints) -> Matrix:
+    names, columns = names.gather(shown), columns[:, shown]
     return Matrix(
         title=title,
         caption=f"Rank correlation over {counted(len(columns), 'response')}.",
@@ -197,7 +209,7 @@ def _heat_map(title: str, names: pl.Series, columns: Floats) -> Matrix:
     )
 
 
-def _add_labels(finding: Finding, rows: pl.DataFrame, names: pl.Series, seed: int) -> None:
+def _add_labels(finding: Finding, rows: pl.DataFrame, names: pl.Series, shown: Ints, seed: int) -> None:
     """The labels' own correlations. What the judge has beyond them is its halo."""
     labels, clusters = _complete(rows, names, "label_unit")
     if _too_few(clusters) or (varies := np.ptp(labels, axis=0) > 0).sum() < 2:
@@ -205,7 +217,7 @@ def _add_labels(finding: Finding, rows: pl.DataFrame, names: pl.Series, seed: in
     mean = reliability.mean_correlation(labels, clusters, seed)
     largest, _ = reliability.max_correlation(labels[:, varies], clusters, seed)
     finding.metrics += metrics_of({"label_max_correlation": largest, "label_mean_correlation": mean})
-    finding.figures.append(_heat_map("Correlations between the labels' criteria", names, labels))
+    finding.figures.append(_heat_map("Correlations between the labels' criteria", names, labels, shown))
     finding.notes.append(
         f"The judge's criteria correlate {finding.metrics[1].value:.2f} on average, and the labels' "
         f"{mean.value:.2f}. An excess suggests that one impression colours every criterion, though noise "
