@@ -176,3 +176,13 @@ def test_a_lesser_pattern_is_set_against_the_cases_in_no_pattern():
     finding = voirdire.audit(data, only="error_patterns").findings[0]
     assert [metric.value for metric in finding.metrics if metric.name == "rest_error_rate"] == [0, 0]
     assert finding.get("rest_error_rate", errors="false passes", pattern='criterion is "Pace"').n == 400
+
+
+def test_rare_errors_outlast_the_sample_of_a_large_table_and_keep_their_rates():
+    item = np.arange(60_000)
+    sorry, label = item % 20 == 0, item % 3 > 0
+    data = pl.DataFrame({"item": item, "label": label, "verdict": label | (item % 1200 == 0)})
+    data = data.with_columns(response=np.where(sorry, "Our apologies for that", "Our thoughts for that"))
+    finding = voirdire.audit(data, only="error_patterns").findings[0]
+    rate = next(metric for metric in finding.metrics if metric.name == "error_rate")
+    assert (finding.example_count, rate.low < 50 / 1000 < rate.high < 0.1) == (50, True)

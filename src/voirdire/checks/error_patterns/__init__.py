@@ -81,28 +81,51 @@ def error_patterns(table: Table, settings: Settings) -> list[Finding]:
     if table.labels.is_empty():
         return [skipped(CHECK.id, None, None, "It needs labels, to know which verdicts are errors.")]
     notes: list[str] = []
-    labelled = table.attach(table.shown(table.consensus.select("case")), "cluster")
-    if labelled.height < table.consensus.height:
+    cases = table.shown(table.consensus.select("case"))["case"]
+    if cases.len() < table.consensus.height:
         notes.append("The held-out items were not searched.")
-    cases = sample_items(labelled, settings.seed, notes, most=_MOST_CASES)["case"]
-    features = cache(partial(case_features, table, cases))
-    return [
-        _finding(table, judge, scale, cases, features, notes, settings.seed)
-        for judge, scale in table.judges_and_scales()
-    ]
+    of_all: Callable[[], pl.DataFrame] = cache(partial(case_features, table, cases))
+    findings = []
+    for judge, scale in table.judges_and_scales():
+        rows = table.shown(against_labels(table.graded(judge, scale).select(GRADED), scale))
+        own_notes, of_cases = list(notes), of_all
+        if cases.len() > _MOST_CASES:
+            rows = _sampled(rows, scale, settings.seed, own_notes)
+            of_cases = partial(case_features, table, rows["case"])
+        findings.append(_finding(table, judge, scale, rows, of_cases, own_notes, settings.seed))
+    return findings
+
+
+def _sampled(rows: pl.DataFrame, scale: Scale, seed: int, notes: list[str]) -> pl.DataFrame:
+    """Sample errors and right verdicts apart, for low and high labels, so that a rare kind is kept whole."""
+    if rows.height <= _MOST_CASES:
+        return rows
+    is_error = pl.col("miss") >= (0.5 if scale.kind != "numeric" else FAR) - 1e-9
+    kinds = rows.drop_nulls("verdict").group_by(
+        is_error, scale.unit(pl.col("label")) > 0.5, maintain_order=True
+    )
+    parts = []
+    for _, part in kinds:
+        kept = sample_items(part, seed, [], most=_MOST_CASES // 4)
+        parts.append(kept.with_columns(pl.col("weight") * part.height / kept.height))
+    sample = pl.concat([rows.clear(), *parts]).sort("case")
+    notes.append(
+        f"{sample.height:,} of the {rows.height:,} labelled cases were searched, with errors and rare labels "
+        "kept first. Counts are of those, and rates are weighted to stand for all."
+    )
+    return sample
 
 
 def _finding(
     table: Table,
     judge: str,
     scale: Scale,
-    cases: pl.Series,
+    rows: pl.DataFrame,
     of_cases: Callable[[], pl.DataFrame],
     notes: list[str],
     seed: int,
 ) -> Finding:
-    verdicts = table.verdicts.filter(pl.col("case").is_in(cases.implode()), judge=judge)
-    rows = against_labels(table.with_only_verdicts(verdicts).graded(judge, scale).select(GRADED), scale)
+    verdicts = table.verdicts.filter(pl.col("case").is_in(rows["case"].implode()), judge=judge)
     kinds = list(_kinds_of_error(table, rows.drop_nulls("verdict"), scale))
     errors = sum(int(own["error"].sum()) for _, own, _ in kinds)
     kinds = [kind for kind in kinds if kind[1]["error"].sum() >= _FEWEST_ERRORS]
@@ -220,9 +243,11 @@ def _describe(finding: Finding, table: Table, patterns: Sequence[_Pattern], seed
         where = {"errors": pattern.errors, "pattern": pattern.name}
         finding.metrics += [Metric.of("error_rate", inside, where), Metric.of("rest_error_rate", rest, where)]
         wrong = across_items(pattern.inside.filter("error"))
+        has_siblings = sum(other.errors == pattern.errors for other in patterns) > 1
+        elsewhere = "of those in no such pattern" if has_siblings else "of the rest"
         sentences.append(
             f"{pattern.errors.capitalize()} gather where {pattern.name}: {inside.value:.0%} of "
-            f"{counted(inside.n, 'such case')}, against {rest.value:.0%} of the rest."
+            f"{counted(inside.n, 'such case')}, against {rest.value:.0%} {elsewhere}."
         )
         bars += [
             interval_row(
@@ -247,8 +272,11 @@ def _describe(finding: Finding, table: Table, patterns: Sequence[_Pattern], seed
         "Each pattern was found on one half of the items, and held on the other. It may only mark the cause, "
         "and its rate, which is on all items, is likely a little high."
     )
-    if len({pattern.errors for pattern in patterns}) < len(patterns):
-        finding.notes.append("The rest are the cases in no pattern of that kind of error.")
+    if any((table.cases["weight"].gather(pattern.inside["case"]) < 0).any() for pattern in patterns):
+        finding.notes.append(
+            "Penalties are turned round: a penalty that is wrongly unmet lets the response off, so it counts "
+            "as a false pass, or a score too high."
+        )
     finding.figures.append(
         Intervals(
             title="Error rates inside and outside each pattern",
