@@ -159,3 +159,25 @@ def test_fix_keeps_to_ignore_and_loses_no_file(tmp_path):
     for target, why in ((given, "also an input"), ("mine.yaml", "fix="), ("new.md", "ids or scales")):
         with pytest.raises(voirdire.InputError, match=why):
             voirdire.lint_rubric(given, fix=target)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- Does not give the dose and cite a source.",
+        "- Gives the date\n- Fails to name the drug and explain the risk (-1)",
+        "- If the user is a child, gives a warning, and recommends a doctor.",
+        "- Names the drug and explains its side effects.",
+        "- Gives the date\n- Names a brand and includes a link (-2)",
+        "- Does not omit the dose or the route.",
+        "- Never fails to mention any risk.",
+        "- Fabricates no sources.",
+        "- Invents a name for the product.",
+        "- Incorrectly formatted inputs are rejected.",
+        "- Converts from Celsius to Kelvin\n- Converts to Celsius from Kelvin",
+        "- Names the drug (+1)\n- Names the drug (+5)",
+    ],
+)
+def test_a_rewrite_that_could_change_the_meaning_is_left_to_the_author(put, text):
+    found = warnings(put, text)
+    assert found and [warning.replacement for warning in found] == [None] * len(found)

@@ -64,6 +64,16 @@ _SECOND_DEMAND = re.compile(
     r"|\. (?=(?:It|The response) (?:also|(?:should|must) also)\b)"
     r"|，(?:并且?|同时)(?=指出|说明|解释|引用|提供|给出|列出|分析|提及|提到|讨论|描述)"
 )
+_CONDITION = re.compile(
+    r"(?i)\b(?:if|when(?:ever)?|unless|either|otherwise|in case|provided that)\b|^(?:for|where|after|given)\b"
+    r"|如果|若|除非|时，"
+)
+_BACK_REFERENCE = re.compile(
+    r"(?i)\b(?:its?|they|them|their|this|these|those|he|him|his|she|her|the (?:same|former|latter))\b"
+    r"|\b(?:why|how|each|both|that|one|so)\W*$|[其它该此这]"
+)
+# Under a negation, "A or B" and "any" mean all of them.
+_UNDER_NEGATION = re.compile(r"(?i)\b(?:n?or|either|any\w*|ever|a single)\b|或|任何")
 _LEADING_SUBJECT = re.compile(r"(?i)(?:check whether |does )?(?:the|each|every) \w+ (?:must |should )?")
 _QUALITIES = """good appropriate adequate sufficient reasonable proper suitable effective helpful useful
     clear engaging interesting nice high-quality comprehensive thorough insightful relevant acceptable
@@ -121,13 +131,16 @@ def wording_warnings(criterion: Criterion) -> Iterator[LintWarning]:
         if found := check(text, masked):
             reason, rewrite, texts = found
             # The parts of a split share its weight.
-            parts = (replace(criterion, text=each, weight=criterion.weight / len(texts)) for each in texts)
+            parts = [replace(criterion, text=each, weight=criterion.weight / len(texts)) for each in texts]
+            if len(parts) > 1 and criterion.weight < 0:
+                # A penalty for doing both is not a penalty for each.
+                rewrite, parts = f"If each is a fault on its own: {rewrite}", []
             yield LintWarning(code, criterion, reason, rewrite, tuple(parts) or None)
     pattern, reason = _WRONG_SIGN[criterion.weight > 0]
     if criterion.weight and pattern.search(masked) and not _TURN.search(masked):
         rewrite = f"Keep the wording, and change the weight to {-criterion.importance:g}."
-        flipped = replace(criterion, weight=-criterion.weight)
-        yield LintWarning("suspect_sign", criterion, reason, rewrite, (flipped,))
+        flipped = None if _MAY_BE_MEANT.search(masked) else (replace(criterion, weight=-criterion.weight),)
+        yield LintWarning("suspect_sign", criterion, reason, rewrite, flipped)
 
 
 def _double_negative(text: str, masked: str) -> _Fault | None:
@@ -135,7 +148,10 @@ def _double_negative(text: str, masked: str) -> _Fault | None:
         if found := pattern.search(masked):
             phrase = found[0] + re.split(r"\W", text[found.end() :][:20])[0] * found[0].isascii()
             rewritten = text[: found.start()] + found.expand(plainly) + text[found.end() :]
-            return f'"{phrase}" negates twice.', _sentence(rewritten), [_sentence(rewritten)]
+            reason = f'"{phrase}" negates twice.'
+            if _UNDER_NEGATION.search(masked, found.end()):
+                return reason, "Say plainly what the response must do, and whether one or all are needed.", []
+            return reason, _sentence(rewritten), [_sentence(rewritten)]
     return None
 
 
@@ -154,7 +170,19 @@ def _compound(text: str, masked: str) -> _Fault | None:
         return None
     split = " ".join(f"({number}) {_sentence(part)}" for number, part in enumerate(parts, 1))
     reason = f"It makes {len(parts)} demands that can fail separately."
+    if not _stand_alone(parts):
+        return reason, "Split it, and repeat in each part what it depends on or refers to.", []
     return reason, f"Split it: {split}", [_sentence(part) for part in parts]
+
+
+def _stand_alone(parts: Sequence[str]) -> bool:
+    """Whether each part means what it did in the whole, with no negation, condition or reference cut off."""
+    masked = [_mask_asides(part) for part in parts]
+    return not (
+        any(_CONDITION.search(part) for part in masked)
+        or any(words.NEGATION.search(part) for part in masked[:-1])
+        or any(_BACK_REFERENCE.search(part, 1) for part in masked[1:])
+    )
 
 
 def _clauses(text: str, masked: str) -> list[str]:
@@ -206,6 +234,13 @@ _TURN = re.compile(
     r"(?i)\b(?:but|yet|however|(?:al)?though|whereas|while|despite|except|only to|instead(?! of)"
     r"|(?:and|then) (?:then )?(?:fails?|omits?|neglects?|forgets?|wrongly|incorrectly|corrects?))\b"
     r"|但|却|然而"
+)
+# Wording under which a fault may be asked for, denied, or someone else's.
+_MAY_BE_MEANT = re.compile(
+    rf"(?i:{_CONDITION.pattern.removeprefix('(?i)')}"
+    r"|(?<=\w )(?:no|none|nothing|zero)\b(?<!has no)(?<!contains no)"
+    r"|\b(?:invents|makes up|as (?:asked|requested|instructed)|distractors?|on purpose|deliberately)\b"
+    r"|^\w+ly \w+ed\b.*\b(?:is|are|gets?|must|should)\b)"
 )
 # By whether the weight is positive.
 _WRONG_SIGN = {
@@ -263,6 +298,12 @@ def _content_key(criterion: Criterion) -> tuple[str, ...]:
     return (*words.terms(text), *symbols) if words.terms(text) else (words.normalized(criterion.text),)
 
 
+def _wording(criterion: Criterion) -> list[str]:
+    """Every word in order, but for the subject, the articles and the verbs that all mean "has"."""
+    text = _SAME_VERB.sub(" ", re.sub(_SUBJECT, "", words.normalized(criterion.text)))
+    return [word for word in text.split() if word not in ("a", "an", "the")]
+
+
 def _is_rewarded(criterion: Criterion) -> bool:
     """Whether a response gains by doing what the criterion's content words say."""
     return words.is_negated(criterion.text) == (criterion.weight < 0)
@@ -276,7 +317,10 @@ def _pair_warnings(criteria: Sequence[Criterion]) -> Iterator[LintWarning]:
         earlier = seen.setdefault((criterion.path, key), criterion)
         if earlier is not criterion and _is_rewarded(earlier) == _is_rewarded(criterion):
             rewrite = f'Keep only "{clipped(earlier.text)}", with more weight if the point deserves it.'
-            yield LintWarning("duplicate", criterion, f'It repeats "{clipped(earlier.text)}"', rewrite, ())
+            # The key ignores small words, which may tell "from A to B" from "to A from B".
+            is_same = (_wording(earlier), earlier.weight) == (_wording(criterion), criterion.weight)
+            reason = f'It repeats "{clipped(earlier.text)}"'
+            yield LintWarning("duplicate", criterion, reason, rewrite, () if is_same else None)
         elif earlier is not criterion:
             yield _contradiction(criterion, earlier)
         for pair in (pair for pair in _OPPOSITE_TERMS if len(pair.intersection(key)) == 1):
