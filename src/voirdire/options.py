@@ -16,6 +16,9 @@ from typing import Any
 from voirdire.errors import InputError
 from voirdire.spelling import option
 
+# Where the command line's `tune` writes.
+TUNE_FOLDER = Path("voirdire-tune")
+
 
 class _Refused(ValueError):
     """A value that an option cannot have. The message completes "It must be ..."."""

@@ -76,3 +76,12 @@ def test_a_failed_probe_is_sent_to_a_rewrite_of_the_prompt(cli):
         command = advised(cli, "--judge", "openai/m", "--base-url", server.url, check="blind")
         assert command.endswith("--vary prompt --only blind --writer openai/m")
         assert cli(*shlex.split(command)[1:], "--dry-run").status == 0
+
+
+def test_a_judge_that_tune_wrote_is_tuned_into_another_folder(cli):
+    write_data(24)
+    Path("voirdire-tune").mkdir()
+    Path("voirdire-tune/judge.toml").write_text('model = "openai/m"\ntemplate = "Good? {{ response }}"')
+    with Server(with_logprobs) as server:
+        command = advised(cli, "--judge", "voirdire-tune/judge.toml", "--base-url", server.url)
+        assert mends(cli, command) and Path("voirdire-tune-2/judge.toml").exists()

@@ -98,3 +98,35 @@ def test_an_audit_measures_held_out_items_and_shows_none():
     assert pl.read_csv("audit/disagreements.csv")["item"].min() >= 30
     assert [example.item >= "030" for example in report.findings[0].examples] == [True] * 8
     assert report.findings[0].next_step.options["split"] == "own.csv"
+
+
+def test_a_sample_under_an_earlier_split_draws_from_both_parts():
+    tuned(rows())
+    held_out = {item for item, part in parts().items() if part == "held_out"}
+    assert tuned(rows(), sample=30).findings[0].get().n == 12
+    audited = voirdire.audit(rows(), split=SPLIT, sample=30, only="coverage").table
+    assert (audited.item_count, len(held_out & set(audited.cases["item"]))) == (30, 12)
+
+
+def test_an_audit_hides_the_items_that_a_list_of_choosing_ones_leaves():
+    Path("own.csv").write_text("item,part\n" + "".join(f"{item},choose\n" for item in range(20)))
+    report = voirdire.audit(rows(), split="own.csv", only="agreement")
+    shown = {int(example.item) for finding in report.findings for example in finding.examples}
+    assert shown and max(shown) < 20
+
+
+def test_a_split_that_was_only_saved_again_still_follows_reordered_rows():
+    wide = rows().filter(judge="a").select("response", "label")
+    tuned(wide, judge=lambda case: True)
+    held_out = {str(61 - int(item)) for item, part in parts().items() if part == "held_out"}
+    SPLIT.write_bytes(b"\xef\xbb\xbf" + SPLIT.read_bytes().replace(b"\n", b"\r\n"))
+    assert set(voirdire.audit(wide.reverse(), split=SPLIT, only="coverage").table.held_out) == held_out
+
+
+def test_a_later_run_keeps_the_judge_that_it_replaces():
+    tuned(rows())
+    first = Path("tuned/judge.toml").read_text()
+    assert tuned(rows()).save_notes == []
+    report = tuned(rows().filter(pl.col("judge") != "b"))
+    assert Path("tuned/judge.earlier-1.toml").read_text() == first != Path("tuned/judge.toml").read_text()
+    assert "judge.earlier-1.toml" in report.save_notes[0]

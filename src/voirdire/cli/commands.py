@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from voirdire.cli.flags import CONFIG, FailOn, Json, Wording, takes
-from voirdire.cli.output import finish, show_lint_warnings
+from voirdire.cli.output import finish, show_lint_warnings, until_closed
 from voirdire.errors import InputError
-from voirdire.options import BatchOptions, CallOptions, ReadOptions, keywords
+from voirdire.options import TUNE_FOLDER, BatchOptions, CallOptions, ReadOptions, keywords
 
 if TYPE_CHECKING:
     from voirdire.commands.run import Run
@@ -140,9 +140,7 @@ def bench(
 @takes(
     "tune",
     [*_READING, "judge", "today", "vary", "split", *_SAMPLING, "thresholds", *_CALLING],
-    out=Wording(
-        "PATH", "A folder for the report and judge.toml, or a .toml for the winner.", Path("voirdire-tune")
-    ),
+    out=Wording("PATH", "A folder for the report and judge.toml, or a .toml for the winner.", TUNE_FOLDER),
     writer=Wording("J", "The model that rewrites, for --vary prompt or criteria."),
     only=Wording("CHECK,...", "With --vary prompt: the probe to mend."),
 )
@@ -289,7 +287,8 @@ def lint(
 
     report = run.execute(lint, path)
     if not as_json:
-        show_lint_warnings(report)
+        with until_closed(sys.stdout):
+            show_lint_warnings(report)
     finish(run, report, as_json, fail_on)
 
 

@@ -31,13 +31,13 @@ def finish(run: "Run", report: "Report", as_json: bool, fail_on: str | None = No
         page = run.save(report)
     finally:
         # Findings that were paid for are shown even where the disk is full.
-        with _until_closed(stream):
+        with until_closed(stream):
             terminal.show(report)
         if as_json:
-            with _until_closed(sys.stdout):
+            with until_closed(sys.stdout):
                 print(json.dumps(report.to_dict(), indent=1, allow_nan=False))
     if page is not None:
-        with _until_closed(stream):
+        with until_closed(stream):
             if report.table is not None and report.table.graders:
                 terminal.say_whole(f"The graders found in the input are in {page.parent}, as *.judge.toml.")
             for note in report.save_notes:
@@ -82,7 +82,7 @@ def show_lint_warnings(report: "Report") -> None:
 
 
 @contextmanager
-def _until_closed(stream: TextIO) -> Iterator[None]:
+def until_closed(stream: TextIO) -> Iterator[None]:
     """A reader such as `head` that leaves early must not change the exit status."""
     try:
         yield

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -22,6 +23,7 @@ from voirdire.stats.sequential import CHOOSING_SHARE, choosing_items
 from voirdire.table.schema import RESPONSE_TEXTS, ROW
 from voirdire.table.table import Table
 from voirdire.table.text import text_hashes
+from voirdire.table.view import sampled
 from voirdire.table.writing import csv_text, unescape_formulas
 from voirdire.text import counted, listed, quoted
 
@@ -43,7 +45,7 @@ class History(BaseModel):
         parts: Each item's latest part.
         chosen_on: The items that have helped to choose a set-up.
         looks: For each comparison of set-ups, by its hash, the held-out items that it was scored on.
-        written: For each split file that tune wrote, by its hash, the item that each id stood for.
+        written: For each split file that tune wrote, by `_hash`, the item that each id stood for.
     """
 
     parts: dict[str, str] = {}
@@ -115,14 +117,23 @@ class Split:
                 self._is_changed = True
         return kept
 
+    def sample(self, items: Sequence[str], count: int | None) -> list[str]:
+        """Return `count` of the `items`, which are in a random order: each part's first, by its share."""
+        if count is None:
+            return list(items)
+        choosing, held_out = self.of(CHOOSE, items), self.of(HELD_OUT, items)
+        choosing = choosing[: max(choosing_items(count), count - len(held_out))]
+        return choosing + held_out[: count - len(choosing)]
+
     def divide(self, run: Run, items: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Return those of `items` to choose on and those to hold out, and record the choosing."""
-        if kept := self.complete(items):
+        """Part the run's sample of `items` into those to choose on and to hold out, and record that."""
+        if kept := self.complete(items[: run.options.sample]):
             new = len(self.parts) - kept
             run.notes.append(
                 f"{counted(kept, 'item')} kept the part that {self.source or 'an earlier run'} gave"
                 + (f", and {new:,} more got one at random." if new else ".")
             )
+        items = self.sample(items, run.options.sample)
         choosing, held_out = self.of(CHOOSE, items), self.of(HELD_OUT, items)
         if min(len(choosing), len(held_out)) < _FEWEST_IN_PART:
             raise InputError(
@@ -155,12 +166,13 @@ class Split:
         """Refuse to replace a `split.csv` of the user's that this split was not read from."""
         path = folder / SPLIT
         if path.exists() and not self._is_source(path):
-            with reading_from(path):
-                if _hash(path.read_bytes()) not in {*self.history.written, _hash(self._text().encode())}:
-                    raise InputError(
-                        f"{path} is another split than this run's, and would be overwritten. "
-                        f"Move it, or keep to it with {option('split', str(path))}."
-                    )
+            with suppress(InputError):
+                if _hash(row for _, row in _read_rows(path)) in {*self.history.written, _hash(self.rows)}:
+                    return
+            raise InputError(
+                f"{path} is another split than this run's, and would be overwritten. "
+                f"Move it, or keep to it with {option('split', str(path))}."
+            )
 
     def save(self, folder: Path | None) -> None:
         """Write `split.csv` into `folder`, and the history. With no folder, only go on with a history."""
@@ -168,10 +180,10 @@ class Split:
             self.check(folder)
             self.history_path = self.history_path or folder / _HISTORY
             if self._is_changed or not self._is_source(folder / SPLIT):
-                files.write_text(folder / SPLIT, text := self._text())
+                files.write_text(folder / SPLIT, self._text())
                 # A file that holds the user's edits stays theirs.
                 if not self._is_source(folder / SPLIT) or self._was_written:
-                    self.history.written[_hash(text.encode(errors="replace"))] = self.keys
+                    self.history.written[_hash(row for _, row in _read_rows(folder / SPLIT))] = self.keys
         if self.history_path and (folder or self.source or self.history_path.exists()):
             self.history.parts |= {self.keys[item]: part for item, part in self.parts.items()}
             files.write_text(self.history_path, self.history.model_dump_json())
@@ -185,7 +197,7 @@ class Split:
 
     def _adopt(self, path: Path, run: Run) -> None:
         rows = _read_rows(path)
-        earlier = self.history.written.get(_hash(path.read_bytes()), {})
+        earlier = self.history.written.get(_hash(row for _, row in rows), {})
         self._was_written = bool(earlier)
         # Ids that only number the rows name other items once the rows are reordered.
         by_key = {key: item for item, key in self.keys.items()}
@@ -215,17 +227,20 @@ class Split:
             )
 
 
-def with_held_out(run: Run, table: Table) -> Table:
-    """Return `table` with the held-out items of the `split` option marked, so that no report shows them."""
+def sample_with_held_out(run: Run, table: Table) -> Table:
+    """Return the run's sample of `table`, with held-out items marked so that no report shows them."""
+    count, seed = run.options.sample, run.options.seed
     if run.options.split is None:
-        return table
+        return sampled(table, count, seed)
     split = Split.read(run, table)
+    split.complete(())
     held_out = split.of(HELD_OUT, split.parts)
     run.notes.append(
         f"{split.source} holds out {counted(len(held_out), 'item')}. They count in every figure, and are "
-        "left out of the examples and the lists of cases. The saved table still has them."
+        "left out of the examples and the lists of cases. The saved table still has them, so an audit of "
+        f"it needs {option('split')} too."
     )
-    return replace(table, held_out=tuple(held_out))
+    return sampled(replace(table, held_out=tuple(held_out)), count, seed, split.sample)
 
 
 def _item_keys(table: Table) -> dict[str, str]:
@@ -239,8 +254,10 @@ def _item_keys(table: Table) -> dict[str, str]:
     return {item: digest(text, item if uses[text] > 1 else "")[:12] for item, text in texts.items()}
 
 
-def _hash(content: bytes) -> str:
-    return sha256(content).hexdigest()[:16]
+def _hash(rows: Iterable[Mapping[str, str | None]]) -> str:
+    """Name a split by its cells, which outlast being saved again or sorted."""
+    cells = sorted(sorted((name, cell) for name, cell in row.items() if cell) for row in rows)
+    return sha256(ascii(cells).encode()).hexdigest()[:16]
 
 
 def _finder(items: Collection[str]) -> Callable[[str], str | None]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
@@ -16,7 +17,7 @@ from voirdire.commands.label import label_step
 from voirdire.decoding import decoding
 from voirdire.errors import InputError
 from voirdire.findings import Finding, InputInfo, JudgeInfo, NextStep
-from voirdire.options import Options, ReadOptions
+from voirdire.options import TUNE_FOLDER, Options, ReadOptions
 from voirdire.report.report import Report
 from voirdire.report.saving import JSON, MARKDOWN, PAGE, TABLE
 from voirdire.spelling import option
@@ -173,7 +174,12 @@ class Run:
         if os.path.isdir(path):  # noqa: PTH112
             raise InputError(f"{path}: is a folder, where a file must be written. Choose another name.")
         if not may_be_input and any(files.is_same(path, given) for given in self._input_paths()):
-            raise InputError(f"{path}: is also an input, and would be overwritten. Choose another name.")
+            way_out = (
+                f"Give {option('out')} another folder"
+                if path.parent == self.folder
+                else "Choose another name"
+            )
+            raise InputError(f"{path}: is also an input, and would be overwritten. {way_out}.")
 
     @property
     def rewrites_input(self) -> bool:
@@ -208,6 +214,9 @@ class Run:
             finding.examples = [example for example in finding.examples if example.item not in held_out]
             if (step := finding.next_step) and step.command in ("audit", "tune") and self.options.split:
                 step.options.setdefault("split", str(self.options.split))
+            if (step := finding.next_step) and step.command == "tune" and _reads_tune_folder(step):
+                names = (f"{TUNE_FOLDER}-{number}" for number in count(2))
+                step.options["out"] = next(name for name in names if not Path(name).exists())
             if (step := finding.next_step) and step.command == "label" and self._loaded is not None:
                 finding.next_step = label_step(self._loaded, step.then("label", **seed))
             finding.command = finding.next_step.to_shell() if finding.next_step else None
@@ -244,6 +253,12 @@ class Run:
     def save(self, report: Report) -> Path | None:
         """Write the report to its folder, if it has one, and return the page's path."""
         return report.save(folder) if (folder := self.folder_for(report)) else None
+
+
+def _reads_tune_folder(step: NextStep) -> bool:
+    """Whether the step's judge or rubric lies where `tune` would write its own."""
+    given = (str(step.options.get(name) or "").rpartition("=")[2] for name in ("judge", "rubric"))
+    return any(path and files.is_same(Path(path).parent, TUNE_FOLDER) for path in given)
 
 
 def require_distinct(names: Sequence[str]) -> None:

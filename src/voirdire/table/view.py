@@ -35,12 +35,17 @@ def item_order(table: Table, seed: int) -> list[str]:
     )
 
 
-def sampled(table: Table, count: int | None, seed: int) -> Table:
-    """The first `count` items in that order, with a note; all of them for None."""
+def sampled(
+    table: Table, count: int | None, seed: int, pick: Callable[[list[str], int], list[str]] | None = None
+) -> Table:
+    """The first `count` items in that order, or those that `pick` takes, with a note; all for None."""
     if count is None or count >= table.item_count:
         return table
     note = f"Used a random sample of {count:,} of the {table.item_count:,} items."
-    return replace(table.only_items(item_order(table, seed)[:count]), notes=(*table.notes, note))
+    order = item_order(table, seed)
+    return replace(
+        table.only_items(pick(order, count) if pick else order[:count]), notes=(*table.notes, note)
+    )
 
 
 def require_gradable(table: Table) -> None:

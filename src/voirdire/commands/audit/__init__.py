@@ -13,7 +13,7 @@ from voirdire.checks.probing.alterations import CONTROL
 from voirdire.checks.registry import CHECKS, audit_checks, run_checks
 from voirdire.checks.settings import Settings
 from voirdire.commands.choices import column_to_slice_by, one_of
-from voirdire.commands.held_out import with_held_out
+from voirdire.commands.held_out import sample_with_held_out
 from voirdire.commands.run import Run
 from voirdire.errors import InputError
 from voirdire.findings import Finding, Status
@@ -23,7 +23,6 @@ from voirdire.report.saving import TABLE as TABLE
 from voirdire.spelling import option
 from voirdire.table.schema import Null
 from voirdire.table.table import Table
-from voirdire.table.view import sampled
 
 # What only a live judge needs is imported where it is used, so that a recorded audit does not wait for it.
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def audit_table(run: Run, table: Table) -> Report:
     custom = [_custom_check(spec) for spec in options.probes]
     settings = _settings(run, table, custom)
     items = table.item_count
-    table = sampled(with_held_out(run, table), options.sample, options.seed)
+    table = sample_with_held_out(run, table)
     run.add_source(table)
     if run.judges:
         table = _grade_and_probe(run, table, settings, custom)

@@ -137,11 +137,11 @@ def _split(run: Run, table: Table, scorecard: Scorecard, split: Split) -> tuple[
     """Return the labelled items to choose on and those to hold out, each in a random order."""
     labelled, step = set(scorecard.rows["item"]), label_step(table, run.origin)
     how = f" with `{step}`" if step else ""
-    items = [item for item in item_order(table, run.options.seed) if item in labelled][: run.options.sample]
-    if len(items) < FEWEST_TO_TUNE:
+    items = [item for item in item_order(table, run.options.seed) if item in labelled]
+    if (count := len(items[: run.options.sample])) < FEWEST_TO_TUNE:
         more = f"Get more{how}, and add them with {option('labels')}."
         raise InputError(
-            f"tune needs at least {FEWEST_TO_TUNE} labelled items, and has {len(items)}. "
+            f"tune needs at least {FEWEST_TO_TUNE} labelled items, and has {count}. "
             + (f"Raise {option('sample')}." if len(labelled) >= FEWEST_TO_TUNE else more)
         )
     labels = scorecard.rows["label"]

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import count
 from os import PathLike
+from os.path import lexists
 from pathlib import Path
 
 from pydantic import Field, SkipValidation
@@ -19,6 +21,7 @@ from voirdire.files import write_text
 from voirdire.findings import Chart, Finding, Listing, Metric, NextStep, Point, Series, Status, Usage
 from voirdire.judges import JudgeSpec
 from voirdire.judges.spec import spec_to_toml
+from voirdire.options import TUNE_FOLDER
 from voirdire.report.report import Report
 from voirdire.report.words import metric_name, number, spaced
 from voirdire.spelling import in_shell, option
@@ -30,7 +33,6 @@ WINNER = "judge.toml"
 CHEAPER = "cheaper.toml"
 # How often the whole 95% interval of a gain of nothing lies above 0.
 _LUCKY_WIN = 0.025
-_DEFAULT_FOLDER = Path("voirdire-tune")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class JudgeFiles:
     @classmethod
     def from_out(cls, out: Path) -> "JudgeFiles":
         """`out` is a folder for everything, or a `.toml` file for the winner alone."""
-        return cls(_DEFAULT_FOLDER, out) if out.suffix.lower() == ".toml" else cls(out)
+        return cls(TUNE_FOLDER, out) if out.suffix.lower() == ".toml" else cls(out)
 
     def path(self, name: str) -> Path:
         """Return the path for `WINNER` or `CHEAPER`."""
@@ -57,14 +59,15 @@ class JudgeFiles:
                     f"{path} is not as tune wrote it, and would be overwritten. Move it, or {way_out}."
                 )
 
-    def write(self, judges: Mapping[str, TunedJudge | None]) -> None:
+    def write(self, judges: Mapping[str, TunedJudge | None]) -> list[str]:
+        """Write those that are specs, and return a note for each earlier file that was set aside."""
         self.check("save to another folder")
+        notes = []
         for name, judge in judges.items():
             path = self.path(name)
-            if isinstance(judge, JudgeSpec):
-                write_text(path, with_checksum(spec_to_toml(judge, path.parent.resolve())))
-            elif path.exists():
-                path.unlink()  # what an earlier run left would pass for this run's advice
+            keys = spec_to_toml(judge, path.parent.resolve()) if isinstance(judge, JudgeSpec) else None
+            notes += supersede(path, keys)
+        return notes
 
 
 class TuneReport(Report):
@@ -97,14 +100,36 @@ class TuneReport(Report):
         Nothing is written if that would overwrite a judge file or a split that you wrote or edited.
         """
         own, files = self.judge_files, JudgeFiles(Path(folder))
+        notes = []
         if self.planned is None:
             if self.split:
                 self.split.check(files.folder)
             judges = {WINNER: self.best_judge, CHEAPER: self.cheaper_judge}
-            (own if own and own.folder == files.folder else files).write(judges)
+            notes = (own if own and own.folder == files.folder else files).write(judges)
             if self.split:
                 self.split.save(files.folder)
-        return super().save(folder)
+        page = super().save(folder)
+        self.save_notes += notes
+        return page
+
+
+def supersede(path: Path, keys: str | None) -> list[str]:
+    """Put `keys` in place of tune's earlier file, which was paid for too: it is renamed, and a note says so.
+
+    With None, nothing takes its place, since it would pass for this run's advice.
+    """
+    text, notes = None if keys is None else with_checksum(keys), []
+    earlier = path.read_text(encoding="utf-8") if path.exists() else ""
+    if earlier and earlier != text:
+        names = (path.with_stem(f"{path.stem}.earlier-{number}") for number in count(1))
+        kept = next(name for name in names if not lexists(name))
+        write_text(kept, earlier)
+        notes.append(f"What an earlier run wrote as {path.name} is kept as {kept}.")
+    if text is None:
+        path.unlink(missing_ok=True)
+    else:
+        write_text(path, text)
+    return notes
 
 
 def with_checksum(keys: str) -> str:

@@ -224,10 +224,10 @@ def _has_labels(run: Run, table: Table, scorecard: Scorecard, required: bool) ->
 
 def _items(run: Run, table: Table, usable: pl.DataFrame) -> list[str]:
     wanted = set(usable["item"])
-    items = [item for item in item_order(table, run.options.seed) if item in wanted][: run.options.sample]
-    if len(items) < FEWEST_TO_TUNE:
+    items = [item for item in item_order(table, run.options.seed) if item in wanted]
+    if (count := len(items[: run.options.sample])) < FEWEST_TO_TUNE:
         more = f"Raise {option('sample')}." if len(wanted) >= FEWEST_TO_TUNE else "Add more."
-        raise InputError(f"tune needs at least {FEWEST_TO_TUNE} items, and has {len(items)}. {more}")
+        raise InputError(f"tune needs at least {FEWEST_TO_TUNE} items, and has {count}. {more}")
     return items
 
 

@@ -8,9 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from voirdire.commands.tune.report import TuneReport, is_unedited, with_checksum
+from voirdire.commands.tune.report import TuneReport, is_unedited, supersede
 from voirdire.errors import InputError
-from voirdire.files import write_text
 from voirdire.formats.loading import read_rubric
 from voirdire.formats.rubrics.reading import rubric_of_table
 from voirdire.formats.rubrics.writing import rubric_yaml
@@ -28,10 +27,10 @@ class CriteriaReport(TuneReport):
             return super().save(folder)
         check_rubric_file(path := Path(folder) / RUBRIC, "save to another folder")
         page = super().save(folder)
-        if self.best_rubric:
-            write_text(path, with_checksum(rubric_yaml(self.best_rubric.criteria)))
-        elif not self.stopped:
-            path.unlink(missing_ok=True)  # what an earlier run left would pass for this run's advice
+        if self.best_rubric or not self.stopped:
+            self.save_notes += supersede(
+                path, rubric_yaml(self.best_rubric.criteria) if self.best_rubric else None
+            )
         return page
 
 
