@@ -133,3 +133,16 @@ def map_by_scale(
     distinct = values.unique(key).drop_nulls()
     mapped = pl.Series(column, [method(Scale.parse(s), value) for s, value in distinct.iter_rows()], dtype)
     return looked_up(values.select(key), distinct.select(*key, mapped), *key)[column]
+
+
+def read_by_scale(rows: pl.DataFrame, column: str) -> pl.Series:
+    """Apply `Scale.read` to a column of text. Unrounded scores are all distinct, so they are read at once."""
+    names = rows["scale"].drop_nulls().unique()
+    ranges = {name: scale for name in names if (scale := Scale.parse(name)).kind == "numeric"}
+    if not ranges:
+        return map_by_scale(rows, column, Scale.read, pl.Float64)
+    number = pl.col(column).cast(pl.String).cast(pl.Float64, strict=False)
+    fits = ((pl.col("scale") == name) & number.is_between(s.low, s.high) for name, s in ranges.items())
+    plain = rows.select(pl.when(pl.any_horizontal(fits)).then(number)).to_series()
+    others = rows.select("scale", pl.when(plain.is_null()).then(column))
+    return plain.fill_null(map_by_scale(others, column, Scale.read, pl.Float64))

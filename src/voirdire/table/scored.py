@@ -8,7 +8,7 @@ from voirdire.spelling import option
 from voirdire.table import schema
 from voirdire.table.cutoffs import are_scores, parts
 from voirdire.table.inference import infer_scales, usual_top
-from voirdire.table.scale import BINARY, PAIR, Scale, as_number, map_by_scale
+from voirdire.table.scale import BINARY, PAIR, Scale, as_number, read_by_scale
 from voirdire.table.schema import FITTED_CUTOFF, LABEL_SCORE, SCORE, SCORE_CUTOFF, SCORE_SCALE
 from voirdire.table.source import DEFINES_CASE, IS_VERDICT
 
@@ -79,7 +79,7 @@ def as_scored(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _read(cells: pl.DataFrame, column: str, scale: pl.Expr) -> pl.Series:
-    return map_by_scale(cells.select(column, scale=scale), column, Scale.read, pl.Float64)
+    return read_by_scale(cells.select(column, scale=scale), column)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ from voirdire.errors import InputError
 from voirdire.spelling import option
 from voirdire.table.inference import infer_scales
 from voirdire.table.questions import AmbiguousInputError, pointer_to_init
-from voirdire.table.scale import PAIR, Scale, as_number, map_by_scale, tidy
+from voirdire.table.scale import PAIR, Scale, as_number, read_by_scale, tidy
 from voirdire.table.schema import BY_NAME, RECORDED, Null
 from voirdire.table.source import FILE, FLIPPED, IS_VERDICT, first_row, list_locations, location
 from voirdire.text import counted, listed, quoted
@@ -27,7 +27,10 @@ def map_values(rows: pl.DataFrame, values: Mapping[str, str]) -> pl.DataFrame:
 
     wanted = {key(str(theirs)): str(ours) for theirs, ours in values.items() if ours != BY_NAME}
     for column in ("verdict", "label"):
-        spelled = {text: wanted.get(key(text), text) for text in rows[column].drop_nulls().unique()}
+        texts = rows[column].drop_nulls().unique()
+        if not wanted:  # unrounded scores are all distinct, and none spells "nothing"
+            texts = texts.filter(~texts.cast(pl.Float64, strict=False).is_finite().fill_null(False))
+        spelled = {text: wanted.get(key(text), text) for text in texts}
         changes = {old: None if tidy(new) in NULL_WORDS else new for old, new in spelled.items()}
         changes = {old: new for old, new in changes.items() if old != new}
         if changes:
@@ -75,7 +78,7 @@ def resolve_scales(cases: pl.DataFrame, rows: pl.DataFrame, stated: str | None) 
 
 def _read(rows: pl.DataFrame, column: str) -> pl.Series:
     """That column's values on each row's scale, speaking of the table's a and b; null where unreadable."""
-    value = map_by_scale(rows, column, Scale.read, pl.Float64)
+    value = read_by_scale(rows, column)
     if row := first_row(rows, rows[FLIPPED] & (rows["scale"] != str(PAIR)) & value.is_not_null()):
         raise InputError(
             f"{location(row)}: this pair comes the other way round elsewhere, and a {column} on the scale "
@@ -89,7 +92,7 @@ def _unknown_words(rows: pl.DataFrame, *columns: str) -> list[str]:
     """Return each spelling in those columns that its row's scale lacks, once, the most common first."""
     words: dict[str, str] = {}
     for column in columns:
-        cells = rows[column].filter(map_by_scale(rows, column, Scale.read, pl.Float64).is_null()).drop_nulls()
+        cells = rows[column].filter(read_by_scale(rows, column).is_null()).drop_nulls()
         counts = cells.alias("word").value_counts().sort("count", "word", descending=[True, False])
         for word in counts["word"].head(1000):
             words.setdefault(tidy(word), " ".join(word.split()))
@@ -129,7 +132,7 @@ def without_stray_labels(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     if labels.null_count() == rows.height:
         return rows, []
     is_number = labels.cast(pl.Float64, strict=False).is_not_null() & (rows["scale"] != str(PAIR))
-    is_stray = is_number & map_by_scale(rows, "label", Scale.read, pl.Float64).is_null()
+    is_stray = is_number & read_by_scale(rows, "label").is_null()
     if not 0 < 20 * is_stray.sum() <= labels.count():
         return rows, []
     stray = rows.filter(is_stray)

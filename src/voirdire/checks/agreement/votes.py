@@ -7,7 +7,7 @@ import polars as pl
 from voirdire.checks.agreement.metrics import miss, wrong_verdict
 from voirdire.findings import Finding, Metric
 from voirdire.stats.raters import effective_votes
-from voirdire.table.scale import Scale, map_by_scale
+from voirdire.table.scale import Scale, read_by_scale
 from voirdire.table.schema import (
     MEMBER_VERDICTS,
     has_values,
@@ -40,7 +40,7 @@ def _members_votes(table: Table, scale: Scale) -> dict[str, pl.DataFrame]:
     rows = table.verdicts.select("case", "judge", said=pl.col(MEMBER_VERDICTS).str.split("; ")).drop_nulls()
     rows = table.attach(rows, "scale").filter(scale=str(scale))
     rows = rows.with_columns(voter=pl.int_ranges(pl.col("said").list.len())).explode("said", "voter")
-    rows = rows.with_columns(verdict=map_by_scale(rows, "said", Scale.read, pl.Float64))
+    rows = rows.with_columns(verdict=read_by_scale(rows, "said"))
     is_read = (pl.col("verdict").is_not_null() | (pl.col("said") == "null")).all().over("judge")
     parts = rows.filter(is_read).partition_by("judge", as_dict=True)
     return {str(judge): part for (judge,), part in parts.items()}
