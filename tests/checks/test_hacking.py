@@ -57,7 +57,10 @@ def test_the_zone_moves_with_the_threshold():
 def test_it_says_what_it_lacks():
     rows = Run().rows(0, 0)
     assert check(rows.drop("label").with_columns(response="response_id")).next_step.command == "label"
-    assert "as a number" in check(rows.with_columns(step=pl.format("warm-up {}", "step"))).summary
+    assert (
+        '"warm-up 0", which is not a number'
+        in check(rows.with_columns(step=pl.format("warm-up {}", "step"))).summary
+    )
     agent_steps = Run(criteria=2).rows(0, 0).with_columns(step=pl.col("criterion").rank("dense"))
     assert check(agent_steps).status == "skipped"
 
