@@ -44,6 +44,7 @@ def test_an_own_template_gets_a_cutoff_on_its_log_probabilities():
     write_data(30)
     with Server(with_logprobs) as server:
         mine = JudgeSpec(name="mine", model="openai/m", base_url=server.url, template="Good? {{ response }}")
+        assert voirdire.tune("data.csv", mine, vary="cutoff", dry_run=True).planned.calls == 30 + 12
         report = voirdire.tune("data.csv", mine, vary="cutoff")
         best, finding = report.best_judge, report.findings[0]
         assert (finding.status, best.confidence, best.template) == ("pass", "logprobs", mine.template)

@@ -78,8 +78,8 @@ class LiveSetups:
         for (judge, given), source in zip(judges, sources, strict=True):
             asked = judge if source is given else resolve_judge(source, values=values)
             self._register(_Setup(MeteredJudge(asked, judge.name), source, judge.name))
-        # Asking for log-probabilities changes no verdict, so while choosing one call serves with and without
-        # a cut-off. The held-out items get today's judge just as it was given.
+        # While choosing, one call with log-probabilities serves with and without a cut-off. That can flatter
+        # today's judge, since its replies are then read even if cut off, so held-out items get it as given.
         (today, given), first = judges[0], self._setups[judges[0][0].name]
         self._today = (
             first if first.source is given else _Setup(MeteredJudge(today, today.name), given, today.name)
@@ -99,6 +99,9 @@ class LiveSetups:
         return None if rows is None else with_met_scores(rows)
 
     def verdicts(self, name: str, cases: pl.Series) -> pl.DataFrame | None:
+        if self._runner.options.dry_run and len(self._setups) == 1:
+            # With no answers no cut-off is fitted, but in a real run it is the finalist beside today's.
+            self._grade(self._setups[name], cases)
         return self._grade(self._as_given(name), cases)
 
     def combinations(self, ranked: list[str]) -> list[str]:

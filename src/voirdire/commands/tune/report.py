@@ -28,6 +28,7 @@ from voirdire.spelling import in_shell, option
 from voirdire.stats.estimate import Estimate
 from voirdire.stats.sequential import CHOOSING_SHARE, best_first
 from voirdire.table.rubric import Rubric
+from voirdire.text import counted
 
 WINNER = "judge.toml"
 CHEAPER = "cheaper.toml"
@@ -351,8 +352,8 @@ def dry_run_finding(search: Search, planned: Usage) -> Finding:
         check="tune",
         status=Status.INFO,
         summary=(
-            f"A dry run: {len(search.choosing):,} set-ups would take about {planned.calls:,} calls{price}, "
-            "more if the dearer ones last longest."
+            f"A dry run: the search would take about {counted(planned.calls, 'call')}{price}, "
+            "more if the dearer set-ups last longest."
         ),
         advice=(
             f"Spend less with {option('sample')} or {option('vary')}, "
