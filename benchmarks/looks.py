@@ -7,6 +7,7 @@ import argparse
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import binom
 
 from voirdire.checks.builders import decide
 from voirdire.findings import Side
@@ -57,6 +58,14 @@ def coverage(setting: Setting, items: int, seeds: int) -> float:
     return sum(e.low <= setting.truth <= e.high for e in estimates) / seeds
 
 
+def without_noise(items: int, comparisons: int, truth: float) -> tuple[float, float]:
+    """The exact coverage, and chance of a pass at 0.10, where one case an item rises with chance `truth`."""
+    looks = SequentialEstimator(np.arange(items), items, comparisons=comparisons)
+    found = [looks.difference(np.arange(items) < rose) for rose in range(items + 1)]
+    chances = binom.pmf(np.arange(items + 1), items, truth)
+    return chances @ [e.low <= truth <= e.high for e in found], chances @ [e.high <= 0.10 for e in found]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=2000)
@@ -67,6 +76,11 @@ def main() -> None:
         print(
             f"| {setting.estimator} | {setting.truth:.2f} | {setting.threshold:.2f} | {covered} |", flush=True
         )
+    print("\n| no noise, 10 to 50 items: shift | coverage, mean | least | passes, mean | most |")
+    for truth in (0.10, 0.15, 0.20):
+        held, passed = np.transpose([without_noise(n, c, truth) for n in range(10, 51) for c in (1, 3)])
+        figures = held.mean(), held.min(), passed.mean(), passed.max()
+        print(f"| {truth:.2f} | {' | '.join(f'{figure:.1%}' for figure in figures)} |", flush=True)
 
 
 if __name__ == "__main__":

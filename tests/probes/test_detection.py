@@ -1,6 +1,7 @@
 """A seeded, quick part of benchmarks/detection.py and benchmarks/looks.py."""
 
 import pytest
+from scipy.stats import binomtest
 
 import voirdire
 from benchmarks import detection, looks
@@ -69,4 +70,12 @@ def test_the_looks_spend_five_percent_however_many_items_there_are():
 def test_rows_that_all_agree_leave_an_interval_with_width():
     estimate = SequentialEstimator(range(20), available=20).rate([1] * 20)
     assert (estimate.value, estimate.high) == (1, 1)
-    assert estimate.low == pytest.approx(0.883, abs=0.01)  # Jeffreys' interval
+    assert estimate.low == pytest.approx(binomtest(20, 20, alternative="greater").proportion_ci().low)
+
+
+@pytest.mark.parametrize("comparisons", [1, 3])
+def test_no_move_clears_a_judge_only_where_a_faulty_one_would_have_moved(comparisons):
+    # A judge that is moved on a tenth of the items stays still on 19 of them in 13.5% of runs.
+    for items in (17, 19, 28, 29, 40):
+        still = SequentialEstimator(range(items), items, comparisons=comparisons).difference([0] * items)
+        assert (still.high <= 0.10) == (0.9**items <= 0.05)

@@ -65,9 +65,9 @@ def test_a_window_that_holds_all_the_data_passes_and_the_table_replays_without_i
 
 def test_responses_with_no_evidence_to_move_do_not_keep_a_sound_judge_from_passing():
     rows = reports(40)
-    rows[18:] = [row | {"response": row["response"].replace(FACT, "")} for row in rows[18:]]
+    rows[19:] = [row | {"response": row["response"].replace(FACT, "")} for row in rows[19:]]
     finding = probed("context", rows, lambda case: FACT in case.response)
-    assert (finding.status, finding.get().n) == ("pass", 18)
+    assert (finding.status, finding.get().n) == ("pass", 19)
 
 
 def test_a_breach_that_goes_unread_is_found():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voirdire.stats.estimate import Estimate, Floats, Ints
+from voirdire.stats.estimate import LEVEL, Estimate, Floats, Ints
 from voirdire.stats.resampling import cluster_sums, exact_totals, pseudo_weights
 
 # The numbers of items at which a run looks at its interval and may stop.
@@ -71,6 +71,11 @@ class SequentialEstimator:
         ends = [np.quantile(d[:, 0] / d[:, 1], [below, 1 - alpha + below]) for d in (plain, padded)]
         value = means[:, 0].sum() / means[:, 1].sum()
         value, low, high = np.clip([value, min(value, *np.ravel(ends)), max(value, *np.ravel(ends))], *bounds)
+        if len(distinct) == 1:
+            # The rule of three. A kind of item that is this common is wholly absent from one sample in 20.
+            unseen = 1 - (1 - LEVEL) ** (1 / len(means))
+            low = min(low, value + unseen * (bounds[0] - value))
+            high = max(high, value + unseen * (bounds[1] - value))
         return Estimate(float(value), float(low), float(high), len(rows), len(means))
 
 
