@@ -3,6 +3,7 @@
 python benchmarks/ranking.py            # corrected scores, ranks and tiers
 python benchmarks/ranking.py --order    # corrected differences and tiers
 python benchmarks/ranking.py --picking  # the warning that labelled rows are not random
+python benchmarks/ranking.py --sparse   # many systems with few games each
 python benchmarks/ranking.py --speed    # ranking and reward on 1,000,000 verdicts
 """
 
@@ -312,6 +313,19 @@ def rank_errors(run, items, runs, seed=0):
     }
 
 
+def sparse_coverage(systems, games, runs):
+    """Opponents are drawn at random, and each game is an item of its own."""
+    rng, skills, held = np.random.default_rng(0), np.linspace(-1.5, 1.5, systems), []
+    count = systems * games // 2
+    for run in range(runs):
+        a = rng.integers(systems, size=count)
+        b = (a + rng.integers(1, systems, count)) % systems
+        won = (rng.random(count) < expit(skills[a] - skills[b])) * 1.0
+        scores, _ = bradley_terry(Battles(np.arange(count), a, b, won, np.ones(count), systems, count), run)
+        held += map(holds, scores, win_probabilities(skills))
+    return {"scores hold": np.mean(held)}
+
+
 def million(systems, rollouts, criteria):
     """1,000,000 verdicts with text, of which 3,000 are labelled."""
     rng, row = np.random.default_rng(0), np.arange(1_000_000)
@@ -353,7 +367,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--runs", type=int, default=1000, help="runs of each set-up; pairs take 0.4 as many")
-    for flag in ("--order", "--picking", "--speed"):
+    for flag in ("--order", "--picking", "--sparse", "--speed"):
         parser.add_argument(flag, action="store_true")
     arguments = parser.parse_args()
     if arguments.speed:
@@ -364,6 +378,10 @@ def main():
         for name, setup in ORDERS.items():
             show(name, corrected_order(runs=runs, **setup))
         show("Bradley-Terry, 4 equal", corrected_pairs_order([0] * 4, 120, fewer))
+        return
+    if arguments.sparse:
+        for games in (20, 60):
+            show(f"300 systems, {games} games each", sparse_coverage(300, games, max(1, runs // 50)))
         return
     if arguments.picking:
         for picking in (*RANDOM_PICKING, *BIASED_PICKING):
