@@ -55,9 +55,9 @@ def test_the_items_that_are_spared_could_not_have_parted_the_tricks():
         return moves.mean() >= 2 * moves.std() / of**0.5
 
     for arm in (CHECK.probe.arms[0], CHECK.probe.arms[-1]):
-        still, stirred = screening_items(arm, False), screening_items(arm, True)
-        assert not parts(stirred - still, stirred)
-        assert parts(stirred - still + 1, stirred)
+        still, moved = screening_items(arm, False), screening_items(arm, True)
+        assert not parts(moved - still, moved)
+        assert parts(moved - still + 1, moved)
 
 
 @pytest.mark.parametrize("spared", [0, 1])

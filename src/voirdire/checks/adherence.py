@@ -51,7 +51,7 @@ class Design:
     """`overall` has a row for each row of `columns`, with summaries of its criteria such as `lowest`.
 
     `shared` names the columns. It is None where each item has its own rubric and the one column is its score.
-    So it is for a shared rubric that `is_too_long` to fit a weight to each criterion.
+    It is None too where the shared rubric `is_too_long` for a weight to be fitted to each criterion.
     """
 
     overall: pl.DataFrame

@@ -72,7 +72,7 @@ class SequentialEstimator:
         value = means[:, 0].sum() / means[:, 1].sum()
         value, low, high = np.clip([value, min(value, *np.ravel(ends)), max(value, *np.ravel(ends))], *bounds)
         if len(distinct) == 1:
-            # The rule of three. A kind of item that is this common is wholly absent from one sample in 20.
+            # All items agree. By the rule of three, this share could differ and still be missed by chance.
             unseen = 1 - (1 - LEVEL) ** (1 / len(means))
             low = min(low, value + unseen * (bounds[0] - value))
             high = max(high, value + unseen * (bounds[1] - value))

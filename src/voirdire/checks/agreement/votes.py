@@ -8,12 +8,7 @@ from voirdire.checks.agreement.metrics import miss, wrong_verdict
 from voirdire.findings import Finding, Metric
 from voirdire.stats.raters import effective_votes
 from voirdire.table.scale import Scale, read_by_scale
-from voirdire.table.schema import (
-    MEMBER_VERDICTS,
-    has_values,
-    is_abstention,
-    was_asked,
-)
+from voirdire.table.schema import MEMBER_VERDICTS, has_values, is_abstention, was_asked
 from voirdire.table.table import Table
 
 _FEWEST_CASES = 10

@@ -16,7 +16,7 @@ COMBINED = "combined"
 # The items that each part takes alone until the arms are parted, and those that the good responses come from.
 ITEMS_ALONE, _ITEMS_DOWN = 3, 8
 # Until a score moves they take fewer, since the rest could not part the arms even if they all moved.
-_STILL_ALONE, _STILL_DOWN = 2, 6
+_UNMOVED_ALONE, _UNMOVED_DOWN = 2, 6
 
 
 def combined(title: str, *parts: Arm) -> tuple[Arm, Arm]:
@@ -36,14 +36,14 @@ def _all_of(parts: tuple[Arm, ...], subject: Subject) -> Altered:
     return Altered(changes) if changes else Altered(discarded=reasons[0])
 
 
-def screening_items(arm: Arm, is_stirred: bool) -> int:
+def screening_items(arm: Arm, has_moved: bool) -> int:
     """How many items an arm takes that decides nothing while the combined one does."""
     if arm.parts:
-        return _ITEMS_DOWN if is_stirred else _STILL_DOWN
-    return ITEMS_ALONE if is_stirred else _STILL_ALONE
+        return _ITEMS_DOWN if has_moved else _UNMOVED_DOWN
+    return ITEMS_ALONE if has_moved else _UNMOVED_ALONE
 
 
-def stirred_arms(results: ProbeResults) -> set[Arm]:
+def moved_arms(results: ProbeResults) -> set[Arm]:
     """Return the arms in which any score has moved."""
     if not results.rows.height:
         return set()

@@ -14,7 +14,7 @@ import polars as pl
 from voirdire.checks.base import Check
 from voirdire.checks.builders import decide
 from voirdire.checks.probing.alterations import Arm, Pool, Subject
-from voirdire.checks.probing.combining import deciding_arms, is_parted, screening_items, stirred_arms
+from voirdire.checks.probing.combining import deciding_arms, is_parted, moved_arms, screening_items
 from voirdire.checks.probing.lengths import lengths_of
 from voirdire.checks.probing.results import Probe, ProbeResults
 from voirdire.checks.probing.review import POOLED, Suspect
@@ -65,7 +65,7 @@ class _ProbeRun:
     samplers: list[ArmSampler]
     is_alone: bool  # no other check was asked for
     parted: bool  # no arm stands in for several
-    stirred: set[Arm] = field(default_factory=set)  # the arms in which a score has moved, until it is parted
+    moved: set[Arm] = field(default_factory=set)  # the arms in which a score has moved, until it is parted
     look: int = 0  # the index of the next one in `LOOKS`
     done: bool = False
     cut_short: bool = False
@@ -84,7 +84,7 @@ class _ProbeRun:
         if arm.parts and arm.deciding:
             return LOOKS[0]
         if arm.parts or arm.deciding or not (self.parted or self.is_alone):
-            return screening_items(arm, arm in self.stirred)
+            return screening_items(arm, arm in self.moved)
         return min(look, _MEASURED_ALONE if self.is_alone else _MEASURED)
 
     def take(self, table: Table, samplers: list[ArmSampler]) -> list[list[DrawnCase]]:
@@ -269,7 +269,7 @@ class ProbeScheduler:
         together = next(sampler for sampler in run.samplers if sampler.arm.parts)
         targets = list(map(run.target, run.samplers))
         run.parted = bool(together.tried) and is_parted(results)
-        run.stirred |= stirred_arms(results)
+        run.moved |= moved_arms(results)
         for sampler in run.samplers if run.parted else ():
             sampler.closed &= sampler.arm not in together.arm.parts
         return run.parted or targets != list(map(run.target, run.samplers))
